@@ -1,0 +1,1 @@
+"""Schema steps and macros, shipped as the package data of `sqlirt.sql`."""

@@ -1,0 +1,28 @@
+"""Ideal points from votes in DuckDB, written back as versioned tables."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from sqlirt.errors import SqlirtError
+    from sqlirt.spec import EM, Gibbs, Model
+
+# Names load on first use, so that `sqlirt --help` imports no numerical library.
+_HOMES = {
+    "EM": "spec",
+    "Gibbs": "spec",
+    "Model": "spec",
+    "SqlirtError": "errors",
+}
+
+__all__ = ["EM", "Gibbs", "Model", "SqlirtError"]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'sqlirt' has no attribute {name!r}")
+    return getattr(import_module(f"sqlirt.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

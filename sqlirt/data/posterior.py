@@ -1,0 +1,106 @@
+"""What comes out of the engine. All of it is on the reported scale, in the dataset's order."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating]
+
+# Told the stage, the steps done, and their total where it is known.
+Progress = Callable[[str, int, int | None], None]
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """Posterior summaries of one array of parameters. The last three come from Gibbs only."""
+
+    mean: Floats
+    sd: Floats
+    lower: Floats
+    upper: Floats
+    rhat: Floats | None = None
+    ess_bulk: Floats | None = None
+    ess_tail: Floats | None = None
+
+
+@dataclass(frozen=True)
+class FitCounts:
+    """How well the posterior means describe the votes of each row, or of each item."""
+
+    log_likelihood: Floats
+    errors: NDArray[np.int64]  # votes that are not the most probable response
+    minority: NDArray[np.int64]  # votes that are not the item's commonest response
+
+
+@dataclass(frozen=True)
+class Draws:
+    """Aligned joint draws as float32, each array [chains, draws, ...]."""
+
+    theta: Floats  # [..., rows, dims]
+    beta: Floats | None = None  # [..., items, dims]; Gibbs only
+    tau: Floats | None = None  # [..., items, most levels - 1]; Gibbs only
+    hyperparameters: Floats | None = None  # [..., lines of Posterior.hyperparameters]; Gibbs only
+
+
+@dataclass(frozen=True)
+class ScaleLink:
+    """The map `theta @ matrix + shift` from a fit's own scale to that of an earlier version."""
+
+    matrix: Floats  # [dims, dims]
+    shift: Floats  # [dims]
+    shared_rows: int
+    shared_items: int
+
+
+@dataclass(frozen=True)
+class Posterior:
+    theta: Estimates  # [rows, dims]
+    beta: Estimates  # [items, dims]
+    tau: Estimates  # [items, most levels - 1]; NaN past an item's own thresholds
+    item_covariance: Floats  # [items, p, p] of (beta, tau); 0 past an item's own thresholds
+
+    # Learned means, spreads, walk variance and coefficients: `name` (String), `covariate` and
+    # `level` (String, coefficients only), `dim` (Int32 from 1, or null), and `mean`, `sd`,
+    # `lower`, `upper`, `rhat`, `ess_bulk`, `ess_tail` (Float64). Often empty.
+    hyperparameters: pl.DataFrame
+
+    # The prior of a subject about whom nothing is known.
+    population_mean: Floats  # [dims]
+    population_covariance: Floats  # [dims, dims]
+
+    row_fit: FitCounts
+    item_fit: FitCounts
+
+    converged: bool
+    convergence: str  # one sentence on how the fit ended, with the remedy where it fell short
+    sweeps: int
+    engine_seconds: float
+
+    # Always there after Gibbs. EM draws only for a small body and on request: elsewhere its ideal
+    # points are independent normals of `theta.mean` and `theta.sd`.
+    draws: Draws | None
+
+    # What a later fit starts from. Only the engine reads these.
+    row_state: NDArray[np.float32]  # [rows, any]
+    item_state: NDArray[np.float32]  # [items, any]
+
+    link: ScaleLink | None = None
+
+
+@dataclass(frozen=True)
+class Previous:
+    """An earlier version of the same model, lined up with a new dataset: NaN marks what is new.
+
+    The new fit is linked to its scale, and starts from its states where they are given.
+    """
+
+    theta: Floats  # [rows, dims]
+    theta_sd: Floats
+    beta: Floats  # [items, dims]
+    beta_sd: Floats
+    tau: Floats  # [items, most levels - 1]
+    row_state: NDArray[np.float32] | None = None
+    item_state: NDArray[np.float32] | None = None

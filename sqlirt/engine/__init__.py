@@ -1,0 +1,1 @@
+"""Sparse responses in, a posterior out. Nothing here knows of a database."""

@@ -1,0 +1,7 @@
+"""The largest jobs that sqlirt takes on."""
+
+MAX_IDEAL_POINTS = 2_000_000_000  # indices are 32-bit
+MAX_ITEMS = 5_000_000
+MAX_LEVELS = 101  # a feeling thermometer, 0 to 100
+MAX_DIMS = 8
+MAX_COEFFICIENTS = 500

@@ -1,0 +1,6 @@
+"""What a user asks for. A specification is plain JSON and needs no connection."""
+
+from sqlirt.spec.methods import EM, Gibbs, Method, method_from_dict
+from sqlirt.spec.model import Model
+
+__all__ = ["EM", "Gibbs", "Method", "Model", "method_from_dict"]

@@ -1,0 +1,104 @@
+"""The two ways to compute a posterior, and their settings."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any
+
+from sqlirt.errors import SqlirtError
+from sqlirt.spec.values import from_keywords, one_of, positive_number, whole_number
+
+_SIZE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*([kmgt])(i?)b?\s*", re.IGNORECASE)
+
+
+@dataclass(frozen=True, kw_only=True)
+class EM:
+    """Fast, deterministic posterior means, SDs and intervals, by expectation propagation.
+
+    `tolerance` is the distance still to go, in posterior SDs, at which sweeps stop.
+    `memory_limit` is bytes, or text such as "1.5GB". `cluster` is a Dask client or address.
+    """
+
+    threads: int | None = None
+    tolerance: float = 0.005
+    max_sweeps: int = 2000
+    memory_limit: int | str | None = None
+    cluster: Any = None
+
+    def __post_init__(self) -> None:
+        _check_threads(self.threads)
+        positive_number("tolerance", self.tolerance)
+        whole_number("max_sweeps", self.max_sweeps, 1)
+        _size_in_bytes(self.memory_limit)
+
+    @property
+    def memory_bytes(self) -> int | None:
+        return _size_in_bytes(self.memory_limit)
+
+    def to_dict(self) -> dict[str, Any]:
+        # A cluster belongs to one run, and its address may hold a secret.
+        kept = (field.name for field in fields(self) if field.name != "cluster")
+        return {"method": "em"} | {name: getattr(self, name) for name in kept}
+
+
+@dataclass(frozen=True)
+class Gibbs:
+    """The full posterior, by Markov chains.
+
+    Each chain takes `warmup` sweeps, keeps `draws`, and goes on, up to `max_draws` sweeps, until
+    every ideal point has an R-hat of at most `max_rhat` and an ESS of at least `min_ess`.
+    """
+
+    chains: int = 4
+    draws: int = 1000
+    warmup: int = 200
+    seed: int = 0
+    threads: int | None = None
+    min_ess: float = 400
+    max_rhat: float = 1.01
+    max_draws: int | None = None
+
+    def __post_init__(self) -> None:
+        whole_number("chains", self.chains, 1, 256)
+        whole_number("draws", self.draws, 8)
+        whole_number("warmup", self.warmup, 0)
+        whole_number("seed", self.seed, 0)
+        _check_threads(self.threads)
+        positive_number("min_ess", self.min_ess)
+        if positive_number("max_rhat", self.max_rhat) <= 1:
+            raise SqlirtError(f"max_rhat is {self.max_rhat}. Give a number above 1, such as 1.01.")
+        if self.max_draws is not None:
+            whole_number("max_draws", self.max_draws, self.draws)
+
+    @property
+    def draw_cap(self) -> int:
+        return self.max_draws or max(100_000, self.draws)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"method": "gibbs"} | {f.name: getattr(self, f.name) for f in fields(self)}
+
+
+Method = EM | Gibbs
+
+
+def method_from_dict(keywords: Mapping[str, Any]) -> Method:
+    settings = dict(keywords)
+    name = str(settings.pop("method", "em")).lower()
+    one_of("method", name, ("em", "gibbs"))
+    return from_keywords(EM, settings) if name == "em" else from_keywords(Gibbs, settings)
+
+
+def _check_threads(threads: int | None) -> None:
+    if threads is not None:
+        whole_number("threads", threads, 1, 4096)
+
+
+def _size_in_bytes(size: int | str | None) -> int | None:
+    if size is None:
+        return None
+    if not isinstance(size, str):
+        return int(positive_number("memory_limit", size, ' of bytes, or text such as "2GB"'))
+    if not (parts := _SIZE.fullmatch(size)):
+        raise SqlirtError(f'memory_limit is {size!r}. Give a size with a unit, such as "2GB".')
+    number, unit, binary = parts.groups()
+    return int(float(number) * (1024 if binary else 1000) ** ("kmgt".index(unit.lower()) + 1))

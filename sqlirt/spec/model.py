@@ -1,0 +1,180 @@
+"""The statistical model: likelihood, priors, and what fixes sign and scale."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+from sqlirt.errors import SqlirtError
+from sqlirt.limits import MAX_DIMS
+from sqlirt.spec.values import (
+    from_keywords,
+    is_number,
+    key_text,
+    one_of,
+    positive_number,
+    whole_number,
+)
+
+# Picks subjects by their labels, as in {"party": 200}, or one item, as in {"item": "wall"}.
+Selector = Mapping[str, Any]
+
+_DEFAULT_ITEM_SD = {"probit": 2.5, "logit": 3.0}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Model:
+    """An item response model. Keys and labels are turned into the store's text."""
+
+    link: str = "probit"
+    parameters: int = 2
+    item_sd: float | str | None = None
+    positive: Selector | Sequence[Selector] | None = None
+    signs: Mapping[Any, int] | int | None = None
+    scale: str = "standard"
+    subject_priors: Mapping[Any, Sequence[float]] | None = None
+    keep_unanimous: bool = False
+    dims: int = 1
+    anchors: Sequence[Selector] | None = None
+    walk_variance: float | Mapping[Any, float] | str | None = None
+    covariates: Sequence[str] | Mapping[str, str] | None = None
+
+    def __post_init__(self) -> None:
+        one_of("link", self.link, tuple(_DEFAULT_ITEM_SD))
+        one_of("parameters", self.parameters, (1, 2))
+        one_of("scale", self.scale, ("standard", "prior"))
+        one_of("keep_unanimous", self.keep_unanimous, (False, True))
+        tidy = {
+            "dims": whole_number("dims", self.dims, 1, MAX_DIMS),
+            "item_sd": _item_sd(self.item_sd, self.link),
+            "positive": _positive(self.positive),
+            "anchors": _selectors("anchors", self.anchors) or None,
+            "signs": _signs(self.signs),
+            "subject_priors": _subject_priors(self.subject_priors),
+            "walk_variance": _walk_variance(self.walk_variance),
+            "covariates": _covariates(self.covariates),
+        }
+        for name, value in tidy.items():
+            object.__setattr__(self, name, value)
+        self._check_combination()
+
+    @property
+    def is_dynamic(self) -> bool:
+        return self.walk_variance is not None
+
+    @property
+    def selectors(self) -> list[dict[str, str]]:
+        """What `anchors` or `positive` names for each dimension, from the first on."""
+        return _selectors("positive", self.anchors or self.positive)
+
+    @property
+    def label_names(self) -> list[str]:
+        """The labels of subjects that the model refers to, which a read must bring along."""
+        names = [name for selector in self.selectors for name in selector]
+        names += list(self.covariates or ())
+        return [name for name in dict.fromkeys(names) if name not in ("subject", "item", "term")]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @classmethod
+    def from_dict(cls, keywords: Mapping[str, Any]) -> "Model":
+        return from_keywords(cls, keywords)
+
+    def _check_combination(self) -> None:
+        if self.positive and self.anchors:
+            raise SqlirtError("anchors fix the signs as well as the rotation. Leave out positive.")
+        if len(self.selectors) > self.dims:
+            raise SqlirtError(
+                f"{len(self.selectors)} sides are named for {self.dims} dimension(s). "
+                "Give positive or anchors at most one entry for each dimension."
+            )
+        if self.dims == 1:
+            return
+        if self.parameters == 1:
+            raise SqlirtError("One shared slope can measure only one dimension. Use parameters=2.")
+        for name in ("signs", "subject_priors"):
+            if getattr(self, name):
+                raise SqlirtError(
+                    f"{name} refers to a single axis, and dims is {self.dims}. "
+                    "Fix the axes with anchors or positive instead."
+                )
+
+
+def _item_sd(value: Any, link: str) -> float | str:
+    if value is None:
+        return _DEFAULT_ITEM_SD[link]
+    return value if value == "pooled" else positive_number("item_sd", value, ', or "pooled"')
+
+
+def _selectors(name: str, value: Any) -> list[dict[str, str]]:
+    if not value:
+        return []
+    entries = value if isinstance(value, list | tuple) else [value]
+    for entry in entries:
+        if not isinstance(entry, Mapping) or not entry or ("item" in entry and len(entry) > 1):
+            raise SqlirtError(
+                f"{name} holds {entry!r}. Name subjects by their labels, as in "
+                '{"party": 200} or {"subject": "CThomas"}, or one item, as in {"item": "wall"}.'
+            )
+    return [{str(label): key_text(text) for label, text in entry.items()} for entry in entries]
+
+
+def _positive(value: Any) -> Selector | list[dict[str, str]] | None:
+    entries = _selectors("positive", value)
+    return entries[0] if len(entries) == 1 else entries or None
+
+
+def _by_key(name: str, value: Any, example: str) -> dict[str, Any]:
+    if not isinstance(value, Mapping):
+        raise SqlirtError(f"{name} is {value!r}. Give a mapping, such as {example}.")
+    return {key_text(key): entry for key, entry in value.items()}
+
+
+def _signs(value: Any) -> dict[str, int] | int | None:
+    if value is None:
+        return None
+    if is_number(value):
+        one_of("signs", value, (1, -1))
+        return int(value)
+    signs = _by_key("signs", value, '{"wall": 1, "daca": -1}, or 1 for all items')
+    for item, sign in signs.items():
+        one_of(f"The sign of item {item!r}", sign, (1, -1))
+    return {item: int(sign) for item, sign in signs.items()} or None
+
+
+def _subject_priors(value: Any) -> dict[str, list[float]] | None:
+    if value is None:
+        return None
+    priors = _by_key("subject_priors", value, '{"Black": (-2, 0.1)}')
+    for subject, prior in priors.items():
+        is_pair = isinstance(prior, list | tuple) and len(prior) == 2
+        if not (is_pair and all(map(is_number, prior)) and prior[1] > 0):
+            raise SqlirtError(
+                f"The prior of subject {subject!r} is {prior!r}. "
+                "Give a mean and a variance above zero, such as (-2, 0.1)."
+            )
+    return {subject: [float(mean), float(var)] for subject, (mean, var) in priors.items()} or None
+
+
+def _walk_variance(value: Any) -> float | dict[str, float] | str | None:
+    if value is None or value == "learned":
+        return value
+    if not isinstance(value, Mapping):
+        return positive_number("walk_variance", value, ', one for each subject, or "learned"')
+    return {
+        key_text(subject): positive_number(f"The walk variance of {subject!r}", variance)
+        for subject, variance in value.items()
+    }
+
+
+def _covariates(value: Any) -> list[str] | dict[str, str] | None:
+    if not value:
+        return None
+    if isinstance(value, Mapping):
+        for name, kind in value.items():
+            one_of(f"The kind of covariate {name!r}", kind, ("numeric", "categorical", "auto"))
+        return dict(value)
+    names = list(value) if isinstance(value, list | tuple) else [value]
+    if not all(isinstance(name, str) for name in names):
+        raise SqlirtError(f'covariates is {value!r}. Give names of labels, such as ["party"].')
+    return list(dict.fromkeys(names))

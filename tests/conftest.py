@@ -1,0 +1,17 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def public():
+    """The folder that holds `data/` and `reference/`."""
+    folder = os.environ.get("SQLIRT_TEST_DATA")
+    if not folder:
+        pytest.skip("SQLIRT_TEST_DATA does not name the folder of public vote data")
+    return Path(folder).resolve()
