@@ -42,7 +42,7 @@ class VoteSlice:
     n_votes: int
 
     def load(self) -> SparseVotes:
-        frame = pl.read_parquet(self.path, rechunk=True)
+        frame = pl.read_parquet(self.path)
         starts = np.arange(self.n_rows + 1, dtype=np.int32)
         offsets = np.searchsorted(frame["row"].to_numpy(), starts).astype(np.int64)
         return SparseVotes(offsets, frame["item"].to_numpy(), frame["value"].to_numpy())
