@@ -7,6 +7,22 @@ class SqlirtError(Exception):
     """A failure whose message names the cause, the offending values and the remedy."""
 
 
+class DatabaseError(SqlirtError):
+    """The database refused `statement`."""
+
+    def __init__(self, message: str, statement: str | None = None) -> None:
+        super().__init__(message)
+        self.statement = statement
+
+
+class StorageError(DatabaseError):
+    """The database file cannot be written, as when it is read-only or the disk is full."""
+
+
+class LockedError(DatabaseError):
+    """Something else held the database file for longer than sqlirt was told to wait."""
+
+
 def listed(values: Iterable[object], limit: int = 8) -> str:
     """Quote the first few values for a message, and count the rest."""
     everything = list(values)
