@@ -87,8 +87,11 @@ class Session:
         return rows[0][0] if rows else None
 
     def frame(self, statement: str, parameters: Parameters = None) -> "pl.DataFrame":
+        import polars as pl
+
         with explained(statement):
-            return self.connection.execute(statement, parameters).pl()
+            table = self.connection.execute(statement, parameters).to_arrow_table()
+        return pl.DataFrame(table)
 
     @contextmanager
     def registered(self, frame: Any) -> Iterator[str]:
