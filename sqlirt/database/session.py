@@ -90,8 +90,8 @@ class Session:
         import polars as pl
 
         with explained(statement):
-            table = self.connection.execute(statement, parameters).to_arrow_table()
-        return pl.DataFrame(table)
+            result = self.connection.sql(statement, params=parameters)
+            return pl.DataFrame() if result is None else result.pl()
 
     @contextmanager
     def registered(self, frame: Any) -> Iterator[str]:
