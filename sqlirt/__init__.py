@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from sqlirt.errors import SqlirtError
+    from sqlirt.simulation import simulate
     from sqlirt.spec import EM, Gibbs, Model
 
 # Names load on first use, so that `sqlirt --help` imports no numerical library.
@@ -13,9 +14,10 @@ _HOMES = {
     "Gibbs": "spec",
     "Model": "spec",
     "SqlirtError": "errors",
+    "simulate": "simulation",
 }
 
-__all__ = ["EM", "Gibbs", "Model", "SqlirtError"]
+__all__ = ["EM", "Gibbs", "Model", "SqlirtError", "simulate"]
 
 
 def __getattr__(name: str) -> Any:

@@ -5,3 +5,4 @@ MAX_ITEMS = 5_000_000
 MAX_LEVELS = 101  # a feeling thermometer, 0 to 100
 MAX_DIMS = 8
 MAX_COEFFICIENTS = 500
+MAX_SIMULATED_VOTES = 2_000_000_000  # 9 to 13 bytes each
