@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from sqlirt.errors import SqlirtError
     from sqlirt.simulation import simulate
-    from sqlirt.spec import EM, Gibbs, Model
+    from sqlirt.spec import EM, Gibbs, Model, Votes
 
 # Names load on first use, so that `sqlirt --help` imports no numerical library.
 _HOMES = {
@@ -14,10 +14,11 @@ _HOMES = {
     "Gibbs": "spec",
     "Model": "spec",
     "SqlirtError": "errors",
+    "Votes": "spec",
     "simulate": "simulation",
 }
 
-__all__ = ["EM", "Gibbs", "Model", "SqlirtError", "simulate"]
+__all__ = ["EM", "Gibbs", "Model", "SqlirtError", "Votes", "simulate"]
 
 
 def __getattr__(name: str) -> Any:

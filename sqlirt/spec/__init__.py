@@ -2,5 +2,6 @@
 
 from sqlirt.spec.methods import EM, Gibbs, Method, method_from_dict
 from sqlirt.spec.model import Model
+from sqlirt.spec.votes import Votes
 
-__all__ = ["EM", "Gibbs", "Method", "Model", "method_from_dict"]
+__all__ = ["EM", "Gibbs", "Method", "Model", "Votes", "method_from_dict"]
