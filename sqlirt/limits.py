@@ -6,3 +6,4 @@ MAX_LEVELS = 101  # a feeling thermometer, 0 to 100
 MAX_DIMS = 8
 MAX_COEFFICIENTS = 500
 MAX_SIMULATED_VOTES = 2_000_000_000  # 9 to 13 bytes each
+DEFAULT_LOCK_TIMEOUT = 30.0  # seconds

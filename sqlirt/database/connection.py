@@ -19,13 +19,12 @@ import duckdb
 
 from sqlirt.database.session import Session, explained, identifier, literal
 from sqlirt.errors import DatabaseError, LockedError, SqlirtError, StorageError
+from sqlirt.limits import DEFAULT_LOCK_TIMEOUT
 from sqlirt.spec.values import is_number
 
 __all__ = ["Database", "Session", "explained", "identifier", "literal"]
 
 log = logging.getLogger(__name__)
-
-DEFAULT_LOCK_TIMEOUT = 30.0
 
 _SETTINGS: dict[str, Any] = {
     "storage_compatibility_version": "v1.4.0",
@@ -77,24 +76,39 @@ class Database:
 
     def read(self) -> AbstractContextManager[Session]:
         """A session that other readers can share. It never creates a file."""
-        return self._borrowed() if self._connection else self._opened(writing=False)
+        return self._borrowed() if self._connection else self._opened(self.lock_timeout)
 
     @contextmanager
-    def write(self, *, create: bool = False) -> Iterator[Session]:
+    def write(self, *, create: bool = False, patience: float | None = None) -> Iterator[Session]:
         """The only writing session. A file that it creates is removed again if it fails.
 
-        It opens no transaction: use `Session.transaction`.
+        It opens no transaction: use `Session.transaction`. `patience` shortens the wait.
         """
+        wait = self.lock_timeout if patience is None else min(patience, self.lock_timeout)
         writer = _WRITERS.setdefault(self.path, threading.RLock())
-        if not writer.acquire(timeout=self.lock_timeout):
+        if not writer.acquire(timeout=wait):
             raise self._locked("another thread of this program")
         try:
-            opening = self._borrowed() if self._connection else self._opened(True, create)
+            opening = self._borrowed() if self._connection else self._opened(wait, True, create)
             with opening as session:
                 self._check_writable(session)
                 yield session
         finally:
             writer.release()
+
+    def check_writable(self) -> None:
+        """Refuse before long work what `write` would refuse after it. It takes no lock."""
+        if self._connection:
+            with self._borrowed() as session:
+                self._check_writable(session)
+            return
+        assert self.path is not None
+        self._check_name(self.path.name.partition(".")[0])
+        # The folder must take the write-ahead log.
+        needed = [self.path] if _check_path(self.path, create=True) else []
+        for place in (*needed, self.path.parent):
+            if not os.access(place, os.W_OK):
+                raise StorageError(f"{place} is read-only. Make it writable, or work on a copy.")
 
     @contextmanager
     def _borrowed(self) -> Iterator[Session]:
@@ -112,11 +126,13 @@ class Database:
                 self._session = None
 
     @contextmanager
-    def _opened(self, writing: bool, create: bool = False) -> Iterator[Session]:
+    def _opened(
+        self, wait: float, writing: bool = False, create: bool = False
+    ) -> Iterator[Session]:
         path = self.path
         assert path is not None
         is_new = not _check_path(path, create)
-        connection = self._wait_for(path, writing)
+        connection = self._wait_for(path, writing, wait)
         session = Session(connection, self.schema)
         try:
             # DuckDB opens a CSV or Parquet file as a view in memory, where a write would be lost.
@@ -131,15 +147,15 @@ class Database:
         finally:
             connection.close()
 
-    def _wait_for(self, path: Path, writing: bool) -> duckdb.DuckDBPyConnection:
-        deadline = time.monotonic() + self.lock_timeout
+    def _wait_for(self, path: Path, writing: bool, wait: float) -> duckdb.DuckDBPyConnection:
+        deadline = time.monotonic() + wait
         pause = 0.0
         while isinstance(found := _try_to_open(path, writing), str):
             left = deadline - time.monotonic()
             if left <= 0:
                 raise self._locked(found)
             if not pause:
-                log.info("Waiting up to %g s for %s, held by %s", self.lock_timeout, path, found)
+                log.info("Waiting up to %g s for %s, held by %s", wait, path, found)
             pause = min(0.25, 1.5 * pause + 0.01)
             # Uneven pauses keep waiting processes from colliding again and again.
             time.sleep(min(left, pause * random.SystemRandom().uniform(0.5, 1.5)))
@@ -158,6 +174,9 @@ class Database:
         )
         if is_read_only:
             raise StorageError(f"The connection to {self} is read-only. Open it for writing.")
+        self._check_name(catalog)
+
+    def _check_name(self, catalog: str) -> None:
         if catalog.lower() == self.schema.lower():
             raise SqlirtError(
                 f"The database and the store's schema are both named {catalog!r}, which DuckDB "

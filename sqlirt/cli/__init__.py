@@ -1,0 +1,48 @@
+"""The command line. A command imports what it needs when it runs, so that `--help` is quick."""
+
+import io
+import sys
+from typing import Annotated
+
+import typer
+
+from sqlirt.cli import query
+from sqlirt.cli.output import say
+from sqlirt.cli.running import Commands
+
+app = typer.Typer(
+    cls=Commands, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False
+)
+
+app.command()(query.sql)
+app.command()(query.export)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        say(f"sqlirt {version('sqlirt')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _describe(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    """Ideal points from votes in DuckDB, kept as versions and queried in SQL.
+
+    Start with: sqlirt demo
+    """
+
+
+def main() -> None:
+    # A name that the terminal's encoding lacks must not end the command.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    app(prog_name="sqlirt")

@@ -1,0 +1,68 @@
+"""`sqlirt sql` and `sqlirt export`: results out of a store."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from sqlirt.cli import options
+from sqlirt.cli.output import print_json, print_table, say
+from sqlirt.limits import DEFAULT_LOCK_TIMEOUT
+
+_ROWS_ON_A_TERMINAL = 200
+
+
+def sql(
+    database: options.DatabasePath,
+    query: Annotated[str, Argument(metavar="QUERY", help="SQL, or - to read standard input.")],
+    limit: Annotated[
+        int | None,
+        Option(min=1, help=f"Most rows to print: {_ROWS_ON_A_TERMINAL} on a terminal, else all."),
+    ] = None,
+    as_json: options.Json = False,
+    lock_timeout: options.LockTimeout = DEFAULT_LOCK_TIMEOUT,
+) -> None:
+    """Run SQL and print the result, as in: sqlirt sql demo.duckdb "FROM irt.scores('demo')"."""
+    from sqlirt.database.connection import Database
+    from sqlirt.database.query import query_rows
+
+    if limit is None and sys.stdout.isatty() and not as_json:
+        limit = _ROWS_ON_A_TERMINAL
+    text = sys.stdin.read() if query == "-" else query
+    rows = query_rows(Database(database, lock_timeout=lock_timeout), text, limit)
+    if as_json:
+        print_json([dict(zip(rows.keys, row, strict=True)) for row in rows.values])
+    elif rows.columns == ["explain_key", "explain_value"]:
+        say("\n".join(plan for _, plan in rows.values))
+    else:
+        print_table(rows.columns, rows.values)
+    if rows.is_cut:
+        say(f"These are the first {limit:,} rows. Raise --limit to see more.", is_error=True)
+
+
+def export(
+    database: options.DatabasePath,
+    target: Annotated[
+        Path, Argument(metavar="PATH", help="A DuckDB file, or a folder for Parquet or CSV files.")
+    ],
+    model: Annotated[
+        list[str] | None, Option(help="A model or family; repeat for more. By default, all.")
+    ] = None,
+    format: Annotated[
+        str | None, Option(help="duckdb, parquet or csv. By default, the suffix of PATH says.")
+    ] = None,
+    as_json: options.Json = False,
+    quiet: options.Quiet = False,
+    schema: options.Schema = "irt",
+    lock_timeout: options.LockTimeout = DEFAULT_LOCK_TIMEOUT,
+) -> None:
+    """Copy the published results out, replacing an earlier export in one step."""
+    from sqlirt.store import connect
+
+    store = connect(database, schema, lock_timeout=lock_timeout)
+    files = store.export(target, format=format, models=model or None)
+    if as_json:
+        print_json({"files": [str(file) for file in files]})
+    elif not quiet:
+        say("\n".join(f"Wrote {file}" for file in files))
