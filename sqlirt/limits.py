@@ -7,3 +7,6 @@ MAX_DIMS = 8
 MAX_COEFFICIENTS = 500
 MAX_SIMULATED_VOTES = 2_000_000_000  # 9 to 13 bytes each
 DEFAULT_LOCK_TIMEOUT = 30.0  # seconds
+MAX_FILE_BYTES = 2_000_000_000  # unpacked; all of Voteview's votes take a third of this
+MAX_FILE_COLUMNS = 20_000
+MAX_FILE_CELLS = 1_000_000_000
