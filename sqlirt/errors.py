@@ -23,6 +23,10 @@ class LockedError(DatabaseError):
     """Something else held the database file for longer than sqlirt was told to wait."""
 
 
+class WarehouseError(SqlirtError):
+    """PostgreSQL could not be reached, read or written. The store itself is unharmed."""
+
+
 def listed(values: Iterable[object], limit: int = 8) -> str:
     """Quote the first few values for a message, and count the rest."""
     everything = list(values)
