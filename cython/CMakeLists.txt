@@ -28,5 +28,8 @@ function(add_kernel source package name)
 endfunction()
 
 # Preparing votes
+add_kernel(distinct.pyx prepare _distinct)
+add_kernel(sorting.pyx prepare _sorting)
+add_kernel(linking.pyx prepare _linking)
 
 # The engine

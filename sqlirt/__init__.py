@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from sqlirt.errors import SqlirtError
+    from sqlirt.estimation import estimate
     from sqlirt.simulation import simulate
     from sqlirt.spec import EM, Gibbs, Model, Votes
 
@@ -15,10 +16,11 @@ _HOMES = {
     "Model": "spec",
     "SqlirtError": "errors",
     "Votes": "spec",
+    "estimate": "estimation",
     "simulate": "simulation",
 }
 
-__all__ = ["EM", "Gibbs", "Model", "SqlirtError", "Votes", "simulate"]
+__all__ = ["EM", "Gibbs", "Model", "SqlirtError", "Votes", "estimate", "simulate"]
 
 
 def __getattr__(name: str) -> Any:

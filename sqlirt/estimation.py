@@ -1,0 +1,98 @@
+"""Fits a frame or a matrix, with no database."""
+
+import warnings
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import polars as pl
+
+from sqlirt import engine
+from sqlirt.data import Dataset, Posterior, Progress
+from sqlirt.data.tables import item_table, score_table
+from sqlirt.errors import SqlirtError
+from sqlirt.prepare.frame_census import read_frame
+from sqlirt.spec import EM, Method, Model
+
+
+@dataclass(frozen=True, repr=False)
+class Estimate:
+    """A fit that is stored nowhere. Where its votes were streamed, their slices are gone."""
+
+    dataset: Dataset
+    posterior: Posterior
+
+    def scores(self) -> pl.DataFrame:
+        return score_table(self.dataset, self.posterior)
+
+    def items(self) -> pl.DataFrame:
+        return item_table(self.dataset, self.posterior)
+
+    def hyperparameters(self) -> pl.DataFrame:
+        return self.posterior.hyperparameters
+
+    @property
+    def dropped(self) -> pl.DataFrame:
+        assert self.dataset.dropped is not None
+        return self.dataset.dropped
+
+    @property
+    def converged(self) -> bool:
+        return self.posterior.converged
+
+    @property
+    def sweeps(self) -> int:
+        return self.posterior.sweeps
+
+    @property
+    def engine_seconds(self) -> float:
+        return self.posterior.engine_seconds
+
+    def __repr__(self) -> str:
+        rows, items = self.dataset.rows, self.dataset.items
+        return (
+            f"<Estimate of {len(rows):,} ideal points and {len(items):,} items from "
+            f"{items['n_votes'].sum():,} votes. {self.posterior.convergence}>"
+        )
+
+
+def estimate(
+    frame: Any,
+    model: Model | None = None,
+    method: Method | None = None,
+    *,
+    progress: Progress | None = None,
+    **columns: Any,
+) -> Estimate:
+    """Fit a Polars, pandas or Arrow frame, or a NumPy or SciPy matrix of subjects by items.
+
+    The keywords are those of `Votes`. Columns called `term`, `weight`, `name`, `party` and
+    `ideology` take those roles unless the keyword says otherwise, as in `weight=None`.
+    """
+    model = Model() if model is None else model
+    method = EM() if method is None else method
+    if not isinstance(model, Model) or not isinstance(method, Method):
+        raise SqlirtError(
+            f"estimate got a {type(model).__name__} and a {type(method).__name__} after the votes. "
+            "Give a Model and then EM() or Gibbs(), or name one, as in method=Gibbs()."
+        )
+    memory_bytes = method.memory_bytes if isinstance(method, EM) else None
+    with ExitStack() as cleanup:
+        folder = None
+        if isinstance(method, EM) and (memory_bytes or method.cluster is not None):
+            folder = Path(cleanup.enter_context(TemporaryDirectory(prefix="sqlirt-")))
+        dataset = read_frame(
+            frame,
+            model,
+            columns,
+            slices_to=folder,
+            memory_bytes=memory_bytes,
+            threads=method.threads,
+            progress=progress,
+        )
+        posterior = engine.fit(dataset, model, method, progress=progress)
+    if not posterior.converged:
+        warnings.warn(posterior.convergence, RuntimeWarning, stacklevel=2)
+    return Estimate(dataset, posterior)

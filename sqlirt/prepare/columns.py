@@ -1,0 +1,106 @@
+"""Finds the columns that a specification names. As in SQL, letter case does not count."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from difflib import get_close_matches
+from fnmatch import fnmatchcase
+
+from sqlirt.errors import SqlirtError, listed
+from sqlirt.spec import Model, Votes
+from sqlirt.spec.votes import ROLES
+
+
+def find(name: str, columns: Collection[str]) -> str | None:
+    if name in columns:
+        return name
+    return next((column for column in columns if column.lower() == name.lower()), None)
+
+
+def require(name: str, purpose: str, columns: Collection[str], place: str = "the votes") -> str:
+    if found := find(name, columns):
+        return found
+    close = get_close_matches(name, list(columns), 1)
+    remedy = f"Did you mean {close[0]!r}? " if close else "Name one that is there. "
+    raise SqlirtError(
+        f"There is no column {name!r} in {place}, for {purpose}. "
+        f"{remedy}The columns are {listed(columns, 30)}."
+    )
+
+
+def subject_labels(votes: Votes, model: Model) -> dict[str, str]:
+    """The column of each label of subjects: those that the votes list, and the model's."""
+    labels = {role: column for role in ROLES if (column := getattr(votes, role))}
+    for column in votes.attributes or ():
+        if labels.setdefault(column, column).lower() != column.lower():
+            raise SqlirtError(
+                f"The attribute {column!r} has the name of the label {column}={labels[column]!r}. "
+                "Rename the column in a SELECT, or leave it out of attributes."
+            )
+    return labels | {name: name for name in model.label_names if name not in labels}
+
+
+def roles(votes: Votes) -> dict[str, str]:
+    return {column: role for role in ROLES if (column := getattr(votes, role))}
+
+
+def term_column(votes: Votes, model: Model, columns: Collection[str]) -> str | None:
+    if votes.term or not model.is_dynamic:
+        return votes.term
+    if found := find("term", columns):
+        return found
+    raise SqlirtError(
+        "A dynamic model needs the term of each vote. Name its column with term, "
+        "or leave out walk_variance."
+    )
+
+
+@dataclass(frozen=True)
+class WideLayout:
+    items: list[str]
+    is_numbered: bool  # there is no id column, so a row's number is its subject
+
+
+def wide_layout(votes: Votes, model: Model, columns: Collection[str]) -> WideLayout:
+    """A pattern passes over the columns that have another use."""
+    others: Iterable[str | None] = (
+        *votes.subject_columns,
+        *subject_labels(votes, model).values(),
+        term_column(votes, model, columns),
+        votes.weight,
+        votes.latest,
+    )
+    taken = {name.lower() for name in others if name}
+    free = [column for column in columns if column.lower() not in taken]
+    items: list[str] = []
+    for entry in votes.wide or ():
+        if find(entry, columns) or not is_pattern(entry):
+            items.append(require(entry, "an item", columns))
+        elif found := [column for column in free if matches(column, entry)]:
+            items += found
+        else:
+            raise SqlirtError(
+                f"No item column matches {entry!r}. Change the pattern: "
+                f"the columns are {listed(columns, 30)}."
+            )
+    is_numbered = votes.subject == "subject" and not find("subject", columns)
+    return WideLayout(list(dict.fromkeys(items)), is_numbered)
+
+
+def is_pattern(text: str) -> bool:
+    return any(sign in text for sign in "*?[")
+
+
+def matches(name: str, pattern: str) -> bool:
+    return fnmatchcase(name.lower(), pattern.lower())
+
+
+def long_names(votes: Votes, in_use: Collection[str]) -> list[str]:
+    """What the item and the response are called once a wide table is long."""
+    names = [votes.item_columns[0], votes.response]
+    for setting, name in zip(("item", "response"), names, strict=True):
+        if find(name, in_use):
+            raise SqlirtError(
+                f"The wide table's column {name!r} is in use, and its {setting}s would get the "
+                f"same name. Give {setting} another."
+            )
+    return names
