@@ -63,7 +63,11 @@ cdef class Clusters:
                         low, high = _root(parent, before), _root(parent, item)
                         if low > high:
                             low, high = high, low
-                        if low != high and self._witness(low, high) >= witnesses:
+                        # The items' own count outlives a change of their clusters.
+                        if low != high and (
+                            self._witness(low, high) >= witnesses
+                            or self._witness(before, item) >= witnesses
+                        ):
                             parent[high] = low
                             self.count -= 1
                             self.degree[before] += 1

@@ -38,16 +38,17 @@ cdef int _check_same(Py_ssize_t one, Py_ssize_t other) except -1:
     return 0
 
 
-def look_up(const int32_t[::1] table, const int32_t[::1] indices):
-    """`table[indices]`, without NumPy's copy of the indices in 64 bits."""
-    found_array = np.empty(indices.shape[0], np.int32)
-    cdef int32_t[::1] found = found_array
+def look_up(const int32_t[::1] table, const int32_t[::1] indices, int32_t[::1] out=None):
+    """`table[indices]`, without NumPy's copy of the indices in 64 bits. `out` may be `indices`."""
+    if out is None:
+        out = np.empty(indices.shape[0], np.int32)
+    _check_same(indices.shape[0], out.shape[0])
     cdef Py_ssize_t i
     with nogil:
         for i in range(indices.shape[0]):
             _check(indices[i], table.shape[0])
-            found[i] = table[indices[i]]
-    return found_array
+            out[i] = table[indices[i]]
+    return np.asarray(out)
 
 
 def tally(const int32_t[::1] keys, Py_ssize_t n_keys):

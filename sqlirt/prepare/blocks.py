@@ -56,8 +56,8 @@ class Blocks:
 
     def add(self, batch: Batch) -> int:
         """Deal the votes to their blocks. Returns how many have an answer that is needed."""
-        lines = _sorting.look_up(self._subjects.line_of, batch.voters)
-        choices = _sorting.look_up(self._choices.of_answer, batch.answers)
+        lines = _recode(batch.voters, self._subjects.line_of)
+        choices = _recode(batch.answers, self._choices.of_answer)
         columns: dict[str, np.ndarray] = {"lines": lines, "choices": choices}
         if batch.latest is not None:
             columns["latest"], self._has_latest = batch.latest, True
@@ -88,9 +88,10 @@ class Blocks:
             )
             self._shelf.add(block, "offsets", offsets)
             self._shelf.add(block, "choices", choices[: offsets[-1]])
+            examples[:, 0] += self._line_starts[block]
             with turn:
                 np.add(choice_votes, kept, out=choice_votes)
-            return counts, examples[: counts[2]] + [self._line_starts[block], 0]
+            return counts, examples[: counts[2]]
 
         counts, examples = zip(*self._each(settle_block), strict=True)
         repeats, replaced, conflicts = np.sum(counts, axis=0).tolist()
@@ -176,6 +177,10 @@ def _cut(subjects: Subjects, n_blocks: int) -> Counts:
     before = offsets_of(subjects.votes_read())
     cuts = np.searchsorted(before, before[-1] * np.arange(n_blocks) // n_blocks)
     return np.unique(np.append(cuts, n_subjects))
+
+
+def _recode(codes: Indices, table: Indices) -> Indices:
+    return _sorting.look_up(table, codes, codes if codes.flags.writeable else None)
 
 
 def _group(keys: Indices, n_keys: int, columns: dict[str, np.ndarray]) -> Counts:

@@ -31,6 +31,8 @@ class Side:
 
 
 class Batch(NamedTuple):
+    """Some votes. Arrays that can be written are overwritten."""
+
     voters: Indices
     answers: Indices
     latest: Counts | None

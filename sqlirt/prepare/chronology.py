@@ -8,7 +8,7 @@ import polars as pl
 
 from sqlirt.errors import SqlirtError, listed
 from sqlirt.prepare.census import Counts, Indices
-from sqlirt.prepare.keys import check_plain, number_keys, spell
+from sqlirt.prepare.keys import check_plain, number_keys, spell, take
 
 _EARLIEST = np.iinfo(np.int64).min
 
@@ -51,14 +51,14 @@ def number_terms(values: pl.Series, given_order: Sequence[str] = ()) -> tuple[In
     times = texts.cast(pl.Int64, strict=False)
     if not times.null_count() and times.n_unique() == len(times):
         order = times.arg_sort().to_numpy()
-        times = times.gather(order)
+        times = take(times, order)
     else:
         order = np.argsort(_places(texts, given_order), kind="stable")
         times = pl.Series(np.arange(len(texts)))
     places = np.zeros(len(texts) + 1, np.int32)
     places[order.astype(np.int64) + 1] = np.arange(1, len(texts) + 1)
     terms = Terms(
-        pl.concat([NO_TERMS.texts, texts.gather(order)]),
+        pl.concat([NO_TERMS.texts, take(texts, order)]),
         pl.concat([NO_TERMS.times, times.cast(pl.Float64)]),
     )
     return places[numbers + 1], terms

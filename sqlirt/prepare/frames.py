@@ -86,10 +86,9 @@ def _from_dense(matrix: np.ndarray) -> pl.DataFrame:
     is_observed = ~np.ma.getmaskarray(matrix) & (cells == cells)
     if cells.dtype == object:
         is_observed &= np.not_equal(cells, np.array(None))
+    subjects, items = np.nonzero(is_observed)
     responses = cells[is_observed]
-    return _long(
-        *np.nonzero(is_observed), responses.astype(str) if cells.dtype == object else responses
-    )
+    return _long(subjects, items, responses.astype(str) if cells.dtype == object else responses)
 
 
 def _from_sparse(matrix: Any) -> pl.DataFrame:

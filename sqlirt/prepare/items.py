@@ -12,7 +12,7 @@ from sqlirt.prepare.census import Counts, Indices, Mask, Side, sum_by
 from sqlirt.prepare.chronology import Terms
 from sqlirt.prepare.columns import is_pattern, matches
 from sqlirt.prepare.dropped import Dropped
-from sqlirt.prepare.keys import number_keys, rank_where
+from sqlirt.prepare.keys import number_keys, rank_where, take
 from sqlirt.prepare.labels import label_texts, one_each, value_labels
 from sqlirt.spec import Votes
 from sqlirt.spec.votes import code_text
@@ -81,16 +81,16 @@ class Items:
         is_kept = n_votes > 0 if keep_unanimous else is_split
         for reason, which in (("unanimous", n_votes > 0), ("item without votes", n_votes == 0)):
             if len(gone := np.flatnonzero(which & ~is_kept)):
-                texts = self._terms.texts.gather(term[gone])
-                dropped.name(reason, n_votes[gone], item=self.keys.gather(gone), term=texts)
+                texts = take(self._terms.texts, term[gone])
+                dropped.name(reason, n_votes[gone], item=take(self.keys, gone), term=texts)
 
         kept = np.flatnonzero(is_kept)
         place = np.full(n_items, -1, np.int32)
         place[kept] = np.arange(len(kept))
         coding = self._coding_of[kept]
         columns = {
-            "item": self.keys.gather(kept),
-            "term": self._terms.texts.gather(term[kept]),
+            "item": take(self.keys, kept),
+            "term": take(self._terms.texts, term[kept]),
             "n_levels": np.array([len(levels) for levels in self._codings], np.int32)[coding],
             "n_votes": n_votes[kept],
             "codes": pl.Series(self._codings, dtype=pl.List(pl.List(pl.String))).gather(coding),
@@ -132,7 +132,7 @@ class Items:
         commonest = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
         shown = ", ".join(f"{self._codes[c]!r} ({counts[c]:,} votes)" for c in commonest[:12])
         rest = f" and {len(commonest) - 12:,} more" if len(commonest) > 12 else ""
-        items = self.keys.gather(np.unique(self._item_of[is_unknown]))
+        items = take(self.keys, np.unique(self._item_of[is_unknown]))
         votes = self._votes
         plain = "" if votes.yes or votes.levels else " Only 0/1 and words like yes/no need none."
         return SqlirtError(
@@ -175,7 +175,7 @@ def _assign_codings(keys: pl.Series, votes: Votes) -> tuple[list[Coding], Indice
         return codings, coding_of
     place = {key: index for index, key in enumerate(keys)}
     known: dict[str, int] = {}
-    for entry in sorted(reversed(entries), key=place.__contains__):
+    for entry in sorted(list(entries)[::-1], key=place.__contains__):
         if entry in place:
             named = [place[entry]]
         elif is_pattern(entry):

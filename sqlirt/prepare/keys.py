@@ -16,12 +16,12 @@ def spell(values: pl.Series) -> pl.Series:
     if kind.is_integer() or kind in (pl.Boolean, pl.Date, pl.Null):
         return values.cast(pl.String)
     check_plain(values)
-    column = pl.first()
+    column: pl.Expr = pl.first()
     if kind.is_float():
         # Large whole numbers would print with an exponent.
         whole = column.cast(pl.Int64, strict=False)
-        text = pl.when(whole == column).then(whole.cast(pl.String))
-        column = text.otherwise(column.fill_nan(None).cast(pl.String))
+        digits = pl.when(whole == column).then(whole.cast(pl.String))
+        column = digits.otherwise(column.fill_nan(None).cast(pl.String))
     elif isinstance(kind, pl.Datetime):
         instant = column.dt.convert_time_zone("UTC") if kind.time_zone else column
         column = instant.dt.to_string("%F %T%.f").str.strip_suffix(" 00:00:00")
@@ -39,6 +39,11 @@ def check_plain(values: pl.Series) -> None:
             f"The column {values.name!r} is of type {values.dtype}. "
             "Give a column of numbers, texts, booleans or dates."
         )
+
+
+def take(values: pl.Series, positions: NDArray[np.integer]) -> pl.Series:
+    """`values[positions]`, with no search for negative positions."""
+    return values[positions.astype(np.uint32)]
 
 
 def rank(values: NDArray[np.integer]) -> tuple[Indices, Counts]:
@@ -74,7 +79,7 @@ def number_keys(parts: list[pl.Series]) -> tuple[Indices, pl.Series]:
     for part in parts[1:]:
         within = rank(_order(part))[0]
         numbers, positions = rank_where(numbers.astype(np.int64) * len(part) + within, valid)
-    return numbers, _joined([part.gather(positions).cast(pl.String) for part in parts])
+    return numbers, _joined([take(part, positions).cast(pl.String) for part in parts])
 
 
 def _sortable(part: pl.Series) -> pl.Series:

@@ -8,7 +8,7 @@ import polars as pl
 from sqlirt.errors import SqlirtError, listed
 from sqlirt.prepare.census import Indices
 from sqlirt.prepare.columns import find
-from sqlirt.prepare.keys import spell
+from sqlirt.prepare.keys import spell, take
 from sqlirt.spec import Votes
 
 # Names the owner at a place, for a message.
@@ -39,7 +39,7 @@ def one_each(
     chosen = np.full(n_owners, len(values))
     chosen[owners[holders]] = holders
     if len(holders) > np.count_nonzero(chosen < len(values)):
-        differs = values.gather(holders) != values.gather(chosen[owners[holders]])
+        differs = take(values, holders) != take(values, chosen[owners[holders]])
         torn = np.unique(owners[holders[differs.to_numpy()]])
         if len(torn):
             both = values.filter(owners == torn[0]).drop_nulls().unique().sort()

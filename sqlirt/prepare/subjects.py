@@ -14,7 +14,7 @@ from sqlirt.limits import MAX_IDEAL_POINTS
 from sqlirt.prepare.census import Counts, Indices, Side, offsets_of, sum_by
 from sqlirt.prepare.chronology import Terms
 from sqlirt.prepare.dropped import Dropped
-from sqlirt.prepare.keys import number_keys, rank_where
+from sqlirt.prepare.keys import number_keys, rank_where, take
 from sqlirt.prepare.labels import (
     check_weights,
     label_texts,
@@ -78,7 +78,7 @@ class Subjects:
                 "Use longer terms, or fit a part with where."
             )
         if len(gone := np.flatnonzero(n_rows == 0)):
-            dropped.name("subject without votes", n_rows[gone], subject=self.keys.gather(gone))
+            dropped.name("subject without votes", n_rows[gone], subject=take(self.keys, gone))
 
         cells = self._label_cells(used, cell_votes[used])
         if self._voters.term is None:
@@ -88,7 +88,7 @@ class Subjects:
             row = row + term - np.repeat(term[first], last - first + 1)
             frame = self._fill_gaps(cells, row, term, starts[-1])
         else:
-            frame = cells[last].with_columns(
+            frame = cells[last.astype(np.uint32)].with_columns(
                 term=pl.lit(None, pl.String),
                 time=pl.lit(None, pl.Float64),
                 n_votes=np.add.reduceat(cell_votes[used], first),
@@ -104,29 +104,28 @@ class Subjects:
             return cells
         before = np.repeat(np.arange(len(row)), np.diff(row, append=n_rows))
         since = np.arange(n_rows) - row[before]
-        return cells[before].with_columns(
-            term=self.terms.texts.gather(term[before] + since),
-            time=self.terms.times.gather(term[before] + since),
+        return cells[before.astype(np.uint32)].with_columns(
+            term=take(self.terms.texts, term[before] + since),
+            time=take(self.terms.times, term[before] + since),
             n_votes=np.where(since, 0, cells["n_votes"].to_numpy()[before]),
         )
 
     def _label_cells(self, used: Counts, n_votes: Counts) -> pl.DataFrame:
-        voters, n_used = self._voters, len(used)
         labels, weight = self._settle_labels(used)
-        no_text, no_number = (pl.Series(dtype=kind).clear(n_used) for kind in (pl.String, float))
-        is_all = n_used == len(self.cell_subjects) == len(self.keys) and not self.is_dynamic
-        has_terms = voters.term is not None
-        columns = {
-            "subject": self.keys if is_all else self.keys.gather(self.cell_subjects[used]),
-            "term": self.terms.texts.gather(self.cell_terms[used]) if has_terms else no_text,
+        no_text, no_number = pl.lit(None, pl.String), pl.lit(None, pl.Float64)
+        is_all = len(used) == len(self.cell_subjects) == len(self.keys) and not self.is_dynamic
+        has_terms = self._voters.term is not None
+        columns: dict[str, pl.Series | pl.Expr] = {
+            "subject": self.keys if is_all else take(self.keys, self.cell_subjects[used]),
+            "term": take(self.terms.texts, self.cell_terms[used]) if has_terms else no_text,
             **{role: labels.pop(role, no_text) for role in ROLES},
-            "time": self.terms.times.gather(self.cell_terms[used]) if has_terms else no_number,
+            "time": take(self.terms.times, self.cell_terms[used]) if has_terms else no_number,
             "weight": no_number if weight is None else weight,
             "n_votes": pl.Series(n_votes),
         }
         if labels:
             columns["attributes"] = pl.DataFrame(labels).to_struct()
-        return pl.DataFrame(columns)
+        return pl.select(**columns)
 
     def _settle_labels(self, used: Counts) -> tuple[dict[str, pl.Series], pl.Series | None]:
         voters = self._voters

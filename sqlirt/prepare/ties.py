@@ -20,6 +20,7 @@ from sqlirt.prepare.census import Counts, Indices
 _FEWEST_ITEMS = 3
 _FEWEST_SUBJECTS = 4
 _MOST_GROUPS_TRIED = 64
+_MOST_PASSES = 4
 
 _REMEDY = "Fit each group apart, with by (a column such as the chamber) or where"
 
@@ -28,8 +29,13 @@ def check_ties(dataset: Dataset, row_starts: Counts, bridges: int) -> None:
     """`row_starts` has each subject's first row, and the end. `bridges` subjects tie two groups."""
     graph = _Graph(dataset, row_starts)
     clusters = Clusters(graph.n_items)
-    graph.merge(clusters, bridges)
-    firm = clusters.roots()
+    for _ in range(_MOST_PASSES):
+        before = clusters.count
+        graph.merge(clusters, bridges)
+        firm = clusters.roots()
+        if clusters.count == before or np.count_nonzero(np.bincount(firm) >= _FEWEST_ITEMS) < 2:
+            break
+        clusters.restart()
     graph.merge(clusters, 1)
     if clusters.count > 1:
         raise SqlirtError(
@@ -98,10 +104,10 @@ class _Graph:
         largest = np.argsort(-sizes, kind="stable")[: len(np.unique(group_of[group_of >= 0]))]
         texts = []
         for group in largest[:4]:
-            subjects, items = (np.flatnonzero(of == group) for of in (subject_groups, group_of))
+            members, own = (np.flatnonzero(of == group) for of in (subject_groups, group_of))
             texts.append(
-                f"{len(subjects):,} subject(s) (such as {listed(self.subject_keys(subjects[:2]))}) "
-                f"on {len(items):,} item(s) (such as {listed(self.item_keys(items[:2]))})"
+                f"{len(members):,} subject(s) (such as {listed(self.subject_keys(members[:2]))}) "
+                f"on {len(own):,} item(s) (such as {listed(self.item_keys(own[:2]))})"
             )
         return "; ".join(texts) + (f"; and {len(largest) - 4:,} more" if len(largest) > 4 else "")
 

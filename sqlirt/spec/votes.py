@@ -58,7 +58,7 @@ class Votes:
         for name in ("where", "term", "weight", "latest", "subjects", "items", *ROLES):
             if getattr(self, name) is not None:
                 _check_text(name, getattr(self, name))
-        tidy = {
+        tidy: dict[str, Any] = {
             "subject": _key("subject", self.subject),
             "item": _key("item", self.item),
             "levels": _levels(self.levels),

@@ -72,8 +72,8 @@ def _check_groups(
         raise SqlirtError("There are no votes to fit. Check the source, and where.")
     if len(counts) > MAX_GROUPS:
         raise SqlirtError(
-            f"by={column!r} has more than {MAX_GROUPS:,} values, such as {listed(list(counts)[:3])}. "
-            "Name a column with fewer."
+            f"by={column!r} has more than {MAX_GROUPS:,} values, such as "
+            f"{listed(list(counts)[:3])}. Name a column with fewer."
         )
     if homeless := sum(n for value, n in counts.items() if not (value or "").strip()):
         raise SqlirtError(
