@@ -1,0 +1,1 @@
+"""What each publisher's files hold, and the tables and mapping that they become."""

@@ -1,0 +1,68 @@
+"""A PostgreSQL database that votes are read from and results are published to, through ADBC."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from sqlirt.errors import SqlirtError
+from sqlirt.spec import Votes
+
+if TYPE_CHECKING:
+    from sqlirt.database.connection import Database
+
+VARIABLE = "SQLIRT_POSTGRES"
+PREFIX = "postgres:"
+
+
+class Warehouse:
+    """The address may hold a password, so it stays in this object and appears in no text."""
+
+    def __init__(self, address: str | None = None, *, push: bool = True) -> None:
+        if address is not None and not isinstance(address, str):
+            raise SqlirtError(
+                f"postgres is a {type(address).__name__}. "
+                "Give an address, as in postgresql://user@host/database."
+            )
+        self._address = os.environ.get(VARIABLE) if address is None else address
+        self._pushes = push
+
+    @contextmanager
+    def fetched(self, votes: Votes, extra_columns: Iterable[str | None] = ()) -> Iterator[Votes]:
+        """The same votes, with each `postgres:` relation copied to a temporary file."""
+        remote = remote_relations(votes)
+        if not remote:
+            yield votes
+            return
+        if not self._address:
+            raise SqlirtError(
+                f"The votes are in PostgreSQL, and no connection is given. Set {VARIABLE}, "
+                "or pass postgres, as in postgresql://user@host/database."
+            )
+        from sqlirt.warehouse.fetch import copied
+
+        with copied(self._address, votes, remote, extra_columns) as local:
+            yield local
+
+    def push(self, database: "Database") -> list[tuple[str, int]]:
+        """Bring PostgreSQL level with what is published. Returns the versions that it lacked."""
+        if not (self._address and self._pushes and database.exists):
+            return []
+        from sqlirt.warehouse.mirror import push
+
+        return push(self._address, database)
+
+
+def remote_relations(votes: Votes) -> dict[str, str]:
+    """The settings of `votes` that name PostgreSQL, each with its table or query."""
+    remote = {}
+    for setting in ("source", "subjects", "items"):
+        relation = (getattr(votes, setting) or "").strip()
+        if relation.lower().startswith(("postgres://", "postgresql://")):
+            raise SqlirtError(
+                f"An address cannot stand for a table, since it would be stored. Put it in "
+                f"{VARIABLE}, and name the table as in {PREFIX}votes."
+            )
+        if relation.lower().startswith(PREFIX):
+            remote[setting] = relation[len(PREFIX) :].strip()
+    return remote

@@ -1,0 +1,120 @@
+"""The Supreme Court Database, LegiScan and Polis."""
+
+import zipfile
+
+import pytest
+
+from sqlirt import SqlirtError
+
+SCDB = "caseId,voteId,term,caseName,justiceName,direction,majority\n"
+
+
+def decision(case, vote, directions):
+    return "".join(
+        f"{case},{case}-{vote}-0{seat},{case[:4]},§ {case},{justice},{direction.strip()},2\n"
+        for seat, (justice, direction) in enumerate(zip("ABC", directions, strict=True), 1)
+    )
+
+
+BY_CITATION = decision("2021-001", "01-01-01", "122") + decision("2022-001", "01-01-01", "112")
+BY_CITATION += decision("2022-002", "01-01-01", "12 ")
+BY_VOTE = (
+    decision("2022-001", "01-02-01", "221") + BY_CITATION + decision("2022-002", "02-01-01", "121")
+)
+
+
+def test_the_court_by_vote_is_the_model_by_citation(loader, write):
+    loader(write("a", (SCDB + BY_CITATION).encode("cp1252")), source="citation")
+    loader(write("b", SCDB + BY_VOTE), source="vote")
+    assert loader.rows("SELECT count(*) FROM vote_votes") == [(15,)]
+    assert loader.dataset("vote").fingerprint == loader.dataset("citation").fingerprint
+    assert loader.dataset("vote").votes.n_votes == 8
+    assert loader.settings("vote")[1].positive == {"subject": "A"}
+    assert loader.settings("vote", where="justiceName <> 'A'")[1].positive == {"subject": "B"}
+
+
+def test_the_court_by_case_is_refused(loader, write):
+    with pytest.raises(SqlirtError, match="justice-centred"):
+        loader(write("a", "caseId,voteId,term,majVotes,minVotes\n1,1,2022,6,3\n"))
+
+
+def session(write, folder, year, rollcalls, party="R"):
+    people = "people_id,name,party,role_id,role,district\n1,Ann,D,1,Rep,HD-1\n"
+    write(f"{folder}/people.csv", f"{people}2,Bo,{party},1,Rep,HD-2\n")
+    write(
+        f"{folder}/rollcalls.csv",
+        "bill_id,roll_call_id,date,chamber,yea,nay\n"
+        + "".join(f"9,{number},{year}-01-11,House,1,1\n" for number in rollcalls),
+    )
+    write(f"{folder}/history.csv", "bill_id,date,action\n9,2023-01-11,Read\n")
+    write(f"{folder}/LICENSE", "Some terms, of use\nthat make no table\n")
+    votes = "".join(f"{number},1,1\n{number},2,2\n" for number in rollcalls)
+    return write(f"{folder}/votes.csv", f"roll_call_id,people_id,vote\n{votes}").parent
+
+
+def test_each_legiscan_session_keeps_its_own_rows_and_parties(loader, write):
+    loader(session(write, "new", 2023, [30, 31]), session(write, "old", 2021, [10, 11], party="I"))
+    loader(session(write, "tonight", 2023, [31, 32]))  # the first roll call was withdrawn
+    assert loader.rows(
+        "SELECT session, roll_call_id, party FROM legiscan_responses WHERE name = 'Bo' ORDER BY ALL"
+    ) == [(2021, 10, "I"), (2021, 11, "I"), (2023, 31, "R"), (2023, 32, "R")]
+    assert loader.rows("SELECT count(*) FROM legiscan_people") == [(4,)]
+
+
+def test_a_legiscan_archive_says_what_it_left_out(loader, write, tmp_path):
+    with zipfile.ZipFile(tmp_path / "MI.zip", "w") as archive:
+        for path in session(write, "csv", 2023, [30]).iterdir():
+            archive.write(path, f"MI/2023/csv/{path.name}")
+    [note] = loader(tmp_path / "MI.zip").notes
+    assert "history.csv is not needed" in note
+    assert loader.dataset().rows["party"].to_list() == ["Democrat", "Republican"]
+
+
+def test_half_a_legiscan_data_set_is_refused(loader, write):
+    with pytest.raises(SqlirtError, match=r"people\.csv and rollcalls\.csv together"):
+        loader(session(write, "csv", 2023, [30]) / "votes.csv")
+
+
+def test_michigan_is_split_by_chamber(loader, public):
+    loader(*(public / "data/michigan_2023").iterdir())
+    assert loader.rows("SELECT count(*), count(name), count(chamber) FROM legiscan_responses") == [
+        (172_974,) * 3
+    ]
+    _, model, by = loader.settings()
+    assert (model.positive, by) == ({"party": "R"}, "chamber")
+
+
+def conversation(votes):
+    lines = (
+        f"{time},{comment},{voter},{vote}\n" for time, (voter, comment, vote) in enumerate(votes)
+    )
+    return "timestamp,comment-id,voter-id,vote\n" + "".join(lines)
+
+
+FIRST = [(0, 0, 1), (1, 0, -1), (0, 1, -1), (1, 1, 1), (2, 0, 1), (2, 1, 1), (2, 1, 0)]
+WIDE = "participant,group-id,n-votes,n-agree,n-disagree,0,1,2\n0,,2,1,1,1,-1,\n1,,2,1,1,-1,1,\n2,,2,1,0,1,0,\n"
+
+
+def test_in_polis_the_latest_vote_stands_even_if_it_is_a_pass(loader, write):
+    loader(write("long", conversation(FIRST)), source="long")
+    loader(write("wide", WIDE), source="wide")
+    long, wide = (loader.dataset(name).votes for name in ("long", "wide"))
+    assert long.values.tolist() == wide.values.tolist() == [1, 0, 0, 1, 1]
+
+
+def test_another_polis_conversation_does_not_pass_for_a_newer_edition(loader, write):
+    loader(write("votes.csv", conversation(FIRST)), write("wide", WIDE))
+    loader(write("votes.csv", conversation([*FIRST, (3, 0, 1)])))
+    other = write(
+        "votes.csv", conversation((voter, comment, -vote) for voter, comment, vote in FIRST)
+    )
+    with pytest.raises(SqlirtError, match="no newer edition"):
+        loader(other)
+    assert loader.rows("SELECT count(*) FROM polis_votes") == [(8,)]
+    loader(other, replace=True)
+    assert loader.rows("SELECT count(*) FROM polis_participants") == [(0,)]
+
+
+def test_a_published_file_takes_no_mapping(loader, write):
+    with pytest.raises(SqlirtError, match="give that to fit"):
+        loader(write("long", conversation(FIRST)), yes=[1], no=[0])
