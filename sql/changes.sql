@@ -1,0 +1,173 @@
+-- The version to compare `later` with: `since`, or else the one that it was linked to, or else
+-- the one before it.
+CREATE OR REPLACE MACRO irt._earlier(later, since) AS TABLE
+WITH
+    _wanted AS MATERIALIZED (
+        SELECT f.model, f.dims, f.dynamic, f.is_export, coalesce(
+            since::DOUBLE, max(v.version) FILTER (v.version = f.linked_to),
+            max(v.version) FILTER (v.version < f.number)
+        ) AS number
+        FROM query_table(later) f JOIN irt.versions v USING (model) GROUP BY ALL
+    )
+SELECT CASE
+    WHEN w.is_export THEN irt._unless_export(NULL, true, 'votes and no earlier versions')
+    WHEN w.number IS NULL THEN error(concat(
+        'The model ''', w.model, ''' has no earlier version to compare with.'))
+    WHEN v.serial IS NULL THEN error(concat(
+        'The model ''', w.model, ''' has no version ', irt._key(w.number),
+        ' here: it was never written, or was pruned.'))
+    WHEN v.dims <> w.dims OR v.dynamic <> w.dynamic THEN error(
+        'The two versions differ in dimensions or in being dynamic, so their scores cannot be '
+        || 'compared. Give two versions of one kind.')
+    ELSE v.serial
+END AS serial
+FROM _wanted w LEFT JOIN irt.versions v ON v.model = w.model AND v.version = w.number;
+
+-- One line for each line of either version's scores, numbered by `who`.
+CREATE OR REPLACE MACRO irt._matched(earlier, later, dim) AS TABLE
+SELECT
+    coalesce(n.point, -1 - o.point) AS who, o.point AS point_before, n.point AS point_after,
+    coalesce(n.subject, o.subject) AS subject, coalesce(n.term, o.term) AS term,
+    unnest(if(
+        n.point IS NULL, {name: o.name, party: o.party, ideology: o.ideology},
+        {name: n.name, party: n.party, ideology: n.ideology}
+    )),
+    n.subject_index, o.theta AS theta_before, n.theta AS theta_after, o.sd AS sd_before,
+    n.sd AS sd_after
+FROM (
+    SELECT p.* FROM irt.ideal_points p SEMI JOIN query_table(earlier) f USING (serial)
+    WHERE p.dim = dim::INTEGER
+) o
+FULL JOIN (
+    SELECT p.* FROM irt.ideal_points p SEMI JOIN query_table(later) f USING (serial)
+    WHERE p.dim = dim::INTEGER
+) n ON o.subject = n.subject AND o.term IS NOT DISTINCT FROM n.term;
+
+-- One line for each level of an item in either version. `choice` numbers the responses, and each
+-- takes the later version's parameters where that has them.
+-- An item that either version left out as unanimous is `is_shared`: its votes are no one's change.
+CREATE OR REPLACE MACRO irt._choices(earlier, later) AS TABLE
+WITH _either AS (
+    SELECT false AS is_later, * FROM irt._levels(earlier)
+    UNION ALL SELECT true, * FROM irt._levels(later)
+)
+SELECT
+    is_later, item_index, level, item, codes[1] AS response, slopes, below, above,
+    dense_rank() OVER (ORDER BY item) AS question,
+    dense_rank() OVER (ORDER BY item, codes[1]) AS choice,
+    is_later = max(is_later) OVER (PARTITION BY item, codes[1]) AS has_parameters,
+    item IN (
+        SELECT d.item FROM irt.dropped d
+        SEMI JOIN (SELECT serial FROM query_table(earlier) UNION ALL SELECT serial FROM query_table(later)) f
+            USING (serial)
+        WHERE d.item IS NOT NULL AND d.reason LIKE '%unanimous%'
+    ) AS is_shared
+FROM _either;
+
+-- One line for each vote of a subject that is in both versions: `who`, and its `before` and
+-- `after` as `choice`, NULL where it was not cast.
+CREATE OR REPLACE MACRO irt._paired_votes(earlier, later, matched, choices) AS TABLE
+WITH _cast AS (
+    SELECT p.who, false AS is_later, v.item_index, v.level
+    FROM (SELECT v.* FROM irt._votes v SEMI JOIN query_table(earlier) f USING (serial)) v
+    JOIN query_table(matched) p ON p.point_before = v.point WHERE p.point_after IS NOT NULL
+    UNION ALL
+    SELECT p.who, true, v.item_index, v.level
+    FROM (SELECT v.* FROM irt._votes v SEMI JOIN query_table(later) f USING (serial)) v
+    JOIN query_table(matched) p ON p.point_after = v.point WHERE p.point_before IS NOT NULL
+)
+SELECT
+    who, max(if(is_later = is_shared, choice, NULL))::INTEGER AS before,
+    max(if(is_later, choice, NULL))::INTEGER AS after
+FROM _cast JOIN query_table(choices) USING (is_later, item_index, level)
+GROUP BY who, question;
+
+-- One line for each line of either version's scores. `own_votes` is how far the subject's added,
+-- removed and corrected votes move the score with the later items held fixed. Where the fit knew
+-- more of the subject than these votes tell, from other terms or covariates, it shrinks to match.
+CREATE OR REPLACE MACRO irt.changes(m, since := NULL, version := NULL, as_of := NULL, dim := 1) AS TABLE
+WITH
+    _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, irt._one(dim), '{stamp}')),
+    _old AS MATERIALIZED (FROM irt._earlier('_fit', since)),
+    _people AS MATERIALIZED (FROM irt._matched('_old', '_fit', dim)),
+    _options AS MATERIALIZED (FROM irt._choices('_old', '_fit')),
+    _pairs AS MATERIALIZED (FROM irt._paired_votes('_old', '_fit', '_people', '_options')),
+    _movers AS MATERIALIZED (
+        SELECT
+            who, count(*) FILTER (before IS NULL) AS n_added,
+            count(*) FILTER (after IS NULL) AS n_removed, count(before + after) AS n_corrected
+        FROM _pairs WHERE before IS DISTINCT FROM after GROUP BY who
+    ),
+    -- A mover is scored twice: as 2 * who with the earlier votes, and as the next with the later.
+    _answers AS MATERIALIZED (
+        SELECT v.who, c.slopes, c.below, c.above
+        FROM (
+            SELECT unnest([2 * who, 2 * who + 1]) AS who, unnest([before, after]) AS choice
+            FROM _pairs SEMI JOIN _movers USING (who)
+        ) v
+        JOIN _options c USING (choice) WHERE c.has_parameters
+    ),
+    _scored AS MATERIALIZED (FROM irt._posterior('_fit', '_answers') s WHERE s.dim = dim::INTEGER),
+    _unknown AS (
+        SELECT s.prior_mean[dim::INTEGER] AS theta FROM irt._scoring s SEMI JOIN _fit f USING (serial)
+    )
+SELECT
+    p.subject, p.name, p.term, p.party, p.ideology, p.theta_before, p.theta_after,
+    p.theta_after - p.theta_before AS change,
+    CASE WHEN v.who IS NOT NULL
+        THEN (coalesce(n.theta, u.theta) - coalesce(o.theta, u.theta))
+            * least(1, pow(p.sd_after / coalesce(n.sd, 1), 2))
+        WHEN change IS NOT NULL THEN 0
+    END AS own_votes,
+    change - own_votes AS everything_else, p.sd_before, p.sd_after,
+    CASE WHEN change IS NOT NULL THEN coalesce(v.n_added, 0) END AS n_added,
+    CASE WHEN change IS NOT NULL THEN coalesce(v.n_removed, 0) END AS n_removed,
+    CASE WHEN change IS NOT NULL THEN coalesce(v.n_corrected, 0) END AS n_corrected
+FROM _people p
+CROSS JOIN _unknown u
+LEFT JOIN _movers v USING (who)
+LEFT JOIN _scored o ON o.who = 2 * p.who
+LEFT JOIN _scored n ON n.who = 2 * p.who + 1
+ORDER BY p.point_after, p.point_before;
+
+-- One line for each added, removed or corrected vote, the weightiest first. `effect` is the change
+-- in the vote's pull on the later score, times that score's variance.
+CREATE OR REPLACE MACRO irt.changed_votes(
+    m, since := NULL, version := NULL, as_of := NULL, dim := 1, subject := NULL
+) AS TABLE
+WITH
+    _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, irt._one(dim), '{stamp}')),
+    _old AS MATERIALIZED (FROM irt._earlier('_fit', since)),
+    _people AS MATERIALIZED (
+        FROM irt._matched('_old', '_fit', dim) p
+        WHERE subject IS NULL
+            OR p.subject_index = (FROM irt._subject('_fit', subject) WHERE subject IS NOT NULL)
+    ),
+    _options AS MATERIALIZED (FROM irt._choices('_old', '_fit')),
+    _later AS (SELECT p.* FROM irt.ideal_points p SEMI JOIN _fit f USING (serial)),
+    _changed AS (
+        SELECT
+            v.who, v.sign, c.question, c.item, c.response, c.slopes, c.below, c.above,
+            f.link = 'logit' AS is_logit, list_dot_product(c.slopes, t.thetas) AS eta
+        FROM (
+            SELECT who, unnest([-1, 1]) AS sign, unnest([before, after]) AS choice
+            FROM irt._paired_votes('_old', '_fit', '_people', '_options')
+            WHERE before IS DISTINCT FROM after
+        ) v
+        JOIN _options c USING (choice)
+        JOIN irt._vectors('_later') t ON t.point = v.who, _fit f
+        WHERE c.has_parameters
+    ),
+    _pulls AS (
+        SELECT
+            who, question, any_value(item) AS item,
+            any_value(response) FILTER (sign < 0) AS response_before,
+            any_value(response) FILTER (sign > 0) AS response_after,
+            sum(sign * gradient * slopes[dim::INTEGER]) AS pull
+        FROM irt._likelihood('_changed') GROUP BY who, question
+    )
+SELECT
+    p.subject, p.name, p.term, v.item, v.response_before, v.response_after,
+    v.pull * p.sd_after * p.sd_after AS effect
+FROM _pulls v JOIN _people p USING (who)
+ORDER BY abs(effect) DESC, p.who, v.question;

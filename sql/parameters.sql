@@ -1,0 +1,34 @@
+-- One line an item. `dim := NULL` gives all dimensions.
+CREATE OR REPLACE MACRO irt.items(m, version := NULL, as_of := NULL, dim := 1, term := NULL) AS TABLE
+WITH _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, dim, '{stamp}'))
+SELECT i.* EXCLUDE (model, version, log_likelihood, errors, minority, serial, item_index)
+FROM irt.item_estimates i SEMI JOIN _fit f USING (serial)
+WHERE (dim IS NULL OR i.dim = dim::INTEGER) AND (term IS NULL OR i.term = irt._key(term))
+ORDER BY i.item_index, i.dim;
+
+-- One line for each step between two levels of an item. `response` is the level above it, and
+-- `cutpoint` is where on `dim` that level or a higher one has even odds.
+CREATE OR REPLACE MACRO irt.thresholds(m, version := NULL, as_of := NULL, dim := 1) AS TABLE
+WITH _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, irt._one(dim), '{stamp}'))
+SELECT
+    t.* EXCLUDE (model, version, serial, item_index),
+    if(i.beta_lower > 0 OR i.beta_upper < 0, t.tau / i.beta, NULL) AS cutpoint
+FROM (SELECT t.* FROM irt.thresholds t SEMI JOIN _fit f USING (serial)) t
+JOIN (SELECT i.* FROM irt.item_estimates i SEMI JOIN _fit f USING (serial)) i USING (item_index)
+WHERE i.dim = dim::INTEGER
+ORDER BY t.item_index, t.threshold;
+
+-- One line for each learned mean, spread, walk variance and coefficient.
+CREATE OR REPLACE MACRO irt.hyperparameters(m, version := NULL, as_of := NULL) AS TABLE
+WITH _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, NULL, '{stamp}'))
+SELECT h.* EXCLUDE (model, version, serial, position)
+FROM irt.hyperparameters h SEMI JOIN _fit f USING (serial)
+ORDER BY h.position;
+
+-- One line for each numeric covariate, and each level of a categorical one.
+CREATE OR REPLACE MACRO irt.coefficients(m, version := NULL, as_of := NULL, dim := 1) AS TABLE
+WITH _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, dim, '{stamp}'))
+SELECT h.* EXCLUDE (model, version, name, serial, position)
+FROM irt.hyperparameters h SEMI JOIN _fit f USING (serial)
+WHERE h.covariate IS NOT NULL AND (dim IS NULL OR h.dim = dim::INTEGER)
+ORDER BY h.position;

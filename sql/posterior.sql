@@ -1,0 +1,136 @@
+-- The posterior of ideal points against frozen items, in any number of dimensions d.
+-- A matrix is one list, row after row.
+
+-- One line for each point of `points`, with its `thetas` in all dimensions.
+CREATE OR REPLACE MACRO irt._vectors(points) AS TABLE
+SELECT
+    point, any_value(subject) AS subject, any_value(term) AS term,
+    list_transform(list_sort(list([dim, theta])), lambda pair: pair[2]) AS thetas
+FROM query_table(points) GROUP BY point;
+
+-- One line for each level of each item, with the thresholds `below` and `above` it.
+CREATE OR REPLACE MACRO irt._levels(fit) AS TABLE
+SELECT
+    item_index, item, term, level, codes[level + 1] AS codes, slopes,
+    thresholds[level] AS below, thresholds[level + 1] AS above
+FROM (
+    SELECT i.*, unnest(range(len(i.codes))) AS level
+    FROM irt._item_parameters i SEMI JOIN query_table(fit) f USING (serial)
+);
+
+-- Cholesky elimination: where H = L L', turns the rows of [H, I, g] into [L', inv(L), inv(L) g].
+-- The pivots are wrapped in lists since list_reduce wants them of the matrix's type.
+CREATE OR REPLACE MACRO irt._eliminated(matrix, d, width) AS list_reduce(
+    list_transform(range(d), lambda k: [k::DOUBLE]),
+    lambda e, k: list_transform(e, lambda x, i: CASE sign((i - 1) // width - k[1])
+        WHEN -1 THEN x
+        WHEN 0 THEN x / sqrt(e[k[1]::INTEGER * (width + 1) + 1])
+        ELSE x - e[(i - 1) // width * width + k[1]::INTEGER + 1]
+            * e[k[1]::INTEGER * width + (i - 1) % width + 1] / e[k[1]::INTEGER * (width + 1) + 1]
+    END),
+    matrix
+);
+
+-- origin + inv(L)' z, for a matrix that has been eliminated.
+CREATE OR REPLACE MACRO irt._moved(origin, factor, z, d) AS if(
+    d = 1, [origin[1] + factor[2] * z[1]],
+    list_transform(origin, lambda x, a: x + list_sum(
+        list_transform(z, lambda y, r: y * factor[(r - 1) * (2 * d + 1) + d + a])))
+);
+
+-- `answers` has `who, slopes, below, above`, one line a vote. Gives `who, dim, theta, sd`.
+-- Newton's method finds each mode, halving a step that does not climb. The posterior is then
+-- weighed at the version's nodes around the mode, which gives its mean and not just its peak.
+CREATE OR REPLACE MACRO irt._posterior(fit, answers) AS TABLE
+WITH RECURSIVE
+    _prior AS MATERIALIZED (
+        SELECT f.dims AS d, f.link = 'logit' AS is_logit, s.prior_mean, s.prior_precision
+        FROM irt._scoring s JOIN query_table(fit) f USING (serial)
+    ),
+    _cells AS MATERIALIZED (
+        SELECT a, b, prior_precision[(a - 1) * d + b] AS precision, prior_mean[a] AS mean_a,
+            prior_mean[b] AS mean_b
+        FROM _prior, range(1, 9) x(a), range(1, 9) y(b) WHERE a <= d AND b <= d
+    ),
+    _search(who, round, best, height, trial, factor, is_done) AS (
+        SELECT who, 0, prior_mean, '-inf'::DOUBLE, prior_mean, []::DOUBLE[], false
+        FROM (SELECT DISTINCT who FROM query_table(answers)), _prior
+        UNION ALL
+        (
+            WITH
+                _open AS MATERIALIZED (FROM _search WHERE NOT is_done),
+                _tried AS (
+                    SELECT who, is_logit, slopes, below, above, list_dot_product(slopes, trial) AS eta
+                    FROM query_table(answers) JOIN _open USING (who), _prior
+                ),
+                _sums AS (
+                    SELECT
+                        who, a, b, sum(log_p) AS log_p, sum(gradient * slopes[a]) AS gradient,
+                        sum(curvature * slopes[a] * slopes[b]) AS curvature
+                    FROM irt._likelihood('_tried'), _cells GROUP BY who, a, b
+                ),
+                _rows AS (
+                    SELECT
+                        who, a, any_value(log_p) AS log_p,
+                        any_value(trial[a] - mean_a) AS distance,
+                        sum(precision * (trial[b] - mean_b)) AS pull,
+                        any_value(gradient) - pull AS slope,
+                        list_sort(list([b, curvature + precision])) AS entries
+                    FROM _sums JOIN _cells USING (a, b) JOIN _open USING (who) GROUP BY who, a
+                ),
+                _systems AS (
+                    SELECT
+                        who, any_value(log_p) - sum(distance * pull) / 2 AS reached,
+                        list_sort(list(list_concat(
+                            [a], list_transform(entries, lambda entry: entry[2]),
+                            list_transform(entries, lambda entry: (entry[1] = a)::DOUBLE), [slope]
+                        ))) AS lines
+                    FROM _rows GROUP BY who
+                ),
+                _flat AS (
+                    SELECT *, flatten(list_transform(lines, lambda line: line[2:])) AS matrix,
+                        2 * d + 1 AS width
+                    FROM _systems, _prior
+                ),
+                _solved AS (SELECT *, irt._eliminated(matrix, d, width) AS solved FROM _flat),
+                _stepped AS (
+                    SELECT *, reached >= height AS climbed,
+                        list_transform(range(d), lambda r: solved[(r + 1) * width]) AS step
+                    FROM _solved JOIN _open USING (who)
+                )
+            SELECT
+                who, round + 1, if(climbed, trial, best), greatest(reached, height),
+                if(
+                    climbed, irt._moved(trial, solved, step, d),
+                    list_transform(best, lambda x, a: (x + trial[a]) / 2)
+                ),
+                if(climbed, solved, factor),
+                (climbed AND list_dot_product(step, step) < 1e-3) OR round = 200
+            FROM _stepped
+        )
+    ),
+    _places AS MATERIALIZED (
+        SELECT who, n.node, n.log_weight, irt._moved(best, factor, n.offsets, d) AS place
+        FROM _search, _prior, (SELECT n.* FROM irt._nodes n SEMI JOIN query_table(fit) f USING (serial)) n
+        WHERE is_done
+    ),
+    _weighed AS (
+        SELECT who, node, is_logit, below, above, list_dot_product(slopes, place) AS eta
+        FROM query_table(answers) JOIN _places USING (who), _prior
+    ),
+    _heights AS (
+        SELECT who, place, log_p + log_weight - list_sum(list_transform(
+            prior_precision, lambda x, i: x / 2
+                * (place[(i - 1) // d + 1] - prior_mean[(i - 1) // d + 1])
+                * (place[(i - 1) % d + 1] - prior_mean[(i - 1) % d + 1])
+        )) AS height
+        FROM (SELECT who, node, sum(log_p) AS log_p FROM irt._likelihood('_weighed') GROUP BY ALL)
+        JOIN _places USING (who, node), _prior
+    ),
+    _masses AS (
+        SELECT who, place, exp(height - max(height) OVER (PARTITION BY who)) AS mass FROM _heights
+    )
+SELECT
+    who, a::INTEGER AS dim, sum(mass * place[a]) / sum(mass) AS theta,
+    sqrt(greatest(sum(mass * place[a] * place[a]) / sum(mass) - theta * theta, 0)) AS sd
+FROM _masses, _cells WHERE a = b GROUP BY who, a;

@@ -1,0 +1,110 @@
+-- Ranks within each `grp` of `members`, which has what `_sample` needs and the group's size `n`.
+-- Both helpers give `point, rank_lower, rank_upper, p_lowest, p_median, p_highest`.
+
+-- From joint draws. Where n is even, the two in the middle share the median.
+CREATE OR REPLACE MACRO irt._drawn_ranks(fit, members) AS TABLE
+SELECT
+    point, quantile_disc(place, 0.025) AS rank_lower, quantile_disc(place, 0.975) AS rank_upper,
+    avg((place = 1)::DOUBLE) AS p_lowest,
+    avg(greatest(1 - abs(place - (n + 1) / 2), 0)) AS p_median,
+    avg((place = n)::DOUBLE) AS p_highest
+FROM (
+    SELECT grp, point, row_number() OVER (PARTITION BY grp, draw ORDER BY theta, point) AS place
+    FROM irt._sample(fit, members, NULL)
+)
+JOIN (SELECT DISTINCT grp, n FROM query_table(members)) USING (grp)
+GROUP BY point;
+
+-- For a large group of independent normals. There the others' places barely vary, so one draw of
+-- them ranks the ends of each interval, and each is the median by its density at the centre.
+-- The lowest is found as the first of competing risks, on a grid over where the minimum falls.
+CREATE OR REPLACE MACRO irt._crowd_ranks(fit, members) AS TABLE
+WITH
+    _crowd AS MATERIALIZED (SELECT grp, theta FROM irt._sample(fit, members, 1)),
+    _marks AS (
+        SELECT grp, NULL AS point, theta FROM _crowd
+        UNION ALL SELECT grp, point, unnest([lower, upper]) FROM query_table(members)
+    ),
+    _bounds AS (
+        SELECT point, min(passed) + 1 AS rank_lower, max(passed) + 1 AS rank_upper
+        FROM (
+            SELECT point, count(*) FILTER (point IS NULL) OVER (
+                PARTITION BY grp ORDER BY theta ROWS UNBOUNDED PRECEDING) AS passed
+            FROM _marks
+        )
+        WHERE point IS NOT NULL GROUP BY point
+    ),
+    _landmarks AS MATERIALIZED (
+        SELECT
+            grp, median(theta) AS centre, min(theta, 20)[-1] AS low, -max(theta, 20)[-1] AS high
+        FROM _crowd GROUP BY grp
+    ),
+    -- The highest is the lowest of the mirror image, side -1.
+    _kinds AS MATERIALIZED (
+        SELECT grp, side, theta, sd, side * theta AS x, if(side = 1, low, high) AS last, count(*) AS n
+        FROM query_table(members) JOIN _landmarks USING (grp), (VALUES (1), (-1)) s(side)
+        WHERE x - 5 * sd < last GROUP BY ALL
+    ),
+    _cells AS (
+        SELECT
+            grp, side, min(x - 5 * sd) AS first, (least(min(x + 5 * sd), min(last)) - first) / 32 AS width,
+            unnest(range(32)) AS cell
+        FROM _kinds GROUP BY grp, side
+    ),
+    _hazards AS MATERIALIZED (
+        SELECT
+            grp, side, theta, sd, n, cell,
+            ln(irt._normal_cdf(entering) / irt._normal_cdf(leaving)) AS hazard
+        FROM (
+            SELECT *, (x - first - cell * width) / sd AS entering,
+                greatest(entering - width / sd, -30) AS leaving
+            FROM _kinds JOIN _cells USING (grp, side) WHERE leaving < 5
+        )
+    ),
+    _chances AS (
+        SELECT
+            grp, side, cell, greatest(sum(n * hazard), 1e-12) AS total,
+            exp(total - sum(sum(n * hazard)) OVER (PARTITION BY grp, side ORDER BY cell))
+                * (1 - exp(-total)) / total AS per_hazard
+        FROM _hazards GROUP BY grp, side, cell
+    ),
+    _extremes AS (
+        SELECT
+            grp, theta, sd, sum(hazard * per_hazard) FILTER (side = 1) AS p_lowest,
+            sum(hazard * per_hazard) FILTER (side = -1) AS p_highest
+        FROM _hazards JOIN _chances USING (grp, side, cell) GROUP BY grp, theta, sd
+    ),
+    _central AS (
+        SELECT *, exp(irt._normal_log_density((centre - theta) / sd)) / sd + 1e-300 AS density
+        FROM query_table(members) JOIN _landmarks USING (grp)
+    )
+SELECT
+    point, least(rank_lower, n) AS rank_lower, least(rank_upper, n) AS rank_upper,
+    coalesce(p_lowest, 0) AS p_lowest, density / sum(density) OVER (PARTITION BY grp) AS p_median,
+    coalesce(p_highest, 0) AS p_highest
+FROM _central JOIN _bounds USING (point) LEFT JOIN _extremes USING (grp, theta, sd);
+
+-- As `scores`, ranked within the term from 1 for the lowest. A filter ranks among those it keeps.
+CREATE OR REPLACE MACRO irt.ranks(
+    m, version := NULL, as_of := NULL, dim := 1, term := NULL, party := NULL, ideology := NULL
+) AS TABLE
+WITH
+    _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, irt._one(dim), '{stamp}')),
+    _ranked AS MATERIALIZED (
+        SELECT
+            p.subject, p.name, p.term, p.party, p.ideology, p.point, p.dim, p.theta, p.sd, p.lower,
+            p.upper, p.weight, coalesce(p.term_order, 0) AS grp,
+            rank() OVER (PARTITION BY p.term_order ORDER BY p.theta) AS rank,
+            count(*) OVER (PARTITION BY p.term_order) AS n, f.draws_stored OR n <= 2000 AS is_drawn
+        FROM irt._points('_fit', term IS NOT NULL, term, dim) p, _fit f
+        WHERE p.n_votes > 0 AND irt._passes('_fit', p.party, party, p.ideology, ideology)
+    ),
+    _few AS (FROM _ranked WHERE is_drawn),
+    _many AS (FROM _ranked WHERE NOT is_drawn)
+SELECT
+    p.subject, p.name, p.term, p.party, p.ideology, p.theta, p.rank, r.rank_lower, r.rank_upper,
+    r.p_lowest, r.p_median, r.p_highest
+FROM _ranked p
+JOIN (FROM irt._drawn_ranks('_fit', '_few') UNION ALL FROM irt._crowd_ranks('_fit', '_many')) r
+    USING (point)
+ORDER BY p.grp, p.rank, p.point;

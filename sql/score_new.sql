@@ -1,0 +1,133 @@
+-- The places in `names` of the first of two lists of columns that is all there, or NULL.
+CREATE OR REPLACE MACRO irt._columns_at(names, fitted, plain) AS list_filter(
+    list_transform([fitted, plain], lambda wanted: list_transform(
+        wanted, lambda entry: list_position(names, lower(entry)))),
+    lambda found: list_count(found) = len(found)
+)[1];
+
+-- The key that those places make in one line of cells: NULL where a part of it is.
+CREATE OR REPLACE MACRO irt._key_at(cells, places) AS list_reduce(
+    list_transform(places, lambda place: irt._key(cells[place])), lambda x, y: x || '/' || y
+);
+
+-- Reads `given` (`names` and `cells`, one line a row of the user's table) as the fit read its
+-- votes. Gives `subject, term, item, code`. A row with no item column is a subject's answers.
+CREATE OR REPLACE MACRO irt._new_votes(fit, given) AS TABLE
+WITH
+    _items AS (SELECT i.item FROM irt._item_parameters i SEMI JOIN query_table(fit) f USING (serial)),
+    _found AS (
+        SELECT
+            s.*, g.names, list_transform(g.names, lambda entry: lower(entry)) AS lowered,
+            irt._columns_at(lowered, s.subject_columns, ['subject']) AS subject_at,
+            irt._columns_at(lowered, s.item_columns, ['item']) AS item_at,
+            irt._columns_at(lowered, [s.response_column], ['response'])[1] AS response_at,
+            if(f.dynamic, irt._columns_at(lowered, [s.term_column], ['term']), NULL) AS term_at,
+            list_position(lowered, lower(s.latest_column)) AS latest_at,
+            (SELECT list(i.item) FROM _items i WHERE list_contains(g.names, i.item)) AS wide
+        FROM irt._scoring s JOIN query_table(fit) f USING (serial),
+            (SELECT names FROM query_table(given) LIMIT 1) g
+    ),
+    _layout AS MATERIALIZED (
+        SELECT subject_at, item_at, response_at, term_at, latest_at, CASE
+            WHEN subject_at[1] + item_at[1] + response_at IS NOT NULL THEN NULL
+            WHEN wide IS NOT NULL THEN wide
+            ELSE error(concat(
+                'The new votes have the columns ', irt._listed(names), '. They need ',
+                array_to_string(list_concat(subject_columns, item_columns, [response_column]), ', '),
+                ' as in the fit, or subject, item, response, or a column for each item.'))
+        END AS wide,
+        list_transform(wide, lambda entry: list_position(names, entry)) AS wide_at
+        FROM _found
+    ),
+    _long AS (
+        SELECT
+            if(subject_at IS NULL, line::VARCHAR, irt._key_at(cells, subject_at)) AS subject,
+            irt._key_at(cells, term_at) AS term, cells[latest_at] AS latest,
+            unnest(coalesce(wide, [irt._key_at(cells, item_at)])) AS item,
+            unnest(list_select(cells, if(wide IS NULL, [response_at], wide_at))) AS response
+        FROM (SELECT cells, row_number() OVER () AS line FROM query_table(given)), _layout
+    )
+SELECT
+    subject, term, item, latest,
+    irt._key(lower(regexp_replace(response, '^\s+|\s+$', '', 'g'))) AS code
+FROM _long
+WHERE CASE
+    WHEN response IS NULL THEN subject IS NOT NULL
+    WHEN subject IS NULL OR item IS NULL THEN error(
+        'A new vote has no subject or no item. Fill in its key, or leave the line out.')
+    ELSE true
+END;
+
+-- One line for each subject of the table `source`, scored against the version's items with no
+-- refit. Votes on items that the version lacks are counted in `n_unknown_items`.
+CREATE OR REPLACE MACRO irt.score_new(m, source, version := NULL, as_of := NULL, dim := 1) AS TABLE
+WITH
+    -- First, so that no name of ours can hide the user's table.
+    _given AS NOT MATERIALIZED (
+        SELECT
+            list_value(UNPACK(alias(COLUMNS(*)))) AS names,
+            list_value(UNPACK(COLUMNS(*)::VARCHAR)) AS cells
+        FROM query_table(source)
+    ),
+    _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, dim, '{stamp}')),
+    _choices AS MATERIALIZED (FROM irt._levels('_fit')),
+    _coded AS (
+        SELECT
+            v.*, i.item_index, c.level,
+            NOT list_contains(s.missing_codes, coalesce(v.code, '')) AS is_cast
+        FROM irt._new_votes('_fit', '_given') v
+        CROSS JOIN (SELECT s.missing_codes FROM irt._scoring s SEMI JOIN _fit f USING (serial)) s
+        LEFT JOIN (SELECT item, item_index FROM _choices WHERE level = 0) i USING (item)
+        LEFT JOIN (SELECT item, level, unnest(codes) AS code FROM _choices) c USING (item, code)
+        QUALIFY v.latest IS NULL OR rank() OVER (
+            PARTITION BY v.subject, v.term, v.item
+            ORDER BY try_cast(v.latest AS DOUBLE) DESC, try_cast(v.latest AS TIMESTAMP) DESC,
+                v.latest DESC
+        ) = 1
+    ),
+    _settled AS MATERIALIZED (
+        SELECT
+            subject, term, item, item_index, bool_or(is_cast) AS was_cast, min(level) AS level,
+            min(level) < max(level) AS conflicts,
+            min(code) FILTER (is_cast AND level IS NULL AND item_index IS NOT NULL) AS unknown_code
+        FROM _coded GROUP BY subject, term, item, item_index
+    ),
+    _checked AS MATERIALIZED (
+        SELECT CASE
+            WHEN count(unknown_code) > 0 THEN error(concat(
+                'The new votes have response codes that the fit did not know: ',
+                irt._listed(list_transform(
+                    map_entries(histogram(unknown_code)),
+                    lambda e: concat('''', e.key, ''' (', e.value, ' votes)'))),
+                '. Recode them, or set them to NULL.'))
+            WHEN bool_or(conflicts) THEN error(concat(
+                count(*) FILTER (conflicts), ' new votes conflict, such as those of the subject ''',
+                min((subject, item)) FILTER (conflicts)[1], ''' on the item ''',
+                min((subject, item)) FILTER (conflicts)[2], '''. Keep one of each.'))
+            WHEN bool_or(was_cast) AND count(item_index) = 0 THEN error(concat(
+                'This version has none of the items of the new votes: ',
+                irt._listed(list(DISTINCT item) FILTER (item_index IS NULL)),
+                '. Spell their keys as in its items.'))
+            ELSE true
+        END AS is_sound
+        FROM _settled
+    ),
+    _people AS MATERIALIZED (
+        SELECT
+            subject, term, row_number() OVER () AS who, count(level) AS n_votes,
+            count(*) FILTER (was_cast AND item_index IS NULL) AS n_unknown_items
+        FROM _settled, _checked WHERE is_sound GROUP BY subject, term
+    ),
+    _answers AS MATERIALIZED (
+        SELECT p.who, c.slopes, c.below, c.above
+        FROM _settled v JOIN _choices c USING (item_index, level)
+        JOIN _people p ON p.subject = v.subject AND p.term IS NOT DISTINCT FROM v.term
+    )
+SELECT
+    p.subject, p.term, x.axis::INTEGER AS dim, s.theta, s.sd, s.theta - irt._margin(s.sd) AS lower,
+    s.theta + irt._margin(s.sd) AS upper, p.n_votes, p.n_unknown_items
+FROM _people p
+CROSS JOIN (SELECT unnest(range(1, f.dims + 1)) AS axis FROM _fit f) x
+LEFT JOIN irt._posterior('_fit', '_answers') s ON s.who = p.who AND s.dim = x.axis
+WHERE dim IS NULL OR x.axis = dim::INTEGER
+ORDER BY try_cast(p.subject AS DOUBLE), p.subject, try_cast(p.term AS DOUBLE), p.term, x.axis;

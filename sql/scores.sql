@@ -1,0 +1,44 @@
+-- One line a subject, or subject and term in a dynamic model. `dim := NULL` gives all dimensions.
+-- With `term`, a static model gives those who voted in that term, with its labels.
+CREATE OR REPLACE MACRO irt.scores(
+    m, version := NULL, as_of := NULL, dim := 1, term := NULL, party := NULL, ideology := NULL
+) AS TABLE
+WITH _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, dim, '{stamp}'))
+SELECT
+    p.subject, p.name, p.term, p.party, p.ideology, p.dim, p.theta, p.sd, p.lower, p.upper,
+    p.n_votes, p.weight, p.rhat, p.ess, p.ess_tail, p.attributes
+FROM irt._points('_fit', term IS NOT NULL, term, dim) p
+WHERE irt._passes('_fit', p.party, party, p.ideology, ideology)
+ORDER BY p.point, p.dim;
+
+-- One line for each term of one subject, found by key or name.
+CREATE OR REPLACE MACRO irt.trajectory(m, subject, version := NULL, as_of := NULL, dim := 1) AS TABLE
+WITH
+    _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, dim, '{stamp}')),
+    _who AS MATERIALIZED (FROM irt._subject('_fit', subject))
+SELECT
+    p.subject, p.name, p.term, p.party, p.ideology, p.dim, p.theta, p.sd, p.lower, p.upper,
+    p.n_votes, p.weight, p.rhat, p.ess, p.ess_tail, p.attributes, NOT f.dynamic AS pooled
+FROM irt._points('_fit', true, NULL, dim) p SEMI JOIN _who w USING (subject_index), _fit f
+ORDER BY p.term_order, p.dim;
+
+-- The votes that were read and not used, with the reasons.
+CREATE OR REPLACE MACRO irt.dropped(m, version := NULL, as_of := NULL) AS TABLE
+WITH _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, NULL, '{stamp}'))
+SELECT d.subject, d.item, d.term, d.reason, d.n_votes
+FROM irt.dropped d SEMI JOIN _fit f USING (serial)
+ORDER BY d.rowid;
+
+-- One line for each vote that was fitted. `response` is the first code of its level.
+CREATE OR REPLACE MACRO irt.votes(m, version := NULL, as_of := NULL) AS TABLE
+WITH _fit AS MATERIALIZED (
+    SELECT irt._unless_export(f.serial, f.is_export, 'votes') AS serial
+    FROM irt._find(m, version, as_of, NULL, '{stamp}') f
+)
+SELECT
+    p.subject, coalesce(p.term, i.term) AS term, i.item, i.codes[v.level + 1][1] AS response,
+    v.level::INTEGER AS level
+FROM (SELECT v.* FROM irt._votes v SEMI JOIN _fit f USING (serial)) v
+JOIN (SELECT p.* FROM irt.ideal_points p SEMI JOIN _fit f USING (serial) WHERE p.dim = 1) p
+    USING (point)
+JOIN (SELECT i.* FROM irt._item_parameters i SEMI JOIN _fit f USING (serial)) i USING (item_index);

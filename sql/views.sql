@@ -1,0 +1,45 @@
+-- Views resolve in their own database, and call no macro, so they work under ATTACH.
+
+-- One line a model: its published version, which may be NULL, and its newest.
+CREATE OR REPLACE VIEW irt.models AS
+SELECT
+    v.model, any_value(p.version) AS published, any_value(p.published_at) AS published_at,
+    max(v.version) AS latest, count(*) AS n_versions,
+    max(v.serial) FILTER (v.version = p.version) AS published_serial
+FROM irt.versions v
+LEFT JOIN (
+    SELECT model, arg_max(version, sequence) AS version, max(published_at) AS published_at
+    FROM irt.publications GROUP BY model
+) p USING (model)
+GROUP BY v.model;
+
+-- One line a version, with whether it is published or pinned now.
+CREATE OR REPLACE VIEW irt.history AS
+SELECT
+    v.model, v.version,
+    coalesce(v.version = p.version, false) AS published, k.version IS NOT NULL AS pinned,
+    v.* EXCLUDE (model, version)
+FROM irt.versions v
+LEFT JOIN (
+    SELECT model, arg_max(version, sequence) AS version FROM irt.publications GROUP BY model
+) p ON p.model = v.model
+LEFT JOIN irt.pins k ON k.model = v.model AND k.version = v.version;
+
+-- The ideal points of every model's published version, in all dimensions.
+CREATE OR REPLACE VIEW irt.current_scores AS
+SELECT * EXCLUDE (log_likelihood, errors, minority, serial, point, subject_index, term_order)
+FROM irt.ideal_points WHERE serial IN (SELECT published_serial FROM irt.models);
+
+-- The items of every model's published version, in all dimensions.
+CREATE OR REPLACE VIEW irt.current_items AS
+SELECT * EXCLUDE (log_likelihood, errors, minority, serial, item_index)
+FROM irt.item_estimates WHERE serial IN (SELECT published_serial FROM irt.models);
+
+-- The stored draws of every version's ideal points, one value a line.
+CREATE OR REPLACE VIEW irt.draws AS
+SELECT
+    p.model, p.version, p.subject, p.term, p.dim,
+    (d.draw - 1) // (v.n_draws // v.n_chains) + 1 AS chain, d.draw::INTEGER AS draw, d.theta
+FROM irt._theta_draws d
+JOIN irt.ideal_points p USING (serial, point, dim)
+JOIN irt.versions v USING (serial);

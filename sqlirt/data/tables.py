@@ -1,0 +1,100 @@
+"""A posterior as labelled frames, with the columns of the macros of the same names."""
+
+import numpy as np
+import polars as pl
+
+from sqlirt.data.dataset import Dataset
+from sqlirt.data.posterior import Estimates, Floats, Posterior
+
+
+def score_table(dataset: Dataset, posterior: Posterior) -> pl.DataFrame:
+    """One line for each row of the dataset and dimension."""
+    theta = posterior.theta
+    return _by_dim(dataset.rows, theta).select(
+        pl.col("subject", "name", "term", "party", "ideology").cast(pl.String),
+        "dim",
+        *_summaries(theta, "theta", ""),
+        pl.col("n_votes").cast(pl.Int64),
+        pl.col("weight").cast(pl.Float64),
+        *_diagnostics(theta),
+        *_attributes(dataset.rows),
+    )
+
+
+def item_table(dataset: Dataset, posterior: Posterior) -> pl.DataFrame:
+    """One line for each item and dimension. An ordinal item's `tau` is in `threshold_table`."""
+    beta, tau = posterior.beta, posterior.tau
+    is_binary = dataset.items["n_levels"].to_numpy() == 2
+
+    def only_threshold(name: str, values: Floats) -> pl.Series:
+        return _column(
+            name, np.repeat(np.where(is_binary, values[:, 0], np.nan), beta.mean.shape[1])
+        )
+
+    has_direction = (pl.col("beta_lower") > 0) | (pl.col("beta_upper") < 0)
+    return (
+        _by_dim(dataset.items, beta)
+        .select(
+            pl.col("item", "term").cast(pl.String),
+            "dim",
+            *_summaries(beta, "beta", "beta_"),
+            only_threshold("tau", tau.mean),
+            only_threshold("tau_sd", tau.sd),
+            only_threshold("tau_lower", tau.lower),
+            only_threshold("tau_upper", tau.upper),
+            pl.lit(None).alias("cutpoint"),
+            pl.col("n_levels").cast(pl.Int32),
+            pl.col("n_votes").cast(pl.Int64),
+            *_diagnostics(beta),
+            *_attributes(dataset.items),
+        )
+        .with_columns(cutpoint=pl.when(has_direction).then(pl.col("tau") / pl.col("beta")))
+    )
+
+
+def threshold_table(dataset: Dataset, posterior: Posterior) -> pl.DataFrame:
+    """One line for each step between two levels of an item. `response` is the level above it."""
+    tau = posterior.tau
+    steps = dataset.items["n_levels"].to_numpy() - 1
+    kept = np.arange(tau.mean.shape[1]) < steps[:, None]
+    item, step = np.nonzero(kept)
+    first_codes = dataset.items["codes"].list.slice(1).list.eval(pl.element().list.first())
+    return (
+        dataset.items.select("item", "term")
+        .cast(pl.String)[item]
+        .with_columns(
+            pl.Series("threshold", step + 1, pl.Int32),
+            first_codes.explode().alias("response"),
+            *(column.filter(kept.ravel()) for column in _summaries(tau, "tau", "")),
+            *(column.filter(kept.ravel()) for column in _diagnostics(tau)),
+        )
+    )
+
+
+def _by_dim(labels: pl.DataFrame, estimates: Estimates) -> pl.DataFrame:
+    count, dims = estimates.mean.shape
+    repeated = labels if dims == 1 else labels[np.repeat(np.arange(count), dims)]
+    return repeated.with_columns(dim=np.tile(np.arange(1, dims + 1, dtype=np.int32), count))
+
+
+def _column(name: str, values: Floats) -> pl.Series:
+    return pl.Series(name, np.ravel(values).astype(np.float64, copy=False), nan_to_null=True)
+
+
+def _summaries(estimates: Estimates, name: str, prefix: str) -> list[pl.Series]:
+    spread = (_column(prefix + part, getattr(estimates, part)) for part in ("sd", "lower", "upper"))
+    return [_column(name, estimates.mean), *spread]
+
+
+def _diagnostics(estimates: Estimates) -> list[pl.Series]:
+    parts = {"rhat": estimates.rhat, "ess": estimates.ess_bulk, "ess_tail": estimates.ess_tail}
+    return [
+        pl.Series(name, dtype=pl.Float64).clear(estimates.mean.size)
+        if values is None
+        else _column(name, values)
+        for name, values in parts.items()
+    ]
+
+
+def _attributes(labels: pl.DataFrame) -> list[str]:
+    return ["attributes"] if "attributes" in labels.columns else []

@@ -1,0 +1,222 @@
+"""Which versions there are, which is published, and the log of runs.
+
+Reading works on a database with no store. Writing belongs inside `Schema.transaction`.
+"""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from datetime import UTC, datetime, timedelta
+from typing import Any, TypeVar
+
+from sqlirt.database.schema import Schema, versioned_tables
+from sqlirt.errors import SqlirtError, listed
+from sqlirt.spec.values import whole_number
+
+JSON_FIELDS = ("scale_link", "specification", "notes")
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+@dataclass(frozen=True, kw_only=True)
+class VersionRecord:
+    """A line of `irt.history`. The fields with defaults are set when it is written."""
+
+    model: str
+    number: int = 0
+    published: bool = False
+    pinned: bool = False
+    created_at: datetime
+    converged: bool
+    convergence: str
+    held_reason: str | None = None
+    method: str
+    link: str
+    dims: int
+    dynamic: bool
+    ordinal: bool
+    weighted: bool
+    n_subjects: int
+    n_rows: int
+    n_items: int
+    n_terms: int
+    n_votes: int
+    n_dropped: int
+    log_likelihood: float
+    accuracy: float
+    apre: float | None
+    gmp: float
+    max_rhat: float | None
+    min_ess: float | None
+    sweeps: int
+    draws_stored: bool
+    n_chains: int
+    n_draws: int
+    read_at: datetime
+    read_seconds: float
+    engine_seconds: float
+    write_seconds: float = 0.0
+    linked_to: int | None
+    scale_link: dict[str, Any] | None
+    fingerprint: str
+    specification: dict[str, Any]
+    notes: dict[str, Any]
+    sqlirt_version: str
+    fit_id: str
+    serial: int = 0
+
+
+@dataclass(frozen=True)
+class Run:
+    """A line of `irt.runs`."""
+
+    model: str | None
+    command: str
+    started_at: datetime
+    finished_at: datetime
+    outcome: str
+    version: int | None
+    message: str | None
+
+
+Line = TypeVar("Line", VersionRecord, Run)
+
+
+def models(db: Schema) -> list[str]:
+    if not db.exists():
+        return []
+    return [name for (name,) in db.rows("SELECT DISTINCT model FROM {irt}.versions ORDER BY 1")]
+
+
+def records(db: Schema, model: str | None = None) -> list[VersionRecord]:
+    """The versions of one model or of all, oldest first."""
+    return _records(db, "$1 IS NULL OR model = $1 ORDER BY model, version", model)
+
+
+def record(db: Schema, model: str, number: int) -> VersionRecord:
+    number = whole_number("The version", number, 1, 2**31 - 1)
+    if found := _records(db, "model = $1 AND version = $2", model, number):
+        return found[0]
+    numbers = [entry.number for entry in records(db, model)]
+    if not numbers:
+        raise _no_model(db, model)
+    raise SqlirtError(
+        f"The model {model!r} has no version {number}. Use one of {listed(numbers[::-1])}."
+    )
+
+
+def published(db: Schema, model: str) -> VersionRecord | None:
+    return _picked(db, model, "published")
+
+
+def latest(db: Schema, model: str) -> VersionRecord | None:
+    return _picked(db, model, "latest")
+
+
+def publish(db: Schema, model: str, number: int, note: str | None = None) -> None:
+    """Make a version the one that macros read. An earlier number rolls back."""
+    if record(db, model, number).published:
+        return
+    db.mark_changed()
+    # The log stays in order of time even where the clock was set back.
+    db.execute(
+        "INSERT INTO {irt}.publications SELECT ?, ?, greatest(?::TIMESTAMPTZ, max(published_at) "
+        "FILTER (model = ?)), ?, coalesce(max(sequence), 0) + 1 FROM {irt}.publications",
+        [model, int(number), datetime.now(UTC).isoformat(), model, note],
+    )
+
+
+def pin(db: Schema, model: str, number: int, pinned: bool = True) -> None:
+    """Keep a version from being pruned, or let it go again."""
+    key = {"model": model, "version": record(db, model, number).number}
+    db.execute("DELETE FROM {irt}.pins WHERE model = $model AND version = $version", key)
+    if pinned:
+        db.insert("pins", key)
+
+
+def prune(db: Schema, model: str, keep: int) -> list[int]:
+    """Remove all but the newest `keep` versions, the published one and the pinned ones.
+
+    The very newest always stays, which is why no number is ever used again.
+    """
+    keep = max(whole_number("keep", keep, 0), 1)
+    if not (everything := records(db, model)):
+        raise _no_model(db, model)
+    doomed = [entry for entry in everything[:-keep] if not (entry.published or entry.pinned)]
+    if doomed:
+        db.mark_changed()
+        serials = ", ".join(str(entry.serial) for entry in doomed)
+        for table in versioned_tables():
+            db.execute(f"DELETE FROM {{irt}}.{table} WHERE serial IN ({serials})")
+    return [entry.number for entry in doomed]
+
+
+def settings(db: Schema, model: str) -> dict[str, Any]:
+    text = db.exists() and db.value("SELECT settings FROM {irt}.settings WHERE model = ?", [model])
+    return json.loads(text) if text else {}
+
+
+def save_settings(db: Schema, model: str, values: Mapping[str, Any]) -> None:
+    db.execute("DELETE FROM {irt}.settings WHERE model = ?", [model])
+    db.insert("settings", {"model": model, "settings": json.dumps(dict(values))})
+
+
+def record_run(
+    db: Schema,
+    *,
+    model: str | None,
+    command: str,
+    started_at: datetime,
+    finished_at: datetime,
+    outcome: str,
+    version: int | None = None,
+    message: str | None = None,
+) -> None:
+    times = {"started_at": started_at.isoformat(), "finished_at": finished_at.isoformat()}
+    line = {"model": model, "command": command, "outcome": outcome, "version": version}
+    db.insert("runs", line | times | {"message": message})
+
+
+def runs(db: Schema, model: str | None = None) -> list[Run]:
+    """The runs of one model or of all, oldest first."""
+    return _lines(db, Run, "runs WHERE $1 IS NULL OR model = $1 ORDER BY finished_at", model)
+
+
+def last_run(db: Schema, model: str) -> Run | None:
+    found = _lines(db, Run, "runs WHERE model = $1 ORDER BY finished_at DESC LIMIT 1", model)
+    return found[0] if found else None
+
+
+def _no_model(db: Schema, model: str) -> SqlirtError:
+    known = models(db)
+    remedy = f"Fit it, or use one of {listed(known)}." if known else "Fit it first."
+    return SqlirtError(f"The model {model!r} has no version. {remedy}")
+
+
+def _picked(db: Schema, model: str, which: str) -> VersionRecord | None:
+    number = db.exists() and db.value(
+        f"SELECT {which} FROM {{irt}}.models WHERE model = ?", [model]
+    )
+    return record(db, model, number) if number else None
+
+
+def _records(db: Schema, condition: str, *parameters: Any) -> list[VersionRecord]:
+    return _lines(db, VersionRecord, f"history WHERE {condition}", *parameters)
+
+
+def _lines(db: Schema, kind: type[Line], source: str, *parameters: Any) -> list[Line]:
+    if not db.exists():
+        return []
+    names = [field.name for field in fields(kind)]
+    columns = (f"epoch_us({name})" if name.endswith("_at") else name for name in names)
+    selected = ", ".join("version" if column == "number" else column for column in columns)
+    return [
+        kind(**{name: _decoded(name, value) for name, value in zip(names, row, strict=True)})
+        for row in db.rows(f"SELECT {selected} FROM {{irt}}.{source}", parameters)
+    ]
+
+
+def _decoded(name: str, value: Any) -> Any:
+    if name.endswith("_at"):
+        return _EPOCH + timedelta(microseconds=value)
+    return json.loads(value) if name in JSON_FIELDS and value is not None else value

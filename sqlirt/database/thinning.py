@@ -1,0 +1,75 @@
+"""Which draws a version keeps, as long frames."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from sqlirt.data import Draws, Posterior
+from sqlirt.data.posterior import Floats
+
+# Budgets in values of four bytes. They give way to the fewest draws that still make an interval.
+THETA_BUDGET = 2_000_000
+ITEM_BUDGET = 1_000_000
+FEWEST_DRAWS = 200
+MOST_DRAWS = 10_000
+
+# Where none are stored, the macros simulate draws as they need them.
+_SIMULATED_BUDGET = 1_000_000
+_MOST_SIMULATED = 4_000
+
+
+@dataclass(frozen=True)
+class Thinned:
+    n_chains: int
+    n_draws: int  # over all chains
+    frames: dict[str, pl.DataFrame]  # by table
+
+
+def thin(posterior: Posterior) -> Thinned:
+    draws, width = posterior.draws, posterior.theta.mean.size
+    if draws is None:
+        return Thinned(1, min(max(_SIMULATED_BUDGET // width, FEWEST_DRAWS), _MOST_SIMULATED), {})
+    chains, length = draws.theta.shape[:2]
+    kept = _spaced(length, chains, THETA_BUDGET // width)
+    numbers = np.arange(1, chains * len(kept) + 1).reshape(chains, -1)
+    frames = {"_theta_draws": _long(draws.theta[:, kept], numbers, "point", "dim", "theta")}
+    if draws.hyperparameters is not None and draws.hyperparameters.size:
+        values = draws.hyperparameters[:, kept, :, None]
+        frames["_hyperparameter_draws"] = _long(values, numbers, "position").drop("part")
+    return Thinned(chains, numbers.size, frames | _item_frames(draws, kept, numbers))
+
+
+def _item_frames(
+    draws: Draws, kept: NDArray[np.intp], numbers: NDArray[np.intp]
+) -> dict[str, pl.DataFrame]:
+    """Items keep some of the draws that the ideal points keep, so that they stay joint."""
+    if draws.beta is None or draws.tau is None:
+        return {}
+    width = draws.beta[0, 0].size + np.count_nonzero(~np.isnan(draws.tau[0, 0]))
+    fewer = _spaced(len(kept), len(numbers), ITEM_BUDGET // int(width))
+    values = np.concatenate([draws.beta[:, kept[fewer]], draws.tau[:, kept[fewer]]], axis=-1)
+    frame = _long(values, numbers[:, fewer], "item_index")
+    return {"_item_draws": frame.filter(pl.col("value").is_not_nan())}
+
+
+def _spaced(length: int, chains: int, affordable: int) -> NDArray[np.intp]:
+    """Evenly spaced places in each chain."""
+    count = min(max(min(affordable, MOST_DRAWS) // chains, -(-FEWEST_DRAWS // chains)), length)
+    return np.arange(count) * length // count
+
+
+def _long(
+    values: Floats, numbers: NDArray[np.intp], index: str, part: str = "part", value: str = "value"
+) -> pl.DataFrame:
+    """[chains, draws, lines, parts] as one value a line, with each line's draws together."""
+    lines, parts = values.shape[2:]
+    return pl.DataFrame(
+        {
+            index: np.repeat(np.arange(lines, dtype=np.int32), parts * numbers.size),
+            part: np.tile(np.repeat(np.arange(1, parts + 1, dtype=np.int8), numbers.size), lines),
+            "draw": np.tile(numbers.ravel().astype(np.int16), lines * parts),
+            value: values.transpose(2, 3, 0, 1).astype(np.float32, order="C").ravel(),
+        }
+    )

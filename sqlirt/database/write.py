@@ -1,0 +1,64 @@
+"""Appending a bundle to the store as a new version."""
+
+import json
+import time
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any
+
+import polars as pl
+
+from sqlirt.database.bundle import Bundle
+from sqlirt.database.history import JSON_FIELDS, VersionRecord
+from sqlirt.database.schema import Schema
+
+
+def append_version(db: Schema, bundle: Bundle, held_reason: str | None = None) -> int:
+    """Write a version, unpublished, inside `Schema.transaction`, and return its number.
+
+    A bundle that was written before keeps the number that it has.
+    """
+    started = time.perf_counter()
+    db.mark_changed()
+    [(written, number, serial)] = db.rows(
+        "SELECT max(version) FILTER (fit_id = ?), coalesce(max(version) FILTER (model = ?), 0) + 1,"
+        " coalesce(max(serial), 0) + 1 FROM {irt}.versions",
+        [bundle.record.fit_id, bundle.record.model],
+    )
+    if written:
+        return int(written)
+    record = replace(bundle.record, number=number, serial=serial, held_reason=held_reason)
+    for table, frame in bundle.frames.items():
+        _append(db, table, frame, record)
+    for first_row, _, votes in bundle.vote_slices():
+        renamed = votes.select(point=pl.col("row") + first_row, item_index="item", level="value")
+        _append(db, "_votes", renamed, record)
+    seconds = time.perf_counter() - started
+    db.insert(
+        "versions", _line(replace(record, created_at=datetime.now(UTC), write_seconds=seconds))
+    )
+    return record.number
+
+
+def _append(db: Schema, table: str, frame: pl.DataFrame, record: VersionRecord) -> None:
+    columns = [f"{record.serial} AS serial", "*"]
+    parameters: list[Any] = []
+    if "attributes" in frame.columns:
+        columns[1] = "* REPLACE (MAP(?::VARCHAR[], attributes) AS attributes)"
+        parameters.append(frame["attributes"].struct.fields)
+        frame = frame.with_columns(attributes=pl.concat_list(pl.col("attributes").struct.unnest()))
+    if not table.startswith("_"):
+        columns.append(f"? AS model, {record.number} AS version")
+        parameters.append(record.model)
+    with db.session.registered(frame) as source:
+        selected = ", ".join(columns)
+        db.execute(
+            f"INSERT INTO {{irt}}.{table} BY NAME SELECT {selected} FROM {source}", parameters
+        )
+
+
+def _line(record: VersionRecord) -> dict[str, Any]:
+    line = {"version" if name == "number" else name: value for name, value in vars(record).items()}
+    del line["published"], line["pinned"]
+    line |= {name: json.dumps(line[name]) for name in JSON_FIELDS if line[name] is not None}
+    return line | {name: line[name].isoformat() for name in ("created_at", "read_at")}
