@@ -28,10 +28,10 @@ CREATE OR REPLACE MACRO irt._matched(earlier, later, dim) AS TABLE
 SELECT
     coalesce(n.point, -1 - o.point) AS who, o.point AS point_before, n.point AS point_after,
     coalesce(n.subject, o.subject) AS subject, coalesce(n.term, o.term) AS term,
-    unnest(if(
-        n.point IS NULL, {name: o.name, party: o.party, ideology: o.ideology},
-        {name: n.name, party: n.party, ideology: n.ideology}
-    )),
+    unnest(CASE
+        WHEN n.point IS NULL THEN {name: o.name, party: o.party, ideology: o.ideology}
+        ELSE {name: n.name, party: n.party, ideology: n.ideology}
+    END),
     n.subject_index, o.theta AS theta_before, n.theta AS theta_after, o.sd AS sd_before,
     n.sd AS sd_after
 FROM (
@@ -77,8 +77,8 @@ WITH _cast AS (
     JOIN query_table(matched) p ON p.point_after = v.point WHERE p.point_before IS NOT NULL
 )
 SELECT
-    who, max(if(is_later = is_shared, choice, NULL))::INTEGER AS before,
-    max(if(is_later, choice, NULL))::INTEGER AS after
+    who, max(CASE WHEN is_later = is_shared THEN choice END)::INTEGER AS before,
+    max(CASE WHEN is_later THEN choice END)::INTEGER AS after
 FROM _cast JOIN query_table(choices) USING (is_later, item_index, level)
 GROUP BY who, question;
 

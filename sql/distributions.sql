@@ -17,10 +17,10 @@ ln(abs((x > 0)::DOUBLE - irt._scaled_tail(t) * exp(-0.5e0 * x * greatest(x, 0)))
 CREATE OR REPLACE MACRO irt._normal_log_density(x) AS -0.5e0 * x * x - 0.918938533204673e0;
 
 CREATE OR REPLACE MACRO irt._log_cdf(is_logit, x, t) AS
-if(is_logit, least(x, 0) - ln(1 + exp(-abs(x))), irt._normal_log_cdf(x, t));
+CASE WHEN is_logit THEN least(x, 0) - ln(1 + exp(-abs(x))) ELSE irt._normal_log_cdf(x, t) END;
 
 CREATE OR REPLACE MACRO irt._log_density(is_logit, x) AS
-if(is_logit, -abs(x) - 2 * ln(1 + exp(-abs(x))), irt._normal_log_density(x));
+CASE WHEN is_logit THEN -abs(x) - 2 * ln(1 + exp(-abs(x))) ELSE irt._normal_log_density(x) END;
 
 -- Half the width of a normal 95% interval.
 CREATE OR REPLACE MACRO irt._margin(sd) AS 1.959963984540054e0 * sd;
@@ -31,22 +31,22 @@ CREATE OR REPLACE MACRO irt._margin(sd) AS 1.959963984540054e0 * sd;
 CREATE OR REPLACE MACRO irt._likelihood(votes) AS TABLE
 WITH
     _sided AS (
-        SELECT v.*, if(coalesce(v.below + v.above > 2 * v.eta, v.above IS NULL), 1e0, -1e0) AS side
+        SELECT v.*, CASE WHEN coalesce(v.below + v.above > 2 * v.eta, v.above IS NULL) THEN 1e0 ELSE -1e0 END AS side
         FROM query_table(votes) v
     ),
     _mirrored AS (
         SELECT
-            *, if(side > 0, eta - below, above - eta) AS near,
-            if(side > 0, eta - above, below - eta) AS far
+            *, CASE WHEN side > 0 THEN eta - below ELSE above - eta END AS near,
+            CASE WHEN side > 0 THEN eta - above ELSE below - eta END AS far
         FROM _sided
     ),
     _scaled AS (SELECT *, 4 / (4 + abs(near)) AS t_near, 4 / (4 + abs(far)) AS t_far FROM _mirrored),
     _upper AS (SELECT *, irt._log_cdf(is_logit, near, t_near) AS log_near FROM _scaled),
     _between AS (
-        SELECT *, log_near + if(
-            far IS NULL, 0,
-            ln(greatest(1 - exp(irt._log_cdf(is_logit, far, t_far) - log_near), 1e-300))
-        ) AS log_p
+        SELECT *, log_near + CASE
+            WHEN far IS NULL THEN 0
+            ELSE ln(greatest(1 - exp(irt._log_cdf(is_logit, far, t_far) - log_near), 1e-300))
+        END AS log_p
         FROM _upper
     ),
     _ratios AS (
@@ -58,7 +58,7 @@ WITH
 SELECT
     *, side * (at_near - at_far) AS gradient,
     greatest(
-        (at_near - at_far) * (at_near - at_far) + at_near * if(is_logit, tanh(near / 2), near)
-        - coalesce(at_far * if(is_logit, tanh(far / 2), far), 0), 0
+        (at_near - at_far) * (at_near - at_far) + at_near * CASE WHEN is_logit THEN tanh(near / 2) ELSE near END
+        - coalesce(at_far * CASE WHEN is_logit THEN tanh(far / 2) ELSE far END, 0), 0
     ) AS curvature
 FROM _ratios;

@@ -65,14 +65,14 @@ WITH
         SELECT
             x.subject AS key_a, y.subject AS key_b, x.name AS name_a, y.name AS name_b, x.term,
             x.term_order, x.point AS point_a, y.point AS point_b, x.theta - y.theta AS difference,
-            if(x.point = y.point, 0, sqrt(x.sd * x.sd + y.sd * y.sd)) AS sd
+            CASE WHEN x.point = y.point THEN 0 ELSE sqrt(x.sd * x.sd + y.sd * y.sd) END AS sd
         FROM _both x JOIN _both y ON x.term IS NOT DISTINCT FROM y.term
         WHERE x.subject_index = x.first AND y.subject_index = y.second
     ),
     _checked AS MATERIALIZED (
-        SELECT if(count(*) > 0, any_value(f.serial), error(concat(
+        SELECT CASE WHEN count(*) > 0 THEN any_value(f.serial) ELSE error(concat(
             'The subjects ''', a, ''' and ''', b, ''' share no ',
-            coalesce('term ' || term, 'term'), '. See their trajectories.'))) AS serial
+            coalesce('term ' || term, 'term'), '. See their trajectories.')) END AS serial
         FROM _met, _fit f
     ),
     _drawn AS MATERIALIZED (

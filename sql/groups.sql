@@ -73,7 +73,7 @@ WITH
                 WHEN 'party' THEN p.party WHEN 'ideology' THEN p.ideology WHEN 'term' THEN p.term
                 WHEN 'name' THEN p.name WHEN 'subject' THEN p.subject ELSE p.attributes[l.label]
             END AS value,
-            if(l.label = 'term', p.term_order, NULL) AS term_order,
+            CASE WHEN l.label = 'term' THEN p.term_order END AS term_order,
             p.point, p.subject_index, p.dim, p.theta, p.sd, p.weight
         FROM irt._points(fit, by_term OR term IS NOT NULL, term, dim) p, _named l
         WHERE p.n_votes > 0 AND irt._passes(fit, p.party, party, p.ideology, ideology)

@@ -2,6 +2,7 @@
 --   * Every column is qualified, since a parameter of the same name would replace it.
 --   * A public macro opens with the CTE `_fit`, materialised so that its errors are raised even
 --     where the rest of the plan is empty. Helpers are given such CTEs by name.
+--   * They use CASE, never the function `if`: DuckDB 1.4 cannot run that as 2.0 stores it.
 --   * A macro's body resolves in the caller's database. Each public one therefore carries the
 --     store's stamp, which `_find` compares with that of the tables it meets.
 
@@ -66,7 +67,7 @@ CREATE OR REPLACE MACRO irt._points(fit, by_term, term, dim) AS TABLE
 FROM (
     SELECT p.* FROM irt.ideal_points p
     JOIN query_table(fit) f
-        ON p.serial = if(f.dynamic OR f.n_terms = 0 OR NOT by_term, f.serial, NULL)
+        ON p.serial = CASE WHEN f.dynamic OR f.n_terms = 0 OR NOT by_term THEN f.serial END
     UNION ALL
     SELECT p.* REPLACE (
         t.name AS name, t.term AS term, t.party AS party, t.ideology AS ideology,

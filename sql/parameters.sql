@@ -12,7 +12,7 @@ CREATE OR REPLACE MACRO irt.thresholds(m, version := NULL, as_of := NULL, dim :=
 WITH _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, irt._one(dim), '{stamp}'))
 SELECT
     t.* EXCLUDE (model, version, serial, item_index),
-    if(i.beta_lower > 0 OR i.beta_upper < 0, t.tau / i.beta, NULL) AS cutpoint
+    CASE WHEN i.beta_lower > 0 OR i.beta_upper < 0 THEN t.tau / i.beta END AS cutpoint
 FROM (SELECT t.* FROM irt.thresholds t SEMI JOIN _fit f USING (serial)) t
 JOIN (SELECT i.* FROM irt.item_estimates i SEMI JOIN _fit f USING (serial)) i USING (item_index)
 WHERE i.dim = dim::INTEGER

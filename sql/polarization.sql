@@ -61,8 +61,10 @@ WITH
     ),
     _means AS MATERIALIZED (FROM irt._moments('_members')),
     _shares AS MATERIALIZED (
-        SELECT period, point, dim, theta, (2 * (grp % 2) - 1) * w / sum(w) OVER (PARTITION BY grp) AS pull
-        FROM _members WHERE w > 0
+        SELECT
+            period, point, p.dim, theta,
+            (2 * (grp % 2) - 1) * w / sum(w) OVER (PARTITION BY grp) AS pull
+        FROM _members p WHERE w > 0
     ),
     _overlap AS (
         SELECT period, greatest(1 - max(abs(ahead)), 0) AS overlap

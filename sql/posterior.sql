@@ -32,11 +32,11 @@ CREATE OR REPLACE MACRO irt._eliminated(matrix, d, width) AS list_reduce(
 );
 
 -- origin + inv(L)' z, for a matrix that has been eliminated.
-CREATE OR REPLACE MACRO irt._moved(origin, factor, z, d) AS if(
-    d = 1, [origin[1] + factor[2] * z[1]],
-    list_transform(origin, lambda x, a: x + list_sum(
+CREATE OR REPLACE MACRO irt._moved(origin, factor, z, d) AS CASE
+    WHEN d = 1 THEN [origin[1] + factor[2] * z[1]]
+    ELSE list_transform(origin, lambda x, a: x + list_sum(
         list_transform(z, lambda y, r: y * factor[(r - 1) * (2 * d + 1) + d + a])))
-);
+END;
 
 -- `answers` has `who, slopes, below, above`, one line a vote. Gives `who, dim, theta, sd`.
 -- Newton's method finds each mode, halving a step that does not climb. The posterior is then
@@ -99,12 +99,12 @@ WITH RECURSIVE
                     FROM _solved JOIN _open USING (who)
                 )
             SELECT
-                who, round + 1, if(climbed, trial, best), greatest(reached, height),
-                if(
-                    climbed, irt._moved(trial, solved, step, d),
-                    list_transform(best, lambda x, a: (x + trial[a]) / 2)
-                ),
-                if(climbed, solved, factor),
+                who, round + 1, CASE WHEN climbed THEN trial ELSE best END, greatest(reached, height),
+                CASE
+                    WHEN climbed THEN irt._moved(trial, solved, step, d)
+                    ELSE list_transform(best, lambda x, a: (x + trial[a]) / 2)
+                END,
+                CASE WHEN climbed THEN solved ELSE factor END,
                 (climbed AND list_dot_product(step, step) < 1e-3) OR round = 200
             FROM _stepped
         )

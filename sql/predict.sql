@@ -18,9 +18,9 @@ WITH
         WHERE item IS NULL OR i.item = irt._key(item)
     ),
     _checked AS MATERIALIZED (
-        SELECT if((SELECT count(*) FROM _named) > 0, f.link = 'logit', error(concat(
+        SELECT CASE WHEN (SELECT count(*) FROM _named) > 0 THEN f.link = 'logit' ELSE error(concat(
             'This version has no item ''', item, '''. Give a key from its items; ',
-            'the table dropped lists those left out.'))) AS is_logit
+            'the table dropped lists those left out.')) END AS is_logit
         FROM _fit f
     ),
     -- Paired with NULL, an item meets every line; paired with a term, only those of the term.
@@ -37,7 +37,7 @@ WITH
     _tails AS (
         SELECT p.subject, p.term, p.item, list_transform(
             list_transform(p.thresholds, lambda tau: p.eta - tau),
-            lambda x: if(p.is_logit, 1 / (1 + exp(-x)), irt._normal_cdf(x))
+            lambda x: CASE WHEN p.is_logit THEN 1 / (1 + exp(-x)) ELSE irt._normal_cdf(x) END
         ) AS at_least
         FROM _pairs p
     )

@@ -41,7 +41,7 @@ WITH
     ),
     -- The highest is the lowest of the mirror image, side -1.
     _kinds AS MATERIALIZED (
-        SELECT grp, side, theta, sd, side * theta AS x, if(side = 1, low, high) AS last, count(*) AS n
+        SELECT grp, side, theta, sd, side * theta AS x, CASE WHEN side = 1 THEN low ELSE high END AS last, count(*) AS n
         FROM query_table(members) JOIN _landmarks USING (grp), (VALUES (1), (-1)) s(side)
         WHERE x - 5 * sd < last GROUP BY ALL
     ),

@@ -21,7 +21,7 @@ WITH
             irt._columns_at(lowered, s.subject_columns, ['subject']) AS subject_at,
             irt._columns_at(lowered, s.item_columns, ['item']) AS item_at,
             irt._columns_at(lowered, [s.response_column], ['response'])[1] AS response_at,
-            if(f.dynamic, irt._columns_at(lowered, [s.term_column], ['term']), NULL) AS term_at,
+            CASE WHEN f.dynamic THEN irt._columns_at(lowered, [s.term_column], ['term']) END AS term_at,
             list_position(lowered, lower(s.latest_column)) AS latest_at,
             (SELECT list(i.item) FROM _items i WHERE list_contains(g.names, i.item)) AS wide
         FROM irt._scoring s JOIN query_table(fit) f USING (serial),
@@ -41,10 +41,10 @@ WITH
     ),
     _long AS (
         SELECT
-            if(subject_at IS NULL, line::VARCHAR, irt._key_at(cells, subject_at)) AS subject,
+            CASE WHEN subject_at IS NULL THEN line::VARCHAR ELSE irt._key_at(cells, subject_at) END AS subject,
             irt._key_at(cells, term_at) AS term, cells[latest_at] AS latest,
             unnest(coalesce(wide, [irt._key_at(cells, item_at)])) AS item,
-            unnest(list_select(cells, if(wide IS NULL, [response_at], wide_at))) AS response
+            unnest(list_select(cells, CASE WHEN wide IS NULL THEN [response_at] ELSE wide_at END)) AS response
         FROM (SELECT cells, row_number() OVER () AS line FROM query_table(given)), _layout
     )
 SELECT

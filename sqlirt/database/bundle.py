@@ -115,7 +115,7 @@ def pack(
         "_scoring": _scoring(Votes.from_dict(specification["votes"]), posterior),
         "_nodes": nodes(model.dims),
     }
-    link = posterior.link
+    link = vars(posterior.link) if posterior.link else {}
     record = VersionRecord(
         model=name,
         created_at=now,
@@ -137,7 +137,7 @@ def pack(
         read_seconds=read_seconds,
         engine_seconds=float(posterior.engine_seconds),
         linked_to=linked_to,
-        scale_link=link and {part: np.asarray(v).tolist() for part, v in asdict(link).items()},
+        scale_link={part: np.asarray(v).tolist() for part, v in link.items()} or None,
         fingerprint=dataset.fingerprint,
         specification=json.loads(json.dumps(dict(specification))),
         notes=dict(notes or {}),

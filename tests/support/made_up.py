@@ -1,4 +1,4 @@
-"""Datasets and posteriors made by hand, so that the store's tables are tested without the engine."""
+"""Datasets and posteriors made by hand, to test the store without the engine."""
 
 from dataclasses import dataclass, replace
 
