@@ -26,10 +26,12 @@ def read_sources(session: Session) -> dict[str, Source]:
         "SELECT source, format, relation, mapping, value_labels, positive, lean, by_column, files "
         f"FROM {identifier(session.schema)}.sources ORDER BY source"
     )
-    return {
-        name.lower(): Source(name, kind, relation, *map(json.loads, texts), lean, by, tuple(files))
-        for name, kind, relation, *texts, lean, by, files in rows
-    }
+    sources = {}
+    for name, kind, relation, *texts, lean, by, files in rows:
+        mapping, labels, positive = map(json.loads, texts)
+        source = Source(name, kind, relation, mapping, labels, positive, lean, by, tuple(files))
+        sources[name.lower()] = source
+    return sources
 
 
 def relation_of(source: Source) -> str:

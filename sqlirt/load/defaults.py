@@ -88,7 +88,7 @@ def _votes(
     votes = Votes.from_dict(mapping)
 
     sides = [sources.get(str(side).lower()) for side in (votes.subjects, votes.items)]
-    labelled = [side.value_labels for side in sides if side]
+    labelled: list[Mapping[str, Mapping[str, str]]] = [s.value_labels for s in sides if s]
     labelled += [source.value_labels, votes.value_labels or {}]
     labels = {column.lower(): texts for each in labelled for column, texts in each.items()}
     # Keys and responses stay codes.

@@ -60,7 +60,7 @@ def test_several_files_make_one_source_and_none_is_dropped_unasked(loader, write
     second = write("wave2.csv", "Item,Subject,Response\nx,007,0\n")
     loader(first, second, source="waves")
     assert sorted(loader.dataset().rows["subject"]) == ["007", "7"]
-    with pytest.raises(SqlirtError, match="wave1.csv.* --replace"):
+    with pytest.raises(SqlirtError, match=r"wave1.csv.* --replace"):
         loader(second, source="waves")
     loader(second, source="waves", replace=True)
     assert loader.rows("SELECT count(*) FROM waves") == [(1,)]
@@ -101,7 +101,7 @@ def test_labelled_answers_go_by_code_or_by_label(loader, survey, codes, values):
 
 def test_with_several_sources_it_asks_which(loader, write):
     loader(write("a.csv", PLAIN), write("b.csv", PLAIN))
-    with pytest.raises(SqlirtError, match="'a', 'b'.*--source"):
+    with pytest.raises(SqlirtError, match=r"'a', 'b'.*--source"):
         loader.settings()
     with pytest.raises(SqlirtError, match="No source is named 'c'"):
         loader.settings("c")

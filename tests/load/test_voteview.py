@@ -119,7 +119,7 @@ def test_an_ord_file_leaves_fuller_names_in_place(whigs, write):
 
 
 def test_a_cut_ord_file_is_refused(loader, write):
-    with pytest.raises(SqlirtError, match="Line 2 .* 1 votes"):
+    with pytest.raises(SqlirtError, match=r"Line 2 .* 1 votes"):
         loader(
             write(
                 "d", " 24    151 0KENTUCK127501CL         16\n 24    334 0MISSOUR 55501BE         6"

@@ -36,14 +36,12 @@ def read_delimited(label: str, text: str) -> Sheet:
         if f'{separator} "' in text[:_HEAD_CHARACTERS] and f"{separator} " in _first_line(text):
             text = _without_spaces_before_quotes(text, separator)
         grid = _parse(label, text, separator, width, lines_above)
-        if grid.select(pl.any_horizontal(pl.all().str.contains("[\r\n]").any())).item():
+        if '"' in text and any(column.str.contains("[\r\n]").any() for column in grid):
             _check_quotes(label, text, separator, lines_above)
     except (csv.Error, pa.ArrowException) as error:
         raise SqlirtError(
             f"{label} cannot be read as a table ({error}). Look for a quote that is never closed."
         ) from error
-    if not text.isascii():
-        grid = grid.select(pl.all().str.normalize("NFC"))
     return replace(from_grid(label, grid), decimal_comma=separator != ",")
 
 
@@ -112,7 +110,7 @@ def _parse(label: str, text: str, separator: str, width: int, lines_above: int) 
 
     names = [f"column_{position}" for position in range(1, width + 1)]
     try:
-        table = pyarrow.csv.read_csv(
+        batches = pyarrow.csv.open_csv(
             pa.BufferReader(text.encode()),
             pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 24),
             pyarrow.csv.ParseOptions(
@@ -121,8 +119,13 @@ def _parse(label: str, text: str, separator: str, width: int, lines_above: int) 
                 ignore_empty_lines=False,
                 invalid_row_handler=skip_if_empty,
             ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.string()),
+                null_values=[""],
+                strings_can_be_null=True,
+            ),
         )
+        return pl.concat([pl.DataFrame(batch) for batch in batches], rechunk=False)
     except pa.ArrowInvalid as error:
         if not broken:
             raise
@@ -132,7 +135,6 @@ def _parse(label: str, text: str, separator: str, width: int, lines_above: int) 
             f"header has {width}: {row.text[:120]!r}. Put quotes around a value that holds "
             f"{separator!r}, fill in a row that is cut short, or delete a row that is not data."
         ) from error
-    return pl.DataFrame(table)
 
 
 def _check_quotes(label: str, text: str, separator: str, lines_above: int) -> None:

@@ -146,7 +146,7 @@ def _read_workbook(file: File, chosen: str | None, wanted: Collection[str]) -> S
         )
     [name] = fitting or grids
     notes = [f"{file.label}: read the sheet {name!r}."] if len(grids) > 1 else []
-    return from_grid(file.label, grids[name].select(pl.all().str.normalize("NFC")), notes)
+    return from_grid(file.label, grids[name], notes)
 
 
 def _reader(module: str, file: File, kind: str) -> Any:

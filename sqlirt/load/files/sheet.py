@@ -65,8 +65,9 @@ def _could_be_names(cells: Sequence[str], width: int) -> bool:
 
 def from_grid(label: str, grid: pl.DataFrame, notes: Sequence[str] = ()) -> Sheet:
     """Make a table of text cells whose first row is the header."""
-    grid = grid.select(pl.all().str.strip_chars(None).replace("", None))
-    grid = grid.filter(pl.any_horizontal(pl.all().is_not_null()))
+    grid = pl.DataFrame([_tidy(column) for column in grid])
+    if all(column.has_nulls() for column in grid):
+        grid = grid.filter(pl.any_horizontal(pl.all().is_not_null()))
     if grid.height < 2:
         raise no_rows(label)
     body = grid.slice(1)
@@ -81,6 +82,13 @@ def from_grid(label: str, grid: pl.DataFrame, notes: Sequence[str] = ()) -> Shee
         body = body.head(-1)
         notes = (*notes, f"{label}: the last row, {total!r}, was left out.")
     return Sheet(label, body, is_text=True, notes=tuple(notes))
+
+
+def _tidy(cells: pl.Series) -> pl.Series:
+    """No spaces around a value, and one spelling of each accent. Most columns need neither."""
+    if not cells.unique().str.contains(r"^\s|\s$|^$|[^\x00-\x7f]").any():
+        return cells
+    return cells.str.strip_chars().str.normalize("NFC").replace("", None)
 
 
 def check_names(label: str, names: Sequence[str]) -> None:

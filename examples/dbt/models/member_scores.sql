@@ -1,0 +1,3 @@
+-- depends_on: {{ ref('fit') }}
+select subject, name, party, theta, lower, upper
+from irt.scores('legislature')

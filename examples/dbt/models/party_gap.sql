@@ -1,0 +1,2 @@
+-- depends_on: {{ ref('fit') }}
+select * from irt.polarization('legislature')
