@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from sqlirt.estimation import estimate
     from sqlirt.simulation import simulate
     from sqlirt.spec import EM, Gibbs, Model, Votes
+    from sqlirt.store import Store, connect
 
 # Names load on first use, so that `sqlirt --help` imports no numerical library.
 _HOMES = {
@@ -15,12 +16,24 @@ _HOMES = {
     "Gibbs": "spec",
     "Model": "spec",
     "SqlirtError": "errors",
+    "Store": "store",
     "Votes": "spec",
+    "connect": "store",
     "estimate": "estimation",
     "simulate": "simulation",
 }
 
-__all__ = ["EM", "Gibbs", "Model", "SqlirtError", "Votes", "estimate", "simulate"]
+__all__ = [
+    "EM",
+    "Gibbs",
+    "Model",
+    "SqlirtError",
+    "Store",
+    "Votes",
+    "connect",
+    "estimate",
+    "simulate",
+]
 
 
 def __getattr__(name: str) -> Any:

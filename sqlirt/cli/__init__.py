@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from sqlirt.cli import query
+from sqlirt.cli import demo, fitting, query, versions
 from sqlirt.cli.output import say
 from sqlirt.cli.running import Commands
 
@@ -14,8 +14,18 @@ app = typer.Typer(
     cls=Commands, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False
 )
 
+app.command()(demo.demo)
+app.command()(fitting.fit)
 app.command()(query.sql)
 app.command()(query.export)
+app.command()(fitting.refresh)
+app.command()(fitting.status)
+app.command()(versions.versions)
+app.command()(versions.publish)
+app.command()(versions.pin)
+app.command()(versions.unpin)
+app.command()(versions.prune)
+app.command()(versions.configure)
 
 
 def _print_version(wanted: bool) -> None:

@@ -1,0 +1,156 @@
+"""`sqlirt fit`, `refresh` and `status`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Exit, Option
+
+from sqlirt.cli import flags, options
+from sqlirt.cli.keywords import listing, read_spec
+from sqlirt.cli.output import print_json, print_records, say
+from sqlirt.cli.running import ExitCode, code_of, progress_display
+from sqlirt.errors import SqlirtError, listed
+from sqlirt.limits import DEFAULT_LOCK_TIMEOUT
+
+if TYPE_CHECKING:
+    from sqlirt.database.history import VersionRecord
+    from sqlirt.store import Outcome
+
+_FOR_ONE_RUN = {name: flags.ALL[name] for name in ("threads", "memory_limit", "cluster")}
+
+
+@flags.with_flags(flags.PANELS)
+def fit(
+    database: options.DatabasePath,
+    model: options.ModelName,
+    spec: Annotated[
+        Path | None, Option(metavar="FILE", help="A TOML file with the keys of these flags.")
+    ] = None,
+    by: Annotated[
+        str | None, Option(metavar="COLUMN", help="Fit one model for each value, as MODEL/VALUE.")
+    ] = None,
+    unset: Annotated[
+        list[str] | None, Option(metavar="KEYS", help="Put stored settings back to their defaults.")
+    ] = None,
+    as_json: options.Json = False,
+    quiet: options.Quiet = False,
+    verbose: options.Verbose = False,
+    schema: options.Schema = "irt",
+    lock_timeout: options.LockTimeout = DEFAULT_LOCK_TIMEOUT,
+    scratch: options.Scratch = None,
+    postgres: options.Postgres = None,
+    push: options.Push = True,
+    **typed: Any,
+) -> None:
+    """Fit a new version, and publish it if it converged.
+
+    A setting that is left out keeps its stored value. With --spec it takes its default.
+    """
+    keywords = read_spec(spec) if spec else {}
+    by = by or keywords.get("by")
+    keywords.pop("by", None)
+    keywords |= {str(key).replace("-", "_"): None for key in listing(unset or [])}
+    keywords |= flags.given(typed)
+    if unknown := [key for key in keywords if key not in flags.ALL]:
+        raise SqlirtError(f"There is no setting {listed(unknown)}. See `sqlirt fit --help`.")
+
+    with progress_display(quiet=quiet or verbose) as progress:
+        from sqlirt.store import connect
+
+        store = connect(
+            database,
+            schema,
+            lock_timeout=lock_timeout,
+            scratch=scratch,
+            postgres=postgres,
+            push=push,
+        )
+        outcomes = store.try_fit(model, by=by, inherit=not spec, progress=progress, **keywords)
+    report(outcomes, as_json, quiet, with_fit=True)
+
+
+@flags.with_flags({"For this run only": _FOR_ONE_RUN})
+def refresh(
+    database: options.DatabasePath,
+    model: options.AnyModel = None,
+    force: Annotated[bool, Option("--force", help="Refit even where nothing changed.")] = False,
+    as_json: options.Json = False,
+    quiet: options.Quiet = False,
+    verbose: options.Verbose = False,
+    schema: options.Schema = "irt",
+    lock_timeout: options.LockTimeout = DEFAULT_LOCK_TIMEOUT,
+    scratch: options.Scratch = None,
+    postgres: options.Postgres = None,
+    push: options.Push = True,
+    **typed: Any,
+) -> None:
+    """Refit the models whose votes changed, and publish what passes the gates."""
+    with progress_display(quiet=quiet or verbose) as progress:
+        from sqlirt.store import connect
+
+        store = connect(
+            database,
+            schema,
+            lock_timeout=lock_timeout,
+            scratch=scratch,
+            postgres=postgres,
+            push=push,
+        )
+        outcomes = store.try_refresh(model, force=force, progress=progress, **flags.given(typed))
+    if not outcomes:
+        raise SqlirtError(f"{database} has no model in the schema {schema!r}. Run `sqlirt fit`.")
+    report(outcomes, as_json, quiet)
+
+
+def status(
+    database: options.DatabasePath,
+    model: options.AnyModel = None,
+    check: Annotated[
+        bool, Option("--check", help="Exit with 5 unless every model is fresh or skipped.")
+    ] = False,
+    as_json: options.Json = False,
+    schema: options.Schema = "irt",
+    lock_timeout: options.LockTimeout = DEFAULT_LOCK_TIMEOUT,
+    postgres: options.Postgres = None,
+) -> None:
+    """Show which models are behind their votes."""
+    from sqlirt.store import connect
+
+    frame = connect(database, schema, lock_timeout=lock_timeout, postgres=postgres).status(model)
+    lines = frame.to_dicts()
+    behind = [line for line in lines if line["state"] not in ("fresh", "skipped")]
+    if as_json:
+        print_json(lines)
+    elif not lines:
+        say("There is no model yet.")
+    else:
+        print_records(lines, frame.drop("detail").columns)
+        for line in lines:
+            if line["state"] != "fresh":
+                say(f"{line['model']}: {line['detail']}")
+    if check and (behind or not lines):
+        raise Exit(ExitCode.STALE)
+
+
+def report(outcomes: list["Outcome"], as_json: bool, quiet: bool, with_fit: bool = False) -> None:
+    """Print what needs attention to standard error, and exit with the gravest code."""
+    if as_json:
+        print_json([outcome.to_dict() for outcome in outcomes])
+    for outcome in outcomes:
+        if not outcome.ok:
+            say(f"{'Error' if outcome.error else 'Held'}: {outcome}", is_error=True)
+        elif not (as_json or quiet):
+            say(str(outcome))
+            if with_fit and outcome.version:
+                _say_how_it_fits(outcome.version.record)
+    codes = {code_of(o.error) if o.error else ExitCode.HELD for o in outcomes if not o.ok}
+    for code in (ExitCode.FAILED, ExitCode.LOCKED, ExitCode.HELD):
+        if code in codes:
+            raise Exit(code)
+
+
+def _say_how_it_fits(record: "VersionRecord") -> None:
+    seconds, accuracy = record.engine_seconds, record.accuracy
+    say(f"  Fitted in {seconds:.2f} s, with {accuracy:.1%} of the votes classified correctly.")
+    if record.n_dropped:
+        say(f"  {record.n_dropped:,} other votes were left out. The table `dropped` says why.")

@@ -1,0 +1,139 @@
+"""Flags as Python keywords: lists, mappings and numbers from text, and the same from TOML."""
+
+import json
+import tomllib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from sqlirt.errors import SqlirtError
+
+Parser = Callable[[list[str]], Any]
+
+_TABLES = ("votes", "model", "method", "em", "gibbs", "policy")
+
+
+def number_or_text(text: str) -> int | float | str:
+    for kind in (int, float):
+        try:
+            return kind(text)
+        except ValueError:
+            continue
+    return text
+
+
+def listing(texts: list[str]) -> list[Any]:
+    """`a,b`, the flag given again, or JSON where an entry holds a comma."""
+    entries: list[Any] = []
+    for text in texts:
+        given = _json(text)
+        entries += _split(text) if given is None else given if isinstance(given, list) else [given]
+    return entries
+
+
+def selectors(texts: list[str]) -> list[Any]:
+    """`party=200`, one for each dimension. A value may hold commas, as names do."""
+    found: list[Any] = []
+    for text in texts:
+        given = _json(text) or dict([_pair(text)])
+        found += given if isinstance(given, list) else [given]
+    return found
+
+
+def one_or_each(value: Callable[[str], Any]) -> Parser:
+    """One value for all, `key=value` for each of some, or JSON."""
+
+    def parse(texts: list[str]) -> Any:
+        if len(texts) == 1 and (given := _json(texts[0])) is not None:
+            return given
+        if len(texts) == 1 and "=" not in texts[0]:
+            return value(texts[0])
+        return {key: value(text) for key, text in _pairs(texts)}
+
+    return parse
+
+
+def levels(texts: list[str]) -> Any:
+    return (
+        one_or_each(_split)(texts) if any("=" in t or "{" in t for t in texts) else listing(texts)
+    )
+
+
+def covariates(texts: list[str]) -> Any:
+    """`party,age`, where an entry may give its kind, as in `region=categorical`."""
+    entries = listing(texts)
+    if len(entries) == 1 and isinstance(entries[0], dict):
+        return entries[0]
+    if not any("=" in str(entry) for entry in entries):
+        return entries
+    return dict(_pair(entry) if "=" in entry else (entry, "auto") for entry in map(str, entries))
+
+
+def numbers(text: str) -> list[Any]:
+    return [number_or_text(part) for part in _split(text)]
+
+
+def value_labels(texts: list[str]) -> Any:
+    """`pid3:1=Democrat`, once for each code, or JSON."""
+    if len(texts) == 1 and (given := _json(texts[0])) is not None:
+        return given
+    labels: dict[str, dict[str, str]] = {}
+    for text in texts:
+        place, label = _pair(text)
+        column, _, code = place.rpartition(":")
+        if not column:
+            raise SqlirtError(f"{text!r} names no column. Write it as in pid3:1=Democrat.")
+        labels.setdefault(column, {})[code] = label
+    return labels
+
+
+def read_spec(path: Path) -> dict[str, Any]:
+    """The keywords of a TOML file, which may group them under [votes], [model] and so on."""
+    try:
+        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise SqlirtError(f"{path} cannot be read: {error.strerror}.") from error
+    except ValueError as error:
+        raise SqlirtError(f"{path} is not TOML in UTF-8: {error}.") from error
+    entries: list[Any] = []
+    for key, value in document.items():
+        if key in _TABLES and isinstance(value, dict):
+            entries += value.items()
+            entries += [("method", key)] if key in ("em", "gibbs") else []
+        else:
+            entries.append(("source" if key == "votes" else key, value))
+    keywords: dict[str, Any] = {}
+    for key, value in entries:
+        if keywords.setdefault(key.replace("-", "_"), value) != value:
+            raise SqlirtError(f"{path} gives {key} two values. Keep one.")
+    return keywords
+
+
+def _json(text: str) -> Any:
+    if not text.lstrip().startswith(("{", "[")):
+        return None
+    try:
+        return json.loads(text)
+    except ValueError as error:
+        raise SqlirtError(f"{text!r} starts like JSON and is not: {error}.") from error
+
+
+def _split(text: str) -> list[str]:
+    return [part.strip() for part in text.split(",")]
+
+
+def _pair(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise SqlirtError(f"{text!r} has no '='. Write it as KEY=VALUE, as in party=200.")
+    return key.strip(), value.strip()
+
+
+def _pairs(texts: list[str]) -> list[tuple[str, str]]:
+    """Commas part the pairs only where each piece is one, since keys and values may hold them."""
+    pieces = [
+        piece
+        for text in texts
+        for piece in (_split(text) if all("=" in part for part in _split(text)) else [text])
+    ]
+    return [_pair(piece) for piece in pieces]

@@ -1,0 +1,7 @@
+"""Where the database side and the engine meet: fitting, refreshing and publishing."""
+
+from sqlirt.store.gates import Policy
+from sqlirt.store.outcome import IncompleteError, Outcome
+from sqlirt.store.store import Store, connect
+
+__all__ = ["IncompleteError", "Outcome", "Policy", "Store", "connect"]

@@ -1,0 +1,147 @@
+"""A fit that the user asked for: what it is made of, given, stored or loaded, and its run."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from sqlirt.data import Progress
+from sqlirt.errors import SqlirtError
+from sqlirt.load import recorded, source_names
+from sqlirt.prepare.frames import long_frame, to_polars
+from sqlirt.spec import Model, Votes
+from sqlirt.store.gates import Policy
+from sqlirt.store.job import Job, Workshop
+from sqlirt.store.outcome import Outcome, now
+from sqlirt.store.specification import (
+    Family,
+    Settings,
+    Specification,
+    changed,
+    changed_model,
+    chosen_method,
+)
+from sqlirt.store.standing import Standing, families, members
+
+_FRAME = "<frame>"
+
+
+@dataclass(frozen=True)
+class Request:
+    """The arguments of `Store.fit`."""
+
+    name: str
+    votes: Any
+    model: Any
+    method: Any
+    by: str | None
+    inherit: bool
+    settings: Settings
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not self.name.strip() or not self.name.isprintable():
+            shown = repr(self.name) if isinstance(self.name, str) else type(self.name).__name__
+            raise SqlirtError(f'The name of the model is {shown}. Give a text, such as "senate".')
+        if not isinstance(self.model, Model | None):
+            raise SqlirtError(
+                f"model is {self.model!r}. Give a Model. The order is name, votes, model, method."
+            )
+        if self.votes is not None and "source" in self.settings.votes:
+            raise SqlirtError("Both votes and source are given. Leave one of them out.")
+
+
+def fit(workshop: Workshop, request: Request, progress: Progress | None) -> list[Outcome]:
+    """Input that no part can be fitted to raises. A group that fails does not stop the others."""
+    ledger = workshop.ledger
+    ledger.database.check_writable()
+    ledger.catch_up()
+    workshop.tidy()
+    standing, kin = Standing(request.name), []
+    if ledger.database.exists:
+        with ledger.reading() as db:
+            standing, kin = Standing.read(db, request.name), members(db, request.name)
+    family = families(kin).get(request.name)
+    stored = family.whole if family else standing.to_build_on
+    by = request.by or (family.column if family else None)
+    whole, frames, by = _specification(workshop, request, stored if request.inherit else None, by)
+    policy = changed(Policy(), request.settings.policy).to_dict()
+    policy = {key: policy[key] for key in request.settings.policy}
+
+    def run(standing: Standing, specification: Specification, policy: dict[str, Any]) -> Outcome:
+        method = specification.method
+        job = Job(workshop, "fit", standing, specification, method, progress, frames, policy)
+        outcome = job.run()
+        assert outcome is not None
+        return outcome
+
+    if by is None:
+        return [
+            run(standing, replace(whole, family=stored.family if stored else None), policy).logged()
+        ]
+    if standing.newest:
+        raise SqlirtError(
+            f"{request.name!r} is one model already, and by={by!r} would make it a family of "
+            "several. Give the family another name."
+        )
+    known = {entry.model: entry for entry in kin}
+    parts = workshop.split(Family(request.name, by, whole, now().isoformat()), frames)
+    outcomes = []
+    for name, specification in parts.items():
+        inherited = kin[0].policy.inheritance if kin and name not in known else {}
+        try:
+            outcome = run(known.get(name, Standing(name)), specification, inherited | policy)
+        except SqlirtError as error:
+            outcome = Outcome.of_failure(name, error)
+        outcomes.append(outcome.logged())
+    return outcomes
+
+
+def _specification(
+    workshop: Workshop, request: Request, stored: Specification | None, by: str | None
+) -> tuple[Specification, dict[str, Any], str | None]:
+    settings, database = request.settings, workshop.ledger.database
+    model = changed_model(request.model or (stored.model if stored else Model()), settings.model)
+    method = chosen_method(request.method, stored.method if stored else None, settings.method)
+    given, frames = _without_frames(request)
+    source = given.get("source")
+    if isinstance(request.votes, Votes):
+        votes = changed(request.votes, given)
+    elif stored and source is None:
+        if lost := [key for key in stored.frames if key not in given]:
+            raise SqlirtError(
+                f"{request.name!r} was fitted to a frame ({', '.join(lost)}), which is not stored. "
+                "Pass it again."
+            )
+        votes = changed(stored.votes, given)
+    elif not frames and _is_loaded(source, source_names(database)):
+        others = {key: value for key, value in given.items() if key != "source"}
+        votes, model, split = recorded(database, source, others, model, by)
+        by = split if stored is None else by
+    elif stored and ("source" in frames) == ("source" in stored.frames):
+        votes = changed(stored.votes, dict.fromkeys(stored.frames) | given)
+    else:
+        present = _roles_present(frames["source"]) if "source" in frames else {}
+        votes = changed(Votes(source or "votes"), present | given | {"source": source or "votes"})
+    return Specification(votes, model, method, tuple(frames)), frames, by
+
+
+def _without_frames(request: Request) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The settings of the votes, with a placeholder for each frame, and those frames."""
+    given = dict(request.settings.votes)
+    if not isinstance(request.votes, Votes | None):
+        given["source"] = request.votes
+    if given.get("source") is None:
+        given.pop("source", None)
+    frames = {
+        key: (long_frame if key == "source" else to_polars)(given[key])
+        for key in ("source", "subjects", "items")
+        if not isinstance(given.get(key), str | None)
+    }
+    return given | dict.fromkeys(frames, _FRAME), frames
+
+
+def _is_loaded(source: str | None, loaded: list[str]) -> bool:
+    return bool(loaded) if source is None else source.lower() in map(str.lower, loaded)
+
+
+def _roles_present(frame: Any) -> dict[str, str]:
+    roles = ("term", "weight", "name", "party", "ideology")
+    return {role: role for role in roles if role in frame.columns}

@@ -1,0 +1,183 @@
+"""One model's way from votes to a version: read a snapshot, let go of the file, fit, deliver."""
+
+import logging
+import tempfile
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from sqlirt import engine
+from sqlirt.data import Dataset, Progress
+from sqlirt.database.bundle import pack
+from sqlirt.database.connection import Database, Session
+from sqlirt.database.previous import Earlier, read_earlier
+from sqlirt.database.read import fingerprint, read_dataset, split_by
+from sqlirt.database.schema import Schema
+from sqlirt.errors import SqlirtError
+from sqlirt.spec import EM, Method, Votes
+from sqlirt.store.folders import remove_abandoned, remove_if_empty, working_folder
+from sqlirt.store.gates import reason_to_hold
+from sqlirt.store.ledger import Ledger
+from sqlirt.store.outcome import Outcome, now
+from sqlirt.store.specification import Family, Specification, changed
+from sqlirt.store.standing import Standing
+from sqlirt.warehouse import Warehouse
+
+log = logging.getLogger(__name__)
+
+_TABLES = ("source", "subjects", "items")
+
+
+@dataclass(frozen=True)
+class Workshop:
+    """What every job of one store works with. `scratch` is the user's choice of folder."""
+
+    ledger: Ledger
+    warehouse: Warehouse
+    scratch: Path | None
+
+    @contextmanager
+    def snapshot(
+        self, specification: Specification, frames: Mapping[str, Any], by: str | None = None
+    ) -> Iterator[tuple[Session, Votes]]:
+        """A transaction in which the votes can be read, wherever they are."""
+        database, family = self.ledger.database, specification.family
+        columns = [*specification.model.label_names, by or (family.column if family else None)]
+        with ExitStack() as stack:
+            fetched = self.warehouse.fetched(specification.votes, extra_columns=columns)
+            votes = stack.enter_context(fetched)
+            # Frames, files and PostgreSQL can feed a store whose file is still to be made.
+            if not database.exists and (frames or not votes.source.isidentifier()):
+                database = Database(":memory:", database.schema)
+            session = stack.enter_context(database.read())
+            shown = {key: stack.enter_context(session.registered(frames[key])) for key in frames}
+            stack.enter_context(session.transaction())
+            yield session, changed(votes, shown)
+
+    def split(self, family: Family, frames: Mapping[str, Any]) -> dict[str, Specification]:
+        """The family's members as the votes stand now, by name."""
+        with self.snapshot(family.whole, frames, family.column) as (session, votes):
+            parts = split_by(session, votes, family.column)
+        tables = {key: getattr(family.whole.votes, key) for key in _TABLES}
+        return dict(family.member(value, replace(part, **tables)) for value, part in parts.items())
+
+    @contextmanager
+    def slices_folder(self, method: Method) -> Iterator[Path | None]:
+        """Beside the file, as a temporary folder is often in memory and out of workers' reach."""
+        if not isinstance(method, EM) or (method.memory_limit is None and method.cluster is None):
+            yield None
+            return
+        with ExitStack() as stack:
+            stack.callback(self.tidy)
+            try:
+                folder = stack.enter_context(working_folder(self._scratch_parent()))
+            except OSError as error:
+                raise SqlirtError(
+                    f"The folder {self._scratch_parent()} cannot take slices of the votes "
+                    f"({error.strerror}). Name another with scratch."
+                ) from error
+            yield folder
+
+    def tidy(self) -> None:
+        """Remove the slices that killed runs left."""
+        remove_abandoned(self._scratch_parent())
+        if self.ledger.database.path and not self.scratch:
+            remove_if_empty(self._scratch_parent())
+
+    def _scratch_parent(self) -> Path:
+        path = self.ledger.database.path
+        return self.scratch or Path(f"{path}.scratch" if path else tempfile.gettempdir())
+
+
+@dataclass(frozen=True)
+class Job:
+    """`standing` was read before the votes will be. `method` is this run's form of the stored one.
+
+    `policy` holds the settings of the model that change when the version is written.
+    """
+
+    workshop: Workshop
+    command: str
+    standing: Standing
+    specification: Specification
+    method: Method
+    progress: Progress | None = None
+    frames: Mapping[str, Any] = field(default_factory=dict)
+    policy: Mapping[str, Any] = field(default_factory=dict)
+    started_at: datetime = field(default_factory=now)
+
+    def fingerprint(self) -> str:
+        self._tell("checking for changes", 0, None)
+        with self.workshop.snapshot(self.specification, self.frames) as (session, votes):
+            return fingerprint(session, votes, self.specification.model)
+
+    def run(self) -> Outcome | None:
+        """None says that another run overtook this refresh."""
+        standing, model = self.standing, self.specification.model
+        follows = standing.published if self.command == "refresh" else None
+        with self.workshop.slices_folder(self.method) as folder:
+            read_at, started = now(), time.perf_counter()
+            with self.workshop.snapshot(self.specification, self.frames) as (session, votes):
+                earlier: Earlier | None = None
+                if follows:
+                    if Standing.read(db := Schema(session), standing.model).mark != standing.mark:
+                        return None
+                    earlier = read_earlier(db, standing.model, follows.number)
+                dataset = self._read(session, votes, folder)
+            read_seconds = time.perf_counter() - started
+            log.info("%s: Read the votes in %.2f s.", standing.model, read_seconds)
+
+            previous = earlier.line_up(dataset) if earlier else None
+            posterior = engine.fit(
+                dataset,
+                model,
+                self.method,
+                previous=previous,
+                progress=self._tell,
+                small_body_draws=True,
+            )
+            log.info("%s: Fitted in %.2f s.", standing.model, posterior.engine_seconds)
+
+            self._tell("writing", 0, None)
+            held_reason = reason_to_hold(standing.policy, dataset, posterior, follows, previous)
+            bundle = pack(
+                standing.model,
+                dataset,
+                posterior,
+                self.specification.to_dict(),
+                read_at=read_at,
+                read_seconds=read_seconds,
+                linked_to=follows.number if follows else None,
+                notes=self._notes(held_reason),
+            )
+            return self.workshop.ledger.deliver(bundle)
+
+    def _read(self, session: Session, votes: Votes, folder: Path | None) -> Dataset:
+        return read_dataset(
+            session,
+            votes,
+            self.specification.model,
+            slices_to=folder,
+            memory_bytes=self.method.memory_bytes if isinstance(self.method, EM) else None,
+            threads=self.method.threads,
+            progress=self._tell,
+        )
+
+    def _notes(self, held_reason: str | None) -> dict[str, Any]:
+        """All that the ledger needs, so that a fit which waits is whole in itself."""
+        return {
+            "command": self.command,
+            "started_at": self.started_at.isoformat(),
+            "mark": self.standing.mark,
+            "held_reason": held_reason,
+            "thresholds": self.standing.policy.thresholds if self.command == "refresh" else None,
+            "policy": dict(self.policy),
+        }
+
+    def _tell(self, stage: str, done: int, total: int | None) -> None:
+        if self.progress:
+            self.progress(f"{self.standing.model}: {stage}", done, total)

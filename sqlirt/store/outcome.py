@@ -1,0 +1,89 @@
+"""What a fit or a refresh came to, for one model."""
+
+import logging
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlirt.errors import SqlirtError
+from sqlirt.version import Version
+
+log = logging.getLogger(__name__)
+
+_LEVELS = {"held": logging.WARNING, "waiting": logging.WARNING, "failed": logging.ERROR}
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`outcome` is "published", "held", "unchanged", "skipped", "waiting" or "failed".
+
+    `version` is there after the first two, and `error` after the last two. `model` is None where
+    the failure belongs to no one model.
+    """
+
+    model: str | None
+    outcome: str
+    message: str
+    version: Version | None = None
+    error: Exception | None = None
+    finished_at: datetime = field(default_factory=now)
+
+    @classmethod
+    def of_failure(cls, model: str | None, error: Exception) -> "Outcome":
+        is_foreseen = isinstance(error, SqlirtError | OSError)
+        message = str(error) if is_foreseen else f"{type(error).__name__}: {error}"
+        return cls(model, "failed", message, error=error)
+
+    @property
+    def ok(self) -> bool:
+        return self.outcome not in _LEVELS
+
+    def __str__(self) -> str:
+        return f"{self.model}: {self.message}" if self.model else self.message
+
+    def to_dict(self) -> dict[str, Any]:
+        number = self.version.number if self.version else None
+        return {
+            "model": self.model,
+            "outcome": self.outcome,
+            "version": number,
+            "message": self.message,
+        }
+
+    def to_run(self, command: str, started_at: datetime) -> dict[str, Any]:
+        """A line of the run history."""
+        times = {"started_at": started_at, "finished_at": self.finished_at}
+        return self.to_dict() | times | {"command": command}
+
+    def logged(self) -> "Outcome":
+        trace = None if isinstance(self.error, SqlirtError | OSError) else self.error
+        log.log(_LEVELS.get(self.outcome, logging.INFO), "%s", self, exc_info=trace)
+        return self
+
+
+class IncompleteError(SqlirtError):
+    """Some of several models failed. `outcomes` tells of all of them."""
+
+    def __init__(self, outcomes: list[Outcome]) -> None:
+        failed = [outcome for outcome in outcomes if outcome.error]
+        lines = "\n".join(map(str, failed))
+        super().__init__(f"{len(failed)} of {len(outcomes)} did not finish.\n{lines}")
+        self.outcomes = outcomes
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # An orchestrator may send it to another process, where a connection cannot follow.
+        return SqlirtError, self.args
+
+
+def versions_of(outcomes: list[Outcome]) -> dict[str, Version | None]:
+    """Each model's new version, or the error of those that failed."""
+    errors = [outcome.error for outcome in outcomes if outcome.error]
+    if errors:
+        raise errors[0] if len(outcomes) == 1 else IncompleteError(outcomes) from errors[
+            0
+        ].__cause__
+    return {outcome.model: outcome.version for outcome in outcomes if outcome.model}

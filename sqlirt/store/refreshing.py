@@ -1,0 +1,159 @@
+"""Bring models up to date with their votes, and say which are not."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from sqlirt.data import Progress
+from sqlirt.database import history
+from sqlirt.database.history import VersionRecord
+from sqlirt.errors import DatabaseError, LockedError, SqlirtError
+from sqlirt.spec import EM
+from sqlirt.store.job import Job, Workshop
+from sqlirt.store.outcome import Outcome, now
+from sqlirt.store.specification import Specification, chosen_method
+from sqlirt.store.standing import Standing, families, select
+
+# Each time that a refresh is overtaken, another has finished, so few rounds are ever needed.
+_ROUNDS = 5
+
+
+@dataclass(frozen=True)
+class Task:
+    """A model to look at. `newcomer` is the specification of a group that has no model yet."""
+
+    standing: Standing
+    newcomer: Specification | None = None
+
+    @property
+    def specification(self) -> Specification:
+        if self.newcomer and not self.standing.newest:
+            return self.newcomer
+        return self.standing.to_refresh
+
+
+def tasks(workshop: Workshop, name: str | None) -> Iterator[Task | Outcome]:
+    """The models that `name` stands for, then the new groups of their families."""
+    with workshop.ledger.reading() as db:
+        standings, taken = select(db, name), set(history.models(db))
+    active = []
+    for standing in standings:
+        is_named = standing.model == name
+        if standing.to_refresh.frames:
+            message = "It was fitted to a frame, which is not stored. Fit it again with the frame."
+            if is_named:
+                raise SqlirtError(f"{name!r} cannot be refreshed. {message}")
+            yield Outcome(standing.model, "skipped", message)
+        elif standing.policy.paused and not is_named:
+            yield Outcome(standing.model, "skipped", "It is paused.")
+        else:
+            active += [] if is_named else [standing]
+            yield Task(standing)
+    for family in families(active).values():
+        elder = next(entry for entry in active if family.name in families([entry]))
+        try:
+            parts = workshop.split(family, {})
+        except SqlirtError as error:
+            yield Outcome.of_failure(family.name, error)
+            continue
+        for model in (model for model in parts if model not in taken):
+            yield Task(Standing(model, policy=elder.policy), parts[model])
+
+
+@dataclass
+class Refresh:
+    """One run. `changes` are settings of the method for this run alone."""
+
+    workshop: Workshop
+    force: bool
+    changes: dict[str, Any]
+    progress: Progress | None
+    refusal: DatabaseError | None = None  # why the fits that were waiting still do
+
+    def run(self, name: str | None) -> list[Outcome]:
+        ledger, started_at = self.workshop.ledger, now()
+        ledger.database.check_writable()
+        caught_up, self.refusal = ledger.catch_up()
+        written = {outcome.model: outcome for outcome in caught_up}
+        self.workshop.tidy()
+        outcomes, runs = [], []
+        try:
+            for task in tasks(self.workshop, name):
+                outcome, is_recorded = (
+                    self._attempt(task, name) if isinstance(task, Task) else (task, False)
+                )
+                if outcome.model in written and _adds_nothing(outcome, written[outcome.model]):
+                    outcome = written[outcome.model]
+                else:
+                    outcome.logged()
+                    runs += [] if is_recorded else [outcome.to_run("refresh", started_at)]
+                outcomes.append(outcome)
+                started_at = now()
+        except LockedError as error:
+            runs.append(Outcome.of_failure(name, error).logged().to_run("refresh", started_at))
+            raise
+        finally:
+            if runs:
+                ledger.record(runs)
+        return outcomes
+
+    def _attempt(self, task: Task, name: str | None) -> tuple[Outcome, bool]:
+        """The outcome, and whether it went into the run history along with a version."""
+        model, ledger = task.standing.model, self.workshop.ledger
+        try:
+            for _ in range(_ROUNDS):
+                job = self._job(task, is_named=model == name)
+                if found := self._without_fitting(job):
+                    return found, False
+                if outcome := job.run():
+                    return outcome, outcome.version is not None
+                with ledger.reading() as db:
+                    task = replace(task, standing=Standing.read(db, model))
+        except Exception as error:  # whatever it is, the other models still get their turn
+            return Outcome.of_failure(model, error), False
+        return Outcome(model, "skipped", "Other refreshes of it kept finishing first."), False
+
+    def _job(self, task: Task, is_named: bool) -> Job:
+        specification, standing = task.specification, task.standing
+        changes = self.changes
+        # In a run over many models, what only EM takes is for those that use EM.
+        if not is_named and not isinstance(specification.method, EM):
+            changes = {key: value for key, value in changes.items() if key == "threads"}
+        method = chosen_method(specification.method, None, changes)
+        policy = {} if standing.newest else standing.policy.inheritance
+        return Job(
+            self.workshop, "refresh", standing, specification, method, self.progress, {}, policy
+        )
+
+    def _without_fitting(self, job: Job) -> Outcome | None:
+        standing, ledger = job.standing, self.workshop.ledger
+        kept = [entry.fit for entry in ledger.pending.fits(standing.model) if entry.fit]
+        if self.force or not (standing.newest or kept):
+            return None
+        fingerprint = job.fingerprint()
+        is_kept = any(
+            (fit["mark"], fit["fingerprint"]) == (standing.mark, fingerprint) for fit in kept
+        )
+        if is_kept and self.refusal:
+            return ledger.waiting(standing.model, self.refusal)
+        if not (record := standing.fitted_to(fingerprint)):
+            return None
+        if record.held_reason and not record.published:
+            return ledger.outcome_of(record)
+        return Outcome(standing.model, "unchanged", describe_match(standing, record))
+
+
+def describe_match(standing: Standing, record: VersionRecord) -> str:
+    if not record.published:
+        return f"The votes are those of version {record.number}, which was rolled back."
+    message = f"Nothing changed since version {record.number}."
+    if standing.newest and standing.newest.held_reason and not standing.newest.published:
+        message += f" Version {standing.newest.number} stays held."
+    return message
+
+
+def _adds_nothing(outcome: Outcome, written: Outcome) -> bool:
+    """Whether a fit that had waited, and was written just now, is all the news there is."""
+    if outcome.version and written.version:
+        return outcome.version.number == written.version.number
+    return outcome.outcome == "unchanged"

@@ -1,0 +1,120 @@
+"""All that a version needs to be fitted again, and how new settings combine with stored ones."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from difflib import get_close_matches
+from typing import Any, TypeVar
+
+from sqlirt.errors import SqlirtError, listed
+from sqlirt.spec import EM, Gibbs, Method, Model, Votes, method_from_dict
+from sqlirt.spec.values import one_of
+from sqlirt.store.gates import Policy
+
+_METHODS: dict[str, type[Method]] = {"em": EM, "gibbs": Gibbs}
+
+Part = TypeVar("Part", bound=Votes | Model | Method | Policy)
+
+
+@dataclass(frozen=True)
+class Family:
+    """Models fitted with `by=`. `whole` is the specification before the split."""
+
+    name: str
+    column: str
+    whole: "Specification"
+    defined_at: str
+
+    def member(self, value: str, votes: Votes) -> tuple[str, "Specification"]:
+        return f"{self.name}/{value}", replace(self.whole, votes=votes, family=self)
+
+
+@dataclass(frozen=True)
+class Specification:
+    """`frames` names the settings of the votes that stood for frames, which are not kept."""
+
+    votes: Votes
+    model: Model
+    method: Method
+    frames: tuple[str, ...] = ()
+    family: Family | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        stored: dict[str, Any] = {
+            part: getattr(self, part).to_dict() for part in ("votes", "model", "method")
+        }
+        if self.frames:
+            stored["frames"] = self.frames
+        if self.family:
+            stored["family"] = vars(self.family) | {"whole": self.family.whole.to_dict()}
+        # As it will be read back, so that the two compare equal.
+        return dict(json.loads(json.dumps(stored, default=lambda number: number.item())))
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> "Specification":
+        family = stored.get("family")
+        return cls(
+            Votes.from_dict(stored["votes"]),
+            Model.from_dict(stored["model"]),
+            method_from_dict(stored["method"]),
+            tuple(stored.get("frames", ())),
+            Family(**family | {"whole": cls.from_dict(family["whole"])}) if family else None,
+        )
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Loose keywords, sorted by the part that takes them."""
+
+    votes: dict[str, Any]
+    model: dict[str, Any]
+    method: dict[str, Any]
+    policy: dict[str, Any]
+
+    @classmethod
+    def sort(cls, keywords: Mapping[str, Any]) -> "Settings":
+        parts = [_names(Votes), _names(Model), _names(EM) + _names(Gibbs), _names(Policy)]
+        known = [name for part in parts for name in part]
+        for name in keywords:
+            if name not in known:
+                close = get_close_matches(name, known, 1)
+                remedy = f"Did you mean {close[0]!r}?" if close else "See `sqlirt fit --help`."
+                raise SqlirtError(f"There is no setting {name!r}. {remedy}")
+        return cls(*({k: v for k, v in keywords.items() if k in part} for part in parts))
+
+
+def changed_model(model: Model, changes: Mapping[str, Any]) -> Model:
+    # A default prior follows the link.
+    is_default = model.item_sd == Model(link=model.link).item_sd
+    return changed(model, ({"item_sd": None} if is_default else {}) | dict(changes))
+
+
+def chosen_method(given: Any, stored: Method | None, changes: Mapping[str, Any]) -> Method:
+    """`given` is a method, the name of one, or None for the stored one."""
+    method = stored or EM()
+    if isinstance(given, str):
+        one_of("method", given.lower(), tuple(_METHODS))
+        kind = _METHODS[given.lower()]
+        method = method if isinstance(method, kind) else kind()
+    elif given is not None:
+        if not isinstance(given, EM | Gibbs):
+            raise SqlirtError(f"method is {given!r}. Give EM() or Gibbs().")
+        method = given
+    if foreign := [name for name in changes if name not in _names(type(method))]:
+        own, other = ("EM", "gibbs") if isinstance(method, EM) else ("Gibbs", "em")
+        raise SqlirtError(
+            f"The method is {own}, which does not take {listed(foreign)}. "
+            f"Leave that out, or choose the method {other!r}."
+        )
+    return changed(method, changes)
+
+
+def changed(part: Part, changes: Mapping[str, Any]) -> Part:
+    """None puts a setting back to its default."""
+    defaults = {field.name: field.default for field in fields(part)}
+    values: Any = {key: defaults[key] if new is None else new for key, new in changes.items()}
+    return replace(part, **values)
+
+
+def _names(part: type) -> list[str]:
+    return [field.name for field in fields(part)]

@@ -1,0 +1,65 @@
+"""Which models are behind their votes. It scans each input once and writes nothing."""
+
+from typing import Any
+
+import polars as pl
+
+from sqlirt.database import history
+from sqlirt.errors import LockedError, SqlirtError
+from sqlirt.store.job import Job, Workshop
+from sqlirt.store.refreshing import Task, describe_match, tasks
+from sqlirt.store.standing import Standing
+
+_TIME = pl.Datetime("us", "UTC")
+_COLUMNS: dict[str, Any] = {
+    "model": pl.String,
+    "state": pl.String,
+    "published": pl.Int32,
+    "newest": pl.Int32,
+    "fitted_at": _TIME,
+    "last_run": pl.String,
+    "last_run_at": _TIME,
+    "detail": pl.String,
+}
+
+
+def status(workshop: Workshop, name: str | None) -> pl.DataFrame:
+    states = {}
+    for task in tasks(workshop, name):
+        if isinstance(task, Task):
+            states[task.standing.model] = _state(workshop, task)
+        else:
+            states[task.model or ""] = ("broken" if task.error else "skipped", task.message)
+    lines = []
+    with workshop.ledger.reading() as db:
+        for model, (state, detail) in states.items():
+            standing, run = Standing.read(db, model), history.last_run(db, model)
+            published, newest = standing.published, standing.newest
+            numbers = (published and published.number, newest and newest.number)
+            last = (run.outcome, run.finished_at) if run else (None, None)
+            lines.append(
+                (model, state, *numbers, published and published.created_at, *last, detail)
+            )
+    return pl.DataFrame(lines, _COLUMNS, orient="row")
+
+
+def _state(workshop: Workshop, task: Task) -> tuple[str, str | None]:
+    standing, specification, pending = task.standing, task.specification, workshop.ledger.pending
+    if pending.fits(standing.model):
+        return "waiting", f"A finished fit waits in {pending.folder}."
+    if not standing.newest:
+        return "stale", "This group is new, and has no model yet."
+    try:
+        job = Job(workshop, "status", standing, specification, specification.method)
+        record = standing.fitted_to(job.fingerprint())
+    except LockedError:
+        raise
+    except SqlirtError as error:
+        return "broken", str(error)
+    if record is None:
+        return "stale", "The votes or their labels have changed."
+    if record.published:
+        return "fresh", describe_match(standing, record)
+    if record.held_reason:
+        return "held", record.held_reason
+    return "rolled back", describe_match(standing, record)
