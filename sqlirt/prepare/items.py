@@ -175,7 +175,8 @@ def _assign_codings(keys: pl.Series, votes: Votes) -> tuple[list[Coding], Indice
         return codings, coding_of
     place = {key: index for index, key in enumerate(keys)}
     known: dict[str, int] = {}
-    for entry in sorted(list(entries)[::-1], key=place.__contains__):
+    # From the weakest claim to the strongest, as each overwrites those before it.
+    for entry in sorted(entries, key=lambda entry: entry not in place)[::-1]:
         if entry in place:
             named = [place[entry]]
         elif is_pattern(entry):

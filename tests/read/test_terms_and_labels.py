@@ -1,0 +1,116 @@
+from datetime import date
+
+import polars as pl
+import pytest
+from support.reading import ballots, body, dropped
+
+from sqlirt import Model, SqlirtError
+
+DYNAMIC = Model(walk_variance=0.1)
+
+
+def over(terms):
+    return pl.concat(
+        body([1, 2], [place]).with_columns(term=pl.lit(term)) for place, term in enumerate(terms)
+    )
+
+
+@pytest.mark.parametrize(
+    ("terms", "times"),
+    [
+        ([80, 100, 101], [80, 100, 101]),
+        (["80", "100.0", "101"], [80, 100, 101]),
+        ([date(2019, 12, 1), date(2020, 1, 1), date(2024, 1, 1)], [0, 1, 2]),
+        (["wave 2", "Wave 9", "wave 10"], [0, 1, 2]),
+        ([9.5, 10.25, 10.5], [0, 1, 2]),
+        (["2020-1-9", "2020-1-10", "2020-10-1"], [0, 1, 2]),
+        (["13/12/2023", "1/2/2024", "2/2/2024"], [0, 1, 2]),
+        (["Dec 2023", "Jan 2024", "April 2024"], [0, 1, 2]),
+    ],
+)
+def test_terms_keep_their_natural_order(read, terms, times):
+    dataset = read(over(terms).reverse(), DYNAMIC)
+    assert dataset.terms["time"].to_list() == times
+    assert dataset.terms["term"].to_list() == dataset.items["term"].to_list()
+    assert dataset.rows["time"].to_list() == times * 2
+
+
+@pytest.mark.parametrize("terms", [["1/2/2024", "2/1/2024"], ["Spring 2020", "Fall 2020"]])
+def test_terms_of_unclear_order_need_one(read, terms):
+    with pytest.raises(SqlirtError, match=r"dates in term.*value_labels"):
+        read(over(terms), DYNAMIC)
+    ordered = read(over(terms), DYNAMIC, value_labels={"term": {term: term for term in terms}})
+    assert ordered.terms["term"].to_list() == terms
+
+
+def test_a_dynamic_model_needs_terms(read):
+    with pytest.raises(SqlirtError, match="needs the term"):
+        read(body([1, 2], [1]), DYNAMIC)
+
+
+@pytest.fixture
+def careers():
+    """Subject c skips term 2, and changes party. Term 3 has only a unanimous item."""
+    rows = [(s, t, y, t, s.upper()) for t in (1, 2, 5) for s, y in (("a", 0), ("b", 1))]
+    rows += [("c", 1, 1, 1, "X"), ("c", 5, 1, 5, "Y"), ("a", 3, 1, 3, "A"), ("d", 2, 0, 2, None)]
+    return ballots(rows, ["subject", "item", "response", "term", "party"])
+
+
+def test_a_gap_has_a_row_without_votes(read, careers):
+    dataset = read(careers, DYNAMIC, party="party")
+    rows = dataset.rows.select("subject", "term", "time", "party", "n_votes").rows()
+    assert rows[8:] == [
+        ("c", "1", 1, "X", 1),
+        ("c", "2", 2, "X", 0),
+        ("c", "3", 3, "X", 0),
+        ("c", "5", 5, "Y", 1),
+        ("d", "2", 2, None, 1),
+    ]
+    assert dataset.dropped.rows() == [(None, "3", "3", "unanimous", 1)]
+
+
+def test_a_static_row_has_its_latest_labels(read, careers):
+    dataset = read(careers, term="term", party="party")
+    assert dataset.rows.select("subject", "term", "party", "n_votes").row(2) == ("c", None, "Y", 2)
+    assert dataset.term_labels.filter(row=2)["party"].to_list() == ["X", "Y"]
+
+
+def test_a_recurring_item_has_no_term(read):
+    votes = over([1, 2]).with_columns(item=0, wording=pl.col("term") * 10)
+    items = read(votes, DYNAMIC, item_attributes="wording").items
+    assert items.select("term", "n_votes", "attributes").rows() == [(None, 4, {"wording": "20"})]
+
+
+def test_a_vote_without_a_term_is_dropped_only_where_time_counts(read):
+    votes = pl.concat([over([1]), over([1, None])[2:]], how="vertical_relaxed")
+    assert dropped(read(votes, term="term")) == {}
+    assert dropped(read(votes, DYNAMIC))["no term"] == 2
+
+
+def test_conflicting_labels_are_refused(read):
+    votes = body([1, 2], [1, 2]).with_columns(party=pl.Series(["D", None, "R", "I"]))
+    assert read(votes[:3], party="party").rows["party"].to_list() == ["D", "R"]
+    with pytest.raises(SqlirtError, match="'party' conflicts for subject '2': it holds 'I', 'R'"):
+        read(votes, party="party")
+
+
+def test_labels_of_the_model_and_of_codes(read):
+    votes = body([1, 2, 3], [1]).with_columns(
+        pid=pl.Series([2.0, 1.0, 7.0]), age=pl.Series([30.5, 41.0, None]), region=pl.lit("West")
+    )
+    model = Model(positive={"region": "West"}, covariates=["age", "party"])
+    texts = {2: "Republican", 1: "Democrat"}
+    dataset = read(votes, model, party="pid", value_labels={"pid": texts})
+    assert dataset.rows["party"].to_list() == ["Republican", "Democrat", "7"]
+    assert dataset.rows["attributes"].struct["age"].to_list() == ["30.5", "41", None]
+    assert dataset.numeric_attributes == {"age"}
+    assert dataset.value_labels == {"party": {"2": "Republican", "1": "Democrat"}}
+    assert dataset.roles == {"pid": "party"}
+    with pytest.raises(SqlirtError, match="no column 'state'"):
+        read(votes, Model(covariates=["state"]))
+
+
+@pytest.mark.parametrize("weights", [[1, None], [1, -1], [1.0, float("inf")], ["1", "x"], [0, 0]])
+def test_bad_weights_are_refused(read, weights):
+    with pytest.raises(SqlirtError, match=r"weight.*'w'"):
+        read(body([1, 2], [1]).with_columns(w=pl.Series(weights)), weight="w")
