@@ -35,6 +35,11 @@ class ExitCode(IntEnum):
 class Commands(TyperGroup):
     """Ends each failure that a user can cause with one message and an exit code."""
 
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        for argument in args:
+            argument.encode()  # DuckDB takes no stray byte
+        return super().resolve_command(ctx, args)
+
     def invoke(self, ctx: Any) -> Any:
         handler, level = _ToStandardError(), _LOG.level
         _LOG.addHandler(handler)
@@ -45,6 +50,8 @@ class Commands(TyperGroup):
             raise  # as under `| head`, which Typer ends quietly
         except (SqlirtError, OSError) as error:
             _fail(str(error), code_of(error))
+        except UnicodeError as error:
+            _fail(f"Some text is not UTF-8, which sqlirt needs ({error}).", ExitCode.FAILED)
         except MemoryError:
             _fail("Memory ran out. Try --memory-limit, or fewer votes.", ExitCode.FAILED)
         except KeyboardInterrupt:

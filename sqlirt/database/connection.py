@@ -49,7 +49,7 @@ class Database:
         if not is_number(lock_timeout) or lock_timeout < 0:
             raise SqlirtError(f"lock_timeout is {lock_timeout!r}. Give seconds, from 0 up.")
         self.schema = schema
-        self.lock_timeout = float(lock_timeout)
+        self.lock_timeout = min(float(lock_timeout), threading.TIMEOUT_MAX)
         self.path: Path | None
         self._connection: duckdb.DuckDBPyConnection | None = None
         self._session: Session | None = None

@@ -62,7 +62,7 @@ class Ledger:
     def catch_up(self) -> tuple[list[Outcome], DatabaseError | None]:
         """Write what is waiting. Returns the outcomes of the fits, or why they wait on."""
         self.pending.tidy()
-        if not (entries := self.pending.entries()):
+        if not (self.database.exists and (entries := self.pending.entries())):
             return [], None
         patience = None if any(entry.fit for entry in entries) else 0
         try:

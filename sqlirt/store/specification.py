@@ -1,6 +1,7 @@
 """All that a version needs to be fitted again, and how new settings combine with stored ones."""
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from difflib import get_close_matches
@@ -12,6 +13,9 @@ from sqlirt.spec.values import one_of
 from sqlirt.store.gates import Policy
 
 _METHODS: dict[str, type[Method]] = {"em": EM, "gibbs": Gibbs}
+
+# As in a connection string or a URL that a SELECT hands to one of DuckDB's readers.
+_PASSWORD = re.compile(r"(?i)'[^']*(\b(password|secret\w*)=[^\s']|://[^\s'/:]+:[^\s'/]+@)")
 
 Part = TypeVar("Part", bound=Votes | Model | Method | Policy)
 
@@ -38,6 +42,14 @@ class Specification:
     method: Method
     frames: tuple[str, ...] = ()
     family: Family | None = None
+
+    def __post_init__(self) -> None:
+        for key in ("source", "subjects", "items", "where"):
+            if _PASSWORD.search(getattr(self.votes, key) or ""):
+                raise SqlirtError(
+                    f"{key} seems to hold a password, and would be stored with each version. "
+                    "Keep the password in a DuckDB secret or in the environment."
+                )
 
     def to_dict(self) -> dict[str, Any]:
         stored: dict[str, Any] = {

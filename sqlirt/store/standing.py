@@ -49,13 +49,14 @@ class Standing:
             return published
         if not newest or newest.fingerprint != fingerprint:
             return None
+        if newest.specification != (published or newest).specification:
+            return None
         if not newest.held_reason:
             return newest  # it was rolled back, which a refresh must not undo
-        is_repeat = newest.specification == (published or newest).specification
         has_same_gates = newest.notes.get("thresholds") == self.policy.thresholds and (
             newest.linked_to == (published and published.number)
         )
-        return newest if is_repeat and (has_same_gates or not newest.converged) else None
+        return newest if has_same_gates or not newest.converged else None
 
 
 def members(db: Schema, family: str) -> list[Standing]:

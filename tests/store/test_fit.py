@@ -77,6 +77,7 @@ def test_a_fit_that_did_not_converge_is_stored_and_not_published(bare, caplog):
         ({"votes": "votes", "chains": 2}, "EM, which does not take 'chains'"),
         ({"votes": "votes", "dim": 2}, "Did you mean 'dims'"),
         ({"votes": "votes", "max_shrink": 20}, "share from 0 to 1"),
+        ({"votes": "FROM postgres_scan('password=hunter2', 'a', 'b')"}, "^source seems to hold"),
         ({"votes": 3.5}, "float"),
     ],
 )

@@ -136,9 +136,9 @@ def test_a_refresh_does_not_undo_a_rollback(store, path):
 
 
 def test_a_rollback_restores_the_specification(store, path):
+    add_items(path)
     store.fit("m", link="logit")
     store.publish("m", 1)
-    add_items(path)
     assert store.refresh("m").record.link == "probit"
 
 
