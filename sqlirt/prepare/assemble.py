@@ -119,8 +119,8 @@ def _deal(
     census: Census, items: Items, blocks: Blocks, n_needed: int, progress: Progress | None
 ) -> None:
     n_dealt = 0
-    for batch in census.batches(items.choices.of_answer >= 0):
-        n_dealt += blocks.add(batch)
+    for n_votes in blocks.deal(census.batches(items.choices.of_answer >= 0)):
+        n_dealt += n_votes
         if progress:
             progress("read", n_dealt, n_needed)
     if n_dealt != n_needed:

@@ -4,8 +4,9 @@ A block is small enough to sort in the processor's cache, on a thread of its own
 on disk. So one path serves a survey in memory and a hundred million votes under a memory limit.
 """
 
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from threading import Lock
@@ -18,7 +19,7 @@ from sqlirt.data import SparseVotes, VoteSlice
 from sqlirt.prepare import _sorting
 from sqlirt.prepare.census import Batch, Counts, Indices, offsets_of
 from sqlirt.prepare.items import Choices
-from sqlirt.prepare.shelf import Shelf
+from sqlirt.prepare.shelf import FileShelf, MemoryShelf
 from sqlirt.prepare.subjects import Rows, Subjects
 
 BLOCK_VOTES = 2_000_000
@@ -39,23 +40,37 @@ class Settled:
 
 
 class Blocks:
-    """Call `add` for each batch, then `settle`, `decode`, and `gather` or `write`."""
+    """Call `deal`, `settle` and `decode`, and then `gather` or `write`."""
 
     def __init__(
         self, subjects: Subjects, choices: Choices, n_votes: int, folder: Path | None, threads: int
     ) -> None:
         self._subjects, self._choices, self._threads = subjects, choices, threads
-        self._shelf = Shelf(folder)
         wanted = max(-(-n_votes // BLOCK_VOTES), FEWEST_SLICES if folder else 1)
         self._subject_starts = _cut(subjects, wanted)
         self._line_starts = subjects.line_starts[self._subject_starts]
         self._n_blocks = len(self._subject_starts) - 1
         blocks = np.arange(self._n_blocks, dtype=np.int32)
         self._block_of_line = np.repeat(blocks, np.diff(self._line_starts))
+        room = 0 if self._n_blocks == 1 else BLOCK_VOTES * 3 // 2
+        self._shelf = FileShelf(folder) if folder else MemoryShelf(room)
+        self._turns = [Lock() for _ in range(self._n_blocks)]
         self._has_latest = False
 
-    def add(self, batch: Batch) -> int:
-        """Deal the votes to their blocks. Returns how many have an answer that is needed."""
+    def deal(self, batches: Iterable[Batch]) -> Iterator[int]:
+        """Hand votes to their blocks. Yields each batch's count of those with a needed answer."""
+        if min(self._threads, self._n_blocks) == 1:
+            yield from map(self._add, batches)
+            return
+        with ThreadPoolExecutor(self._threads) as pool:
+            pending: deque[Future[int]] = deque()
+            for batch in batches:
+                pending.append(pool.submit(self._add, batch))
+                if len(pending) >= self._threads:
+                    yield pending.popleft().result()
+            yield from (future.result() for future in pending)
+
+    def _add(self, batch: Batch) -> int:
         lines = _recode(batch.voters, self._subjects.line_of)
         choices = _recode(batch.answers, self._choices.of_answer)
         columns: dict[str, np.ndarray] = {"lines": lines, "choices": choices}
@@ -71,8 +86,9 @@ class Blocks:
             blocks = _sorting.look_up(self._block_of_line, columns["lines"])
             starts = _group(blocks, self._n_blocks, columns)
         for block in np.flatnonzero(np.diff(starts)).tolist():
-            for name, column in columns.items():
-                self._shelf.add(block, name, column[starts[block] : starts[block + 1]])
+            with self._turns[block]:
+                for name, column in columns.items():
+                    self._shelf.add(block, name, column[starts[block] : starts[block + 1]])
         return n_needed
 
     def settle(self) -> Settled:
@@ -122,12 +138,21 @@ class Blocks:
         return np.concatenate(self._each(decode_block))
 
     def gather(self, rows: Rows) -> SparseVotes:
-        def whole(name: str, kind: type[np.integer]) -> np.ndarray:
-            pieces = [self._shelf.take(block, name, kind) for block in range(self._n_blocks)]
-            return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
-
         offsets = offsets_of(rows.frame["n_votes"].to_numpy())
-        return SparseVotes(offsets, whole("items", np.int32), whole("values", np.uint8))
+        take = self._shelf.take
+        if self._n_blocks == 1:
+            return SparseVotes(offsets, take(0, "items", np.int32), take(0, "values", np.uint8))
+        votes = SparseVotes(
+            offsets, np.empty(offsets[-1], np.int32), np.empty(offsets[-1], np.uint8)
+        )
+        starts = offsets[rows.starts[self._subject_starts]]
+
+        def copy_block(block: int) -> None:
+            votes.items[starts[block] : starts[block + 1]] = take(block, "items", np.int32)
+            votes.values[starts[block] : starts[block + 1]] = take(block, "values", np.uint8)
+
+        self._each(copy_block)
+        return votes
 
     def write(self, rows: Rows, folder: Path) -> tuple[VoteSlice, ...]:
         n_votes = rows.frame["n_votes"].to_numpy()

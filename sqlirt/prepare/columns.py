@@ -1,9 +1,10 @@
 """Finds the columns that a specification names. As in SQL, letter case does not count."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
+from typing import Any
 
 from sqlirt.errors import SqlirtError, listed
 from sqlirt.spec import Model, Votes
@@ -41,6 +42,18 @@ def subject_labels(votes: Votes, model: Model) -> dict[str, str]:
 
 def roles(votes: Votes) -> dict[str, str]:
     return {column: role for role in ROLES if (column := getattr(votes, role))}
+
+
+def with_roles_by_name(votes: Votes, columns: Collection[str], given: Collection[str]) -> Votes:
+    """A frame's column called `term`, `weight` or like a label has that role, unless `given`."""
+    taken = [*votes.subject_columns, *votes.item_columns, votes.response, *(votes.wide or ())]
+    found: dict[str, Any] = {
+        role: column
+        for role in ("term", "weight", *ROLES)
+        if (column := find(role, columns)) and role not in given and not getattr(votes, role)
+        if role == "term" or not find(role, taken)
+    }
+    return replace(votes, **found)
 
 
 def term_column(votes: Votes, model: Model, columns: Collection[str]) -> str | None:

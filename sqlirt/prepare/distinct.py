@@ -11,6 +11,9 @@ MOST_LINES = np.iinfo(np.int32).max
 
 _SIGNED = (pl.Int8, pl.Int16, pl.Int32, pl.Int64)
 
+# Integers that are equal where a column's values are, in pieces, with their lowest and their span.
+Digits = tuple[list[np.ndarray], int, int]
+
 
 class Combinations:
     """Writes each line's combination of columns to `codes`, as a number of mixed radix."""
@@ -22,15 +25,16 @@ class Combinations:
         self._widest = min(len(codes) + 1024, MOST_LINES)
 
     def add(self, column: pl.Series) -> None:
-        digits, lowest, base = self._digits(column)
+        pieces, lowest, base = self._digits(column)
         if self._span * base > self._widest:
             self.number()
         if self._span * base > self._widest:
-            pairs = self._codes.astype(np.int64) * base + (digits.astype(np.int64) - lowest)
+            digits = np.concatenate(pieces, dtype=np.int64) - lowest
+            pairs = self._codes.astype(np.int64) * base + digits
             self._span = _distinct.number_by_hash(pairs, self._codes)
             return
-        if digits is not self._codes:
-            _distinct.append_digit(self._codes, digits, lowest, 0 if self._span == 1 else base)
+        if pieces[0] is not self._codes:
+            _append(self._codes, pieces, lowest, 0 if self._span == 1 else base)
         self._span *= base
 
     def number(self) -> tuple[Indices, Indices]:
@@ -39,11 +43,10 @@ class Combinations:
         self._span = len(positions)
         return positions, counts
 
-    def _digits(self, column: pl.Series) -> tuple[np.ndarray, int, int]:
-        """Integers that are equal where the values are, with their lowest and their span."""
+    def _digits(self, column: pl.Series) -> Digits:
         check_plain(column)
         if column.null_count() == len(column):
-            return np.zeros(len(column), np.int8), 0, 1
+            return [np.zeros(len(column), np.int8)], 0, 1
         if column.dtype not in (*_SIGNED, pl.String):
             column = column.to_physical()
         if column.dtype.is_float():
@@ -52,31 +55,39 @@ class Combinations:
             column = column.cast(pl.Int64 if column.dtype == pl.UInt32 else pl.Int32)
         if column.dtype not in _SIGNED:
             return self._by_value(column)
-        values = (column.fill_null(strategy="min") if column.null_count() else column).to_numpy()
-        lowest = int(values.min())
-        span = int(values.max()) - lowest + 1
+        filled = column.fill_null(strategy="min") if column.null_count() else column
+        pieces = [chunk.to_numpy() for chunk in filled.get_chunks() if len(chunk)]
+        lowest = min(int(piece.min()) for piece in pieces)
+        span = max(int(piece.max()) for piece in pieces) - lowest + 1
         if span >= self._widest:
-            values, lowest, span = self._hashed(values.astype(np.int64, copy=False))
+            pieces, lowest, span = self._hashed(filled.to_numpy().astype(np.int64, copy=False))
         if not column.null_count():
-            return values, lowest, span
+            return pieces, lowest, span
         digits = self._buffer()
-        _distinct.append_digit(digits, values, lowest, 0)
+        _append(digits, pieces, lowest, 0)
         digits[column.is_null().to_numpy()] = span
-        return digits, 0, span + 1
+        return [digits], 0, span + 1
 
     def _buffer(self) -> Indices:
         return self._codes if self._span == 1 else np.empty_like(self._codes)
 
-    def _hashed(self, values: np.ndarray) -> tuple[Indices, int, int]:
+    def _hashed(self, values: np.ndarray) -> Digits:
         digits = self._buffer()
-        return digits, 0, _distinct.number_by_hash(values, digits)
+        return [digits], 0, _distinct.number_by_hash(values, digits)
 
-    def _by_value(self, column: pl.Series, seed: int = 0) -> tuple[Indices, int, int]:
+    def _by_value(self, column: pl.Series, seed: int = 0) -> Digits:
         """By hash, with another seed in the unlikely case that two values share one."""
-        digits, _, span = self._hashed(column.hash(seed).to_numpy().view(np.int64))
+        [digits], _, span = self._hashed(column.hash(seed).to_numpy().view(np.int64))
         if follows(column, digits, _distinct.number_in_range(digits, span)[0]):
-            return digits, 0, span
+            return [digits], 0, span
         return self._by_value(column, seed + 1)
+
+
+def _append(codes: Indices, pieces: list[np.ndarray], lowest: int, base: int) -> None:
+    start = 0
+    for piece in pieces:
+        _distinct.append_digit(codes[start : start + len(piece)], piece, lowest, base)
+        start += len(piece)
 
 
 def follows(column: pl.Series, codes: Indices, positions: Indices) -> bool:

@@ -1,7 +1,6 @@
 """Reads votes from a frame in memory."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,6 @@ from sqlirt.prepare.distinct import MOST_LINES, Combinations, follows
 from sqlirt.prepare.frames import long_frame, unpivot
 from sqlirt.prepare.keys import take
 from sqlirt.spec import Model, Votes
-from sqlirt.spec.votes import ROLES
 
 _NEED_SQL = ("source", "where", "subjects", "items")
 
@@ -31,13 +29,7 @@ def read_frame(data: Any, model: Model, keywords: Mapping[str, Any], **resources
         )
     frame = long_frame(data)
     votes = Votes.from_dict({**keywords, "source": "frame"})
-    named = [*votes.subject_columns, *votes.item_columns, votes.response, *(votes.wide or ())]
-    by_name = {
-        role: role
-        for role in ("term", "weight", *ROLES)
-        if role in frame.columns and role not in keywords and (role == "term" or role not in named)
-    }
-    votes = replace(votes, **by_name)  # type: ignore[arg-type]
+    votes = columns.with_roles_by_name(votes, frame.columns, keywords)
     return assemble(_take_census(frame, votes, model), votes, model, **resources)
 
 

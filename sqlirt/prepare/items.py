@@ -93,7 +93,7 @@ class Items:
             "term": take(self._terms.texts, term[kept]),
             "n_levels": np.array([len(levels) for levels in self._codings], np.int32)[coding],
             "n_votes": n_votes[kept],
-            "codes": pl.Series(self._codings, dtype=pl.List(pl.List(pl.String))).gather(coding),
+            "codes": _codes_column(self._codings, coding),
         }
         if self._answers.labels and len(kept):
             columns["attributes"] = self._attributes(place, last_term, kept)
@@ -145,6 +145,14 @@ class Items:
         cell = self._item_of.astype(np.int64) * len(self._terms) + self._term_of
         of_answer, first = rank_where(cell * 256 + self._values, is_needed)
         return Choices(of_answer, self._item_of[first], self._term_of[first], self._values[first])
+
+
+def _codes_column(codings: list[Coding], coding_of: Indices) -> pl.Series:
+    distinct = pl.Series(codings, dtype=pl.List(pl.List(pl.String)))
+    # One value repeated takes no memory for each item.
+    return (
+        take(distinct, coding_of) if coding_of.any() else distinct.new_from_index(0, len(coding_of))
+    )
 
 
 def _varies(values: NDArray[np.integer], item: Indices, n_items: int) -> Mask:

@@ -5,6 +5,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from sqlirt.errors import SqlirtError
+from sqlirt.limits import MAX_IDEAL_POINTS
+from sqlirt.prepare import _distinct
 from sqlirt.prepare.census import Counts, Indices
 
 WHOLE_NUMBER = r"^(-?\d+)\.0+$"
@@ -43,7 +45,7 @@ def check_plain(values: pl.Series) -> None:
 
 def take(values: pl.Series, positions: NDArray[np.integer]) -> pl.Series:
     """`values[positions]`, with no search for negative positions."""
-    return values[positions.astype(np.uint32)]
+    return values[pl.Series(positions.astype(np.uint32))]
 
 
 def rank(values: NDArray[np.integer]) -> tuple[Indices, Counts]:
@@ -51,6 +53,10 @@ def rank(values: NDArray[np.integer]) -> tuple[Indices, Counts]:
     rises = values[1:] > values[:-1]
     if rises.all():
         return np.arange(len(values), dtype=np.int32), np.arange(len(values))
+    lowest = int(values.min())
+    if (span := int(values.max()) - lowest + 1) <= min(4 * len(values), MAX_IDEAL_POINTS):
+        places = (values.astype(np.int64) - lowest).astype(np.int32)
+        return places, _distinct.number_in_range(places, span)[0].astype(np.int64)
     order = np.argsort(values)
     ordered = values[order]
     is_new = np.append(True, ordered[1:] != ordered[:-1])

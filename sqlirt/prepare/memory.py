@@ -46,15 +46,25 @@ class Size:
 
 
 def check_memory(size: Size, limit: int | None, is_streamed: bool) -> None:
-    needed = size.bytes_needed(is_streamed)
-    job = f"{size.votes:,} votes for {size.rows:,} ideal points need about {_shown(needed)}"
+    job = f"{size.votes:,} votes for {size.rows:,} ideal points need about"
+    _check(job, size.bytes_needed(is_streamed), size.bytes_needed(True), limit)
+
+
+def check_census(n_lines: int, limit: int | None) -> None:
+    """Refuse subjects or items that are too many even to fetch and count."""
+    if n_lines * _ROW > _PROGRAM:
+        needed = Size(BLOCK_VOTES, n_lines, 0, 0, 1, False).bytes_needed(True)
+        _check(f"{n_lines:,} subjects or items need at least", needed, needed, limit)
+
+
+def _check(job: str, needed: int, streamed: int, limit: int | None) -> None:
+    job = f"{job} {_shown(needed)}"
     if limit is not None and needed > limit:
         raise SqlirtError(
             f"{job} of memory, and memory_limit is {_shown(limit)}. "
             "Raise the limit, or fit a part with where."
         )
     if needed > _ANY_MACHINE and needed > (room := _room_on_machine()):
-        streamed = size.bytes_needed(True)
         remedy = (
             f"With EM(memory_limit=...) they stream from disk, in {_shown(streamed)} or more."
             if streamed < room

@@ -125,7 +125,7 @@ class Subjects:
         }
         if labels:
             columns["attributes"] = pl.DataFrame(labels).to_struct()
-        return pl.select(**columns)
+        return pl.select(eager=True, **columns)
 
     def _settle_labels(self, used: Counts) -> tuple[dict[str, pl.Series], pl.Series | None]:
         voters = self._voters
@@ -161,5 +161,7 @@ class Subjects:
 
 def _runs(values: Indices) -> tuple[Counts, Counts]:
     """The first and last position of each run of equal values."""
-    edges = np.flatnonzero(np.diff(values, prepend=-1, append=-1))
+    is_edge = np.full(len(values) + 1, len(values) > 0)
+    np.not_equal(values[1:], values[:-1], out=is_edge[1:-1])
+    edges = np.flatnonzero(is_edge)
     return edges[:-1], edges[1:] - 1

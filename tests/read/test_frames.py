@@ -75,7 +75,8 @@ def test_combinations_match_a_group_by(seed):
             [0, 53, 60]
         )
         values = pl.Series(rng.choice(pool, n)).cast(kind, strict=False)
-        return values.scatter(rng.integers(0, n, rng.choice([0, 50])), None)
+        values.scatter(rng.integers(0, n, rng.choice([0, 50])), None)
+        return pl.concat([values[:700], values[700:]], rechunk=False)
 
     frame = pl.DataFrame({str(k): column() for k in range(rng.integers(1, 5))})
     codes = np.empty(n, np.int32)

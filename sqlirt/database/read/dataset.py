@@ -11,7 +11,7 @@ import polars as pl
 from sqlirt.data import Dataset, Progress
 from sqlirt.database.read.fingerprints import digest
 from sqlirt.database.read.relations import Connection, is_number_or_time, plain, session_of
-from sqlirt.database.read.settings import lean_settings
+from sqlirt.database.read.settings import limited_memory
 from sqlirt.database.read.source import Field, SideColumns, Source, bind
 from sqlirt.database.session import Session, explained, identifier
 from sqlirt.errors import DatabaseError
@@ -19,6 +19,7 @@ from sqlirt.prepare.assemble import assemble
 from sqlirt.prepare.census import Batch, Census, Mask, Side
 from sqlirt.prepare.chronology import recency
 from sqlirt.prepare.columns import roles
+from sqlirt.prepare.memory import check_census
 from sqlirt.spec import Model, Votes
 
 _BATCH_VOTES = 1_000_000
@@ -40,9 +41,9 @@ def read_dataset(
     if progress:
         progress("read", 0, None)
     with ExitStack() as cleanup:
-        cleanup.enter_context(lean_settings(session, memory_bytes))
+        cleanup.enter_context(limited_memory(session, memory_bytes))
         return assemble(
-            _Reader(session, source, cleanup).census(votes),
+            _Reader(session, source, cleanup, memory_bytes).census(votes),
             votes,
             model,
             slices_to=slices_to,
@@ -53,8 +54,11 @@ def read_dataset(
 
 
 class _Reader:
-    def __init__(self, session: Session, source: Source, cleanup: ExitStack) -> None:
+    def __init__(
+        self, session: Session, source: Source, cleanup: ExitStack, memory_bytes: int | None
+    ) -> None:
         self._session, self._source, self._cleanup = session, source, cleanup
+        self._memory_bytes = memory_bytes
 
     def census(self, votes: Votes) -> Census:
         source = self._source
@@ -116,6 +120,7 @@ class _Reader:
                 self._session, f"SELECT (row_number() OVER () - 1)::INT AS id, * FROM ({lines})"
             )
         )
+        check_census(self._session.value(f"SELECT count(*) FROM {table}"), self._memory_bytes)
         frame = self._session.frame(f"FROM {table}")
         return table, frame if frame["id"].is_sorted() else frame.sort("id")
 

@@ -3,15 +3,19 @@
 from hashlib import sha256
 
 from sqlirt.database.read.relations import Connection, session_of
+from sqlirt.database.read.settings import limited_memory
 from sqlirt.database.read.source import Source, bind
 from sqlirt.database.session import Session, identifier
 from sqlirt.spec import Model, Votes
 
 
-def fingerprint(connection: Connection, votes: Votes, model: Model) -> str:
+def fingerprint(
+    connection: Connection, votes: Votes, model: Model, *, memory_bytes: int | None = None
+) -> str:
     """The `fingerprint` of the dataset that `read_dataset` would give."""
     session = session_of(connection)
-    return digest(session, bind(session, votes, model))
+    with limited_memory(session, memory_bytes):
+        return digest(session, bind(session, votes, model))
 
 
 def digest(session: Session, source: Source) -> str:
