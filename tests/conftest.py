@@ -15,3 +15,7 @@ def public():
     if not folder:
         pytest.skip("SQLIRT_TEST_DATA does not name the folder of public vote data")
     return Path(folder).resolve()
+
+
+# A developer's own warehouse must never receive the tests' results.
+os.environ.pop("SQLIRT_POSTGRES", None)

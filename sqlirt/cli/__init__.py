@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from sqlirt.cli import demo, fitting, query, versions
+from sqlirt.cli import demo, fitting, load, query, versions
 from sqlirt.cli.output import say
 from sqlirt.cli.running import Commands
 
@@ -15,6 +15,7 @@ app = typer.Typer(
 )
 
 app.command()(demo.demo)
+app.command()(load.load)
 app.command()(fitting.fit)
 app.command()(query.sql)
 app.command()(query.export)

@@ -27,7 +27,11 @@ _LOOKUPS = {
         "FROM {irt}.term_labels WHERE serial = $serial ORDER BY point, term_order"
     ),
     "value_labels": "SELECT label, code, value FROM {irt}.value_labels WHERE serial = $serial",
-    "label_names": "SELECT spelling, label FROM {irt}._label_names WHERE serial = $serial",
+    # Groups of one subject would only repeat the scores.
+    "label_names": (
+        "SELECT spelling, label FROM {irt}._label_names "
+        "WHERE serial = $serial AND label NOT IN ('subject', 'name')"
+    ),
 }
 NAMES = (*MACROS, *_LOOKUPS)
 

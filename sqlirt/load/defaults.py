@@ -11,6 +11,7 @@ from sqlirt.database.session import Session, identifier, literal
 from sqlirt.database.sources import read_sources, relation_of
 from sqlirt.errors import SqlirtError, listed
 from sqlirt.load.codes import with_coded_responses
+from sqlirt.load.formats import voteview
 from sqlirt.load.formats.other import response_columns
 from sqlirt.spec import Model, Votes
 from sqlirt.spec.columns import named_columns
@@ -26,7 +27,8 @@ def source_names(database: Database) -> list[str]:
     if not database.exists:
         return []
     with database.read() as session:
-        return [source.name for source in read_sources(session).values()]
+        sources = read_sources(session)
+    return [*(source.name for source in sources.values()), *_variants(sources)]
 
 
 def recorded(
@@ -51,14 +53,24 @@ def recorded(
     return votes, model, by
 
 
+def _variants(sources: dict[str, Source]) -> dict[str, Source]:
+    """Views that take their source's mapping, but are fitted only when asked for by name."""
+    view = voteview.WITH_PRESIDENTS
+    return {
+        source.name_of(view).lower(): replace(source, relation=view)
+        for source in sources.values()
+        if source.format == voteview.FORMAT.name
+    }
+
+
 def _chosen(sources: dict[str, Source], name: str | None, given: Mapping[str, Any]) -> Source:
     names = [source.name for source in sources.values()]
     if not sources:
         raise SqlirtError("Nothing has been loaded. Run `sqlirt load`, or name a table of votes.")
     if name is not None:
-        if name.lower() not in sources:
+        if not (named := (_variants(sources) | sources).get(name.lower())):
             raise SqlirtError(f"No source is named {name!r}. The database has {listed(names)}.")
-        return sources[name.lower()]
+        return named
     sides = {str(given.get(side)).lower() for side in ("subjects", "items")}
     candidates = [source for key, source in sources.items() if key not in sides]
     if not named_columns(given) and "wide" not in given:
@@ -82,7 +94,7 @@ def _votes(
         mapping["levels"] = None
     if "where" in given and "where" in mapping:
         given = given | {"where": f"({mapping['where']}\n) AND ({given['where']}\n)"}
-    mapping = {"source": relation_of(source)} | mapping | given
+    mapping = mapping | given | {"source": relation_of(source)}
     if {"yes", "no", "levels"} & given.keys() and "missing" not in given:
         mapping["missing"] = _still_missing(mapping)
     votes = Votes.from_dict(mapping)

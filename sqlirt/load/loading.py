@@ -121,7 +121,7 @@ def _read_file(
     table = read_binary(file, sheet, wanted)
     if table is None:
         text, used = decode(file, encoding)
-        if used == "cp1252" and not encoding:
+        if used == "Windows-1252" and not encoding:
             notes.append(f"{file.label} was read as Windows-1252. --encoding names another.")
         if is_ord(text):
             return voteview.FORMAT, read_ord(file.label, text)

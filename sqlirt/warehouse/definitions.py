@@ -18,23 +18,24 @@ def table_columns(name: str, columns: Columns) -> Columns:
     return keys_of(name, columns) | columns
 
 
-def definitions(schema: str, layout: dict[str, Columns]) -> str:
-    """One script. Nothing in it replaces what is there, so a user's own objects are safe."""
-    statements = [_file("tables.sql")]
+def definitions(schema: str, layout: dict[str, Columns]) -> list[str]:
+    """Statements, none of which replaces what is there, so a user's own objects are safe."""
+    statements = _statements("tables.sql")
     for name, columns in layout.items():
         table = f"irt.{table_of(name)}"
         statements += [
             f"CREATE TABLE {table} ({_declared(table_columns(name, columns))});",
             f"CREATE INDEX ON {table} (model, version);",
         ]
-    statements.append(_file("lookup.sql"))
+    statements += _statements("lookup.sql")
     statements += [_function(macro, layout) for macro in MACROS]
     statements += [
         f"CREATE VIEW irt.{view} AS SELECT a.model, a.version, {_selected(layout[macro])} "
-        f"FROM irt.{table_of(macro)} a JOIN irt.versions v USING (model, version) WHERE v.published;"
+        f"FROM irt.{table_of(macro)} a JOIN irt.versions v USING (model, version) "
+        "WHERE v.published"
         for view, macro in _VIEWS.items()
     ]
-    return re.sub(r"\birt\.", lambda _: f"{identifier(schema)}.", "\n".join(statements))
+    return [re.sub(r"\birt\.", lambda _: f"{identifier(schema)}.", text) for text in statements]
 
 
 def _function(macro: str, layout: dict[str, Columns]) -> str:
@@ -95,5 +96,7 @@ def _selected(columns: Columns) -> str:
     )
 
 
-def _file(name: str) -> str:
-    return resources.files("sqlirt.sql").joinpath("postgres", name).read_text(encoding="utf-8")
+def _statements(file: str) -> list[str]:
+    """A function's body has semicolons of its own, so an empty line ends each statement."""
+    text = resources.files("sqlirt.sql").joinpath("postgres", file).read_text(encoding="utf-8")
+    return text.split(";\n\n")

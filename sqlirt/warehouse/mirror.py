@@ -92,7 +92,8 @@ class _Mirror:
                 "SELECT 1 FROM pg_namespace WHERE nspname = $1", [self._schema]
             ):
                 self._server.execute(f"CREATE SCHEMA {self._home}")
-            self._server.execute(definitions(self._schema, layout))
+            for statement in definitions(self._schema, layout):
+                self._server.execute(statement)
             return
         for name, columns in layout.items():
             found = tables.get(table_of(name), {})

@@ -22,6 +22,11 @@ def test_keys_stay_as_written_and_na_is_no_answer(loader, write):
     assert dataset.votes.n_votes == 5
 
 
+def test_two_spellings_of_one_key_are_refused(loader, write):
+    with pytest.raises(SqlirtError, match="differ only in their quotes"):
+        loader(write("votes.csv", PLAIN + "O'Neil,x,1\nO\u2019Neil,y,1\n"))
+
+
 def test_the_mapping_may_come_with_the_fit(loader, write):
     loader(write("votes.csv", LONG))
     assert loader.dataset(**MAPPING, missing="NA").votes.n_votes == 5

@@ -92,7 +92,10 @@ def conversation(votes):
 
 
 FIRST = [(0, 0, 1), (1, 0, -1), (0, 1, -1), (1, 1, 1), (2, 0, 1), (2, 1, 1), (2, 1, 0)]
-WIDE = "participant,group-id,n-votes,n-agree,n-disagree,0,1,2\n0,,2,1,1,1,-1,\n1,,2,1,1,-1,1,\n2,,2,1,0,1,0,\n"
+WIDE = (
+    "participant,group-id,n-votes,n-agree,n-disagree,0,1,2\n"
+    "0,,2,1,1,1,-1,\n1,,2,1,1,-1,1,\n2,,2,1,0,1,0,\n"
+)
 
 
 def test_in_polis_the_latest_vote_stands_even_if_it_is_a_pass(loader, write):

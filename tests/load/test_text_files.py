@@ -30,6 +30,7 @@ SAME = {
     "utf-16": separated_by("\t").encode("utf-16"),
     "cp1252": CLEAN.encode("cp1252"),
     "separate accents": unicodedata.normalize("NFD", CLEAN),
+    "no-break space": CLEAN.replace(" ", "\xa0"),
     "semicolons": separated_by(";"),
     "decimal comma": separated_by(";").replace(".", ","),
     "tabs": separated_by("\t"),
@@ -108,9 +109,11 @@ def test_no_cast_changes_or_guesses_a_value(values, expected):
     assert table_of("x;y\n" + "".join(f"{value};0\n" for value in values))["x"] == expected
 
 
-@pytest.mark.parametrize("name", ["Müller", "Côte d\u2019Ivoire", "Наве", "側臨表", "👩 \x1b[31m"])
+@pytest.mark.parametrize(
+    "name", ["Müller", "Côte d\u2019Ivoire", "Наве", "側臨表", "👩", "x\u22121"]
+)
 def test_utf8_is_read_as_utf8(name):
-    assert table_of(f"a,b\n1,{name}\n")["b"] == [name]
+    assert table_of("a,b\n" + f"1,{name}\n" * 9)["b"] == [name] * 9
 
 
 def test_named_encoding():

@@ -43,7 +43,7 @@ def test_names_and_party_labels_come_along_and_the_president_stays_out(whigs):
         ("4", "WRIGHT", "Jackson"),
     ]
     assert whigs.rows("SELECT count(*) FROM voteview_votes WHERE icpsr = 99875") == [(3,)]
-    assert "JACKSON" in whigs.dataset(source="voteview_with_presidents").rows["name"]
+    assert "JACKSON" in whigs.dataset("voteview_with_presidents").rows["name"]
 
 
 def test_the_president_stays_out_with_no_members_file(loader, write):
@@ -69,7 +69,8 @@ def test_a_newer_edition_replaces_its_own_congress_and_chamber(whigs, write):
     [done] = whigs(write("renamed", VOTES + votes(24, "Senate", {1: "61", 3: "16"}))).tables
     assert (done.rows_loaded, done.rows_replaced, done.rows_now) == (4, 15, 12)
     assert whigs.rows(
-        "SELECT congress, chamber, count(*), sum(cast_code) FROM voteview_votes GROUP BY ALL ORDER BY ALL"
+        "SELECT congress, chamber, count(*), sum(cast_code) FROM voteview_votes "
+        "GROUP BY ALL ORDER BY ALL"
     ) == [(24, "House", 6, 16), (24, "Senate", 4, 14), (25, "Senate", 2, 7)]
     assert whigs.dataset(where="chamber = 'Senate' AND congress = 24").rows["party"].to_list() == [
         "Anti-Jackson",

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
-import charset_normalizer
+import chardet
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet
@@ -31,7 +31,7 @@ _STATA = re.compile(rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01")
 _SPSS = (b"$FL2", b"$FL3")
 
 # A few accented names are too little to tell code pages apart, so only the usual ones compete.
-_USUAL_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_USUAL_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252"]
 
 
 def read_binary(file: File, sheet: str | None, wanted: Collection[str]) -> Sheet | None:
@@ -51,21 +51,23 @@ def read_binary(file: File, sheet: str | None, wanted: Collection[str]) -> Sheet
 
 def decode(file: File, encoding: str | None) -> tuple[str, str]:
     """The text of a file, and the encoding in which it was read."""
-    if encoding:
-        try:
-            return file.data.decode(encoding).removeprefix("\ufeff"), encoding
-        except (LookupError, UnicodeError) as error:
-            raise SqlirtError(f"{file.label} cannot be read as {encoding}: {error}.") from error
-    # The high threshold lets a table of codes and symbols pass, which prose would not resemble.
-    match = charset_normalizer.from_bytes(
-        file.data, threshold=10, cp_isolation=_USUAL_ENCODINGS
-    ).best()
-    if match is None:
+    size = max(len(file.data), 1)  # the first accent may come late
+    encoding = (
+        encoding
+        or chardet.detect(file.data, max_bytes=size, include_encodings=_USUAL_ENCODINGS)["encoding"]
+    )
+    if encoding is None:
         raise SqlirtError(
             f"{file.label} is not Parquet, Excel, Stata or SPSS, nor text in UTF-8, UTF-16 or "
             "Windows-1252. If it is text, name its encoding, as in --encoding cp932."
         )
-    return str(match), match.encoding
+    try:
+        return file.data.decode(encoding).removeprefix("\ufeff"), encoding
+    except (LookupError, UnicodeError) as error:
+        raise SqlirtError(
+            f"{file.label} cannot be read as {encoding} ({error}). "
+            "If it is text, name its encoding, as in --encoding cp932."
+        ) from error
 
 
 def _read_parquet(file: File) -> Sheet:

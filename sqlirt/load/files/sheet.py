@@ -86,9 +86,10 @@ def from_grid(label: str, grid: pl.DataFrame, notes: Sequence[str] = ()) -> Shee
 
 def _tidy(cells: pl.Series) -> pl.Series:
     """No spaces around a value, and one spelling of each accent. Most columns need neither."""
-    if not cells.unique().str.contains(r"^\s|\s$|^$|[^\x00-\x7f]").any():
+    if not cells.unique().str.contains(r"^\s|\s$|^$|[^\x01-\x7f]").any():
         return cells
-    return cells.str.strip_chars().str.normalize("NFC").replace("", None)
+    spaced = cells.str.replace_all("[\x00\xa0\u202f]", " ")  # padding, and no-break spaces
+    return spaced.str.strip_chars().str.normalize("NFC").replace("", None)
 
 
 def check_names(label: str, names: Sequence[str]) -> None:

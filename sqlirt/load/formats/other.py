@@ -19,6 +19,8 @@ from sqlirt.spec.votes import code_text
 
 FORMAT = "table"
 
+_TYPOGRAPHY = dict(zip("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--", strict=True))
+
 
 def table_name(stem: str) -> str:
     """A name that SQL takes without quotes."""
@@ -42,6 +44,9 @@ def deliver(name: str, sheets: list[Sheet], mapping: dict[str, Any], is_votes: b
         for sheet in sheets:
             _check_columns(sheet, votes, mapping)
     rows = _stacked(sheets, votes)
+    for key in (*votes.subject_columns, *votes.item_columns):
+        if (column := find(key, rows.columns)) and rows.schema[column] == pl.String:
+            _check_spellings(sheets[0].label, rows[column])
     source = Source(name, FORMAT, "", mapping if is_votes else {}, _value_labels(sheets))
     files = ", ".join(Path(sheet.label).name for sheet in sheets)
     comments = {name: text for sheet in sheets for name, text in sheet.column_comments.items()}
@@ -72,6 +77,17 @@ def _check_columns(sheet: Sheet, votes: Votes, mapping: Mapping[str, Any]) -> No
     if absent:
         raise SqlirtError(
             f"{sheet.label} has no column {listed(absent)}. Its header gives {listed(columns, 20)}."
+        )
+
+
+def _check_spellings(label: str, keys: pl.Series) -> None:
+    """A word processor's quotes or dashes would make two subjects of one."""
+    distinct = keys.unique().sort()
+    plain = distinct.str.replace_many(list(_TYPOGRAPHY), list(_TYPOGRAPHY.values()))
+    if len(twins := distinct.filter(plain.is_duplicated())):
+        raise SqlirtError(
+            f"The column {keys.name!r} of {label} has {listed(twins)}, which differ only in their "
+            "quotes or dashes. Spell each key one way."
         )
 
 

@@ -74,11 +74,13 @@ PARTIES = Layout(
     scope=_SCOPE,
 )
 
+WITH_PRESIDENTS = "with_presidents"
+
 _PRESENT_PARTIES = {"100": "Democrat", "200": "Republican", "328": "Independent"}
 
 # Members are joined without their chamber, since a president votes under the chamber's name.
 # With no members file, presidents are known by their block of ids, from Washington's on.
-_WITH_PRESIDENTS = """
+_LABELLED = """
 SELECT v.congress, v.chamber, v.rollnumber, v.icpsr, v.cast_code,
        m.bioname, m.party_code, m.state_abbrev, m.district_code, m.bioguide_id, m.nominate_dim1,
        r.date, r.bill_number, r.vote_question, r.vote_desc, r.vote_result,
@@ -112,7 +114,7 @@ def _deliver(name: str, pieces: list[Piece]) -> Delivery:
         "item_attributes": ["date", "bill_number", "vote_question", "vote_desc"],
     }
     views = [
-        View("with_presidents", "Voteview: every vote with its labels", _WITH_PRESIDENTS),
+        View(WITH_PRESIDENTS, "Voteview: every vote with its labels", _LABELLED),
         View(
             "responses",
             "Voteview: members' votes with their labels, and no president's positions",
