@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support.commands import sql_rows, sqlirt_command
+from support.recipes import sql_rows, sqlirt_command
 
 
 def find_dbt():

@@ -7,7 +7,7 @@ import pandas as pd
 import polars as pl
 import pyreadstat
 import pytest
-from support.commands import sql_rows, sqlirt_command
+from support.recipes import sql_rows, sqlirt_command
 
 
 @pytest.fixture(autouse=True)
@@ -30,7 +30,7 @@ def test_senates_to_polarisation_with_no_row_lost(public):
     [counts] = sql_rows(
         "senate.duckdb",
         "SELECT count(*) AS loaded, count(bioname) AS named, count(date) AS dated, "
-        "count(*) FILTER (is_president) + (SELECT n_votes + n_dropped FROM irt.versions) AS counted "
+        "count(*) FILTER (is_president) + (SELECT n_votes + n_dropped FROM irt.versions) AS used "
         "FROM voteview_with_presidents",
     )
     assert set(counts.values()) == {n_lines}

@@ -4,8 +4,8 @@ import json
 
 import polars as pl
 import pytest
-from support.commands import sql_rows, sqlirt_command
 from support.postgres import PASSWORD
+from support.recipes import sql_rows, sqlirt_command
 
 import sqlirt
 
