@@ -31,7 +31,7 @@ cdef class Clusters:
 
     cdef readonly int32_t count
     cdef int32_t n_items
-    cdef int32_t[::1] parent
+    cdef int32_t[::1] parent, size
     cdef int64_t[:, ::1] steps  # pair of clusters, witnesses so far, the last of them
     cdef int64_t subject
     # The merging steps span the items. Each item's degree and the XOR of its neighbours hold them.
@@ -42,39 +42,58 @@ cdef class Clusters:
             raise ValueError("there is no item")
         self.count = self.n_items = n_items
         self.parent = np.arange(n_items, dtype=np.int32)
+        self.size = np.ones(n_items, np.int32)
         self.degree = np.zeros(n_items, np.int32)
         self.neighbours = np.zeros(n_items, np.int32)
-        self.steps = np.zeros((1 << min(int(n_items).bit_length() + 4, 21), 3), np.int64)
+        self.steps = np.zeros((1 << min(int(n_items).bit_length() + 2, 21), 3), np.int64)
 
     def merge(self, const int64_t[::1] offsets, const int32_t[::1] items, int witnesses):
         cdef int32_t* parent = &self.parent[0]
         cdef Py_ssize_t s
         cdef int64_t i
-        cdef int32_t before, item, low, high
+        cdef int32_t before, item, largest
+        cdef bint is_split
         with nogil:
             for s in range(offsets.shape[0] - 1):
                 if self.count == 1:
                     break
                 self.subject += 1
-                before = -1
+                before = largest = -1
+                is_split = False
                 for i in range(offsets[s], offsets[s + 1]):
                     item = _item(items, i, self.n_items)
-                    if before >= 0 and parent[before] != parent[item]:
-                        low, high = _root(parent, before), _root(parent, item)
-                        if low > high:
-                            low, high = high, low
-                        # The items' own count outlives a change of their clusters.
-                        if low != high and (
-                            self._witness(low, high) >= witnesses
-                            or self._witness(before, item) >= witnesses
-                        ):
-                            parent[high] = low
-                            self.count -= 1
-                            self.degree[before] += 1
-                            self.degree[item] += 1
-                            self.neighbours[before] ^= item
-                            self.neighbours[item] ^= before
+                    if before < 0:
+                        largest = item
+                    elif parent[before] != parent[item]:
+                        is_split = True
+                        self._step(before, item, witnesses)
+                        if self.size[_root(parent, item)] > self.size[_root(parent, largest)]:
+                            largest = item
                     before = item
+                # In a sparse design few take the same step, but many reach a large cluster.
+                if is_split and self.size[_root(parent, largest)] > 1:
+                    for i in range(offsets[s], offsets[s + 1]):
+                        if parent[largest] != parent[items[i]]:
+                            self._step(largest, items[i], witnesses)
+
+    cdef inline void _step(self, int32_t one, int32_t other, int witnesses) noexcept nogil:
+        cdef int32_t* parent = &self.parent[0]
+        cdef int32_t low = _root(parent, one), high = _root(parent, other)
+        if low == high:
+            return
+        if low > high:
+            low, high = high, low
+        # The items' own count outlives a change of their clusters.
+        if self._witness(low, high) >= witnesses or self._witness(one, other) >= witnesses:
+            if self.size[low] < self.size[high]:
+                low, high = high, low
+            parent[high] = low
+            self.size[low] += self.size[high]
+            self.count -= 1
+            self.degree[one] += 1
+            self.degree[other] += 1
+            self.neighbours[one] ^= other
+            self.neighbours[other] ^= one
 
     cdef inline int64_t _witness(self, int32_t low, int32_t high) noexcept nogil:
         cdef int64_t pair = (<int64_t>low << 32) | high
@@ -92,7 +111,7 @@ cdef class Clusters:
         self.steps[:, :] = 0
 
     def roots(self):
-        """The lowest item of each item's cluster."""
+        """For each item, the one that stands for its cluster."""
         cdef int32_t item
         for item in range(self.n_items):
             self.parent[item] = _root(&self.parent[0], item)

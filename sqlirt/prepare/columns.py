@@ -22,6 +22,8 @@ def require(name: str, purpose: str, columns: Collection[str], place: str = "the
         return found
     close = get_close_matches(name, list(columns), 1)
     remedy = f"Did you mean {close[0]!r}? " if close else "Name one that is there. "
+    if purpose in ("subject", "item", "response") and not close:
+        remedy = f"Name the column with {purpose} or, if each item is a column, those with wide. "
     raise SqlirtError(
         f"There is no column {name!r} in {place}, for {purpose}. "
         f"{remedy}The columns are {listed(columns, 30)}."

@@ -1,6 +1,7 @@
 """Turns the frames and matrices that Python users hold into Polars frames."""
 
 import sys
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -62,8 +63,10 @@ def unpivot(
 def _from_pandas(frame: Any) -> pl.DataFrame:
     if any(name is not None and name not in frame.columns for name in frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)
+    elif frame.index.inferred_type == "string" and "subject" not in frame.columns:
+        frame = frame.reset_index(names="subject")
     names = [str(name) for name in frame.columns]
-    if twice := sorted({name for name in names if names.count(name) > 1}):
+    if twice := [name for name, count in Counter(names).items() if count > 1]:
         raise SqlirtError(f"The frame has several columns named {twice[0]!r}. Rename them.")
     columns = (frame.iloc[:, place] for place in range(len(names)))
     return pl.DataFrame(dict(zip(names, map(_from_pandas_column, columns), strict=True)))

@@ -6,6 +6,7 @@ so a sparse design is never refused merely for being sparse.
 """
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -14,13 +15,17 @@ from sqlirt.data import Dataset, SparseVotes
 from sqlirt.errors import SqlirtError, listed
 from sqlirt.prepare import _sorting
 from sqlirt.prepare._linking import Blocks, Clusters
+from sqlirt.prepare.blocks import BLOCK_VOTES
 from sqlirt.prepare.census import Counts, Indices
 
 # Anything smaller is a fringe of the others, and not a group with a scale of its own.
 _FEWEST_ITEMS = 3
 _FEWEST_SUBJECTS = 4
-_MOST_GROUPS_TRIED = 64
+
+# Bounds on the search for weak ties, which keep its time and memory below those of the fit.
 _MOST_PASSES = 4
+_MOST_GROUPS_TRIED = 64
+_MOST_EDGES = 1_000_000  # summed over the groups that are tried
 
 _REMEDY = "Fit each group apart, with by (a column such as the chamber) or where"
 
@@ -54,10 +59,14 @@ class _Graph:
         self.item_votes = dataset.items["n_votes"].to_numpy()
 
     def passes(self) -> Iterator[tuple[int, Counts, Indices]]:
-        """For each slice: its first subject, its subjects' offsets, and their items."""
+        """For each run of subjects: its first subject, its subjects' offsets, and their items."""
         votes, starts = self._dataset.votes, self._row_starts
         if isinstance(votes, SparseVotes):
-            yield 0, votes.offsets[starts], votes.items
+            offsets = votes.offsets[starts]
+            cuts = np.searchsorted(offsets, np.arange(0, votes.n_votes, BLOCK_VOTES))
+            for first, end in pairwise(np.unique(np.append(cuts, len(offsets) - 1)).tolist()):
+                items = votes.items[offsets[first] : offsets[end]]
+                yield first, offsets[first : end + 1] - offsets[first], items
             return
         for piece in votes:
             first, end = np.searchsorted(starts, [piece.first_row, piece.first_row + piece.n_rows])
@@ -72,8 +81,11 @@ class _Graph:
             if clusters.count == 1:
                 return
 
-    def spanning(self, cluster_of: Indices) -> tuple[Counts, Counts]:
-        """The distinct pairs of subject and cluster, for subjects that are in several clusters."""
+    def spanning(self, cluster_of: Indices) -> tuple[Counts, Counts] | None:
+        """The distinct pairs of subject and cluster, for subjects that are in several clusters.
+
+        None says that there are too many.
+        """
         pairs = []
         for first, offsets, items in self.passes():
             clusters = _sorting.look_up(cluster_of, items)
@@ -83,6 +95,8 @@ class _Graph:
             codes = (first + subjects[is_within]) * self.n_items
             ends = [codes + clusters[steps[is_within] - back] for back in (0, 1)]
             pairs.append(np.unique(np.concatenate(ends)))
+            if sum(map(len, pairs)) > _MOST_EDGES:
+                return None
         return np.divmod(np.concatenate(pairs), self.n_items)
 
     def subject_keys(self, subjects: Counts) -> pl.Series:
@@ -117,17 +131,18 @@ def _check_shared_subjects(graph: _Graph, cluster_of: Indices, bridges: int) -> 
     n_items = graph.n_items
     sizes = np.bincount(cluster_of, minlength=n_items)
     n_groups = np.count_nonzero(sizes >= _FEWEST_ITEMS)
-    if n_groups < 2:
+    if n_groups < 2 or (pairs := graph.spanning(cluster_of)) is None:
         return
     from scipy.sparse import csr_array
     from scipy.sparse.csgraph import breadth_first_order, maximum_flow
 
-    main, *others = np.argsort(-sizes, kind="stable")[: min(n_groups, _MOST_GROUPS_TRIED)]
+    subjects, clusters = pairs
+    n_tried = min(n_groups, _MOST_GROUPS_TRIED, 1 + _MOST_EDGES // len(subjects))
+    main, *others = np.argsort(-sizes, kind="stable")[:n_tried]
     seats = np.zeros(n_items, np.int64)
     np.maximum.at(seats, cluster_of, graph.item_votes)
 
     # Each subject is an entry and an exit, between which one unit can pass.
-    subjects, clusters = graph.spanning(cluster_of)
     spanning, place = np.unique(subjects, return_inverse=True)
     entries = n_items + np.arange(len(spanning))
     exits = entries + len(spanning)

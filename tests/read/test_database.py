@@ -74,6 +74,7 @@ def test_any_relation_is_a_source(db, source, tmp_path):
         ({"where": "true); DROP TABLE votes; SELECT (1"}, "not one SELECT"),
         ({"where": "colour = 1"}, "where=.*colour"),
         ({"where": "false"}, "No vote meets"),
+        ({"subjects": "SELECT 0 AS subject, 1 AS p", "party": "p"}, "No line of the subjects"),
         ({"subjects": "cases"}, "no column 'subject' in the subjects table 'cases'"),
         ({"subjects": "members", "party": "pid"}, "no column 'pid' in the votes.* or the subjects"),
         ({"source": "SELECT * REPLACE (random() AS subject) FROM votes"}, "changed while"),

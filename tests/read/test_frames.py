@@ -48,6 +48,11 @@ def test_refuses(votes, message):
         from_frame(votes)
 
 
+def test_row_names_are_the_subjects_of_a_wide_frame():
+    frame = pd.DataFrame({"q": [0, 1]}, index=["Kagan", "Alito"])
+    assert cells(from_frame(frame, wide="*")) == {("Alito", "q"): 1, ("Kagan", "q"): 0}
+
+
 def test_ordered_categories_order_the_terms():
     frame = body([1, 2], [1, 2]).to_pandas()
     frame["term"] = pd.Categorical(["pre", "post"] * 2, ["pre", "post"], ordered=True)

@@ -14,7 +14,7 @@ from sqlirt.database.read.relations import Connection, is_number_or_time, plain,
 from sqlirt.database.read.settings import limited_memory
 from sqlirt.database.read.source import Field, SideColumns, Source, bind
 from sqlirt.database.session import Session, explained, identifier
-from sqlirt.errors import DatabaseError
+from sqlirt.errors import DatabaseError, SqlirtError
 from sqlirt.prepare.assemble import assemble
 from sqlirt.prepare.census import Batch, Census, Mask, Side
 from sqlirt.prepare.chronology import recency
@@ -88,13 +88,20 @@ class _Reader:
             )
             on = lookup.match(relation, {name: f"ours.c{k}" for k, name in enumerate(own)})
             ours = ", ".join(f"c{k}" for k in range(len(own)))
+            key = identifier("listed", next(iter(lookup.keys.values())))
             # A key with several lines in the lookup has its votes counted on the first alone.
             lines = (
                 f"SELECT * REPLACE (if(row_number() OVER (PARTITION BY {ours}) = 1, n, 0) AS n) "
-                f"FROM (SELECT DISTINCT ours.*, {values} FROM ({lines}) AS ours "
+                f"FROM (SELECT DISTINCT ours.*, {values}, {key} IS NOT NULL AS is_listed "
+                f"FROM ({lines}) AS ours "
                 f"LEFT JOIN {lookup.table.sql} AS listed ON {on})"
             )
         table, frame = self._numbered(lines)
+        if lookup and "is_listed" in frame and len(frame) and not frame["is_listed"].any():
+            raise SqlirtError(
+                f"No line of {lookup.table.place} matches a vote on {', '.join(lookup.keys)}. "
+                "Check that both hold the same keys."
+            )
         series = {
             field: self._typed(frame[f"c{k}"], kind).alias(field.column)
             for k, (field, kind) in enumerate(types.items())
