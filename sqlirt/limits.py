@@ -10,4 +10,5 @@ DEFAULT_LOCK_TIMEOUT = 30.0  # seconds
 MAX_FILE_BYTES = 2_000_000_000  # unpacked; all of Voteview's votes take a third of this
 MAX_FILE_COLUMNS = 20_000
 MAX_FILE_CELLS = 1_000_000_000
+MAX_WORKBOOK_CELLS = 100_000_000
 MAX_GROUPS = 1_000  # models that one `by` makes

@@ -69,14 +69,16 @@ def _chosen(sources: dict[str, Source], name: str | None, given: Mapping[str, An
         raise SqlirtError("Nothing has been loaded. Run `sqlirt load`, or name a table of votes.")
     if name is not None:
         if not (named := (_variants(sources) | sources).get(name.lower())):
-            raise SqlirtError(f"No source is named {name!r}. The database has {listed(names)}.")
+            raise SqlirtError(f"No source is named {name!r}. The database has {listed(names, 30)}.")
         return named
     sides = {str(given.get(side)).lower() for side in ("subjects", "items")}
     candidates = [source for key, source in sources.items() if key not in sides]
     if not named_columns(given) and "wide" not in given:
         candidates = [source for source in candidates if source.mapping] or candidates
     if len(candidates) != 1:
-        raise SqlirtError(f"Several sources are loaded: {listed(names)}. Choose one with --source.")
+        raise SqlirtError(
+            f"Several sources are loaded: {listed(names, 30)}. Choose one with --source."
+        )
     return candidates[0]
 
 

@@ -90,6 +90,27 @@ def test_the_sheet_is_the_one_with_the_named_columns_or_is_asked_for():
         table_of(book, sheet="other")
 
 
+def test_a_workbooks_cells_arrive_unchanged():
+    rows = [["id", 2018], ["NA", 0.641232747037278], [123456789012345, 1e-12]]
+    assert table_of(workbook(data=rows), keys=["id"]) == {
+        "id": ["NA", "123456789012345"],
+        "2018": [0.641232747037278, 1e-12],
+    }
+
+
+def test_a_stray_cell_in_the_far_corner_is_refused():
+    book = openpyxl.Workbook()
+    book.active["A1"] = book.active["XFD1048576"] = 1
+    book.save(stream := io.BytesIO())
+    with pytest.raises(SqlirtError, match="cell XFD1048576"):
+        table_of(stream.getvalue())
+
+
+def test_more_than_a_thousand_columns():
+    names = [f"q{number}" for number in range(1001)]
+    assert table_of(",".join(names) + "\n" + ",".join("1" * 1001)) == {name: [1] for name in names}
+
+
 @pytest.mark.parametrize("pack", [bytes, gzip.compress, zipped])
 def test_limit_on_unpacked_size(pack, write, monkeypatch):
     monkeypatch.setattr(limits, "MAX_FILE_BYTES", 10_000)

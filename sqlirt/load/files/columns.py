@@ -11,6 +11,7 @@ from sqlirt.load.files.sheet import Sheet
 # How R, pandas, Stata, databases and spreadsheets write that there is no value.
 NO_VALUE = ["na", "n/a", "#n/a", "nan", "null", ".", "<na>", "\\n"]
 
+_INTEGER = r"^(0|-?[1-9][0-9]{0,17})$"
 _WHOLE = r"^(0|-?[1-9][0-9]{0,17})(\.0+)?$"
 _DECIMAL = r"^[-+]?((0|[1-9][0-9]{0,14})(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,2})?$"
 _THOUSANDS = r"^[-+]?[1-9][0-9]{0,2}(,[0-9]{3})?$"
@@ -22,12 +23,9 @@ _LARGEST_EXACT = 2**53
 
 def typed(sheet: Sheet, keys: Collection[str] = ()) -> pl.DataFrame:
     """Give each column its type. Keys stay as written unless all are plain whole numbers."""
-    return pl.DataFrame(
-        _from_text(column, column.name in keys, sheet.decimal_comma)
-        if sheet.is_text
-        else _whole_if_exact(column)
-        for column in sheet.frame
-    )
+    if not sheet.is_text:
+        return pl.DataFrame([_whole_if_exact(column) for column in sheet.frame])
+    return pl.DataFrame([_from_text(c, c.name in keys, sheet.decimal_comma) for c in sheet.frame])
 
 
 def required(sheet: Sheet, column: pl.Series, dtype: type[pl.DataType]) -> pl.Series:
@@ -74,6 +72,8 @@ def _dates(values: pl.Series) -> pl.Series:
 
 def _from_text(text: pl.Series, is_key: bool, decimal_comma: bool) -> pl.Series:
     distinct = text.drop_nulls().unique()
+    if distinct.str.contains(_INTEGER).all() and len(distinct):  # most columns, and the quickest
+        return text.cast(pl.Int64)
     values = distinct if is_key else _values(distinct)
     if values.is_empty():
         return text if is_key else _replaced(text, values, values)

@@ -19,6 +19,7 @@ from sqlirt.spec.votes import code_text
 
 FORMAT = "table"
 
+_DEFAULTS = {name: name for name in ("subject", "item", "response")}
 _TYPOGRAPHY = dict(zip("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--", strict=True))
 
 
@@ -47,6 +48,8 @@ def deliver(name: str, sheets: list[Sheet], mapping: dict[str, Any], is_votes: b
     for key in (*votes.subject_columns, *votes.item_columns):
         if (column := find(key, rows.columns)) and rows.schema[column] == pl.String:
             _check_spellings(sheets[0].label, rows[column])
+    if not mapping and all(find(column, rows.columns) for column in _DEFAULTS):
+        mapping = _DEFAULTS
     source = Source(name, FORMAT, "", mapping if is_votes else {}, _value_labels(sheets))
     files = ", ".join(Path(sheet.label).name for sheet in sheets)
     comments = {name: text for sheet in sheets for name, text in sheet.column_comments.items()}
@@ -55,9 +58,9 @@ def deliver(name: str, sheets: list[Sheet], mapping: dict[str, Any], is_votes: b
 
 def _as_mapped(sheet: Sheet, names: list[str]) -> Sheet:
     """Spell `Case ID` as `case_id` where that is what the mapping, or the first file, calls it."""
-    columns = sheet.frame.columns
-    wanted = {folded(name): name for name in names if name not in columns}
-    renames = {c: wanted[folded(c)] for c in columns if folded(c) in wanted and c not in names}
+    columns, known = sheet.frame.columns, set(names)
+    wanted = {folded(name): name for name in known.difference(columns)}
+    renames = {c: wanted[folded(c)] for c in columns if folded(c) in wanted and c not in known}
     check_names(sheet.label, [renames.get(column, column) for column in columns])
     return replace(
         sheet,
@@ -114,10 +117,11 @@ def _without_blanks(frame: pl.DataFrame, votes: Votes) -> pl.DataFrame:
     codings = (votes.common_coding, *votes.item_codings.values())
     answers = {code for coding in codings for level in coding for code in level}
     blanks = [code for code in NO_VALUE if code_text(code) not in answers]
+    texts = set(frame.select(pl.col(pl.String)).columns)
     return frame.with_columns(
         pl.when(~pl.col(column).str.to_lowercase().is_in(blanks)).then(pl.col(column))
         for column in response_columns(votes, frame.columns)
-        if frame.schema[column] == pl.String
+        if column in texts
     )
 
 
