@@ -102,6 +102,13 @@ class _Reader:
                 f"No line of {lookup.table.place} matches a vote on {', '.join(lookup.keys)}. "
                 "Check that both hold the same keys."
             )
+        if side.labels or side.weight:
+            # Lines that differ only in their labels are one to a vote.
+            identity = ", ".join(f"c{k}" for k in range(len(side.identity)))
+            self._session.execute(
+                f"DELETE FROM {table} WHERE id NOT IN "
+                f"(SELECT min(id) FROM {table} GROUP BY {identity})"
+            )
         series = {
             field: self._typed(frame[f"c{k}"], kind).alias(field.column)
             for k, (field, kind) in enumerate(types.items())
@@ -131,32 +138,23 @@ class _Reader:
         frame = self._session.frame(f"FROM {table}")
         return table, frame if frame["id"].is_sorted() else frame.sort("id")
 
-    def _join(self, table: str, alias: str, names: list[str], is_unique: bool) -> str:
-        keys = ", ".join(f"c{k}" for k in range(len(names)))
-        lines = table if is_unique else f"(SELECT {keys}, min(id) AS id FROM {table} GROUP BY ALL)"
-        on = " AND ".join(
-            f"{self._source.column(name)} IS NOT DISTINCT FROM {alias}.c{k}"
-            for k, name in enumerate(names)
-        )
-        return f"JOIN {lines} AS {alias} ON {on}"
-
     def _stream(self, voters: str, answers: str, is_needed: Mask) -> Generator[Batch, None, None]:
         source, session = self._source, self._session
         unneeded = pl.DataFrame({"id": np.flatnonzero(~is_needed)})
         if len(unneeded):
             with session.registered(unneeded) as name:
                 session.execute(f"DELETE FROM {answers} WHERE id IN (FROM {name})")
-        selected = ["voters.id AS voter", "answers.id AS answer"]
-        joins = [
-            self._join(table, alias, side.identity, not side.labels and not side.weight)
-            for table, alias, side in (
-                (answers, "answers", source.answers),
-                (voters, "voters", source.voters),
-            )
-        ]
+        sides = (source.voters, source.answers)
+        names = [*(name for side in sides for name in side.identity), source.latest]
+        alias = {name: f"v{k}" for k, name in enumerate(dict.fromkeys(filter(None, names)))}
+        voter, answer = (
+            _id_in(table, [alias[name] for name in side.identity])
+            for table, side in zip((voters, answers), sides, strict=True)
+        )
+        selected = ["answer", f"{voter} AS voter"]
         ranks = None
         if source.latest and is_number_or_time(source.votes.types[source.latest]):
-            selected.append(f"{source.column(source.latest)} AS latest")
+            selected.append(f"{alias[source.latest]} AS latest")
         elif source.latest:
             # Texts have an order only as a whole, so they too cross as positions.
             table, stamps = self._numbered(
@@ -164,14 +162,25 @@ class _Reader:
                 f"FROM {source.votes.sql} AS votes"
             )
             ranks = recency(self._typed(stamps["c0"], source.votes.types[source.latest]))
-            selected.append("stamps.id AS latest")
-            joins.append(self._join(table, "stamps", [source.latest], True))
-        query = f"SELECT {', '.join(selected)} FROM {source.votes.sql} AS votes {' '.join(joins)}"
-        for frame in _frames(session, query):
+            selected.append(f"{_id_in(table, [alias[source.latest]])} AS latest")
+        columns = ", ".join(f"{source.column(name)} AS {short}" for name, short in alias.items())
+        query = (
+            f"SELECT {', '.join(selected)} FROM (SELECT *, {answer} AS answer "
+            f"FROM (SELECT {columns} FROM {source.votes.sql} AS votes)) WHERE answer IS NOT NULL"
+        )
+        for fetched in _frames(session, query):
+            # Only a source that changes has votes with no id, and their count then falls short.
+            frame = fetched.drop_nulls(["voter"] if ranks is None else ["voter", "latest"])
             latest = None
             if source.latest:
                 latest = recency(frame["latest"]) if ranks is None else ranks[frame["latest"]]
             yield Batch(frame["voter"].to_numpy(), frame["answer"].to_numpy(), latest)
+
+
+def _id_in(table: str, values: list[str]) -> str:
+    """A subquery, since in a join DuckDB may misjudge the sizes and hold the votes in memory."""
+    matches = (f"c{k} IS NOT DISTINCT FROM {value}" for k, value in enumerate(values))
+    return f"(SELECT id FROM {table} WHERE {' AND '.join(matches)})"
 
 
 def _frames(session: Session, query: str) -> Iterator[pl.DataFrame]:

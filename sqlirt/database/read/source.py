@@ -180,10 +180,8 @@ def _with_term(votes: Relation, items: Lookup, term: str) -> Relation:
         f"ELSE min({column}) END AS {column} "
         f"FROM {items.completed(votes, {term: f'listed.{column}'})} GROUP BY ALL)"
     )
-    sql = (
-        f"(SELECT votes.*, terms.{column} FROM {votes.sql} AS votes "
-        f"JOIN {terms} AS terms ON {items.rejoin('terms')})"
-    )
+    own = f"SELECT terms.{column} FROM {terms} AS terms WHERE {items.rejoin('terms')}"
+    sql = f"(SELECT votes.*, ({own}) AS {column} FROM {votes.sql} AS votes)"
     return Relation(sql, votes.types | {term: items.table.types[term]}, votes.place)
 
 
