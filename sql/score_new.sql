@@ -81,8 +81,7 @@ WITH
         LEFT JOIN (SELECT item, level, unnest(codes) AS code FROM _choices) c USING (item, code)
         QUALIFY v.latest IS NULL OR rank() OVER (
             PARTITION BY v.subject, v.term, v.item
-            ORDER BY try_cast(v.latest AS DOUBLE) DESC, try_cast(v.latest AS TIMESTAMP) DESC,
-                v.latest DESC
+            ORDER BY try_cast(v.latest AS DOUBLE) DESC, try_cast(v.latest AS TIMESTAMPTZ) DESC
         ) = 1
     ),
     _settled AS MATERIALIZED (

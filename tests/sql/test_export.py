@@ -1,0 +1,110 @@
+import csv
+import os
+import subprocess
+import sys
+
+import duckdb
+import polars as pl
+import pytest
+from support.made_up import made_up
+
+from sqlirt import SqlirtError
+from sqlirt.database import export as exporting
+from sqlirt.database.connection import Database
+from sqlirt.database.schema import Schema
+
+NAMES = ["=1+1", "+1", "-2+3", "@x", "\t=1", " =1", "-7", "007", "a;=1", "Zoë", "NA", "<b>"]
+
+
+def export(database, path, **keywords):
+    with database.read() as session:
+        return exporting.export(Schema(session), path, **keywords)
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    database = Database(tmp_path_factory.mktemp("source") / "votes.duckdb")
+    made_up(seed=1).write(database, publish=True)
+    fit = made_up(draws=40)
+    rows = fit.dataset.rows.with_columns(
+        name=pl.Series(NAMES), attributes=pl.struct(**{"=odd": pl.lit("x"), "sd": pl.lit("y")})
+    )
+    object.__setattr__(fit.dataset, "rows", rows)
+    fit.write(database)
+    made_up(dynamic=True, dims=2, levels=3).write(database, "wide")
+    made_up().write(database, "held", publish=False)
+    return database
+
+
+def test_a_database_export_has_the_published_results_and_no_votes(source, tmp_path):
+    [path] = export(source, tmp_path / "out.duckdb")
+    assert os.listdir(tmp_path) == ["out.duckdb"]
+    with duckdb.connect(path, read_only=True) as copy, source.read() as session:
+        for call in ("scores('m')", "ranks('m')", "items('wide', dim := 2)", "trajectory('wide', 1)"):
+            assert copy.execute(f"FROM irt.{call}").fetchall() == session.rows(f"FROM irt.{call}")
+        kept = copy.execute("SELECT model, version FROM irt.versions ORDER BY 1").fetchall()
+        assert kept == [("m", 2), ("wide", 1)]
+        assert not copy.execute("FROM irt._votes").fetchall()
+        for macro in ("votes", "changes", "changed_votes"):
+            with pytest.raises(duckdb.Error, match="is an export"):
+                copy.execute(f"FROM irt.{macro}('m')").fetchall()
+    with pytest.raises(SqlirtError, match="is an export"):
+        made_up().write(Database(path))
+
+
+def test_an_export_is_replaced_under_a_dashboard_that_locks_it(source, tmp_path):
+    [path] = export(source, tmp_path / "out.duckdb", models=["wide"])
+    count = "SELECT count(*) FROM irt.models"
+    script = (
+        f"import duckdb, sys; c = duckdb.connect(sys.argv[1]); print(flush=True); input(); "
+        f"print(c.execute({count!r}).fetchone()[0])"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", script, path], **pipes) as dashboard:
+        dashboard.stdout.readline()
+        export(source, path)
+        assert dashboard.communicate("\n")[0] == "1\n"
+    with duckdb.connect(path) as connection:
+        assert connection.execute(count).fetchone() == (2,)
+        connection.execute("CREATE TABLE notes AS SELECT 'mine'")
+    with pytest.raises(SqlirtError, match="was changed since"):
+        export(source, path)
+
+
+def test_csv_is_inert_and_parquet_is_as_written(source, tmp_path):
+    for _ in range(2):
+        [text] = export(source, tmp_path / "scores.csv", models="m")
+        files = export(source, tmp_path / "folder", format="parquet")
+    with text.open(encoding="utf-8-sig", newline="") as file:
+        lines = list(csv.DictReader(file))
+    assert [line["name"] for line in lines] == [f"'{name}" for name in NAMES[:6]] + NAMES[6:]
+    assert (lines[0]["'=odd"], lines[0]["attribute_sd"]) == ("x", "y")
+    assert min(float(line["theta"]) for line in lines) < 0
+    frames = {file.stem: pl.read_parquet(file) for file in files}
+    assert frames["scores"].filter(model="m")["name"].to_list() == NAMES
+    assert len(frames["scores"]) == 12 + 36 * 2
+    assert frames["versions"]["model"].to_list() == ["m", "wide"]
+    assert len(export(source, tmp_path / "folder", format="csv")) == len(files)
+
+
+@pytest.mark.parametrize("name", ["mine.duckdb", "mine.csv", "mine.parquet", "items.csv"])
+def test_a_file_that_is_no_export_is_left_alone(source, tmp_path, name):
+    (tmp_path / name).write_text("model,version,mine\n")
+    with pytest.raises(SqlirtError, match="not an export"):
+        export(source, tmp_path, format="csv") if name == "items.csv" else export(source, tmp_path / name)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["model,version,mine\n"]
+
+
+def test_what_cannot_be_exported(source, tmp_path):
+    os.link(source.path, tmp_path / "twin.duckdb")
+    for name, keywords, message in [
+        ("twin.duckdb", {}, "the database itself"),
+        ("irt.duckdb", {}, "Choose another name"),
+        ("no/out.csv", {}, "does not exist"),
+        ("out", {}, "does not tell the format"),
+        ("out.csv", {"format": "parquet"}, "does not suit"),
+        ("out.csv", {"models": ["held"]}, "'held' has no published version"),
+    ]:
+        with pytest.raises(SqlirtError, match=message):
+            export(source, tmp_path / name, **keywords)
+    assert os.listdir(tmp_path) == ["twin.duckdb"]
