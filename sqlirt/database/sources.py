@@ -6,6 +6,7 @@ loaded table and make another of the same name.
 
 import json
 from dataclasses import replace
+from itertools import islice
 
 import polars as pl
 
@@ -16,6 +17,7 @@ from sqlirt.errors import SqlirtError
 
 _HOME = "main"
 _LEAST_CONTINUITY = 2 / 3
+_MOST_COMMENTS = 500  # DuckDB copies the table's whole definition for each
 
 
 def read_sources(session: Session) -> dict[str, Source]:
@@ -88,7 +90,7 @@ def _write_table(session: Session, source: Source, table: Table, is_stored: bool
             _check_continuity(session, source, table, new)
             _update(session, target, new, table.scope)
     session.execute(f"COMMENT ON TABLE {target} IS {_signed(source, table.comment)}")
-    for column, comment in table.column_comments.items():
+    for column, comment in islice(table.column_comments.items(), _MOST_COMMENTS):
         text = literal(comment.replace("\0", ""))
         session.execute(f"COMMENT ON COLUMN {target}.{identifier(column)} IS {text}")
     now = session.value(f"SELECT count(*) FROM {target}")
