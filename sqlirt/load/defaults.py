@@ -128,7 +128,7 @@ def _still_missing(mapping: dict[str, Any]) -> list[Any]:
 def _positive(session: Session, source: Source, votes: Votes, is_split: bool) -> Any:
     """A party if the slice has two, else one subject; None leaves the sign to the fixed rule."""
     columns = {name.lower() for name in slices.column_names(session, relation_of(source))}
-    if (votes.party and votes.party.lower() not in columns) or votes.subjects or votes.items:
+    if votes.party and votes.party.lower() not in columns:
         return None
     lean = source.lean or _lean_by_label(votes)
     if lean is None:

@@ -12,6 +12,7 @@ from sqlirt.data.delivery import Delivery, Loaded, Source
 from sqlirt.database.connection import Database
 from sqlirt.database.sources import read_sources, write_deliveries
 from sqlirt.errors import SqlirtError, listed
+from sqlirt.load.editions import following
 from sqlirt.load.files.delimited import read_delimited
 from sqlirt.load.files.readers import decode, read_binary
 from sqlirt.load.files.sheet import Sheet
@@ -64,7 +65,7 @@ def load(
         with database.read() as session:
             earlier = read_sources(session)
     deliveries = [
-        _following(delivery, earlier.get(delivery.source.name.lower()), positive, replace)
+        following(delivery, earlier.get(delivery.source.name.lower()), positive, replace)
         for delivery in _deliveries(contents, source, mapping, {} if replace else earlier)
     ]
     with database.write(create=True) as session:
@@ -189,38 +190,3 @@ def _from_files(delivery: Delivery, labels: list[str]) -> Delivery:
     # A name that is not valid Unicode can be opened, but not stored.
     files = tuple(label.encode(errors="replace").decode() for label in labels)
     return replace(delivery, source=replace(delivery.source, files=files))
-
-
-def _following(
-    delivery: Delivery, before: Source | None, positive: Any, replacing: bool
-) -> Delivery:
-    """Check a delivery against what its source holds, and carry over what it does not restate."""
-    source = replace(delivery.source, positive=positive)
-    if before is None:
-        return replace(delivery, source=source)
-    if before.format != source.format:
-        raise SqlirtError(
-            f"The source {before.name!r} is of the format {before.format}, and "
-            f"{listed(source.files)} of the format {source.format}. Name another with --source."
-        )
-    if replacing:
-        return replace(delivery, source=source)
-    source = replace(source, positive=positive or before.positive)
-    if source.format == other.FORMAT:
-        _check_same_files(before, source)
-    else:
-        # Tonight's votes come without the file of party names.
-        known = before.value_labels
-        labels = {name: known.get(name, {}) | texts for name, texts in source.value_labels.items()}
-        source = replace(source, value_labels=labels)
-    return replace(delivery, source=source)
-
-
-def _check_same_files(before: Source, source: Source) -> None:
-    stems = [other.table_name(stem_of(label)) for label in source.files]
-    lost = [label for label in before.files if other.table_name(stem_of(label)) not in stems]
-    if lost or len(source.files) < len(before.files):
-        raise SqlirtError(
-            f"The source {before.name!r} holds the rows of {listed(before.files)}, some of which "
-            "this load would remove. Give all of its files again, or add --replace."
-        )

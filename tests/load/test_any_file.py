@@ -104,6 +104,14 @@ def test_labelled_answers_go_by_code_or_by_label(loader, survey, codes, values):
     ]
 
 
+def test_a_newer_edition_cannot_swap_codes_under_a_model(loader, survey):
+    loader(survey, subject="id", wide="q*")
+    frame = pd.DataFrame({"id": [1, 2], "q1": [1, 2]})
+    pyreadstat.write_sav(frame, survey, variable_value_labels={"q1": {1: "Oppose", 2: "Support"}})
+    with pytest.raises(SqlirtError, match="'Oppose' in the column 'q1' has the code 1 now"):
+        loader(survey)
+
+
 def test_with_several_sources_it_asks_which(loader, write):
     loader(write("a.csv", PLAIN), write("b.csv", PLAIN))
     with pytest.raises(SqlirtError, match=r"'a', 'b'.*--source"):

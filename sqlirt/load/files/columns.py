@@ -9,7 +9,7 @@ from sqlirt.errors import SqlirtError
 from sqlirt.load.files.sheet import Sheet
 
 # How R, pandas, Stata, databases and spreadsheets write that there is no value.
-NO_VALUE = ["na", "n/a", "#n/a", "nan", "null", ".", "<na>", "\\n"]
+NO_VALUE = ["na", "n/a", "#n/a", "nan", "null", ".", "<na>", "\\n", "0000-00-00"]
 
 _INTEGER = r"^(0|-?[1-9][0-9]{0,17})$"
 _WHOLE = r"^(0|-?[1-9][0-9]{0,17})(\.0+)?$"

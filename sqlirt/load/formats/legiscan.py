@@ -90,8 +90,7 @@ LEFT JOIN (SELECT DISTINCT ON (roll_call_id) * FROM {rollcalls} ORDER BY roll_ca
        ON r.roll_call_id = v.roll_call_id
 LEFT JOIN (SELECT DISTINCT ON (bill_id) * FROM {bills} ORDER BY bill_id, data_set DESC) b
        ON b.bill_id = r.bill_id
-LEFT JOIN (SELECT data_set, min(year(date)) FILTER (year(date) > 1) AS session
-           FROM {rollcalls} GROUP BY data_set) s
+LEFT JOIN (SELECT data_set, min(year(date)) AS session FROM {rollcalls} GROUP BY data_set) s
        ON s.data_set = v.data_set
 """
 
