@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from sqlirt.simulation import simulate
     from sqlirt.spec import EM, Gibbs, Model, Votes
     from sqlirt.store import Store, connect
+    from sqlirt.version import Version
 
 # Names load on first use, so that `sqlirt --help` imports no numerical library.
 _HOMES = {
@@ -17,6 +18,7 @@ _HOMES = {
     "Model": "spec",
     "SqlirtError": "errors",
     "Store": "store",
+    "Version": "version",
     "Votes": "spec",
     "connect": "store",
     "estimate": "estimation",
@@ -29,6 +31,7 @@ __all__ = [
     "Model",
     "SqlirtError",
     "Store",
+    "Version",
     "Votes",
     "connect",
     "estimate",

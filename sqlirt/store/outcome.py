@@ -81,9 +81,10 @@ class IncompleteError(SqlirtError):
 
 def versions_of(outcomes: list[Outcome]) -> dict[str, Version | None]:
     """Each model's new version, or the error of those that failed."""
+    versions = {outcome.model: outcome.version for outcome in outcomes if outcome.model}
     errors = [outcome.error for outcome in outcomes if outcome.error]
+    if len(errors) == 1 and len(versions) <= 1:
+        raise errors[0]
     if errors:
-        raise errors[0] if len(outcomes) == 1 else IncompleteError(outcomes) from errors[
-            0
-        ].__cause__
-    return {outcome.model: outcome.version for outcome in outcomes if outcome.model}
+        raise IncompleteError(outcomes)
+    return versions

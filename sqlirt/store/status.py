@@ -30,6 +30,10 @@ def status(workshop: Workshop, name: str | None) -> pl.DataFrame:
             states[task.standing.model] = _state(workshop, task)
         else:
             states[task.model or ""] = ("broken" if task.error else "skipped", task.message)
+    waiting = (entry.fit["model"] for entry in workshop.ledger.pending.entries() if entry.fit)
+    for model in waiting:
+        if name is None or model in states:
+            states[model] = "waiting", f"A finished fit waits in {workshop.ledger.pending.folder}."
     lines = []
     with workshop.ledger.reading() as db:
         for model, (state, detail) in states.items():
@@ -44,9 +48,7 @@ def status(workshop: Workshop, name: str | None) -> pl.DataFrame:
 
 
 def _state(workshop: Workshop, task: Task) -> tuple[str, str | None]:
-    standing, specification, pending = task.standing, task.specification, workshop.ledger.pending
-    if pending.fits(standing.model):
-        return "waiting", f"A finished fit waits in {pending.folder}."
+    standing, specification = task.standing, task.specification
     if not standing.newest:
         return "stale", "This group is new, and has no model yet."
     try:

@@ -43,6 +43,7 @@ def test_a_first_fit_waits_too(bare):
     store = sqlirt.connect(bare, lock_timeout=0)
     with held_open(bare), pytest.raises(LockedError, match="waits in"):
         store.fit("m", "votes", max_shrink=0.5)
+    assert store.status()["model", "state"].rows() == [("m", "waiting")]
     assert store.refresh("m").number == 1
     assert store.configure("m")["m"].max_shrink == 0.5
 
