@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from io import BytesIO
 from pathlib import Path
 from threading import Lock
 from typing import TypeVar
@@ -169,8 +170,9 @@ class Blocks:
                 return None
             path = folder.resolve() / f"slice-{block:05}.parquet"
             # A slice is read again in every sweep, so speed counts for more than size.
-            with path.open("wb") as file:
-                pl.DataFrame(columns).write_parquet(file, compression="lz4", statistics=False)
+            pl.DataFrame(columns).write_parquet(packed := BytesIO(), compression="lz4")
+            # Python reports a full disk as an OSError, where Polars blames the file's format.
+            path.write_bytes(packed.getbuffer())
             return VoteSlice(str(path), first, end - first, len(columns["item"]))
 
         return tuple(piece for piece in self._each(write_block) if piece)

@@ -185,7 +185,7 @@ def _id_in(table: str, values: list[str]) -> str:
 
 def _frames(session: Session, query: str) -> Iterator[pl.DataFrame]:
     with explained(query):
-        reader = session.connection.sql(query).to_arrow_reader(_BATCH_VOTES)
+        reader = session.connection.sql(query).arrow(_BATCH_VOTES)
     with reader:
         try:
             for batch in reader:
