@@ -11,7 +11,7 @@ else()
   set(bounds False)
 endif()
 
-file(GLOB includes CONFIGURE_DEPENDS *.pxi *.h)
+file(GLOB_RECURSE includes CONFIGURE_DEPENDS *.pxi *.h)
 
 # Builds `source` as the module sqlirt.<package>.<name>. Further arguments are compiler flags.
 function(add_kernel source package name)
@@ -24,7 +24,8 @@ function(add_kernel source package name)
   python_add_library(${name} MODULE ${name}.c WITH_SOABI)
   target_include_directories(${name} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
   target_compile_options(${name} PRIVATE -fno-math-errno ${ARGN})
-  install(TARGETS ${name} DESTINATION sqlirt/${package})
+  string(REPLACE . / folder ${package})
+  install(TARGETS ${name} DESTINATION sqlirt/${folder})
 endfunction()
 
 # Preparing votes
@@ -32,4 +33,14 @@ add_kernel(distinct.pyx prepare _distinct)
 add_kernel(sorting.pyx prepare _sorting)
 add_kernel(linking.pyx prepare _linking)
 
-# The engine
+# The engine's kernels unroll over the dimensions, which only works if they really are inlined.
+set(unrolled "-DCYTHON_INLINE=inline __attribute__((always_inline))" -ffp-contract=fast)
+add_kernel(items.pyx engine.kernels _items ${unrolled})
+add_kernel(gauge.pyx engine.kernels _gauge ${unrolled})
+add_kernel(diagnostics.pyx engine.kernels _diagnostics)
+add_kernel(passes.pyx engine.kernels _passes_plain ${unrolled})
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT CMAKE_OSX_ARCHITECTURES MATCHES "arm64")
+  add_kernel(passes.pyx engine.kernels _passes_avx2 ${unrolled} -mavx2 -mfma)
+  add_kernel(passes.pyx engine.kernels _passes_avx512 ${unrolled} -mavx2 -mfma
+             -mavx512f -mavx512dq -mavx512vl -mavx512bw)
+endif()

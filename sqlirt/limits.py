@@ -12,3 +12,4 @@ MAX_FILE_COLUMNS = 20_000
 MAX_FILE_CELLS = 1_000_000_000
 MAX_WORKBOOK_CELLS = 100_000_000
 MAX_GROUPS = 1_000  # models that one `by` makes
+MAX_ITEM_CELLS = 50_000_000  # items x (dims + most levels - 1)^2

@@ -27,6 +27,13 @@ class SparseVotes:
     def n_votes(self) -> int:
         return len(self.items)
 
+    def take(self, rows: NDArray[np.int64]) -> "SparseVotes":
+        starts = self.offsets[rows]
+        lengths = self.offsets[rows + 1] - starts
+        offsets = np.concatenate([[0], np.cumsum(lengths)])
+        votes = np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
+        return SparseVotes(offsets, self.items[votes], self.values[votes])
+
 
 @dataclass(frozen=True)
 class VoteSlice:

@@ -1,0 +1,179 @@
+# The priors as quadratic forms, so that their value after any affine map costs nothing a vote.
+#
+# With x = (theta, 1), each era has four (dims + 1)-square tables. The subjects' energy is the sum
+# over dimensions k of OWN[k, k] / 2 - CROSS[k, k] - LINEAR[k, k], where CROSS ties an era to the
+# one before. FORCE holds the entropy's pull on the map, with the count of rows on its diagonal.
+
+cdef enum:
+    OWN, CROSS, LINEAR, FORCE
+    N_TABLES
+
+
+cdef inline void add_outer(
+    double* table, double weight, const double* x, const double* y, const double* covariance, int d
+) noexcept nogil:
+    """table += weight * E[(x, 1) (y, 1)']"""
+    cdef int a, b
+    for a in range(d):
+        for b in range(d):
+            table[a * (d + 1) + b] += weight * (
+                x[a] * y[b] + (covariance[a * d + b] if covariance else 0))
+        table[a * (d + 1) + d] += weight * x[a]
+        table[d * (d + 1) + a] += weight * y[a]
+    table[d * (d + 1) + d] += weight
+
+
+cdef inline void add_linear(
+    double* table, double weight, const double* target, const double* x, int d
+) noexcept nogil:
+    cdef int a, b
+    for a in range(d):
+        for b in range(d):
+            table[a * (d + 1) + b] += weight * target[a] * x[b]
+        table[a * (d + 1) + d] += weight * target[a]
+
+
+cdef struct Rows:
+    int64_t count
+    const double* mean
+    const double* squares  # covariance, lag, excess; NULL for a draw
+    const double* centre
+    const double* pull
+    const double* weights
+    const uint8_t* follows
+    const int32_t* eras
+
+
+cdef inline void add_rows(const Rows* rows, double* moments, int d) noexcept nogil:
+    cdef int a, b, n = d + 1, square = d * d
+    cdef double target[MAX_DIMS]
+    cdef double weight
+    cdef const double* x
+    cdef const double* covariance = NULL
+    cdef double* era
+    cdef double* before
+    cdef int64_t r
+    for r in range(rows.count):
+        era, x = moments + rows.eras[r] * N_TABLES * n * n, rows.mean + r * d
+        weight = rows.weights[r] * rows.pull[r]
+        if rows.squares:
+            covariance = rows.squares + r * square
+        for a in range(d):
+            target[a] = rows.centre[r * d + a]
+            if rows.follows[r]:
+                target[a] -= rows.centre[(r - 1) * d + a]
+            era[FORCE * n * n + a * n + a] += rows.weights[r]
+            if covariance:
+                for b in range(d):
+                    era[FORCE * n * n + a * n + b] += (
+                        rows.weights[r] * covariance[2 * rows.count * square + a * d + b])
+        add_outer(era + OWN * n * n, weight, x, x, covariance, d)
+        add_linear(era + LINEAR * n * n, weight, target, x, d)
+        if not rows.follows[r]:
+            continue
+        before = moments + rows.eras[r - 1] * N_TABLES * n * n
+        add_outer(before + OWN * n * n, weight, x - d, x - d,
+                  covariance - square if covariance else NULL, d)
+        add_linear(before + LINEAR * n * n, -weight, target, x - d, d)
+        if covariance:
+            covariance += rows.count * square
+        if era == before:  # made symmetric by the caller
+            add_outer(era + OWN * n * n, -2 * weight, x, x - d, covariance, d)
+        else:
+            add_outer(era + CROSS * n * n, weight, x, x - d, covariance, d)
+
+
+cdef int check_eras(const int32_t[::1] eras, int64_t count, int64_t n_eras) except -1:
+    cdef int64_t k
+    cdef uint32_t top = 0
+    require(0 < count == eras.shape[0], "array of eras")
+    for k in range(count):
+        top = max(top, <uint32_t>eras[k])
+    return require(top < n_eras, "era")
+
+
+def row_moments(
+    const double[:, ::1] mean not None, const double[:, :, :, ::1] squares,
+    const double[:, ::1] centre not None, const double[::1] pull not None,
+    const double[::1] weights not None, const uint8_t[::1] follows not None,
+    const int32_t[::1] eras not None, int64_t n_eras,
+):
+    """The tables [eras, 4, dims + 1, dims + 1]. `follows` marks rows after a subject's first."""
+    cdef int a, b, d = mean.shape[1]
+    cdef int64_t era, count = mean.shape[0]
+    check_eras(eras, count, n_eras)
+    require(0 < d <= MAX_DIMS and centre.shape[0] == count and centre.shape[1] == d, "shape")
+    require(count == pull.shape[0] == weights.shape[0] == follows.shape[0] and not follows[0],
+            "prior")
+    cdef Rows rows = Rows(
+        count, &mean[0, 0], NULL, &centre[0, 0], &pull[0], &weights[0], &follows[0], &eras[0])
+    if squares is not None:
+        require(tuple(squares.shape)[:4] == (3, count, d, d), "array of covariances")
+        rows.squares = &squares[0, 0, 0, 0]
+    result = np.zeros((n_eras, N_TABLES, d + 1, d + 1))
+    cdef double[:, :, :, ::1] out = result
+    with nogil:
+        if d == 1:
+            add_rows(&rows, &out[0, 0, 0, 0], 1)
+        else:
+            add_rows(&rows, &out[0, 0, 0, 0], d)
+        for era in range(n_eras):
+            for a in range(d + 1):
+                for b in range(a):
+                    out[era, OWN, a, b] = (out[era, OWN, a, b] + out[era, OWN, b, a]) / 2
+                    out[era, OWN, b, a] = out[era, OWN, a, b]
+    return result
+
+
+cdef inline void add_item(
+    double* table, const double* mean, const double* covariance, int at, int size, int d
+) noexcept nogil:
+    """table += E[z z'], where z is (beta, the threshold at `at`, 1)."""
+    cdef int a, b, i, j, n = d + 2
+    for a in range(d + 1):
+        i = a if a < d else at
+        for b in range(d + 1):
+            j = b if b < d else at
+            table[a * n + b] += mean[i] * mean[j] + (covariance[i * size + j] if covariance else 0)
+        table[a * n + d + 1] += mean[i]
+        table[(d + 1) * n + a] += mean[i]
+    table[n * n - 1] += 1
+
+
+cdef int check_items(
+    const double[:, ::1] mean, const double[:, :, ::1] covariance, const int32_t[::1] n_levels, int d
+) except -1:
+    cdef int64_t j, size = mean.shape[1]
+    cdef bint fits = 0 < d <= MAX_DIMS and n_levels.shape[0] == mean.shape[0]
+    if covariance is not None:
+        fits &= tuple(covariance.shape)[:3] == (mean.shape[0], size, size)
+    for j in range(n_levels.shape[0]):
+        fits &= 1 < n_levels[j] <= size - d + 1
+    return require(fits, "array of items")
+
+
+def item_moments(
+    const double[:, ::1] mean not None, const double[:, :, ::1] covariance,
+    const int32_t[::1] n_levels not None, const int32_t[::1] eras not None, int64_t n_eras, int d,
+):
+    """[eras, 2, d + 2, d + 2]: the sums of E[z z'] over items, and over all their thresholds."""
+    cdef int k, size = mean.shape[1]
+    cdef int64_t j
+    cdef const double* square = NULL
+    check_eras(eras, mean.shape[0], n_eras)
+    check_items(mean, covariance, n_levels, d)
+    result = np.zeros((n_eras, 2, d + 2, d + 2))
+    cdef double[:, :, :, ::1] out = result
+    cdef bint blurred = covariance is not None
+    with nogil:
+        for j in range(mean.shape[0]):
+            if blurred:
+                square = &covariance[j, 0, 0]
+            if size == 2:
+                add_item(&out[eras[j], 0, 0, 0], &mean[j, 0], square, 1, 2, 1)
+                continue
+            add_item(&out[eras[j], 0, 0, 0], &mean[j, 0], square, d, size, d)
+            for k in range(d + 1, d + n_levels[j] - 1):
+                add_item(&out[eras[j], 1, 0, 0], &mean[j, 0], square, k, size, d)
+    result[:, 1] += result[:, 0]
+    return result

@@ -1,0 +1,146 @@
+"""Kernels that visit each item once, between the passes over votes."""
+
+cimport cython
+from libc.math cimport erfc
+
+import numpy as np
+
+include "layout.pxi"
+include "matrices.pxi"
+include "items/system.pxi"
+include "items/records.pxi"
+include "items/updates.pxi"
+
+
+@cython.final
+cdef class Items:
+    """The fixed facts of all items. `counts` is [items, most levels].
+
+    Values are [items, size], with size = dims + most levels - 1. A state has, after each value,
+    a square root of its covariance. `forms` [2, dims + 2, dims + 2] is the prior: see `add_form`.
+    """
+
+    cdef Shape shape
+    cdef object arrays
+    cdef readonly int64_t n_items
+    cdef readonly int size, sums_size
+
+    def __cinit__(
+        self, const int32_t[::1] n_levels not None, const int8_t[::1] signs not None,
+        const double[:, ::1] counts not None, int dims, bint shared_slope,
+    ):
+        cdef int64_t item
+        cdef int levels = counts.shape[1]
+        self.n_items = n_levels.shape[0]
+        require(0 < dims <= MAX_DIMS and 1 < counts.shape[1] <= MAX_SIZE - MAX_DIMS + 1, "shape")
+        require(0 < self.n_items == signs.shape[0] == counts.shape[0], "count of items")
+        require(dims == 1 or not shared_slope, "shape")
+        for item in range(self.n_items):
+            require(1 < n_levels[item] <= levels, "count of levels")
+        self.arrays = n_levels, signs, counts
+        self.shape = Shape(dims, levels, shared_slope, &n_levels[0], &signs[0], &counts[0, 0])
+        self.size, self.sums_size = dims + levels - 1, sums_size(dims, levels > 2)
+
+    cdef int check(
+        self, const double[:, ::1] sums, const double[:, ::1] values, const double[:, :, ::1] forms
+    ) except -1:
+        require(sums.shape[0] == self.n_items * self.shape.levels
+                and sums.shape[1] == self.sums_size, "table of sums")
+        require(values.shape[0] == self.n_items and values.shape[1] >= self.size, "array of items")
+        return require(forms.shape[0] == 2 and forms.shape[1] == forms.shape[2] == self.shape.d + 2,
+                       "prior")
+
+    def records(self, const double[:, ::1] values not None):
+        """The records of values (exact) or of states (blurred)."""
+        cdef bint blurred = values.shape[1] > self.size
+        cdef int d = self.shape.d, levels = self.shape.levels
+        cdef int64_t j
+        require(values.shape[0] == self.n_items
+                and values.shape[1] == self.size + blurred * self.size ** 2, "array of items")
+        table = np.zeros((self.n_items * levels, record_size(d, blurred)), "f4")
+        cdef float[:, ::1] out = table
+        with nogil:
+            for j in range(self.n_items):
+                if d == 1 and levels == 2:
+                    write_records(&self.shape, j, &values[j, 0], &out[0, 0], blurred, 2, 1)
+                else:
+                    write_records(&self.shape, j, &values[j, 0], &out[0, 0], blurred, levels, d)
+        return table
+
+    def newton(
+        self, const double[:, ::1] sums not None, const double[:, ::1] values not None,
+        const double[:, :, ::1] forms not None,
+    ):
+        """Each item's mean and covariance after one Newton step."""
+        cdef int d = self.shape.d, levels = self.shape.levels
+        cdef int64_t j
+        cdef double small[12]
+        self.check(sums, values, forms)
+        result = np.zeros((self.n_items, self.size)), np.zeros((self.n_items, self.size, self.size))
+        cdef double[:, ::1] mean = result[0]
+        cdef double[:, :, ::1] covariance = result[1]
+        cdef double[::1] work = np.empty(3 * self.size ** 2)
+        with nogil:
+            for j in range(self.n_items):
+                if d == 1 and levels == 2:
+                    newton_item(&self.shape, j, &sums[0, 0], &values[j, 0], &forms[0, 0, 0],
+                                &mean[j, 0], &covariance[j, 0, 0], small, 2, 1)
+                else:
+                    newton_item(&self.shape, j, &sums[0, 0], &values[j, 0], &forms[0, 0, 0],
+                                &mean[j, 0], &covariance[j, 0, 0], &work[0], levels, d)
+        return result
+
+    def propose(
+        self, const double[:, ::1] sums not None, const double[:, ::1] values not None,
+        const double[:, :, ::1] forms not None, const double[::1] strides not None,
+        const double[::1] normals not None,
+    ):
+        """A proposal for each item, and the forward half of its log Metropolis ratio."""
+        cdef int d = self.shape.d, levels = self.shape.levels, size = self.size
+        cdef int64_t j
+        cdef double small[8]
+        self.check(sums, values, forms)
+        require(strides.shape[0] == self.n_items and normals.shape[0] == self.n_items * size, "noise")
+        result = np.zeros((self.n_items, size)), np.empty(self.n_items)
+        cdef double[:, ::1] proposal = result[0]
+        cdef double[::1] forward = result[1]
+        cdef double[::1] work = np.empty(2 * size ** 2)
+        with nogil:
+            for j in range(self.n_items):
+                if d == 1 and levels == 2:
+                    forward[j] = propose_item(
+                        &self.shape, j, &sums[0, 0], &values[j, 0], &forms[0, 0, 0], strides[j],
+                        &normals[j * size], &proposal[j, 0], small, 2, 1)
+                else:
+                    forward[j] = propose_item(
+                        &self.shape, j, &sums[0, 0], &values[j, 0], &forms[0, 0, 0], strides[j],
+                        &normals[j * size], &proposal[j, 0], &work[0], levels, d)
+        return result
+
+    def accept(
+        self, const double[:, ::1] sums not None, double[:, ::1] values not None,
+        const double[:, :, ::1] forms not None, const double[::1] strides not None,
+        const double[:, ::1] proposal not None, const double[::1] forward not None,
+        const double[::1] exponentials not None, uint8_t[::1] accepted_out not None,
+    ):
+        """Given the sums at the proposals, copy those that pass into `values`."""
+        cdef int k, d = self.shape.d, levels = self.shape.levels
+        cdef int64_t j
+        cdef double back
+        cdef double small[8]
+        self.check(sums, values, forms)
+        self.check(sums, proposal, forms)
+        require(self.n_items == strides.shape[0] == forward.shape[0] == exponentials.shape[0]
+                == accepted_out.shape[0], "noise")
+        cdef double[::1] work = np.empty(2 * self.size ** 2)
+        with nogil:
+            for j in range(self.n_items):
+                if d == 1 and levels == 2:
+                    back = reverse_item(&self.shape, j, &sums[0, 0], &values[j, 0], &forms[0, 0, 0],
+                                        strides[j], &proposal[j, 0], small, 2, 1)
+                else:
+                    back = reverse_item(&self.shape, j, &sums[0, 0], &values[j, 0], &forms[0, 0, 0],
+                                        strides[j], &proposal[j, 0], &work[0], levels, d)
+                accepted_out[j] = back - forward[j] > -exponentials[j]
+                for k in range(self.size):
+                    values[j, k] = proposal[j, k] if accepted_out[j] else values[j, k]

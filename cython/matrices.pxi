@@ -1,0 +1,91 @@
+# Small dense matrices, row-major and n x n. Inlined with a constant n, the loops vanish.
+
+from libc.math cimport exp, fabs, log, sqrt
+
+
+cdef inline double at_least(double x, double lowest) noexcept nogil:
+    return x if x > lowest else lowest
+
+
+cdef inline double within(double x, double limit) noexcept nogil:
+    return limit if x > limit else at_least(x, -limit)
+
+
+cdef inline void cholesky(const double* a, double* lower, int n) noexcept nogil:
+    """lower lower' = a. A pivot that rounding has made negative counts as nearly zero."""
+    cdef int i, j, k
+    cdef double rest
+    for i in range(n):
+        for j in range(i + 1):
+            rest = a[i * n + j]
+            for k in range(j):
+                rest -= lower[i * n + k] * lower[j * n + k]
+            if i == j:
+                lower[i * n + i] = sqrt(at_least(rest, 1e-13 * fabs(a[i * n + i]) + 1e-30))
+            else:
+                lower[i * n + j] = rest / lower[j * n + j]
+                lower[j * n + i] = 0
+
+
+cdef inline void solve_lower(const double* lower, double* x, int n) noexcept nogil:
+    cdef int i, k
+    for i in range(n):
+        for k in range(i):
+            x[i] -= lower[i * n + k] * x[k]
+        x[i] /= lower[i * n + i]
+
+
+cdef inline void solve_upper(const double* lower, double* x, int n) noexcept nogil:
+    cdef int i, k
+    for i in range(n - 1, -1, -1):
+        for k in range(i + 1, n):
+            x[i] -= lower[k * n + i] * x[k]
+        x[i] /= lower[i * n + i]
+
+
+cdef inline double invert(const double* a, double* inverse, double* work, int n) noexcept nogil:
+    """Invert a positive definite matrix, and return its determinant."""
+    cdef int i, j
+    cdef double determinant = 1, scale
+    if n == 1:
+        inverse[0] = 1 / a[0]
+        return a[0]
+    if n == 2:
+        determinant = at_least(a[0] * a[3] - a[2] * a[2], 1e-13 * a[0] * a[3])
+        scale = 1 / determinant
+        inverse[0] = a[3] * scale
+        inverse[1] = inverse[2] = -a[2] * scale
+        inverse[3] = a[0] * scale
+        return determinant
+    cholesky(a, work, n)
+    for i in range(n):
+        determinant *= work[i * n + i] * work[i * n + i]
+        for j in range(n):
+            inverse[i * n + j] = i == j
+        solve_lower(work, inverse + i * n, n)
+        solve_upper(work, inverse + i * n, n)
+    return determinant
+
+
+cdef inline double dot(const double* x, const double* y, int n) noexcept nogil:
+    cdef int k
+    cdef double total = x[0] * y[0]
+    for k in range(1, n):
+        total += x[k] * y[k]
+    return total
+
+
+cdef inline void apply(const double* a, const double* x, double* out, int n) noexcept nogil:
+    cdef int i
+    for i in range(n):
+        out[i] = dot(a + i * n, x, n)
+
+
+cdef inline void times_transposed(
+    const double* a, const double* b, double* out, int n
+) noexcept nogil:
+    """out = a b'"""
+    cdef int i, j
+    for i in range(n):
+        for j in range(n):
+            out[i * n + j] = dot(a + i * n, b + j * n, n)

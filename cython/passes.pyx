@@ -1,0 +1,19 @@
+"""Passes over observed votes. This one source is compiled for each instruction set."""
+
+cimport cython
+
+import numpy as np
+
+include "layout.pxi"
+include "matrices.pxi"
+include "passes/lanes.pxi"
+include "passes/links.pxi"
+include "passes/walk.pxi"
+include "passes/block.pxi"
+include "passes/propagate.pxi"
+include "passes/sample.pxi"
+include "passes/tally.pxi"
+
+
+def supported_lanes():
+    return widest_lanes()

@@ -1,0 +1,201 @@
+# A block of subjects, and the scratch space in which a pass works through it.
+#
+# A pass takes a *chunk* of whole subjects at a time, small enough to stay in cache, and keeps
+# what it knows of each vote in columns. Rows lie end to end there, so a vector may overhang a
+# row: its extra lanes are overwritten by the next row, or masked out of sums.
+
+cdef enum:
+    CHUNK_VOTES = 384
+    CHUNK_ROWS = 128
+    FLUSH_VOTES = 16384  # sums move from float to double this often, before rounding builds up
+
+
+@cython.final
+cdef class Block:
+    """The votes of whole subjects, checked once. `careers` holds each subject's first row."""
+
+    cdef const int64_t[::1] offsets
+    cdef const int32_t[::1] items
+    cdef const uint8_t[::1] values
+    cdef const int64_t[::1] careers
+    cdef readonly int64_t n_rows, n_subjects, n_slots
+    cdef readonly int levels
+    cdef int64_t most_votes, most_rows
+
+    def __cinit__(
+        self, const int64_t[::1] offsets not None, const int32_t[::1] items not None,
+        const uint8_t[::1] values not None, const int64_t[::1] careers not None,
+        int64_t n_items, int levels,
+    ):
+        cdef int64_t i
+        cdef uint32_t top_item = 0
+        cdef uint8_t top_value = 0
+        cdef bint ordered = True
+        self.offsets, self.items, self.values, self.careers = offsets, items, values, careers
+        self.n_rows, self.n_subjects = offsets.shape[0] - 1, careers.shape[0] - 1
+        require(1 < levels < 256 and 0 < n_items < 2 ** 31 // levels, "count of items")
+        self.levels, self.n_slots = levels, n_items * levels
+        require(self.n_rows > 0 and self.n_subjects > 0, "count of rows")
+        require(careers[0] == 0 and careers[self.n_subjects] == self.n_rows, "list of careers")
+        require(offsets[0] >= 0 and offsets[self.n_rows] <= items.shape[0], "offset")
+        require(items.shape[0] == values.shape[0], "count of votes")
+        with nogil:
+            for i in range(self.n_rows):
+                ordered &= offsets[i] <= offsets[i + 1]
+            for i in range(self.n_subjects):
+                ordered &= careers[i] < careers[i + 1]
+        require(ordered, "order of offsets")
+        with nogil:
+            for i in range(offsets[0], offsets[self.n_rows]):
+                top_item = max(top_item, <uint32_t>items[i])
+                top_value = max(top_value, values[i])
+            for i in range(self.n_subjects):
+                self.most_rows = max(self.most_rows, careers[i + 1] - careers[i])
+                self.most_votes = max(
+                    self.most_votes, offsets[careers[i + 1]] - offsets[careers[i]])
+        require(top_item < n_items and top_value < levels, "item or response")
+        self.most_rows += CHUNK_ROWS
+        self.most_votes += CHUNK_VOTES
+
+    def __reduce__(self):
+        views = [self.offsets, self.items, self.values, self.careers]
+        return Block, (*map(np.asarray, views), self.n_slots // self.levels, self.levels)
+
+
+cdef struct Chunk:
+    const int64_t* offsets
+    const int32_t* items
+    const uint8_t* values
+    const int64_t* careers
+    int64_t n_subjects
+    int levels
+    # The present chunk: its subjects and rows, and where its votes start in the block.
+    int64_t first_subject, stop_subject, first_row, stop_row, first_vote, n_votes
+    # Scratch by vote, and by row.
+    int64_t stride, row_stride
+    float* columns
+    uint32_t* record_at
+    uint32_t* sums_at
+    double* row_space
+    # Sums by slot: those since the last flush, and the caller's totals.
+    const float* records
+    float* sums
+    double* totals
+    int64_t n_sums, unflushed
+    int record_size, sums_size
+
+
+cdef object open_chunks(
+    Chunk* chunk, Block block, const float[:, ::1] records, double[:, ::1] totals,
+    int n_record, int n_sums, int n_columns, int row_doubles,
+):
+    """Prepare a pass. The caller holds the result, which owns the scratch space."""
+    require(records.shape[0] == block.n_slots and records.shape[1] == n_record, "record table")
+    require(totals.shape[0] == block.n_slots and totals.shape[1] == n_sums, "table of sums")
+    require(block.n_slots * max(n_record, n_sums) < 2 ** 32, "count of items")
+    chunk.offsets, chunk.careers = &block.offsets[0], &block.careers[0]
+    if block.items.shape[0]:
+        chunk.items, chunk.values = &block.items[0], &block.values[0]
+    chunk.n_subjects, chunk.levels = block.n_subjects, block.levels
+    chunk.stop_subject = chunk.stop_row = chunk.unflushed = 0
+    chunk.records, chunk.record_size = &records[0, 0], n_record
+    chunk.totals, chunk.sums_size = &totals[0, 0], n_sums
+    chunk.n_sums = block.n_slots * n_sums
+    # An odd number of cache lines keeps the columns out of each other's cache sets.
+    chunk.stride = ((block.most_votes // 16 + 3) | 1) * 16
+    chunk.row_stride = block.most_rows
+    cdef float[::1] floats = np.zeros(chunk.stride * (n_columns + 2) + chunk.n_sums + 16, "f4")
+    cdef double[::1] doubles = np.empty(block.most_rows * row_doubles + 1)
+    chunk.columns = &floats[(64 - <size_t>&floats[0] % 64) // 4]
+    chunk.record_at = <uint32_t*>(chunk.columns + chunk.stride * n_columns)
+    chunk.sums_at = chunk.record_at + chunk.stride
+    chunk.sums = <float*>(chunk.sums_at + chunk.stride)
+    chunk.row_space = &doubles[0]
+    return floats, doubles
+
+
+cdef inline bint next_chunk(Chunk* chunk) noexcept nogil:
+    """Step to the next subjects. After the last, the caller's totals are complete."""
+    cdef int64_t i, stop = chunk.stop_subject
+    cdef bint finished = stop == chunk.n_subjects
+    if finished or chunk.unflushed > max(<int64_t>FLUSH_VOTES, 2 * chunk.n_sums):
+        for i in range(chunk.n_sums):
+            chunk.totals[i] += chunk.sums[i]
+            chunk.sums[i] = 0
+        chunk.unflushed = 0
+    if finished:
+        return False
+    chunk.first_subject, chunk.first_row = stop, chunk.stop_row
+    chunk.first_vote, chunk.n_votes = chunk.offsets[chunk.first_row], 0
+    while (stop < chunk.n_subjects and chunk.n_votes < CHUNK_VOTES
+           and chunk.stop_row - chunk.first_row < CHUNK_ROWS):
+        stop += 1
+        chunk.stop_row = chunk.careers[stop]
+        chunk.n_votes = chunk.offsets[chunk.stop_row] - chunk.first_vote
+    chunk.stop_subject = stop
+    chunk.unflushed += chunk.n_votes
+    find_slots(chunk)
+    return True
+
+
+cdef inline void find_slots(Chunk* chunk) noexcept nogil:
+    cdef uint32_t slot, levels = chunk.levels
+    cdef uint32_t n_record = chunk.record_size, n_sums = chunk.sums_size
+    cdef int64_t i, first = chunk.first_vote
+    cdef const int32_t* items = chunk.items
+    cdef const uint8_t* values = chunk.values
+    cdef uint32_t* record_at = chunk.record_at
+    cdef uint32_t* sums_at = chunk.sums_at
+    for i in range(chunk.n_votes):
+        slot = <uint32_t>items[first + i] * levels + values[first + i]
+        record_at[i] = slot * n_record
+        sums_at[i] = slot * n_sums
+
+
+cdef inline int64_t row_start(const Chunk* chunk, int64_t row) noexcept nogil:
+    return chunk.offsets[row] - chunk.first_vote
+
+
+cdef inline int64_t vectors_in(int64_t votes) noexcept nogil:
+    return (votes + LANES - 1) // LANES
+
+
+cdef inline void gather(const Chunk* chunk, int64_t at, vec* fields, int size) noexcept nogil:
+    cdef int k
+    for k in range(size // 4):
+        gather_four(chunk.records + 4 * k, chunk.record_at + at, fields + 4 * k)
+
+
+cdef inline void scatter(const Chunk* chunk, int64_t at, vec* fields, int size) noexcept nogil:
+    cdef int k
+    for k in range(size // 4):
+        scatter_four(chunk.sums + 4 * k, chunk.sums_at + at, fields + 4 * k)
+
+
+cdef inline void unpack_sums(const vec* lanes, double* square, int d) noexcept nogil:
+    cdef int a, b
+    for a in range(d):
+        for b in range(a + 1):
+            square[a * d + b] = square[b * d + a] = lane_sum(lanes[packed(a, b)])
+
+
+cdef inline void clear(vec* fields, int count) noexcept nogil:
+    cdef int k
+    for k in range(count):
+        fields[k] = splat(0)
+
+
+cdef inline Career career_of(
+    const Chunk* chunk, int64_t subject, const double* pull, const double* centre, int d
+) noexcept nogil:
+    cdef Career career
+    cdef int64_t first = chunk.careers[subject]
+    career.length = chunk.careers[subject + 1] - first
+    career.pull = pull + first
+    career.centre = centre + first * d
+    return career
+
+
+cdef int dims_of(Block block, const double[:, ::1] by_row) except -1:
+    require(by_row.shape[0] == block.n_rows and 0 < by_row.shape[1] <= MAX_DIMS, "array of rows")
+    return by_row.shape[1]

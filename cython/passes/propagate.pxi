@@ -1,0 +1,372 @@
+# One sweep of expectation propagation (Minka 2001), with no stored sites.
+#
+# At a fixed point a vote's site follows from the marginals: it is the one whose cavity, tilted by
+# the vote, gives the marginals back. So each sweep solves for the cavity, on the scale of the
+# predictor, whose variance has a part from the item, one from the subject and one from both.
+# Subjects then take a Newton step, and the sums for the items allow for it to first order.
+
+cdef enum:  # columns by vote
+    MEAN, FROM_ITEM, FROM_ROW, FROM_BOTH, WIDTH
+    CAVITY, ITEM_GROWTH, ROW_GROWTH  # its mean, and its variances over the posterior's
+    SLOPE, BEND, UPPER, UPPER_BEND
+    BETA  # then Cov(beta, predictor), then Cov(beta)
+
+cdef enum:
+    TILE_VECTORS = 32
+    MAX_CAVITY_STEPS = 16
+
+cdef struct Sweep:
+    Noise noise
+    bint final  # give the information that is reported, not the curvature that is iterated on
+    bint hold_rows
+    const float* state  # by row: the mean, then a square root of the covariance
+    const double* centre
+    const double* pull
+    const double* weights
+    double* mean
+    double* covariance
+    double* lag
+    double* excess
+
+
+cdef inline void read_row(const float* state, vec* mean, vec* variance, int d) noexcept nogil:
+    cdef int a, b, k
+    cdef float total
+    for a in range(d):
+        mean[a] = splat(state[a])
+        for b in range(a + 1):
+            total = 0
+            for k in range(d):
+                total += state[d + a * d + k] * state[d + b * d + k]
+            variance[packed(a, b)] = splat(total)
+
+
+cdef inline void predict_row(
+    const Chunk* chunk, const Sweep* sweep, int64_t row, bint two_sided, int d
+) noexcept nogil:
+    """The mean and the three variances of each vote's predictor."""
+    cdef vec theta[MAX_DIMS]
+    cdef vec variance[MAX_FIELDS]
+    cdef vec record[MAX_FIELDS]
+    cdef vec* covariance = record + d + 2
+    cdef vec mean, from_item, from_row, from_both, shared
+    cdef int64_t _, at = row_start(chunk, row), stride = chunk.stride
+    cdef float* here
+    cdef int a, b
+    read_row(sweep.state + row * (d + d * d), theta, variance, d)
+    for _ in range(vectors_in(row_start(chunk, row + 1) - at)):
+        here = chunk.columns + at
+        gather(chunk, at, record, record_size(d, True))
+        mean, from_item = record[d], covariance[packed(d, d)]
+        from_row = from_both = splat(0)
+        for a in range(d):
+            shared = covariance[packed(d, a)]
+            for b in range(d):
+                shared += covariance[packed(a, b)] * theta[b]
+                from_row += variance[packed(a, b)] * record[a] * record[b]
+                from_both += variance[packed(a, b)] * covariance[packed(a, b)]
+            mean += record[a] * theta[a]
+            from_item += (shared + covariance[packed(d, a)]) * theta[a]
+            store(here + (BETA + a) * stride, record[a])
+            store(here + (BETA + d + a) * stride, shared)
+        for a in range(triangle(d)):
+            store(here + (BETA + 2 * d + a) * stride, covariance[a])
+        store(here + MEAN * stride, mean)
+        store(here + FROM_ITEM * stride, larger(from_item, splat(0)))
+        store(here + FROM_ROW * stride, from_row)
+        store(here + FROM_BOTH * stride, from_both)
+        if two_sided:
+            store(here + WIDTH * stride, record[d + 1])
+        at += LANES
+
+
+cdef inline vec cavity_variance(const float* here, int64_t stride) noexcept nogil:
+    return (load(here + FROM_ITEM * stride) * load(here + ITEM_GROWTH * stride)
+            + load(here + FROM_ROW * stride) * load(here + ROW_GROWTH * stride)
+            + load(here + FROM_BOTH * stride))
+
+
+cdef inline void tilt(
+    const Noise* noise, float* here, int64_t stride, bint two_sided
+) noexcept nogil:
+    cdef Reply reply
+    mixture_reply(noise, load(here + CAVITY * stride), cavity_variance(here, stride),
+                  load(here + WIDTH * stride), False, two_sided, &reply)
+    store(here + SLOPE * stride, reply.slope)
+    store(here + BEND * stride, reply.bend)
+    if two_sided:
+        store(here + UPPER * stride, reply.upper)
+        store(here + UPPER_BEND * stride, reply.upper_bend)
+
+
+cdef inline vec better_growth(vec growth, vec variance, vec bend, vec per_total) noexcept nogil:
+    """A Newton step on growth = 1 + bend * variance * growth^2. The cap keeps a state that no
+    cavity can explain, as early sweeps meet, from running away."""
+    cdef vec one = splat(1), part = variance * growth, leverage = bend * part
+    cdef vec rate = larger(one + leverage * (part * per_total - splat(2)), splat(0.2))
+    return clamp(growth + (one + (leverage - one) * growth) / rate, one, splat(5))
+
+
+cdef inline bint correct_cavity(
+    const Noise* noise, float* here, int64_t stride, bint two_sided
+) noexcept nogil:
+    """Move the cavity toward the solution, and say whether it is worth another look."""
+    cdef vec one = splat(1), spread = splat(noise.spread), bend = load(here + BEND * stride)
+    cdef vec per_total = one / (spread + cavity_variance(here, stride))
+    cdef vec from_item = load(here + FROM_ITEM * stride), from_row = load(here + FROM_ROW * stride)
+    cdef vec item_growth = better_growth(
+        load(here + ITEM_GROWTH * stride), from_item, bend, per_total)
+    cdef vec row_growth = better_growth(load(here + ROW_GROWTH * stride), from_row, bend, per_total)
+    cdef vec variance = (
+        from_item * item_growth + from_row * row_growth + load(here + FROM_BOTH * stride))
+    # The wider cavity keeps its standardised mean; holding the mean itself would oscillate.
+    cdef vec stretch = root((spread + variance) * per_total), shrink = one / stretch
+    cdef vec cavity = load(here + CAVITY * stride) * stretch
+    cdef vec slope = load(here + SLOPE * stride) * shrink
+    bend *= shrink * shrink
+    cdef vec move = ((load(here + MEAN * stride) - cavity - slope * variance)
+                     / larger(one - bend * variance, splat(0.02)))
+    store(here + ITEM_GROWTH * stride, item_growth)
+    store(here + ROW_GROWTH * stride, row_growth)
+    store(here + CAVITY * stride, cavity + move)
+    store(here + SLOPE * stride, slope - bend * move)
+    store(here + BEND * stride, bend)
+    if two_sided:
+        store(here + UPPER * stride,
+              load(here + UPPER * stride) + load(here + UPPER_BEND * stride) * move)
+    # What is left is of the order of the move times the vote's leverage.
+    return any_above(bend * move * move * (bend * variance + splat(0.01)) + magnitude(stretch - one)
+                     * splat(0.02), splat(1e-4))
+
+
+cdef inline void solve_cavities(
+    const Chunk* chunk, const Noise* noise, bint two_sided
+) noexcept nogil:
+    """Short loops over a list of unsettled vectors let the processor overlap their long chains."""
+    cdef float* unsettled[TILE_VECTORS]
+    cdef float* here
+    cdef int64_t first = 0, stride = chunk.stride, n_vectors = vectors_in(chunk.n_votes)
+    cdef int _, k, count, kept
+    while first < n_vectors:
+        count = min(<int64_t>TILE_VECTORS, n_vectors - first)
+        for k in range(count):
+            here = unsettled[k] = chunk.columns + (first + k) * LANES
+            store(here + CAVITY * stride, load(here + MEAN * stride))
+            store(here + ITEM_GROWTH * stride, splat(1))
+            store(here + ROW_GROWTH * stride, splat(1))
+        first += count
+        for _ in range(MAX_CAVITY_STEPS):
+            for k in range(count):
+                tilt(noise, unsettled[k], stride, two_sided)
+            kept = 0
+            for k in range(count):
+                here = unsettled[kept] = unsettled[k]
+                kept += correct_cavity(noise, here, stride, two_sided)
+            count = kept
+            if count == 0:
+                break
+
+
+cdef inline vec saturation(
+    const Noise* noise, const float* here, int64_t stride, bint two_sided
+) noexcept nogil:
+    """Moving one factor of the predictor changes its variance too, and that offsets this much of
+    the move for each unit of covariance."""
+    cdef vec height = load(here + CAVITY * stride), width
+    if two_sided:
+        width = load(here + WIDTH * stride)
+        height -= if_less(width, splat(1e3), splat(0.5) * width, splat(0))
+    return height / (splat(noise.spread) + cavity_variance(here, stride))
+
+
+cdef inline void sum_row(
+    const Chunk* chunk, const Sweep* sweep, int64_t row,
+    double* gradient, double* curvature, double* information, bint two_sided, int d,
+) noexcept nogil:
+    """A row's gradient, its derivative (for the step) and its information (for the variance)."""
+    cdef vec gradients[MAX_DIMS]
+    cdef vec curvatures[MAX_FIELDS]
+    cdef vec informations[MAX_FIELDS]
+    cdef vec beta[MAX_DIMS]
+    cdef vec felt[MAX_DIMS]
+    cdef vec slope, bend, site, offset, shared
+    cdef vec allowance = splat(1 if sweep.final else 0.5)
+    cdef int64_t _, at = row_start(chunk, row), stop = row_start(chunk, row + 1)
+    cdef int64_t stride = chunk.stride
+    cdef const float* here
+    cdef int a, b
+    clear(gradients, d)
+    clear(curvatures, triangle(d))
+    clear(informations, triangle(d))
+    for _ in range(vectors_in(stop - at)):
+        here = chunk.columns + at
+        slope = first_lanes(load(here + SLOPE * stride), stop - at)
+        bend = first_lanes(load(here + BEND * stride), stop - at)
+        site = bend * load(here + ROW_GROWTH * stride)
+        offset = allowance * saturation(&sweep.noise, here, stride, two_sided)
+        for a in range(d):
+            beta[a] = load(here + (BETA + a) * stride)
+            shared = load(here + (BETA + d + a) * stride) * load(here + ITEM_GROWTH * stride)
+            felt[a] = beta[a] - offset * shared
+            gradients[a] += slope * beta[a] - bend * shared
+            for b in range(a + 1):
+                curvatures[packed(a, b)] += (
+                    site * beta[a] * beta[b]
+                    + bend * load(here + (BETA + 2 * d + packed(a, b)) * stride))
+                informations[packed(a, b)] += site * felt[a] * felt[b]
+        at += LANES
+    for a in range(d):
+        gradient[a] = lane_sum(gradients[a])
+    unpack_sums(curvatures, curvature, d)
+    unpack_sums(informations, information, d)
+
+
+cdef inline void step_career(
+    const Sweep* sweep, const Career* career, int64_t first,
+    double* gradient, double* curvature, const double* information, double* work, int d,
+) noexcept nogil:
+    cdef double* mean = sweep.mean + first * d
+    cdef double* step = work
+    cdef double* pivots = work + career.length * d
+    cdef double longest = 1.5
+    cdef int64_t r
+    cdef int k, square = d * d
+    for r in range(career.length):
+        for k in range(d):
+            mean[r * d + k] = sweep.state[(first + r) * (d + square) + k]
+    if not sweep.hold_rows:
+        add_prior(career, mean, gradient, d)
+        eliminate(career, curvature, pivots, False, d)
+        solve_career(career, pivots, gradient, step, d)
+        for r in range(career.length * d):
+            longest = at_least(fabs(step[r]), longest)
+        for r in range(career.length * d):
+            mean[r] += step[r] if longest == 1.5 else step[r] * 1.5 / longest
+    eliminate(career, information, pivots, False, d)
+    career_covariance(
+        career, pivots, sweep.covariance + first * square, sweep.lag + first * square, d)
+    for r in range(career.length):
+        for k in range(square):
+            curvature[r * square + k] -= information[r * square + k]
+        times_transposed(curvature + r * square, sweep.covariance + (first + r) * square,
+                         sweep.excess + (first + r) * square, d)
+
+
+cdef inline void scatter_row(
+    const Chunk* chunk, const Sweep* sweep, int64_t row, bint two_sided, int d
+) noexcept nogil:
+    cdef vec old[MAX_DIMS]
+    cdef vec theta[MAX_DIMS]
+    cdef vec felt[MAX_DIMS]
+    cdef vec variance[MAX_FIELDS]
+    cdef vec fields[MAX_FIELDS]
+    cdef vec* curvature = fields + d + 1
+    cdef vec* ends = fields + log_p_field(d) + 1
+    cdef vec weight, slope, bend, site, row_growth, moved, shared, upper, offset = splat(0)
+    cdef vec row_weight = splat(sweep.weights[row]), blur = splat(0 if sweep.final else 1)
+    cdef int64_t _, at = row_start(chunk, row), stop = row_start(chunk, row + 1)
+    cdef int64_t stride = chunk.stride
+    cdef const float* here
+    cdef int a, b
+    read_row(sweep.state + row * (d + d * d), old, variance, d)
+    for a in range(d):
+        theta[a] = splat(sweep.mean[row * d + a])
+    clear(fields, sums_size(d, two_sided))
+    for _ in range(vectors_in(stop - at)):
+        here = chunk.columns + at
+        weight = first_lanes(row_weight, stop - at)
+        row_growth = load(here + ROW_GROWTH * stride)
+        moved = splat(0)
+        for a in range(d):
+            moved += load(here + (BETA + a) * stride) * (theta[a] - old[a]) * row_growth
+        slope = load(here + SLOPE * stride) - load(here + BEND * stride) * moved
+        if two_sided:
+            upper = load(here + UPPER * stride) + load(here + UPPER_BEND * stride) * moved
+            ends[0] = weight * upper
+            ends[1] = weight * load(here + UPPER_BEND * stride) * load(here + ITEM_GROWTH * stride)
+            ends[2] = weight * larger(upper, splat(0)) * larger(upper + slope, splat(0))
+        slope *= weight
+        bend = weight * load(here + BEND * stride)
+        site = bend * load(here + ITEM_GROWTH * stride)
+        if sweep.final:
+            offset = saturation(&sweep.noise, here, stride, two_sided)
+        for a in range(d):
+            shared = splat(0)
+            for b in range(d):
+                shared += variance[packed(a, b)] * load(here + (BETA + b) * stride) * row_growth
+            felt[a] = theta[a] - offset * shared
+            fields[a] = slope * theta[a] - bend * shared
+            for b in range(a + 1):
+                curvature[packed(a, b)] = (
+                    site * felt[a] * felt[b] + bend * blur * variance[packed(a, b)])
+            curvature[packed(d, a)] = site * felt[a]
+        fields[d] = slope
+        curvature[packed(d, d)] = site
+        scatter(chunk, at, fields, sums_size(d, two_sided))
+        at += LANES
+
+
+cdef inline void propagate_block(
+    Chunk* chunk, const Sweep* sweep, bint two_sided, int d
+) noexcept nogil:
+    cdef double* gradient = chunk.row_space
+    cdef double* curvature = gradient + chunk.row_stride * d
+    cdef double* information = curvature + chunk.row_stride * d * d
+    cdef double* work = information + chunk.row_stride * d * d
+    cdef int64_t row, subject, r
+    cdef Career career
+    while next_chunk(chunk):
+        for row in range(chunk.first_row, chunk.stop_row):
+            predict_row(chunk, sweep, row, two_sided, d)
+        solve_cavities(chunk, &sweep.noise, two_sided)
+        for row in range(chunk.first_row, chunk.stop_row):
+            r = row - chunk.first_row
+            sum_row(chunk, sweep, row, gradient + r * d, curvature + r * d * d,
+                    information + r * d * d, two_sided, d)
+        for subject in range(chunk.first_subject, chunk.stop_subject):
+            career = career_of(chunk, subject, sweep.pull, sweep.centre, d)
+            r = chunk.careers[subject] - chunk.first_row
+            step_career(sweep, &career, chunk.careers[subject], gradient + r * d,
+                        curvature + r * d * d, information + r * d * d, work, d)
+        for row in range(chunk.first_row, chunk.stop_row):
+            scatter_row(chunk, sweep, row, two_sided, d)
+
+
+def propagate(
+    Block block not None, link, const float[:, ::1] records not None,
+    const float[:, ::1] state not None, const double[:, ::1] centre not None,
+    const double[::1] pull not None, const double[::1] weights not None,
+    bint final, bint hold_rows, double[:, ::1] mean_out not None,
+    double[:, :, :, ::1] squares_out not None, double[:, ::1] sums_out not None,
+):
+    """Update the block's rows, and add their votes to the sums by slot.
+
+    `squares_out` [3, rows, dims, dims] gets each row's covariance, its covariance with the row
+    before, and (curvature - information) @ covariance, which the gauge step needs.
+    """
+    cdef int d = dims_of(block, centre)
+    cdef int64_t rows = block.n_rows
+    cdef Sweep sweep
+    cdef Chunk chunk
+    require(dims_of(block, mean_out) == d, "array of means")
+    require(state.shape[0] == rows and state.shape[1] == d + d * d, "state")
+    require(pull.shape[0] == rows and weights.shape[0] == rows, "prior")
+    require(tuple(squares_out.shape)[:4] == (3, rows, d, d), "array of covariances")
+    sweep.noise = noise_of(link, block.levels)
+    sweep.final, sweep.hold_rows = final, hold_rows
+    sweep.state, sweep.centre = &state[0, 0], &centre[0, 0]
+    sweep.pull, sweep.weights, sweep.mean = &pull[0], &weights[0], &mean_out[0, 0]
+    sweep.covariance = &squares_out[0, 0, 0, 0]
+    sweep.lag, sweep.excess = &squares_out[1, 0, 0, 0], &squares_out[2, 0, 0, 0]
+    _scratch = open_chunks(
+        &chunk, block, records, sums_out, record_size(d, True),
+        sums_size(d, sweep.noise.two_sided), BETA + 2 * d + triangle(d), 2 * d + 3 * d * d)
+    with nogil:  # the common shapes get their own unrolled code
+        if d == 1 and not sweep.noise.two_sided:
+            propagate_block(&chunk, &sweep, False, 1)
+        elif d == 1:
+            propagate_block(&chunk, &sweep, True, 1)
+        elif d == 2:
+            propagate_block(&chunk, &sweep, sweep.noise.two_sided, 2)
+        else:
+            propagate_block(&chunk, &sweep, sweep.noise.two_sided, d)

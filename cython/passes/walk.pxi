@@ -1,0 +1,128 @@
+# One subject's career as a block-tridiagonal Gaussian, solved in time linear in its length.
+#
+# With u = theta - centre, the prior is u[0] ~ N(0, I / pull[0]) and
+# u[r] - u[r - 1] ~ N(0, I / pull[r]). A static subject is a career of one row.
+
+cdef struct Career:
+    int64_t length
+    const double* pull
+    const double* centre
+
+
+cdef inline double add_prior(
+    const Career* career, const double* theta, double* gradient, int d
+) noexcept nogil:
+    """Add the prior's gradient, and return its log density."""
+    cdef int64_t r, at
+    cdef int k
+    cdef double step, log_density = 0
+    for r in range(career.length):
+        for k in range(d):
+            at = r * d + k
+            step = theta[at] - career.centre[at]
+            if r > 0:
+                step -= theta[at - d] - career.centre[at - d]
+                gradient[at - d] += career.pull[r] * step
+            gradient[at] -= career.pull[r] * step
+            log_density -= 0.5 * career.pull[r] * step * step
+    return log_density
+
+
+cdef inline double eliminate(
+    const Career* career, const double* curvature, double* pivots, bint with_log, int d
+) noexcept nogil:
+    """Fill `pivots` with each row's covariance given the next row, and return the precision's
+    determinant as a product (a career of one row) or, `with_log`, as a logarithm."""
+    cdef double block[MAX_SQUARE]
+    cdef double work[MAX_SQUARE]
+    cdef double pull, determinant = 1, log_determinant = 0
+    cdef int64_t r
+    cdef int k, square = d * d
+    for r in range(career.length):
+        pull = career.pull[r]
+        for k in range(square):
+            block[k] = curvature[r * square + k]
+            if r > 0:
+                block[k] -= pull * pull * pivots[(r - 1) * square + k]
+        if r + 1 < career.length:
+            pull += career.pull[r + 1]
+        for k in range(d):
+            block[k * d + k] += pull
+        determinant = invert(block, pivots + r * square, work, d)
+        if with_log:
+            log_determinant += log(determinant)
+    return log_determinant if with_log else determinant
+
+
+cdef inline void solve_career(
+    const Career* career, const double* pivots, const double* gradient, double* step, int d
+) noexcept nogil:
+    cdef double right[MAX_DIMS]
+    cdef int64_t r
+    cdef int k
+    for r in range(career.length):
+        for k in range(d):
+            right[k] = gradient[r * d + k]
+            if r > 0:
+                right[k] += career.pull[r] * step[(r - 1) * d + k]
+        apply(pivots + r * d * d, right, step + r * d, d)
+    for r in range(career.length - 2, -1, -1):
+        apply(pivots + r * d * d, step + (r + 1) * d, right, d)
+        for k in range(d):
+            step[r * d + k] += career.pull[r + 1] * right[k]
+
+
+cdef inline void career_covariance(
+    const Career* career, const double* pivots, double* covariance, double* lag, int d
+) noexcept nogil:
+    """Each row's covariance, and in `lag` its covariance with the row before."""
+    cdef int64_t r
+    cdef int a, b, k, square = d * d
+    cdef double pull
+    for k in range(square):
+        covariance[(career.length - 1) * square + k] = pivots[(career.length - 1) * square + k]
+        lag[k] = 0
+    for r in range(career.length - 1, 0, -1):
+        pull = career.pull[r]
+        times_transposed(covariance + r * square, pivots + (r - 1) * square, lag + r * square, d)
+        for k in range(square):
+            lag[r * square + k] *= pull
+            covariance[(r - 1) * square + k] = pivots[(r - 1) * square + k]
+        for a in range(d):
+            for b in range(d):
+                for k in range(d):
+                    covariance[(r - 1) * square + a * d + b] += (
+                        pull * pivots[(r - 1) * square + a * d + k] * lag[r * square + k * d + b])
+
+
+cdef inline void career_noise(
+    const Career* career, const double* pivots, const double* normals, double* noise, int d
+) noexcept nogil:
+    """Turn independent normals into a draw with the career's covariance."""
+    cdef double lower[MAX_SQUARE]
+    cdef double carried[MAX_DIMS]
+    cdef int64_t r
+    cdef int k
+    for r in range(career.length - 1, -1, -1):
+        cholesky(pivots + r * d * d, lower, d)
+        apply(lower, normals + r * d, noise + r * d, d)
+        if r + 1 < career.length:
+            apply(pivots + r * d * d, noise + (r + 1) * d, carried, d)
+            for k in range(d):
+                noise[r * d + k] += career.pull[r + 1] * carried[k]
+
+
+cdef inline double career_length_squared(
+    const Career* career, const double* curvature, const double* x, int d
+) noexcept nogil:
+    """x' H x, where H is the precision of prior and votes together."""
+    cdef double bent[MAX_DIMS]
+    cdef double step, total = 0
+    cdef int64_t r
+    cdef int k
+    for r in range(career.length):
+        apply(curvature + r * d * d, x + r * d, bent, d)
+        for k in range(d):
+            step = x[r * d + k] - x[(r - 1) * d + k] if r > 0 else x[k]
+            total += x[r * d + k] * bent[k] + career.pull[r] * step * step
+    return total

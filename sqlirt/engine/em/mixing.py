@@ -1,0 +1,59 @@
+"""Anderson acceleration (Anderson 1965), over a vector that is spread across the shards.
+
+Each holder of a part keeps a `History` of it. Only inner products come together, and only the
+mixing weights go back.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sqlirt.engine.arrays import Array
+
+DEPTH = 8
+
+
+@dataclass(frozen=True)
+class History:
+    """The last sweeps' results, oldest first, and how far each had moved from its start."""
+
+    results: tuple[Array, ...] = ()
+    changes: tuple[Array, ...] = ()
+
+    def with_sweep(self, result: Array, change: Array) -> "History":
+        return History((*self.results[1 - DEPTH :], result), (*self.changes[1 - DEPTH :], change))
+
+    def products(self) -> Array:
+        newest = self.changes[-1].ravel()
+        return np.array([np.einsum("i,i->", old.ravel(), newest) for old in self.changes], float)
+
+    def mixed(self, weights: Array) -> Array:
+        """The weights sum to one, and belong to the newest results."""
+        newest = self.results[-1]
+        mixed = newest.copy()
+        for weight, result in zip(weights[-2::-1].tolist(), self.results[-2::-1], strict=False):
+            mixed += weight * (result - newest)
+        return mixed
+
+
+class Mixer:
+    """Finds the mixture of past results whose changes come closest to cancelling."""
+
+    def __init__(self) -> None:
+        self._gram = np.zeros((0, 0))
+
+    def forget(self) -> None:
+        self._gram = np.zeros((0, 0))
+
+    def weights(self, products: Array) -> Array:
+        kept = min(len(self._gram), DEPTH - 1)
+        # A sweep that got much worse has left the region where the past ones say anything.
+        if kept and products[-1] > 4 * self._gram[-1, -1]:
+            kept = 0
+        gram = np.empty((kept + 1, kept + 1))
+        gram[:kept, :kept] = self._gram[len(self._gram) - kept :, len(self._gram) - kept :]
+        gram[kept] = gram[:, kept] = products[-kept - 1 :]
+        self._gram = gram
+        steadied = gram + np.diag(1e-4 * np.diag(gram) + 1e-30)
+        weights = np.linalg.solve(steadied, np.ones(kept + 1))
+        return weights / weights.sum()

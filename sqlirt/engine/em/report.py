@@ -1,0 +1,133 @@
+"""Means, SDs and intervals on the reported scale, from the Gaussian marginals."""
+
+import numpy as np
+import polars as pl
+
+from sqlirt.data import Draws, Estimates
+from sqlirt.engine.affine import Affine
+from sqlirt.engine.arrays import Array, diagonal, with_one
+from sqlirt.engine.em.solution import Solution
+from sqlirt.engine.identify import Frame
+from sqlirt.engine.item_side import gauge_covariance
+from sqlirt.engine.summary import Z_95, Summary, hyperparameter_table
+from sqlirt.spec import EM
+
+# Among few ideal points, standardising ties each to the others, and only joint draws show it.
+_SMALL_BODY = 200
+_DRAWS = 2000
+
+
+def report(solution: Solution, frame: Frame, method: EM, small_body_draws: bool) -> Summary:
+    marginals, scale = solution.marginals, frame.scale
+    theta = scale.rows(marginals.theta)
+    row_covariance, item_covariance = _with_gauge(solution, whole=not frame.conventions.standard)
+    variance = diagonal(scale.row_covariance(row_covariance))
+    if frame.conventions.standard:
+        variance = _once_standardised(variance, frame.reference)
+    item_covariance = scale.item_covariance(item_covariance)
+    draws = None
+    if small_body_draws and len(theta) <= _SMALL_BODY:
+        draws = _draws(marginals.theta, row_covariance, frame)
+    return Summary(
+        theta=_normal(theta, variance),
+        items=_normal(scale.items(marginals.items), diagonal(item_covariance)),
+        item_covariance=item_covariance,
+        hyperparameters=_hyperparameters(solution, frame),
+        draws=draws,
+        converged=solution.converged,
+        convergence=_convergence(solution, method),
+        sweeps=solution.sweeps,
+    )
+
+
+def _normal(mean: Array, variance: Array) -> Estimates:
+    sd = np.sqrt(np.maximum(variance, 0))
+    return Estimates(mean, sd, mean - Z_95 * sd, mean + Z_95 * sd)
+
+
+def _with_gauge(solution: Solution, whole: bool) -> tuple[Array, Array]:
+    """The covariances of rows and items, with the freedom of each era to shift and stretch."""
+    marginals, side = solution.marginals, solution.side
+    rows, items = marginals.squares[0], marginals.item_covariance
+    if side.n_eras == 1 and not whole:
+        return rows, items
+    dims, problem = side.problem.dims, side.problem
+    freedom = gauge_covariance(
+        marginals.row_moments,
+        side.moments(marginals.items, items),
+        problem.items.forms(marginals.item_hypers),
+        whole,
+    )
+    x, rows = with_one(marginals.theta), rows.copy()
+    diagonal(rows)[:] += np.maximum(np.einsum("ra,rkab,rb->rk", x, freedom[side.row_eras], x), 0)
+    by_item = np.einsum("jk,jkab->jab", marginals.items[:, :dims] ** 2, freedom[side.eras])
+    by_item[:, dims, :dims] *= -1  # slopes shrink as ideal points stretch
+    by_item[:, :dims, dims] *= -1
+    places = np.minimum(np.arange(problem.item_size), dims)
+    mask = problem.item_mask
+    return rows, items + by_item[:, places][:, :, places] * mask[:, :, None] * mask[:, None, :]
+
+
+def _once_standardised(variance: Array, centred: Array) -> Array:
+    """Standardising a draw takes its errors' regression on (theta, 1) out of them."""
+    x = with_one(centred / np.maximum(centred.std(0), 1e-12) * np.sqrt(_known(variance, centred)))
+    leverage = np.einsum("ra,ra->r", x, x)[:, None] / len(x)
+    spread = np.einsum("rk,ra,rb->kab", variance, x, x) / len(x) ** 2
+    left = variance * (1 - 2 * leverage) + np.einsum("ra,kab,rb->rk", x, spread, x)
+    return np.maximum(left, 0.01 * variance)
+
+
+def _known(variance: Array, centred: Array) -> Array:
+    return centred.var(0) / (centred.var(0) + variance.mean(0))
+
+
+def _even_normals(*shape: int) -> Array:
+    """Seeded normals in opposite pairs, with mean 0 and SD 1 exactly along the first axis."""
+    half = np.random.default_rng(0).standard_normal((shape[0] // 2, *shape[1:]))
+    half /= np.sqrt(np.square(half).mean(0))
+    return np.stack([half, -half], axis=1).reshape(shape)
+
+
+def _draws(mean: Array, covariance: Array, frame: Frame) -> Draws:
+    noise = _even_normals(_DRAWS, *mean.shape)
+    theta = mean + np.einsum("rab,srb->sra", np.linalg.cholesky(covariance), noise)
+    return Draws(frame.align(theta).rows(theta)[None].astype(np.float32))
+
+
+def _hyperparameters(solution: Solution, frame: Frame) -> pl.DataFrame:
+    marginals, side = solution.marginals, solution.side
+    problem, scale, lines = side.problem, frame.scale, []
+    if len(hypers := marginals.subject_hypers):
+        covariance = problem.subjects.covariance(hypers, marginals.theta, marginals.squares)
+        lines += problem.subjects.report(_around(hypers, covariance), scale)
+    if len(hypers := marginals.item_hypers):
+        moments = side.moments(marginals.items, marginals.item_covariance).sum(0)
+        covariance = problem.items.covariance(hypers, moments, side.moments(marginals.items).sum(0))
+        population = _population(frame, len(marginals.theta))
+        lines += problem.items.report(_around(hypers, covariance), scale, population)
+    draws = np.reshape([line.draws for line in lines], (len(lines), _DRAWS))
+    bounds = np.quantile(draws, [0.025, 0.975], axis=1) if lines else np.zeros((2, 0))
+    return hyperparameter_table(lines, Estimates(draws.mean(1), draws.std(1), *bounds))
+
+
+def _around(hypers: Array, covariance: Array) -> Array:
+    values, vectors = np.linalg.eigh(covariance)
+    return hypers + _even_normals(_DRAWS, len(hypers)) * np.sqrt(np.maximum(values, 0)) @ vectors.T
+
+
+def _population(frame: Frame, count: int) -> Affine:
+    """Draws of where the prior lies on a scale that a sample of `count` has fixed."""
+    dims = len(frame.own.shift)
+    noise = _even_normals(_DRAWS, 2, dims) * frame.conventions.standard / np.sqrt(count)
+    stretch = np.exp(noise[:, 0, :, None] / np.sqrt(2)) * np.eye(dims)
+    return Affine(stretch, noise[:, 1]).then(frame.scale)
+
+
+def _convergence(solution: Solution, method: EM) -> str:
+    if solution.converged:
+        return f"Converged in {solution.sweeps} sweeps."
+    return (
+        f"Not converged: after {solution.sweeps} sweeps the estimates still moved by "
+        f"{solution.distance:.2g} posterior SDs a sweep, and the tolerance is {method.tolerance}. "
+        "Raise max_sweeps, or fit a simpler model."
+    )

@@ -1,0 +1,86 @@
+"""The steps that EM runs on each shard."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from sqlirt.engine.arrays import Array
+from sqlirt.engine.em.mixing import History
+from sqlirt.engine.kernels import gauge, passes
+from sqlirt.engine.links import Link
+from sqlirt.engine.shards import Shard
+
+
+@dataclass(frozen=True)
+class Work:
+    state: Array  # float32 [rows, dims + dims^2]: the mean, then a root of the covariance
+    history: History = field(default_factory=History)
+    mean: Array | None = None  # between a sweep's two steps
+    squares: Array | None = None
+
+
+class Orders(NamedTuple):
+    """What a shard needs for one sweep. Nothing here grows with the votes or the subjects."""
+
+    link: Link
+    records: Array
+    sums_size: int
+    hypers: Array
+    n_eras: int
+    stiffness: float = 1.0
+    mixing: Array | None = None
+    final: bool = False
+
+
+class Movement(NamedTuple):
+    products: Array
+    squared: float  # of the distances from the last sweep's ideal points, in posterior SDs
+    largest: float
+    statistics: Array
+
+
+def with_state(shard: Shard, state: Array) -> tuple[Shard, None]:
+    return shard.holding(Work(np.ascontiguousarray(state, np.float32))), None
+
+
+def sweep(shard: Shard, orders: Orders) -> tuple[Shard, tuple[Array, Array]]:
+    """Update the rows, and return the sums for the items and the moments for the gauge."""
+    work, careers = shard.work, shard.prior.careers
+    state = work.state if orders.mixing is None else work.history.mixed(orders.mixing)
+    centre, pull = shard.prior.gaussian(orders.hypers, orders.stiffness)
+    count, dims = centre.shape
+    mean, squares = np.empty((count, dims)), np.empty((3, count, dims, dims))
+    sums = np.zeros((len(orders.records), orders.sums_size))
+    passes.propagate(
+        shard.block(), orders.link, orders.records, state, centre, pull, careers.weights,
+        orders.final, False, mean, squares, sums,
+    )  # fmt: skip
+    moments = gauge.row_moments(
+        mean, squares, centre, pull, careers.weights, careers.follows, shard.eras, orders.n_eras
+    )
+    return shard.holding(Work(state, work.history, mean, squares)), (sums, moments)
+
+
+def settle(shard: Shard, maps: Array, hypers: Array) -> tuple[Shard, Movement]:
+    """Carry the rows through the gauge maps, which ends the sweep."""
+    work = shard.work
+    dims = work.mean.shape[1]
+    state, change = gauge.advance_rows(work.state, work.mean, work.squares[0], maps, shard.eras)
+    theta = state[:, :dims]
+    last = work.history.results[-1] if work.history.results else work.state
+    moved = (theta - last[:, :dims]) / state[:, dims :: dims + 1]
+    distance = np.maximum(np.abs(moved), np.abs(change[:, :dims]))
+    history = work.history.with_sweep(state, change)
+    movement = Movement(
+        history.products(),
+        float(np.einsum("ra,ra->", distance, distance)),
+        float(distance.max()),
+        shard.prior.statistics(hypers, theta, work.squares),
+    )
+    return shard.holding(Work(state, history)), movement
+
+
+def collect(shard: Shard) -> tuple[Shard, tuple[Array, Array, Array]]:
+    work = shard.work
+    return shard.holding(None), (work.mean, work.squares[:2].swapaxes(0, 1), work.state)

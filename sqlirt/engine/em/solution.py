@@ -1,0 +1,82 @@
+"""From a problem to its Gaussian marginals, wherever the votes are held."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sqlirt.data import FitCounts, Previous, Progress
+from sqlirt.engine.arrays import Array
+from sqlirt.engine.crew import Crew, available_threads, local_crew
+from sqlirt.engine.em.patterns import Patterns, merge_patterns
+from sqlirt.engine.em.start import cold_start
+from sqlirt.engine.em.sweeps import Marginals, Sweeps
+from sqlirt.engine.em.warm import warm_start
+from sqlirt.engine.fit_counts import count_fit
+from sqlirt.engine.item_side import ItemSide, count_votes
+from sqlirt.engine.problem import Problem
+from sqlirt.engine.shards import Shard, cut
+from sqlirt.errors import SqlirtError
+from sqlirt.spec import EM
+
+# Careers first move as one, which carries sign and scale from each term to the next.
+_STIFFNESS, _STIFF_SWEEPS, _STIFF_TOLERANCE = 1e3, 6, 0.5
+
+
+@dataclass(frozen=True)
+class Solution:
+    marginals: Marginals
+    side: ItemSide  # of the whole problem
+    converged: bool
+    sweeps: int
+    distance: float
+    crew: Crew
+    patterns: Patterns
+
+    def fit_counts(self, theta: Array, items: Array) -> tuple[FitCounts, FitCounts]:
+        """By row and by item."""
+        patterns = self.patterns
+        return count_fit(self.side, self.crew, theta[patterns.examples], items, patterns.of_row)
+
+
+@contextmanager
+def solved(
+    problem: Problem, method: EM, previous: Previous | None, progress: Progress, merge: bool
+) -> Iterator[Solution]:
+    """The votes stay within reach until the block ends. `merge` lets equal rows be one."""
+    patterns = merge_patterns(problem) if merge else Patterns(problem)
+    with _crew(cut(patterns.problem, patterns.copies), method) as crew:
+        progress("Starting", 0, None)
+        side = count_votes(patterns.problem, crew)
+        start = previous and warm_start(side, crew, previous, patterns.examples)
+        hypers = np.concatenate([problem.subjects.start(), problem.items.start()])
+        sweeps = Sweeps(side, crew, *(start or (cold_start(side, crew), hypers)), progress)
+        if not start and problem.subjects.careers.follows.any():
+            sweeps.run(_STIFF_TOLERANCE, min(_STIFF_SWEEPS, method.max_sweeps), _STIFFNESS)
+        converged = sweeps.run(method.tolerance, method.max_sweeps, plain=0 if start else 1)
+        marginals = _by_row(sweeps.finish(), patterns.of_row)
+        if not (np.isfinite(marginals.theta).all() and np.isfinite(marginals.items).all()):
+            raise SqlirtError(
+                "The fit ran out of range. Look for extreme values in item_sd, walk_variance, "
+                "subject_priors or the weights, and bring them nearer to 1."
+            )
+        whole = replace(side, problem=problem, row_eras=side.row_eras[patterns.of_row])
+        yield Solution(marginals, whole, converged, sweeps.count, sweeps.distance, crew, patterns)
+
+
+def _crew(shards: list[Shard], method: EM) -> AbstractContextManager[Crew]:
+    if method.cluster is None:
+        return local_crew(shards, method.threads or available_threads())
+    from sqlirt.engine.cluster import cluster_crew
+
+    return cluster_crew(shards, method.cluster, keep_slices=method.memory_limit is None)
+
+
+def _by_row(marginals: Marginals, of_row: Array | slice) -> Marginals:
+    return replace(
+        marginals,
+        theta=marginals.theta[of_row],
+        squares=marginals.squares[:, of_row],
+        row_state=marginals.row_state[of_row],
+    )

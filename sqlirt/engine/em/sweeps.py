@@ -1,0 +1,148 @@
+"""The loop of `EM()`. A sweep updates the rows, the items, the gauge and the hyperparameters."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sqlirt.data import Progress
+from sqlirt.engine.arrays import Array, nearest_rotation
+from sqlirt.engine.crew import Crew
+from sqlirt.engine.em import rows
+from sqlirt.engine.em.mixing import History, Mixer
+from sqlirt.engine.item_side import ItemSide
+from sqlirt.engine.kernels import gauge
+
+_GAUGE_SCANS = 3
+_HYPER_SD = 0.1  # a hyperparameter's change is measured against this
+_LARGEST = 5  # one ideal point may move this many times the tolerance of their average
+
+
+@dataclass(frozen=True)
+class Marginals:
+    """The Gaussians at which the sweeps ended, on the scale of the prior."""
+
+    theta: Array
+    squares: Array  # [2, rows, dims, dims]: covariance, and covariance with the row before
+    items: Array
+    item_covariance: Array
+    row_moments: Array
+    subject_hypers: Array
+    item_hypers: Array
+    row_state: Array
+    item_state: Array
+
+
+class Sweeps:
+    def __init__(
+        self, side: ItemSide, crew: Crew, state: Array, hypers: Array, progress: Progress
+    ) -> None:
+        self.side, self.crew, self.progress = side, crew, progress
+        self.state, self.hypers = state, hypers
+        self.count, self.distance = 0, np.inf
+        self._n_subject_hypers = len(side.problem.subjects.start())
+        self._mixing: Array | None = None
+
+    @property
+    def subject_hypers(self) -> Array:
+        return self.hypers[: self._n_subject_hypers]
+
+    @property
+    def item_hypers(self) -> Array:
+        return self.hypers[self._n_subject_hypers :]
+
+    def run(self, tolerance: float, stop_at: int, stiffness: float = 1.0, plain: int = 1) -> bool:
+        """Sweep until the estimates stand still. The first `plain` sweeps are not mixed."""
+        mixer, items, hypers = Mixer(), History(), History()
+        for number in range(stop_at - self.count):
+            state, change, learned, movements, mirrored = self._sweep(stiffness)
+            items = items.with_sweep(state, change)
+            hypers = hypers.with_sweep(learned, (learned - self.hypers) / _HYPER_SD)
+            products = items.products() + hypers.products()
+            products += sum(movement.products[-len(products) :] for movement in movements)
+            self.count += 1
+            self.distance = self._distance(movements, change, hypers.changes[-1])
+            if not np.isfinite(products).all():
+                return False
+            if mirrored or number <= plain:
+                mixer.forget()
+            self._mixing = mixer.weights(products)
+            self.state = self._in_order(items.mixed(self._mixing), state)
+            self.hypers = hypers.mixed(self._mixing)
+            self.progress("Fitting", self.count, None)
+            if self.distance < tolerance and number > 1:
+                return True
+        return False
+
+    def _pass(self, stiffness: float, final: bool) -> tuple[Array, Array, Array]:
+        side, kernel = self.side, self.side.kernel
+        orders = rows.Orders(
+            side.problem.link, kernel.records(self.state), kernel.sums_size, self.subject_hypers,
+            side.n_eras, stiffness, self._mixing, final,
+        )  # fmt: skip
+        sums, row_moments = self.crew.total(rows.sweep, orders)
+        return sums, row_moments, side.problem.items.forms(self.item_hypers)
+
+    def _sweep(self, stiffness: float) -> tuple[Array, Array, Array, list[rows.Movement], bool]:
+        side, problem = self.side, self.side.problem
+        sums, row_moments, forms = self._pass(stiffness, final=False)
+        mean, covariance = side.kernel.newton(sums, self.state, forms)
+        item_moments = side.moments(mean, covariance)
+        may_mirror = not (problem.signs.any() or (problem.shared_slope and side.n_eras > 1))
+        maps, mirrored = gauge.find_maps(
+            row_moments, item_moments, forms, problem.shared_slope, may_mirror, _GAUGE_SCANS
+        )
+        if problem.dims > 1:
+            self._undo_rotation(maps, item_moments, mean)
+        state, change = gauge.advance_items(
+            self.state, mean, covariance, problem.n_levels, maps, side.eras
+        )
+        movements = self.crew.each(rows.settle, maps, self.subject_hypers)
+        learned = self.hypers
+        if len(learned):
+            statistics = np.sum([movement.statistics for movement in movements], axis=0)
+            subjects = self.subject_hypers
+            if stiffness == 1:
+                subjects = problem.subjects.update(subjects, statistics, None)
+            items = problem.items.update(self.item_hypers, item_moments.sum(0), None)
+            learned = np.concatenate([subjects, items])
+        return state, change, learned, movements, mirrored
+
+    def _undo_rotation(self, maps: Array, item_moments: Array, mean: Array) -> None:
+        """No prior resists a rotation of everything, and a slow spin would never look still."""
+        dims = self.side.problem.dims
+        slopes = np.einsum("jab,jb->ja", maps[self.side.eras, 1, :dims, :dims], mean[:, :dims])
+        turn = np.eye(dims + 2)
+        turn[:dims, :dims] = nearest_rotation(slopes.T @ self.state[:, :dims]).T
+        maps[:] = turn[:-1, :-1] @ maps
+        item_moments[:] = turn @ item_moments @ turn.T
+
+    def _in_order(self, mixed: Array, unmixed: Array) -> Array:
+        """An item whose thresholds the mixing would cross keeps its plain update."""
+        problem = self.side.problem
+        if problem.levels > 2:
+            gaps = [np.diff(s[:, problem.dims : problem.item_size]) for s in (mixed, unmixed)]
+            crossed = (gaps[0] < 0.2 * gaps[1]) & problem.item_mask[:, problem.dims + 1 :]
+            mixed[crossed.any(1)] = unmixed[crossed.any(1)]
+        return mixed
+
+    def _distance(self, movements: list[rows.Movement], items: Array, hypers: Array) -> float:
+        problem = self.side.problem
+        squared = sum(movement.squared for movement in movements)
+        return max(
+            np.sqrt(squared / (len(problem.terms) * problem.dims)),
+            max(movement.largest for movement in movements) / _LARGEST,
+            np.sqrt(np.einsum("ja,ja->", items, items) / (problem.n_items * problem.item_size)),
+            np.abs(hypers).max(initial=0) / _LARGEST,
+        )
+
+    def finish(self) -> Marginals:
+        """One more pass, which measures the information that is reported."""
+        side, problem = self.side, self.side.problem
+        sums, row_moments, forms = self._pass(1.0, final=True)
+        covariance = side.covariance(sums, self.state, forms)
+        parts = zip(*self.crew.each(rows.collect), strict=True)
+        theta, squares, row_state = (np.concatenate(part) for part in parts)
+        return Marginals(
+            theta, squares.swapaxes(0, 1), self.state[:, : problem.item_size].copy(), covariance,
+            row_moments, self.subject_hypers, self.item_hypers, row_state, self.state,
+        )  # fmt: skip

@@ -1,0 +1,116 @@
+"""The items of a problem once its votes are counted, and the gauge that they share with the rows."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sqlirt.engine.arrays import Array, diagonal
+from sqlirt.engine.crew import Crew
+from sqlirt.engine.kernels import gauge, items, passes
+from sqlirt.engine.problem import Problem
+from sqlirt.engine.shards import Shard, slot_totals
+
+
+@dataclass(frozen=True)
+class ItemSide:
+    problem: Problem
+    kernel: items.Items
+    counts: Array  # [items, levels]: votes, whatever their weight
+    weighted_counts: Array
+    eras: Array  # by item
+    row_eras: Array
+    n_eras: int
+
+    def empty_sums(self) -> Array:
+        return np.zeros((self.counts.size, self.kernel.sums_size))
+
+    def moments(self, mean: Array, covariance: Array | None = None) -> Array:
+        """By era, the sums on which the items' prior depends."""
+        problem = self.problem
+        moments = gauge.item_moments(
+            mean, covariance, problem.n_levels, self.eras, self.n_eras, problem.dims
+        )
+        if problem.shared_slope:  # one parameter, met once in every item
+            moments[:, 0] /= problem.n_items
+        return moments
+
+    def covariance(self, sums: Array, values: Array, forms: Array) -> Array:
+        """Each item's covariance, with that of a shared slope where the sweeps hold it still."""
+        problem, covariance = self.problem, self.kernel.newton(sums, values, forms)[1]
+        if not problem.shared_slope:
+            return covariance
+        unsigned = np.zeros_like(problem.signs)
+        free_slopes = items.Items(problem.n_levels, unsigned, self.weighted_counts, 1, False)
+        with_slope = free_slopes.newton(sums, values, forms)[1][:, 0]
+        prior = forms[0, 0, 0]
+        precision = prior + np.maximum(1 / with_slope[:, 0] - prior, 0).sum()
+        following = with_slope / with_slope[:, :1]
+        return covariance + following[:, :, None] * following[:, None, :] / precision
+
+
+def count_votes(problem: Problem, crew: Crew) -> ItemSide:
+    """Count each slot's votes, and tell the shards their eras."""
+    (totals,) = crew.total(_count)
+    weighted, counts = totals.T.copy().reshape(2, problem.n_items, problem.levels)
+    era_of_term, eras = np.zeros(1, np.int32), np.zeros(problem.n_items, np.int32)
+    if problem.terms.any():
+        spans = np.max(crew.each(_spans), axis=0)
+        first, last = -spans[:, 0], spans[:, 1]
+        era_of_term = _eras(problem, first, last)
+        eras = era_of_term[last]
+        crew.each(_set_eras, era_of_term)
+    kernel = items.Items(
+        problem.n_levels, problem.signs, weighted, problem.dims, problem.shared_slope
+    )
+    row_eras, n_eras = era_of_term[problem.terms], int(era_of_term[-1]) + 1
+    return ItemSide(problem, kernel, counts.round(), weighted, eras, row_eras, n_eras)
+
+
+def _count(shard: Shard) -> tuple[Shard, tuple[Array]]:
+    columns = np.column_stack([shard.prior.careers.weights, shard.copies])
+    return shard, (slot_totals(shard.block(), columns),)
+
+
+def _spans(shard: Shard) -> tuple[Shard, Array]:
+    return shard, passes.item_spans(shard.block(), shard.eras)
+
+
+def _set_eras(shard: Shard, era_of_term: Array) -> tuple[Shard, None]:
+    return replace(shard, eras=era_of_term[shard.eras]), None
+
+
+def _eras(problem: Problem, first: Array, last: Array) -> Array:
+    """Terms are one era where an item recurs across them, or a career steps over one of them."""
+    terms, follows = problem.terms, np.flatnonzero(problem.subjects.careers.follows)
+    first = np.concatenate([first, terms[follows - 1] + 1])
+    last = np.concatenate([last, terms[follows]])
+    count = int(terms.max()) + 1
+    open_spans = np.cumsum(np.bincount(first, minlength=count) - np.bincount(last, minlength=count))
+    return np.concatenate([[0], np.cumsum(open_spans[:-1] == 0)]).astype(np.int32)
+
+
+def gauge_covariance(row_moments: Array, item_moments: Array, forms: Array, whole: bool) -> Array:
+    """[eras, dims, dims + 1, dims + 1]: how freely each era's map could move, row by row of it.
+
+    Independent marginals cannot show that a whole term may shift or stretch together. Without
+    `whole`, the part that all eras share is left out, as standardising removes it.
+    """
+    dims = row_moments.shape[-1] - 1
+    own, cross, _, force = np.moveaxis(row_moments, 1, 0)
+    slopes = diagonal(item_moments)[..., :dims]
+    blocks = np.repeat(own[:, None], dims, axis=1)
+    diagonal(blocks)[:] += np.einsum("ewk,wl->ekl", slopes, diagonal(forms)[:, : dims + 1])
+    # A stretch also feels the curvature of 1 / s and of log s.
+    pressure = np.einsum("wkb,ewkb->ek", forms[:, :dims], item_moments[:, :, :dims])
+    count = diagonal(force)[:, :dims] - item_moments[:, :1, -1, -1]
+    blocks[:, range(dims), range(dims), range(dims)] += np.maximum(2 * pressure + count, 0)
+    diagonal(blocks)[:] += 1e-9
+    shared = np.linalg.inv(blocks.sum(0) - (cross + cross.swapaxes(1, 2)).sum(0))
+    for era in range(len(blocks)):  # block-tridiagonal: eliminate forward, then substitute back
+        if era:
+            blocks[era] -= cross[era] @ blocks[era - 1] @ cross[era].T
+        blocks[era] = np.linalg.inv(blocks[era])
+    for era in range(len(blocks) - 2, -1, -1):
+        carried = blocks[era] @ cross[era + 1].T
+        blocks[era] += carried @ blocks[era + 1] @ carried.swapaxes(1, 2)
+    return blocks if whole else blocks - shared

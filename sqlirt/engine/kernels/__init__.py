@@ -1,0 +1,33 @@
+"""The compiled kernels, with the passes over votes in the widest build that can run here."""
+
+import os
+from importlib import import_module
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from sqlirt.engine.kernels import _diagnostics as diagnostics
+from sqlirt.engine.kernels import _gauge as gauge
+from sqlirt.engine.kernels import _items as items
+from sqlirt.engine.kernels import _passes_plain
+from sqlirt.errors import SqlirtError, listed
+
+_LANES = {"plain": 4, "avx2": 8, "avx512": 16}
+SUPPORTED = [name for name, lanes in _LANES.items() if lanes <= _passes_plain.supported_lanes()]
+INSTRUCTIONS = os.environ.get("SQLIRT_INSTRUCTIONS") or SUPPORTED[-1]
+
+
+def load_passes(name: str) -> ModuleType:
+    if name not in SUPPORTED:
+        raise SqlirtError(
+            f"SQLIRT_INSTRUCTIONS is {name!r}, and this processor runs {listed(SUPPORTED)}. "
+            "Use one of those, or unset it."
+        )
+    return import_module(f"sqlirt.engine.kernels._passes_{name}")
+
+
+if TYPE_CHECKING:
+    passes = _passes_plain
+else:
+    passes = load_passes(INSTRUCTIONS)
+
+__all__ = ["INSTRUCTIONS", "SUPPORTED", "diagnostics", "gauge", "items", "load_passes", "passes"]

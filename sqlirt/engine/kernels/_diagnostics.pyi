@@ -1,0 +1,3 @@
+from sqlirt.engine.arrays import Array
+
+def diagnose(draws: Array, order: Array, tails: Array, scores: Array, n_chains: int) -> Array: ...

@@ -1,0 +1,45 @@
+"""Puts a new fit on the scale of an earlier one, through the rows and items that they share."""
+
+import numpy as np
+
+from sqlirt.data import Previous, ScaleLink
+from sqlirt.engine.arrays import Array, diagonal, nearest_rotation, with_one
+
+# In units of one precise observation. It decides only what the shared parts leave open.
+_RIDGE = 1.0
+
+
+def link_to(previous: Previous, theta: Array, items: Array) -> ScaleLink | None:
+    """Weighted least squares for `back` and `offset` in
+
+        new theta = old theta @ back + offset
+        old beta  = new beta @ back'
+        old tau   = new tau - new beta . offset
+
+    Further votes move an estimate by something that the old one cannot predict, so regressing
+    new on old is unbiased, where matching spreads would shrink the scale with every refresh.
+    """
+    dims = theta.shape[1]
+    rows, shared = ~np.isnan(previous.theta[:, 0]), ~np.isnan(previous.beta[:, 0])
+    if not (rows.any() or shared.any()):
+        return None
+    old, new = with_one(previous.theta[rows]), theta[rows]
+    row_weights = 1 / (np.square(previous.theta_sd[rows]).mean(1) + 1e-6)
+    old_beta, beta = previous.beta[shared], items[shared, :dims]
+    # A shared slope's SD is that of one parameter, which all the items repeat.
+    repeats = len(beta) if shared.any() and np.ptp(np.abs(old_beta)) < 1e-6 else 1
+    item_weights = 1 / (np.square(previous.beta_sd[shared]).mean(1) * repeats + 1e-6)
+    tau_change = np.nanmean(items[shared, dims:] - previous.tau[shared], axis=1)
+
+    # The unknowns are [dims + 1, dims]: `back` above `offset`.
+    row_gram = np.einsum("r,ra,rb->ab", row_weights, old, old)
+    slope_gram = np.einsum("j,ja,jb->ab", item_weights, beta, beta)
+    right = np.einsum("r,ra,rb->ab", row_weights, old, new)
+    right[:dims] += np.einsum("j,ja,jb->ab", item_weights, old_beta, beta)
+    right[dims] += np.einsum("j,j,jb->b", item_weights, tau_change, beta)
+    right[:dims] += _RIDGE * nearest_rotation(right[:dims])
+    gram = np.kron(row_gram, np.eye(dims)) + np.kron(np.eye(dims + 1), slope_gram)
+    diagonal(gram)[:] += _RIDGE
+    solution = np.linalg.solve(gram, right.ravel()).reshape(dims + 1, dims)
+    matrix = np.linalg.inv(solution[:dims])
+    return ScaleLink(matrix, -solution[dims] @ matrix, int(rows.sum()), int(shared.sum()))

@@ -1,0 +1,81 @@
+"""The fixed part of the subjects' prior: who follows whom, and how tightly."""
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from sqlirt.data import Dataset
+from sqlirt.engine.arrays import Array
+from sqlirt.engine.naming import places, were_dropped
+from sqlirt.errors import SqlirtError, listed
+from sqlirt.spec import Model
+
+
+@dataclass(frozen=True)
+class Careers:
+    """Arrays by row. With u = theta - centre, u ~ N(0, 1 / pull) in a subject's first row, and
+    u - (the row before) ~ N(0, 1 / pull) in each row that follows."""
+
+    follows: Array
+    pull: Array
+    centre: Array  # [rows, dims]
+    weights: Array  # how much the row counts toward the items and the hyperparameters
+    has_own_prior: Array
+
+    @cached_property
+    def starts(self) -> Array:
+        """Each subject's first row, and the end."""
+        return np.append(np.flatnonzero(~self.follows), len(self.follows))
+
+    def take(self, rows: slice | Array) -> "Careers":
+        return Careers(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    def steps(self, by_row: Array) -> Array:
+        """Each row less the one that it follows."""
+        steps = by_row.copy()
+        steps[1:] -= by_row[:-1] * self.follows[1:, None]
+        return steps
+
+
+def careers_of(dataset: Dataset, model: Model) -> Careers:
+    rows = dataset.rows
+    count = len(rows)
+    follows, pull = np.zeros(count, bool), np.ones(count)
+    centre, has_own_prior = np.zeros((count, model.dims)), np.zeros(count, bool)
+    if model.is_dynamic:
+        follows = (rows["subject"] == rows["subject"].shift()).fill_null(False).to_numpy()
+        elapsed = np.diff(rows["time"].to_numpy(), prepend=0)
+        pull[follows] = 1 / (_walk_variances(rows, model) * elapsed)[follows]
+    if priors := model.subject_priors:
+        priors = {k: v for k, v in priors.items() if k not in were_dropped(dataset, "subject", [k])}
+        firsts = places(dataset, "subject", priors, "subject_priors")
+        means, variances = np.reshape(list(priors.values()), (-1, 2)).T
+        pull[firsts], centre[firsts, 0], has_own_prior[firsts] = 1 / variances, means, True
+        first_row = np.maximum.accumulate(np.where(follows, 0, np.arange(count)))
+        centre, has_own_prior = centre[first_row], has_own_prior[first_row]
+    return Careers(follows, pull, centre, _weights(rows), has_own_prior)
+
+
+def _walk_variances(rows: pl.DataFrame, model: Model) -> Array | float:
+    given = model.walk_variance
+    if not isinstance(given, dict):
+        return given if isinstance(given, float) else 1.0  # a learned variance scales this
+    subjects = rows["subject"]
+    variances = subjects.replace_strict(given, default=None, return_dtype=pl.Float64)
+    if lacking := subjects.filter(variances.is_null() & subjects.is_duplicated()).to_list():
+        raise SqlirtError(
+            f"walk_variance has no value for {listed(dict.fromkeys(lacking))}. "
+            "Give one for every subject with several terms, or one number for all."
+        )
+    return variances.fill_null(1.0).to_numpy()
+
+
+def _weights(rows: pl.DataFrame) -> Array:
+    """Scaled to sum to Kish's effective sample size, so that their unit does not matter."""
+    if rows["weight"].null_count() == len(rows):
+        return np.ones(len(rows))
+    weights = rows["weight"].forward_fill().to_numpy()  # a gap in a career has none of its own
+    weights = weights / weights.max()
+    return weights * (weights.sum() / np.square(weights).sum())

@@ -1,0 +1,157 @@
+"""Priors of the items, as quadratic forms in z = (beta, tau, 1).
+
+The first form counts once an item, and the second once a threshold. They are learned from the
+matching sums of z z', which are called moments here.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sqlirt.engine.affine import Affine
+from sqlirt.engine.arrays import Array
+from sqlirt.engine.priors.lines import Line, by_dimension, gaussian_update, variance_update
+from sqlirt.spec import Model
+
+_MEAN_VARIANCE = 4.0  # of every learned mean
+_SD_DEGREES, _SD_SCALE = 3.0, 2.5  # every learned SD is half-t
+
+
+@dataclass(frozen=True)
+class ItemPrior:
+    """Slopes and thresholds are independent normals about zero, and nothing is learned."""
+
+    dims: int
+    sd: float
+
+    def start(self) -> Array:
+        return np.zeros(0)
+
+    def forms(self, hypers: Array) -> Array:
+        return _forms(np.zeros(self.dims), self.sd, 0.0, np.zeros(self.dims), self.sd)
+
+    def update(self, hypers: Array, moments: Array, rng: np.random.Generator | None) -> Array:
+        return hypers
+
+    def covariance(self, hypers: Array, moments: Array, mean_moments: Array) -> Array:
+        """The hyperparameters' uncertainty after EM. `mean_moments` leave out the items' own."""
+        return np.zeros((0, 0))
+
+    def report(self, draws: Array, scale: Affine, population: Affine) -> list[Line]:
+        return []
+
+
+@dataclass(frozen=True)
+class PooledItems(ItemPrior):
+    """Slopes, thresholds and ideal points each have a learned mean and SD.
+
+    Ideal points stay standard normal, and their two hyperparameters move here without changing
+    the model: their mean is a regression (`tilt`) of thresholds on slopes, and their SD (`unit`)
+    appears only in the hyperpriors. The vector is: slope mean, tilt, threshold mean, and the
+    logs of the slope SD, the threshold SD and the unit. A shared slope keeps the fixed prior.
+    """
+
+    shared_slope: bool
+
+    def start(self) -> Array:
+        return np.r_[np.zeros(2 * self.dims + 1), np.log([self.sd, self.sd, 1.0])]
+
+    def _parts(self, hypers: Array) -> tuple[Array, Array, Array, Array]:
+        d = self.dims
+        return hypers[..., :d], hypers[..., d : 2 * d], hypers[..., 2 * d], np.exp(hypers[..., -3:])
+
+    def forms(self, hypers: Array) -> Array:
+        slope_mean, tilt, threshold_mean, (slope_sd, threshold_sd, _) = self._parts(hypers)
+        return _forms(slope_mean, slope_sd, float(threshold_mean), tilt, threshold_sd)
+
+    def update(self, hypers: Array, moments: Array, rng: np.random.Generator | None) -> Array:
+        d = self.dims
+        slope_mean, _, _, (slope_sd, threshold_sd, unit) = self._parts(hypers)
+        slopes, thresholds = moments
+        precision = self._line_precision(thresholds / threshold_sd**2, unit)
+        line = gaussian_update(precision, np.delete(thresholds[d], d) / threshold_sd**2, rng)
+        residual = np.r_[-line[:d], 1, -line[d]]
+        squares = residual @ thresholds @ residual
+        threshold_sd = _half_t_update(threshold_sd, _SD_SCALE, thresholds[-1, -1], squares, rng)
+        if not self.shared_slope:
+            count, sums = slopes[-1, -1], slopes[-1, :d]
+            precision = np.eye(d) * (count / slope_sd**2 + 1 / (_MEAN_VARIANCE * unit**2))
+            slope_mean = gaussian_update(precision, sums / slope_sd**2, rng)
+            squares = np.trace(slopes[:d, :d]) + slope_mean @ (count * slope_mean - 2 * sums)
+            slope_sd = _half_t_update(slope_sd, _SD_SCALE * unit, count * d, squares, rng)
+            if rng is not None:
+                unit = _sample_unit(unit, slope_mean, slope_sd, line[:d], rng)
+        return np.r_[slope_mean, line, np.log([slope_sd, threshold_sd, unit])]
+
+    def _line_precision(self, thresholds: Array, unit: float) -> Array:
+        used = [*range(self.dims), self.dims + 1]
+        prior = np.r_[np.full(self.dims, unit**2), 1] / _MEAN_VARIANCE
+        return thresholds[np.ix_(used, used)] + np.diag(prior)
+
+    def covariance(self, hypers: Array, moments: Array, mean_moments: Array) -> Array:
+        d, counts = self.dims, moments[:, -1, -1] * (self.dims, 1)
+        *_, (slope_sd, threshold_sd, unit) = self._parts(hypers)
+        # An item informs the hyperparameters by the share of its prior variance that votes remove.
+        left = np.einsum("kab,kab->k", self.forms(hypers), moments - mean_moments) / counts
+        shares = np.clip(1 - left, 0.01, 1)
+        square = np.zeros((len(hypers), len(hypers)))
+        line = self._line_precision(shares[1] * mean_moments[1] / threshold_sd**2, unit)
+        square[d : 2 * d + 1, d : 2 * d + 1] = np.linalg.inv(line)
+        square[-3:-1, -3:-1] = np.diag(1 / (2 * counts * shares**2 + 2))
+        square[:d, :d] = np.eye(d) / (shares[0] * counts[0] / d / slope_sd**2 + 1 / _MEAN_VARIANCE)
+        return square
+
+    def report(self, draws: Array, scale: Affine, population: Affine) -> list[Line]:
+        slope_mean, tilt, threshold_mean, sds = self._parts(draws)
+        to_slopes = scale.slope_matrix
+        lean = tilt + np.einsum("...ab,...b->...a", to_slopes, scale.shift)
+        lines = by_dimension(population.shift, "theta_mean")
+        lines += by_dimension(np.linalg.norm(population.matrix, axis=-2), "theta_sd")
+        if self.shared_slope:  # the thresholds' mean would depend on that slope
+            return [*lines, Line(sds[:, 1], "tau_sd")]
+        return [
+            *lines,
+            *by_dimension(np.einsum("...a,...ab->...b", slope_mean, to_slopes), "beta_mean"),
+            *by_dimension(sds[:, :1] * np.linalg.norm(to_slopes, axis=-2), "beta_sd"),
+            Line(threshold_mean + (slope_mean * lean).sum(-1), "tau_mean"),
+            Line(np.hypot(sds[:, 1], sds[:, 0] * np.linalg.norm(lean, axis=-1)), "tau_sd"),
+        ]
+
+
+def item_prior(model: Model) -> ItemPrior:
+    if isinstance(model.item_sd, float):
+        return ItemPrior(model.dims, model.item_sd)
+    return PooledItems(model.dims, _SD_SCALE, shared_slope=model.parameters == 1)
+
+
+def _forms(
+    slope_mean: Array, slope_sd: float, threshold_mean: float, tilt: Array, threshold_sd: float
+) -> Array:
+    dims = len(slope_mean)
+    slopes = np.eye(dims, dims + 2)
+    slopes[:, -1] = -slope_mean
+    threshold = np.concatenate([-tilt, (1, -threshold_mean)]) / threshold_sd
+    return np.array([slopes.T @ slopes / slope_sd**2, np.outer(threshold, threshold)])
+
+
+def _half_t_update(
+    sd: float, scale: float, count: float, squares: float, rng: np.random.Generator | None
+) -> float:
+    """A half-t is an inverse gamma whose own scale is inverse gamma (Huang and Wand 2013)."""
+    mixing = variance_update(_SD_DEGREES + 1, 2 * (_SD_DEGREES / sd**2 + 1 / scale**2), rng)
+    return variance_update(_SD_DEGREES + count, 2 * _SD_DEGREES / mixing + squares, rng) ** 0.5
+
+
+def _sample_unit(
+    unit: float, slope_mean: Array, slope_sd: float, tilt: Array, rng: np.random.Generator
+) -> float:
+    """A random-walk step on log(unit). The Jacobians of the three it rescales and its own cancel."""
+
+    def log_density(unit: float) -> float:
+        means = slope_mean @ slope_mean / unit**2 + tilt @ tilt * unit**2
+        spreads = np.log1p((np.array([unit, slope_sd / unit]) / _SD_SCALE) ** 2 / _SD_DEGREES)
+        return -means / (2 * _MEAN_VARIANCE) - (_SD_DEGREES + 1) / 2 * spreads.sum()
+
+    proposal = unit * np.exp(rng.standard_normal())
+    accept = log_density(proposal) - log_density(unit) > -rng.standard_exponential()
+    return proposal if accept else unit

@@ -1,0 +1,126 @@
+"""Covariates move the prior mean of the ideal points."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import linalg, sparse
+
+from sqlirt.data import Dataset
+from sqlirt.engine.affine import Affine
+from sqlirt.engine.arrays import Array
+from sqlirt.engine.priors.careers import Careers
+from sqlirt.engine.priors.covariates import Column, design_of
+from sqlirt.engine.priors.lines import Line, by_dimension, gaussian_update
+from sqlirt.spec import Model
+
+_COEFFICIENT_SD = 5.0  # in residual SDs; two parties in a polarised chamber are about 6 apart
+
+
+@dataclass(frozen=True)
+class Regression:
+    """The prior mean is `design @ centring @ coefficients`.
+
+    The design has a last column of ones, through which `centring` centres the others without
+    making them dense. First rows and following rows are summed apart, because a learned walk
+    variance scales only the latter.
+    """
+
+    design: sparse.csr_array
+    centring: Array
+    grams: Array  # [2, coefficients, coefficients]
+    columns: list[Column]
+    dims: int
+
+    @classmethod
+    def of(cls, dataset: Dataset, model: Model, careers: Careers) -> "Regression":
+        columns, names = design_of(dataset, model)
+        applies = sparse.diags_array((~careers.has_own_prior).astype(float))
+        design = (applies @ sparse.hstack([columns, np.ones((columns.shape[0], 1))])).tocsr()
+        totals = design.T @ careers.weights
+        centring = np.vstack([np.eye(len(names)), -totals[:-1] / max(totals[-1], 1e-300)])
+        steps = _differences(careers) @ design
+        grams = [
+            centring.T @ (steps.T @ sparse.diags_array(weights) @ steps) @ centring
+            for weights in _parted(careers)
+        ]
+        return cls(design, centring, np.array(grams), names, model.dims)
+
+    @property
+    def size(self) -> int:
+        return len(self.columns) * self.dims
+
+    def take(self, rows: slice | Array) -> "Regression":
+        return replace(self, design=self.design[rows])
+
+    def mean(self, coefficients: Array) -> Array:
+        return self.design @ (self.centring @ coefficients.reshape(-1, self.dims))
+
+    def statistics(self, careers: Careers, theta: Array) -> Array:
+        steps = careers.steps(theta - careers.centre)
+        sums = []
+        for weights in _parted(careers):
+            forces = steps * weights[:, None]
+            forces[:-1] -= forces[1:] * careers.follows[1:, None]
+            sums.append(self.centring.T @ (self.design.T @ forces))
+        return np.ravel(sums)
+
+    def update(self, statistics: Array, tightness: float, rng: np.random.Generator | None) -> Array:
+        first, following = statistics.reshape(2, -1, self.dims)
+        return gaussian_update(
+            self._precision(tightness), first + tightness * following, rng
+        ).ravel()
+
+    def _precision(self, tightness: float) -> Array:
+        prior = np.eye(len(self.columns)) / _COEFFICIENT_SD**2
+        return self.grams[0] + tightness * self.grams[1] + prior
+
+    def covariance(self, careers: Careers, tightness: float, variance: Array, lag: Array) -> Array:
+        """With the ideal points integrated out: X'QX - X'Q C Q X, where C is their covariance."""
+        pull = careers.pull * np.where(careers.follows, tightness, 1)
+        differences = _differences(careers)
+        forces = (differences.T @ sparse.diags_array(pull) @ differences @ self.design).tocsc()
+        weighted = sparse.diags_array(careers.weights) @ forces
+        square = np.zeros((len(self.columns), self.dims) * 2)
+        for dim in range(self.dims):
+            bands = _markov_precision(variance[:, dim], lag[:, dim])
+            lost = np.array(
+                [
+                    weighted.T @ linalg.solveh_banded(bands, forces[:, [k]].toarray()[:, 0])
+                    for k in range(forces.shape[1])
+                ]
+            )
+            lost = self.centring.T @ (lost + lost.T) @ self.centring / 2
+            values, vectors = np.linalg.eigh(self._precision(tightness) - lost)
+            square[:, dim, :, dim] = vectors / np.maximum(values, _COEFFICIENT_SD**-2) @ vectors.T
+        return square.reshape(self.size, self.size)
+
+    def report(self, draws: Array, scale: Affine) -> list[Line]:
+        coefficients = draws.reshape(len(draws), -1, self.dims) @ scale.matrix
+        return [
+            line
+            for k, column in enumerate(self.columns)
+            for line in by_dimension(
+                coefficients[:, k] / column.unit,
+                "coefficient",
+                covariate=column.covariate,
+                level=column.level,
+            )
+        ]
+
+
+def _parted(careers: Careers) -> tuple[Array, Array]:
+    weights = careers.weights * careers.pull
+    return weights * ~careers.follows, weights * careers.follows
+
+
+def _differences(careers: Careers) -> sparse.csr_array:
+    count = len(careers.follows)
+    bands = [np.ones(count), -careers.follows[1:].astype(float)]
+    return sparse.diags_array(bands, offsets=[0, -1], shape=(count, count), format="csr")
+
+
+def _markov_precision(variance: Array, lag: Array) -> Array:
+    """The bands of a Markov chain's precision, from its variances and covariances at lag one."""
+    carried = lag / np.roll(variance, 1)
+    fresh = 1 / np.maximum(variance - carried * lag, 1e-12 * variance)
+    return np.array([-carried * fresh, fresh + np.roll(carried**2 * fresh, -1)])

@@ -1,0 +1,139 @@
+"""The prior of the ideal points: careers, with a regression and a learned walk where asked for."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from sqlirt.data import Dataset
+from sqlirt.engine.affine import Affine
+from sqlirt.engine.arrays import Array, diagonal
+from sqlirt.engine.priors.careers import Careers, careers_of
+from sqlirt.engine.priors.lines import Line, by_dimension, variance_update
+from sqlirt.spec import Model
+
+if TYPE_CHECKING:
+    from sqlirt.engine.priors.regression import Regression
+
+# A learned walk variance is inverse gamma, with shape 2 and mean 0.05.
+_WALK_DEGREES, _WALK_SQUARES = 4.0, 0.1
+
+
+@dataclass(frozen=True)
+class SubjectPrior:
+    """The hyperparameters are the log walk variance, if it is learned, then the coefficients.
+
+    `take` gives the prior of a block of subjects, and blocks' `statistics` add up.
+    """
+
+    careers: Careers
+    learns_walk: bool
+    regression: "Regression | None"
+
+    @property
+    def is_exchangeable(self) -> bool:
+        """Whether two rows with the same votes have the same posterior."""
+        careers = self.careers
+        return not (self.regression or careers.follows.any() or careers.has_own_prior.any())
+
+    def take(self, rows: slice | Array) -> "SubjectPrior":
+        regression = self.regression and self.regression.take(rows)
+        return replace(self, careers=self.careers.take(rows), regression=regression)
+
+    def start(self) -> Array:
+        coefficients = np.zeros(self.regression.size if self.regression else 0)
+        return np.r_[[np.log(0.05)] * self.learns_walk, coefficients]
+
+    def remembered(self, hypers: Array) -> Array:
+        """What a later fit could not work out again from the ideal points."""
+        return hypers[: self.learns_walk]
+
+    def resumed(self, remembered: Array, theta: Array) -> Array:
+        hypers = self.start()
+        hypers[: self.learns_walk] = remembered
+        if self.regression:
+            sums = self.regression.statistics(self.careers, theta)
+            hypers[self.learns_walk :] = self.regression.update(sums, self._tightness(hypers), None)
+        return hypers
+
+    def _tightness(self, hypers: Array) -> float:
+        return float(np.exp(-hypers[0])) if self.learns_walk else 1.0
+
+    def gaussian(self, hypers: Array, stiffness: float = 1.0) -> tuple[Array, Array]:
+        """The centre and the pull of each row. `stiffness` tightens the walk further."""
+        centre, pull = self.careers.centre, self.careers.pull
+        if self.regression:
+            centre = centre + self.regression.mean(hypers[self.learns_walk :])
+        if (tightness := self._tightness(hypers) * stiffness) != 1:
+            pull = np.where(self.careers.follows, pull * tightness, pull)
+        return centre, pull
+
+    def statistics(self, hypers: Array, theta: Array, squares: Array | None = None) -> Array:
+        """Sums over rows. `squares` holds the covariances and lags, where theta is a mean."""
+        sums = [self._walk_statistics(hypers, theta, squares)] if self.learns_walk else []
+        if self.regression:
+            sums.append(self.regression.statistics(self.careers, theta))
+        return np.concatenate(sums) if sums else np.zeros(0)
+
+    def _walk_statistics(self, hypers: Array, theta: Array, squares: Array | None) -> Array:
+        """The count of steps, their sum of squares, and the sum of their variances."""
+        careers = self.careers
+        weights = careers.weights * careers.follows
+        steps = careers.steps(theta - self.gaussian(hypers)[0])
+        unknown = 0.0
+        if squares is not None:
+            variance, lag = diagonal(squares[:2]).sum(-1)
+            unknown = (weights * careers.pull * (variance + np.roll(variance, 1) - 2 * lag)).sum()
+        known = np.einsum("r,ra,ra->", weights * careers.pull, steps, steps)
+        return np.array([weights.sum() * theta.shape[1], known, unknown])
+
+    def update(self, hypers: Array, statistics: Array, rng: np.random.Generator | None) -> Array:
+        hypers = hypers.copy()
+        if self.learns_walk:
+            # Counting only the steps that the votes determine (MacKay 1992) has EM's fixed point
+            # and reaches it sooner. A draw has no variance, so there it is the conjugate update.
+            degrees = _WALK_DEGREES + self._determined(hypers, statistics)
+            hypers[0] = np.log(variance_update(degrees, _WALK_SQUARES + statistics[1], rng))
+        if self.regression:
+            sums = statistics[3 * self.learns_walk :]
+            hypers[self.learns_walk :] = self.regression.update(sums, self._tightness(hypers), rng)
+        return hypers
+
+    def _determined(self, hypers: Array, statistics: Array) -> float:
+        return max(statistics[0] - statistics[2] * self._tightness(hypers), 0.0)
+
+    def covariance(self, hypers: Array, theta: Array, squares: Array) -> Array:
+        """The hyperparameters' uncertainty after EM."""
+        square = np.zeros((len(hypers), len(hypers)))
+        if self.learns_walk:
+            statistics = self._walk_statistics(hypers, theta, squares)
+            square[0, 0] = 2 / (_WALK_DEGREES + self._determined(hypers, statistics) / 2)
+        if self.regression:
+            square[self.learns_walk :, self.learns_walk :] = self.regression.covariance(
+                self.careers, self._tightness(hypers), *diagonal(squares[:2])
+            )
+        return square
+
+    def population(self, hypers: Array) -> Array:
+        """The covariance, about zero, of a subject of whom nothing is known."""
+        centre = self.gaussian(hypers)[0] - self.careers.centre
+        return np.eye(centre.shape[1]) + centre.T @ centre / len(centre)
+
+    def report(self, draws: Array, scale: Affine) -> list[Line]:
+        lines = []
+        if self.learns_walk:
+            variances = np.exp(draws[:, :1]) * np.square(scale.matrix).sum(-2)
+            lines += by_dimension(variances, "walk_variance")
+        if self.regression:
+            lines += self.regression.report(draws[:, self.learns_walk :], scale)
+        return lines
+
+
+def subject_prior(dataset: Dataset, model: Model) -> SubjectPrior:
+    careers = careers_of(dataset, model)
+    regression = None
+    if model.covariates:
+        from sqlirt.engine.priors.regression import Regression  # SciPy is slow to import
+
+        regression = Regression.of(dataset, model, careers)
+    return SubjectPrior(careers, model.walk_variance == "learned", regression)

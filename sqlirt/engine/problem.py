@@ -1,0 +1,87 @@
+"""A dataset and a model as arrays: all that a method needs, and no name or label."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sqlirt.data import Dataset, SparseVotes, VoteSlice
+from sqlirt.engine.arrays import Array
+from sqlirt.engine.links import LINKS, Link
+from sqlirt.engine.naming import places, were_dropped
+from sqlirt.engine.priors import ItemPrior, SubjectPrior, item_prior, subject_prior
+from sqlirt.errors import SqlirtError
+from sqlirt.limits import MAX_ITEM_CELLS
+from sqlirt.spec import Model
+
+
+@dataclass(frozen=True)
+class Problem:
+    votes: SparseVotes | tuple[VoteSlice, ...]
+    link: Link
+    dims: int
+    n_levels: Array  # by item
+    signs: Array  # by item: the slope's sign, or 0 where it is free
+    shared_slope: bool
+    subjects: SubjectPrior
+    items: ItemPrior
+    terms: Array  # by row: the term's place in time, from 0
+
+    @property
+    def n_items(self) -> int:
+        return len(self.n_levels)
+
+    @property
+    def levels(self) -> int:
+        """The most of any item. Arrays by item are padded to it."""
+        return int(self.n_levels.max())
+
+    @property
+    def item_size(self) -> int:
+        return self.dims + self.levels - 1
+
+    @property
+    def item_mask(self) -> Array:
+        """[items, item_size]: true for the parameters that the item has."""
+        return np.arange(self.item_size) < (self.dims + self.n_levels - 1)[:, None]
+
+
+def pose(dataset: Dataset, model: Model) -> Problem:
+    n_levels = dataset.items["n_levels"].to_numpy().astype(np.int32)
+    cells = len(n_levels) * (model.dims + int(n_levels.max()) - 1) ** 2
+    if cells > MAX_ITEM_CELLS:
+        raise SqlirtError(
+            f"{len(n_levels):,} items with up to {n_levels.max()} levels in {model.dims} "
+            f"dimension(s) need {cells:,} covariances, and the limit is {MAX_ITEM_CELLS:,}. "
+            "Merge levels, or fit fewer items or dimensions."
+        )
+    if model.dims >= len(dataset.rows) or model.dims > len(n_levels):
+        raise SqlirtError(
+            f"{len(dataset.rows):,} ideal point(s) and {len(n_levels):,} item(s) cannot fix a scale "
+            f"of {model.dims} dimension(s). That takes at least as many items as dimensions, and "
+            "one subject more."
+        )
+    terms = np.zeros(len(dataset.rows), np.int32)
+    if model.is_dynamic:
+        terms = np.unique(dataset.rows["time"].to_numpy(), return_inverse=True)[1].astype(np.int32)
+    return Problem(
+        votes=dataset.votes,
+        link=LINKS[model.link],
+        dims=model.dims,
+        n_levels=n_levels,
+        signs=_signs(dataset, model),
+        shared_slope=model.parameters == 1,
+        subjects=subject_prior(dataset, model),
+        items=item_prior(model),
+        terms=terms,
+    )
+
+
+def _signs(dataset: Dataset, model: Model) -> Array:
+    given = model.signs
+    signs = np.full(len(dataset.items), given if isinstance(given, int) else 0, np.int8)
+    if isinstance(given, dict):
+        dropped = were_dropped(dataset, "item", given)
+        # A dropped item has no slope to constrain, unless that would leave no sign at all.
+        kept = {item: sign for item, sign in given.items() if item not in dropped} or given
+        signs[places(dataset, "item", kept, "signs")] = list(kept.values())
+    return signs

@@ -1,0 +1,42 @@
+"""What either method hands back, before it is parted into slopes and thresholds."""
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+import polars as pl
+
+from sqlirt.data import Draws, Estimates
+from sqlirt.engine.arrays import Array
+from sqlirt.engine.priors import Line
+
+Z_95 = 1.959963984540054
+
+_LABELS = {"name": pl.String, "covariate": pl.String, "level": pl.String, "dim": pl.Int32}
+
+
+@dataclass(frozen=True)
+class Summary:
+    theta: Estimates
+    items: Estimates  # [items, dims + most levels - 1]
+    item_covariance: Array
+    hyperparameters: pl.DataFrame
+    draws: Draws | None
+    converged: bool
+    convergence: str
+    sweeps: int
+
+
+def columns_of(estimates: Estimates, part: slice, mask: Array) -> Estimates:
+    arrays = (getattr(estimates, field.name) for field in fields(estimates))
+    return Estimates(*(a if a is None else np.where(mask, a, np.nan)[:, part] for a in arrays))
+
+
+def hyperparameter_table(lines: list[Line], estimates: Estimates) -> pl.DataFrame:
+    labels = {name: [getattr(line, name) for line in lines] for name in _LABELS}
+    numbers = {
+        field.name: np.full(len(lines), np.nan) if values is None else values
+        for field in fields(estimates)
+        for values in [getattr(estimates, field.name)]
+    }
+    schema = _LABELS | dict.fromkeys(numbers, pl.Float64)
+    return pl.DataFrame(labels | numbers, schema, nan_to_null=True)
