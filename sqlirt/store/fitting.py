@@ -6,6 +6,7 @@ from typing import Any
 from sqlirt.data import Progress
 from sqlirt.errors import SqlirtError
 from sqlirt.load import recorded, source_names
+from sqlirt.prepare.columns import with_roles_by_name
 from sqlirt.prepare.frames import long_frame, to_polars
 from sqlirt.spec import Model, Votes
 from sqlirt.store.gates import Policy
@@ -118,8 +119,9 @@ def _specification(
     elif stored and ("source" in frames) == ("source" in stored.frames):
         votes = changed(stored.votes, dict.fromkeys(stored.frames) | given)
     else:
-        present = _roles_present(frames["source"]) if "source" in frames else {}
-        votes = changed(Votes(source or "votes"), present | given | {"source": source or "votes"})
+        votes = changed(Votes("votes"), given)
+        if "source" in frames:
+            votes = with_roles_by_name(votes, frames["source"].columns, given)
     return Specification(votes, model, method, tuple(frames)), frames, by
 
 
@@ -140,8 +142,3 @@ def _without_frames(request: Request) -> tuple[dict[str, Any], dict[str, Any]]:
 
 def _is_loaded(source: str | None, loaded: list[str]) -> bool:
     return bool(loaded) if source is None else source.lower() in map(str.lower, loaded)
-
-
-def _roles_present(frame: Any) -> dict[str, str]:
-    roles = ("term", "weight", "name", "party", "ideology")
-    return {role: role for role in roles if role in frame.columns}

@@ -162,7 +162,7 @@ class Job:
             votes,
             self.specification.model,
             slices_to=folder,
-            memory_bytes=self.method.memory_bytes if isinstance(self.method, EM) else None,
+            memory_bytes=self._memory_bytes,
             threads=self.method.threads,
             progress=self._tell,
         )
@@ -176,7 +176,12 @@ class Job:
             "held_reason": held_reason,
             "thresholds": self.standing.policy.thresholds if self.command == "refresh" else None,
             "policy": dict(self.policy),
+            "memory_bytes": self._memory_bytes,
         }
+
+    @property
+    def _memory_bytes(self) -> int | None:
+        return self.method.memory_bytes if isinstance(self.method, EM) else None
 
     def _tell(self, stage: str, done: int, total: int | None) -> None:
         if self.progress:

@@ -16,6 +16,7 @@ from sqlirt.database import history
 from sqlirt.database.bundle import Bundle
 from sqlirt.database.connection import Database
 from sqlirt.database.history import VersionRecord
+from sqlirt.database.read.settings import limited_memory
 from sqlirt.database.schema import Schema
 from sqlirt.database.write import append_version
 from sqlirt.errors import DatabaseError, LockedError, SqlirtError, StorageError
@@ -100,7 +101,7 @@ class Ledger:
             if notes["command"] == "refresh":
                 return None
             held_reason = held_reason or _overtaken(record, standing.published)
-        with db.transaction():
+        with limited_memory(db.session, notes["memory_bytes"]), db.transaction():
             number = append_version(db, bundle, held_reason)
             if standing.newest and number <= standing.newest.number:
                 return None  # written by a run that died before it removed the entry
