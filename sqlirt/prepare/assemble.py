@@ -1,6 +1,5 @@
 """The steps from a census to a dataset."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -22,6 +21,7 @@ from sqlirt.prepare.subjects import Subjects
 from sqlirt.prepare.ties import check_ties
 from sqlirt.spec import Model, Votes
 from sqlirt.spec.votes import ROLES
+from sqlirt.threads import available_threads
 
 # Two subjects fix a line's origin and unit only if measured without error, so ask for two more.
 _SPARE_BRIDGES = 2
@@ -52,7 +52,7 @@ def assemble(
         n_needed, subjects.most_rows(), len(items.keys), len(labels), model.dims, bool(votes.latest)
     )
     check_memory(size, memory_bytes, slices_to is not None)
-    threads = threads or os.cpu_count() or 1
+    threads = threads or available_threads()
     if memory_bytes:
         threads = min(threads, size.threads_within(memory_bytes, slices_to is not None))
 
