@@ -52,7 +52,7 @@ WITH _either AS (
     UNION ALL SELECT true, * FROM irt._levels(later)
 )
 SELECT
-    is_later, item_index, level, item, codes[1] AS response, slopes, below, above,
+    is_later, answer, item, codes[1] AS response, slopes, below, above,
     dense_rank() OVER (ORDER BY item) AS question,
     dense_rank() OVER (ORDER BY item, codes[1]) AS choice,
     is_later = max(is_later) OVER (PARTITION BY item, codes[1]) AS has_parameters,
@@ -68,18 +68,18 @@ FROM _either;
 -- `after` as `choice`, NULL where it was not cast.
 CREATE OR REPLACE MACRO irt._paired_votes(earlier, later, matched, choices) AS TABLE
 WITH _cast AS (
-    SELECT p.who, false AS is_later, v.item_index, v.level
+    SELECT p.who, false AS is_later, v.answer
     FROM (SELECT v.* FROM irt._votes v SEMI JOIN query_table(earlier) f USING (serial)) v
     JOIN query_table(matched) p ON p.point_before = v.point WHERE p.point_after IS NOT NULL
     UNION ALL
-    SELECT p.who, true, v.item_index, v.level
+    SELECT p.who, true, v.answer
     FROM (SELECT v.* FROM irt._votes v SEMI JOIN query_table(later) f USING (serial)) v
     JOIN query_table(matched) p ON p.point_after = v.point WHERE p.point_before IS NOT NULL
 )
 SELECT
     who, max(CASE WHEN is_later = is_shared THEN choice END)::INTEGER AS before,
     max(CASE WHEN is_later THEN choice END)::INTEGER AS after
-FROM _cast JOIN query_table(choices) USING (is_later, item_index, level)
+FROM _cast JOIN query_table(choices) USING (is_later, answer)
 GROUP BY who, question;
 
 -- One line for each line of either version's scores. `own_votes` is how far the subject's added,

@@ -9,56 +9,54 @@ CREATE OR REPLACE MACRO irt._scaled_tail(t) AS t * (
 CREATE OR REPLACE MACRO irt._normal_cdf(x) AS
 abs((x > 0)::DOUBLE - irt._scaled_tail(4 / (4 + abs(x))) * exp(-0.5e0 * x * x));
 
--- The log of the normal CDF, given t = 4 / (4 + |x|). It stays finite in the far lower tail.
-CREATE OR REPLACE MACRO irt._normal_log_cdf(x, t) AS
-ln(abs((x > 0)::DOUBLE - irt._scaled_tail(t) * exp(-0.5e0 * x * greatest(x, 0))))
-- 0.5e0 * x * least(x, 0);
+-- The log of the normal CDF, which stays finite in the far lower tail.
+CREATE OR REPLACE MACRO irt._normal_log_cdf(x) AS
+ln(abs((x > 0)::DOUBLE - irt._scaled_tail(4 / (4 + abs(x))) * exp(-0.25e0 * x * (x + abs(x)))))
+- 0.25e0 * x * (x - abs(x));
 
 CREATE OR REPLACE MACRO irt._normal_log_density(x) AS -0.5e0 * x * x - 0.918938533204673e0;
-
-CREATE OR REPLACE MACRO irt._log_cdf(is_logit, x, t) AS
-CASE WHEN is_logit THEN least(x, 0) - ln(1 + exp(-abs(x))) ELSE irt._normal_log_cdf(x, t) END;
-
-CREATE OR REPLACE MACRO irt._log_density(is_logit, x) AS
-CASE WHEN is_logit THEN -abs(x) - 2 * ln(1 + exp(-abs(x))) ELSE irt._normal_log_density(x) END;
 
 -- Half the width of a normal 95% interval.
 CREATE OR REPLACE MACRO irt._margin(sd) AS 1.959963984540054e0 * sd;
 
+-- Picks by arithmetic, since DuckDB computes a repeated term once only outside a CASE.
+CREATE OR REPLACE MACRO irt._by_link(is_logit, logit, probit) AS
+is_logit::DOUBLE * logit + (1 - is_logit::DOUBLE) * probit;
+
+CREATE OR REPLACE MACRO irt._log_cdf(is_logit, x) AS
+irt._by_link(is_logit, (x - abs(x)) / 2 - ln(1 + exp(-abs(x))), irt._normal_log_cdf(x));
+
+CREATE OR REPLACE MACRO irt._log_density(is_logit, x) AS
+irt._by_link(is_logit, -abs(x) - 2 * ln(1 + exp(-abs(x))), irt._normal_log_density(x));
+
 -- `votes` has `is_logit`, the predictor `eta`, and the thresholds `below` and `above` the level
--- chosen, NULL at the ends. Adds `log_p`, and its `gradient` and negative `curvature` in eta.
+-- chosen. Adds `log_p`, and its `gradient` and negative `curvature` in eta.
 -- The level is mirrored into the lower tail, where F(near) - F(far) loses no digits.
 CREATE OR REPLACE MACRO irt._likelihood(votes) AS TABLE
 WITH
-    _sided AS (
-        SELECT v.*, CASE WHEN coalesce(v.below + v.above > 2 * v.eta, v.above IS NULL) THEN 1e0 ELSE -1e0 END AS side
-        FROM query_table(votes) v
-    ),
     _mirrored AS (
         SELECT
-            *, CASE WHEN side > 0 THEN eta - below ELSE above - eta END AS near,
-            CASE WHEN side > 0 THEN eta - above ELSE below - eta END AS far
-        FROM _sided
+            *, (below + above) / 2 - eta AS distance, (above - below) / 2 - abs(distance) AS near,
+            (below - above) / 2 - abs(distance) AS far
+        FROM query_table(votes)
     ),
-    _scaled AS (SELECT *, 4 / (4 + abs(near)) AS t_near, 4 / (4 + abs(far)) AS t_far FROM _mirrored),
-    _upper AS (SELECT *, irt._log_cdf(is_logit, near, t_near) AS log_near FROM _scaled),
+    _upper AS (SELECT *, irt._log_cdf(is_logit, near) AS log_near FROM _mirrored),
     _between AS (
-        SELECT *, log_near + CASE
-            WHEN far IS NULL THEN 0
-            ELSE ln(greatest(1 - exp(irt._log_cdf(is_logit, far, t_far) - log_near), 1e-300))
-        END AS log_p
+        SELECT
+            *, log_near + ln(abs(1 - exp(irt._log_cdf(is_logit, far) - log_near)) + 1e-300) AS log_p
         FROM _upper
     ),
     _ratios AS (
         SELECT
             *, exp(irt._log_density(is_logit, near) - log_p) AS at_near,
-            coalesce(exp(irt._log_density(is_logit, far) - log_p), 0) AS at_far
+            exp(irt._log_density(is_logit, far) - log_p) AS at_far
         FROM _between
     )
 SELECT
-    *, side * (at_near - at_far) AS gradient,
-    greatest(
-        (at_near - at_far) * (at_near - at_far) + at_near * CASE WHEN is_logit THEN tanh(near / 2) ELSE near END
-        - coalesce(at_far * CASE WHEN is_logit THEN tanh(far / 2) ELSE far END, 0), 0
+    *, sign(distance) * (at_near - at_far) AS gradient,
+    abs(
+        (at_near - at_far) * (at_near - at_far)
+        + at_near * irt._by_link(is_logit, tanh(near / 2), near)
+        - at_far * irt._by_link(is_logit, tanh(far / 2), far)
     ) AS curvature
 FROM _ratios;

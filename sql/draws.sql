@@ -5,7 +5,7 @@ CREATE OR REPLACE MACRO irt._mixed(x) AS (xor(x, x >> 15) * 1935289751) & 429496
 -- Draws for `points`, which has `grp, point, dim, theta, sd, weight`: the stored ones or else up to
 -- `most` independent normals. A simulated value depends on its point, dimension and draw alone.
 CREATE OR REPLACE MACRO irt._sample(fit, points, most) AS TABLE
-SELECT p.grp, p.point, p.weight, d.draw::INTEGER AS draw, d.theta::DOUBLE AS theta
+SELECT p.grp, p.point, p.weight, d.draw, d.theta::DOUBLE AS theta
 FROM (SELECT d.* FROM irt._theta_draws d SEMI JOIN query_table(fit) f USING (serial)) d
 JOIN query_table(points) p USING (point, dim)
 UNION ALL

@@ -78,7 +78,7 @@ CREATE TABLE irt._label_names (serial INTEGER, spelling VARCHAR, label VARCHAR);
 -- the slopes and thresholds together, row by row.
 CREATE TABLE irt._item_parameters (
     serial INTEGER, item_index INTEGER, item VARCHAR, term VARCHAR, codes VARCHAR[][],
-    slopes DOUBLE[], thresholds DOUBLE[], covariance FLOAT[]
+    first_answer INTEGER, slopes DOUBLE[], thresholds DOUBLE[], covariance FLOAT[]
 );
 
 -- One line a version: how to read new votes, and the prior of a new subject.
@@ -96,22 +96,28 @@ CREATE TABLE irt._point_states (serial INTEGER, point INTEGER, state FLOAT[]);
 
 CREATE TABLE irt._item_states (serial INTEGER, item_index INTEGER, state FLOAT[]);
 
--- The votes that were fitted. `level` counts from 0.
-CREATE TABLE irt._votes (serial INTEGER, point INTEGER, item_index INTEGER, level UTINYINT);
+-- The votes that were fitted. `answer` is an item's `first_answer` plus the level chosen, from 0.
+-- Naming the compression spares DuckDB a trial of every other kind.
+CREATE TABLE irt._votes (
+    serial INTEGER USING COMPRESSION rle, point INTEGER USING COMPRESSION rle,
+    answer INTEGER USING COMPRESSION bitpacking
+);
 
 -- `draw` counts from 1 through all chains. Equal numbers in the three tables are one joint draw.
 CREATE TABLE irt._theta_draws (
-    serial INTEGER, point INTEGER, dim TINYINT, draw SMALLINT, theta FLOAT
+    serial INTEGER USING COMPRESSION rle, point INTEGER USING COMPRESSION rle,
+    dim INTEGER USING COMPRESSION rle, draw INTEGER USING COMPRESSION bitpacking,
+    theta FLOAT USING COMPRESSION uncompressed
 );
 
 -- `part` counts from 1 through an item's slopes and then its thresholds.
 CREATE TABLE irt._item_draws (
-    serial INTEGER, item_index INTEGER, part TINYINT, draw SMALLINT, value FLOAT
+    serial INTEGER USING COMPRESSION rle, item_index INTEGER USING COMPRESSION rle,
+    part INTEGER USING COMPRESSION rle, draw INTEGER USING COMPRESSION bitpacking,
+    value FLOAT USING COMPRESSION uncompressed
 );
 
-CREATE TABLE irt._hyperparameter_draws (
-    serial INTEGER, position INTEGER, draw SMALLINT, value FLOAT
-);
+CREATE TABLE irt._hyperparameter_draws (serial INTEGER, position INTEGER, draw INTEGER, value FLOAT);
 
 -- A model's last line names its published version.
 CREATE TABLE irt.publications (

@@ -8,11 +8,13 @@ SELECT
     list_transform(list_sort(list([dim, theta])), lambda pair: pair[2]) AS thetas
 FROM query_table(points) GROUP BY point;
 
--- One line for each level of each item, with the thresholds `below` and `above` it.
+-- One line for each level of each item, with the thresholds `below` and `above` it. The
+-- outermost lie where no predictor reaches.
 CREATE OR REPLACE MACRO irt._levels(fit) AS TABLE
 SELECT
-    item_index, item, term, level, codes[level + 1] AS codes, slopes,
-    thresholds[level] AS below, thresholds[level + 1] AS above
+    item_index, item, term, level, (first_answer + level)::INTEGER AS answer,
+    codes[level + 1] AS codes, slopes,
+    coalesce(thresholds[level], -1e4) AS below, coalesce(thresholds[level + 1], 1e4) AS above
 FROM (
     SELECT i.*, unnest(range(len(i.codes))) AS level
     FROM irt._item_parameters i SEMI JOIN query_table(fit) f USING (serial)

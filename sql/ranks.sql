@@ -28,8 +28,8 @@ WITH
     _bounds AS (
         SELECT point, min(passed) + 1 AS rank_lower, max(passed) + 1 AS rank_upper
         FROM (
-            SELECT point, count(*) FILTER (point IS NULL) OVER (
-                PARTITION BY grp ORDER BY theta ROWS UNBOUNDED PRECEDING) AS passed
+            SELECT point, sum((point IS NULL)::INTEGER) OVER (
+                PARTITION BY grp ORDER BY theta ROWS UNBOUNDED PRECEDING)::BIGINT AS passed
             FROM _marks
         )
         WHERE point IS NOT NULL GROUP BY point

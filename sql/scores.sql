@@ -36,9 +36,9 @@ WITH _fit AS MATERIALIZED (
     FROM irt._find(m, version, as_of, NULL, '{stamp}') f
 )
 SELECT
-    p.subject, coalesce(p.term, i.term) AS term, i.item, i.codes[v.level + 1][1] AS response,
-    v.level::INTEGER AS level
+    p.subject, coalesce(p.term, i.term) AS term, i.item, i.codes[1] AS response,
+    i.level::INTEGER AS level
 FROM (SELECT v.* FROM irt._votes v SEMI JOIN _fit f USING (serial)) v
 JOIN (SELECT p.* FROM irt.ideal_points p SEMI JOIN _fit f USING (serial) WHERE p.dim = 1) p
     USING (point)
-JOIN (SELECT i.* FROM irt._item_parameters i SEMI JOIN _fit f USING (serial)) i USING (item_index);
+JOIN irt._levels('_fit') i USING (answer);

@@ -39,7 +39,7 @@ FROM irt.item_estimates WHERE serial IN (SELECT published_serial FROM irt.models
 CREATE OR REPLACE VIEW irt.draws AS
 SELECT
     p.model, p.version, p.subject, p.term, p.dim,
-    (d.draw - 1) // (v.n_draws // v.n_chains) + 1 AS chain, d.draw::INTEGER AS draw, d.theta
+    (d.draw - 1) // (v.n_draws // v.n_chains) + 1 AS chain, d.draw, d.theta
 FROM irt._theta_draws d
 JOIN irt.ideal_points p USING (serial, point, dim)
 JOIN irt.versions v USING (serial);

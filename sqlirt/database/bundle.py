@@ -210,6 +210,7 @@ def _item_frames(dataset: Dataset, posterior: Posterior) -> dict[str, pl.DataFra
         "item",
         "term",
         "codes",
+        first_answer=pl.col("n_levels").cast(pl.Int32).cum_sum().shift(fill_value=0),
         slopes=pl.Series(posterior.beta.mean),
         thresholds=pl.lit(pl.Series(posterior.tau.mean))
         .arr.to_list()

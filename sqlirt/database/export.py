@@ -5,6 +5,7 @@ import os
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import BinaryIO
 
 import polars as pl
 import polars.selectors as cs
@@ -199,11 +200,16 @@ def _flattened(frame: pl.DataFrame) -> pl.DataFrame:
 def _write_table(frame: pl.DataFrame, draft: Path, format: str) -> None:
     if format == "parquet":
         frame.write_parquet(draft, metadata={_MARK: "1"})
-        return
+    else:
+        write_csv(frame, draft, include_bom=True)
+
+
+def write_csv(frame: pl.DataFrame, file: Path | BinaryIO, include_bom: bool) -> None:
+    """Write CSV in which no text runs as a formula. The BOM tells Excel that it is UTF-8."""
     inert = frame.with_columns(_inert(pl.col(name)) for name in frame.select(cs.string()).columns)
     inert.columns = pl.select(_inert(pl.lit(pl.Series(frame.columns)))).to_series().to_list()
-    # The mark tells Excel that the text is UTF-8; quotes keep a semicolon from starting a cell.
-    inert.write_csv(draft, include_bom=True, quote_style="non_numeric")
+    # Quotes keep a semicolon from starting a cell.
+    inert.write_csv(file, include_bom=include_bom, quote_style="non_numeric")
 
 
 def _inert(text: pl.Expr) -> pl.Expr:

@@ -30,9 +30,10 @@ def append_version(db: Schema, bundle: Bundle, held_reason: str | None = None) -
     record = replace(bundle.record, number=number, serial=serial, held_reason=held_reason)
     for table, frame in bundle.frames.items():
         _append(db, table, frame, record)
+    first_answers = bundle.frames["_item_parameters"]["first_answer"].to_numpy()
     for first_row, _, votes in bundle.vote_slices():
-        renamed = votes.select(point=pl.col("row") + first_row, item_index="item", level="value")
-        _append(db, "_votes", renamed, record)
+        answers = first_answers[votes["item"].to_numpy()] + votes["value"].to_numpy()
+        _append(db, "_votes", votes.select(point=pl.col("row") + first_row, answer=answers), record)
     seconds = time.perf_counter() - started
     db.insert(
         "versions", _line(replace(record, created_at=datetime.now(UTC), write_seconds=seconds))
@@ -50,7 +51,8 @@ def _append(db: Schema, table: str, frame: pl.DataFrame, record: VersionRecord) 
     if not table.startswith("_"):
         columns.append(f"? AS model, {record.number} AS version")
         parameters.append(record.model)
-    with db.session.registered(frame) as source:
+    # A stream lets go of its data once read. A registered frame would stay until the commit.
+    with db.session.registered(frame.__arrow_c_stream__()) as source:
         selected = ", ".join(columns)
         db.execute(
             f"INSERT INTO {{irt}}.{table} BY NAME SELECT {selected} FROM {source}", parameters

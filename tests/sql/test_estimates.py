@@ -87,7 +87,7 @@ def test_predictions_are_the_models_probabilities(each_kind):
 def test_the_normal_cdf_is_accurate_far_into_the_tail(shelf):
     with shelf["plain"][1].database.read() as session:
         found = session.frame(
-            "SELECT x, irt._normal_cdf(x) AS p, irt._normal_log_cdf(x, 4 / (4 + abs(x))) AS log_p "
+            "SELECT x, irt._normal_cdf(x) AS p, irt._normal_log_cdf(x) AS log_p "
             "FROM (SELECT range / 7 AS x FROM range(-700, 700))"
         )
     assert_allclose(found["p"], special.ndtr(found["x"].to_numpy()), rtol=3e-9, atol=1e-300)

@@ -40,7 +40,12 @@ def test_a_database_export_has_the_published_results_and_no_votes(source, tmp_pa
     [path] = export(source, tmp_path / "out.duckdb")
     assert os.listdir(tmp_path) == ["out.duckdb"]
     with duckdb.connect(path, read_only=True) as copy, source.read() as session:
-        for call in ("scores('m')", "ranks('m')", "items('wide', dim := 2)", "trajectory('wide', 1)"):
+        for call in (
+            "scores('m')",
+            "ranks('m')",
+            "items('wide', dim := 2)",
+            "trajectory('wide', 1)",
+        ):
             assert copy.execute(f"FROM irt.{call}").fetchall() == session.rows(f"FROM irt.{call}")
         kept = copy.execute("SELECT model, version FROM irt.versions ORDER BY 1").fetchall()
         assert kept == [("m", 2), ("wide", 1)]
@@ -91,7 +96,9 @@ def test_csv_is_inert_and_parquet_is_as_written(source, tmp_path):
 def test_a_file_that_is_no_export_is_left_alone(source, tmp_path, name):
     (tmp_path / name).write_text("model,version,mine\n")
     with pytest.raises(SqlirtError, match="not an export"):
-        export(source, tmp_path, format="csv") if name == "items.csv" else export(source, tmp_path / name)
+        export(source, tmp_path, format="csv") if name == "items.csv" else export(
+            source, tmp_path / name
+        )
     assert [file.read_text() for file in tmp_path.iterdir()] == ["model,version,mine\n"]
 
 

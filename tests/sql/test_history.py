@@ -59,7 +59,10 @@ def test_publishing_rolling_back_and_reading_as_of_a_time(database):
     with writing(database) as db:
         history.publish(db, "m", 1, "rolled back")
         history.publish(db, "m", 1)
-        assert db.rows("SELECT version, note FROM irt.publications") == [(2, None), (1, "rolled back")]
+        assert db.rows("SELECT version, note FROM irt.publications") == [
+            (2, None),
+            (1, "rolled back"),
+        ]
         assert (history.published(db, "m").number, history.latest(db, "m").number) == (1, 2)
         with pytest.raises(SqlirtError, match="no version 3"):
             history.publish(db, "m", 3)
@@ -96,7 +99,11 @@ def test_a_failed_first_write_leaves_nothing(database):
         append_version(db, made_up().bundle())
         raise KeyboardInterrupt
     assert not db.exists()
-    assert (history.models(db), history.latest(db, "m"), history.settings(db, "m")) == ([], None, {})
+    assert (history.models(db), history.latest(db, "m"), history.settings(db, "m")) == (
+        [],
+        None,
+        {},
+    )
 
 
 def test_overlapping_writers_cannot_take_one_number():

@@ -79,7 +79,9 @@ def test_every_macro_answers_or_raises_and_is_never_silently_empty(reader, empty
 
 def test_views_and_use_reach_an_attached_store(reader):
     for view in ("current_scores", "current_items"):
-        assert reader.execute(f"SELECT DISTINCT version FROM backup.irt.{view}").fetchall() == [(1,)]
+        assert reader.execute(f"SELECT DISTINCT version FROM backup.irt.{view}").fetchall() == [
+            (1,)
+        ]
         assert reader.execute(f"SELECT DISTINCT version FROM irt.{view}").fetchall() == [(2,)]
     first = reader.execute("FROM irt.scores('m', version := 1)").fetchall()
     assert reader.cursor().execute("USE backup; FROM irt.scores('m')").fetchall() == first
@@ -92,7 +94,7 @@ def test_no_macro_uses_what_older_duckdb_cannot_run():
 
 
 def test_a_schema_of_any_name():
-    name = "my \"own\" irt.scores's \\1"
+    name = 'my "own" irt.scores\'s \\1'
     version = made_up(terms=True).write(Database(":memory:", name))
     assert version.scores_by_party()["n"].sum() == 12
     assert version.score(version.votes())["n_votes"].sum() == 240

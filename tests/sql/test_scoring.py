@@ -146,9 +146,9 @@ def test_bad_new_votes_are_refused(shelf, columns, message):
 def settled(fit, levels, shift=0.0):
     """The fit that these votes would give if its items were certain."""
     mean, sd = np.stack([exact(fit, record) for record in levels], axis=1)
-    return replace(fit, posterior=replace(fit.posterior, theta=normal(mean + shift, sd))).with_matrix(
-        levels
-    )
+    return replace(
+        fit, posterior=replace(fit.posterior, theta=normal(mean + shift, sd))
+    ).with_matrix(levels)
 
 
 @pytest.mark.parametrize("keywords", [{}, {"dims": 2, "levels": 3, "link": "logit"}])
@@ -170,7 +170,9 @@ def test_a_change_splits_into_own_votes_and_the_rest(database, keywords):
     votes = version.changed_votes(subject=1)
     assert sorted(votes["item"]) == ["q0", "q2", "q4", "q6"]
     assert votes["effect"].abs().is_sorted(descending=True)
-    for item, old, new, effect in votes["item", "response_before", "response_after", "effect"].rows():
+    for item, old, new, effect in votes[
+        "item", "response_before", "response_after", "effect"
+    ].rows():
         assert effect * fit.posterior.beta.mean[int(item[1:]), 0] * (int(new) - int(old)) > 0
     assert len(version.changed_votes()) == 15
 
