@@ -42,3 +42,6 @@ def test_a_python_model_fits_and_sql_models_use_the_macros(tmp_path):
 
     sqlirt_command("sql", database, "DELETE FROM votes WHERE item = 1")
     assert build() == [{"version": 2}]
+    assert sql_rows(database, "SELECT linked_to FROM irt.versions WHERE version = 2") == [
+        {"linked_to": 1}
+    ]
