@@ -11,7 +11,8 @@ from sqlirt.database.history import VersionRecord
 from sqlirt.errors import SqlirtError
 from sqlirt.spec.values import from_keywords, is_number, one_of, positive_number
 
-# More votes move a score by about its old SD at most, so three SDs is no longer chance.
+# More votes move a score by about its old SD at most, so three SDs is no longer chance. The new
+# SD must not count: where votes are garbled, the link stretches it along with the scores.
 _CHANCE_IN_SDS = 3.0
 
 
@@ -100,7 +101,7 @@ def _movement(
         return []
     before, before_sd = previous.theta[is_shared], previous.theta_sd[is_shared]
     move = np.abs(posterior.theta.mean[is_shared] - before)
-    chance = _CHANCE_IN_SDS * np.hypot(before_sd, posterior.theta.sd[is_shared])
+    chance = _CHANCE_IN_SDS * before_sd
     far = policy.max_move * before.std(axis=0)
     jumped = int((~(move <= np.maximum(chance, far))).any(axis=1).sum())
     # One member of a small body is a large share, and a correction of one record is routine.

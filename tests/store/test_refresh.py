@@ -100,6 +100,14 @@ def test_a_gate_holds_until_it_is_loosened(store, path, damage, reason, loosened
     assert store.refresh("m").published
 
 
+def test_a_short_survey_with_shuffled_ids_is_held(tmp_path):
+    path = make_congress(tmp_path / "votes.duckdb", kind="survey", subjects=499, items=8)
+    store = sqlirt.connect(path)
+    store.fit("m", "votes")
+    run_sql(path, "UPDATE votes SET subject = subject * 37 % 499 + 1")
+    assert "moved implausibly" in store.refresh("m").held_reason
+
+
 def test_a_held_version_can_be_published_or_mended(store, path):
     run_sql(path, SHRINK)
     store.refresh("m")
