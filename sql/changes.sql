@@ -45,27 +45,29 @@ FULL JOIN (
 
 -- One line for each level of an item in either version. `choice` numbers the responses, and each
 -- takes the later version's parameters where that has them.
--- An item that either version left out as unanimous is `is_shared`: its votes are no one's change.
+-- An item that either version left out as unanimous `is_excused`: its votes are no one's change.
 CREATE OR REPLACE MACRO irt._choices(earlier, later) AS TABLE
 WITH _either AS (
     SELECT false AS is_later, * FROM irt._levels(earlier)
     UNION ALL SELECT true, * FROM irt._levels(later)
 )
 SELECT
-    is_later, answer, item, codes[1] AS response, slopes, below, above,
+    is_later, answer, item, slopes, below, above,
+    CASE WHEN n_levels = 2 THEN ['no', 'yes'][level + 1] ELSE codes[1] END AS response,
     dense_rank() OVER (ORDER BY item) AS question,
     dense_rank() OVER (ORDER BY item, codes[1]) AS choice,
     is_later = max(is_later) OVER (PARTITION BY item, codes[1]) AS has_parameters,
     item IN (
         SELECT d.item FROM irt.dropped d
-        SEMI JOIN (SELECT serial FROM query_table(earlier) UNION ALL SELECT serial FROM query_table(later)) f
-            USING (serial)
-        WHERE d.item IS NOT NULL AND d.reason LIKE '%unanimous%'
-    ) AS is_shared
+        SEMI JOIN (
+            SELECT serial FROM query_table(earlier) UNION ALL SELECT serial FROM query_table(later)
+        ) f USING (serial)
+        WHERE d.reason = 'unanimous'
+    ) AS is_excused
 FROM _either;
 
 -- One line for each vote of a subject that is in both versions: `who`, and its `before` and
--- `after` as `choice`, NULL where it was not cast.
+-- `after` as `choice`, NULL where it was not cast. An excused vote is the later one both times.
 CREATE OR REPLACE MACRO irt._paired_votes(earlier, later, matched, choices) AS TABLE
 WITH _cast AS (
     SELECT p.who, false AS is_later, v.answer
@@ -77,7 +79,7 @@ WITH _cast AS (
     JOIN query_table(matched) p ON p.point_after = v.point WHERE p.point_before IS NOT NULL
 )
 SELECT
-    who, max(CASE WHEN is_later = is_shared THEN choice END)::INTEGER AS before,
+    who, max(CASE WHEN is_later = is_excused THEN choice END)::INTEGER AS before,
     max(CASE WHEN is_later THEN choice END)::INTEGER AS after
 FROM _cast JOIN query_table(choices) USING (is_later, answer)
 GROUP BY who, question;
@@ -85,7 +87,9 @@ GROUP BY who, question;
 -- One line for each line of either version's scores. `own_votes` is how far the subject's added,
 -- removed and corrected votes move the score with the later items held fixed. Where the fit knew
 -- more of the subject than these votes tell, from other terms or covariates, it shrinks to match.
-CREATE OR REPLACE MACRO irt.changes(m, since := NULL, version := NULL, as_of := NULL, dim := 1) AS TABLE
+CREATE OR REPLACE MACRO irt.changes(
+    m, since := NULL, version := NULL, as_of := NULL, dim := 1
+) AS TABLE
 WITH
     _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, irt._one(dim), '{stamp}')),
     _old AS MATERIALIZED (FROM irt._earlier('_fit', since)),
@@ -109,7 +113,8 @@ WITH
     ),
     _scored AS MATERIALIZED (FROM irt._posterior('_fit', '_answers') s WHERE s.dim = dim::INTEGER),
     _unknown AS (
-        SELECT s.prior_mean[dim::INTEGER] AS theta FROM irt._scoring s SEMI JOIN _fit f USING (serial)
+        SELECT s.prior_mean[dim::INTEGER] AS theta
+        FROM irt._scoring s SEMI JOIN _fit f USING (serial)
     )
 SELECT
     p.subject, p.name, p.term, p.party, p.ideology, p.theta_before, p.theta_after,

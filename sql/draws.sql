@@ -44,7 +44,8 @@ WITH
             OR p.subject_index = (FROM irt._subject('_fit', subject) WHERE subject IS NOT NULL)
     )
 SELECT
-    p.subject, p.term, p.dim, (d.draw - 1) // (f.n_draws // f.n_chains) + 1 AS chain, d.draw, d.theta
+    p.subject, p.term, p.dim, (d.draw - 1) // (f.n_draws // f.n_chains) + 1 AS chain,
+    d.draw, d.theta
 FROM irt._sample('_fit', '_chosen', NULL) d JOIN _chosen p USING (grp, point), _fit f;
 
 -- One line for each term that two subjects share: how far `a` lies above `b`.
@@ -77,7 +78,8 @@ WITH
     ),
     _drawn AS MATERIALIZED (
         SELECT d.point, d.draw, d.theta::DOUBLE AS theta
-        FROM irt._theta_draws d SEMI JOIN _checked c USING (serial) SEMI JOIN _both p USING (point, dim)
+        FROM irt._theta_draws d
+        SEMI JOIN _checked c USING (serial) SEMI JOIN _both p USING (point, dim)
     ),
     _joint AS (
         SELECT

@@ -117,7 +117,9 @@ CREATE TABLE irt._item_draws (
     value FLOAT USING COMPRESSION uncompressed
 );
 
-CREATE TABLE irt._hyperparameter_draws (serial INTEGER, position INTEGER, draw INTEGER, value FLOAT);
+CREATE TABLE irt._hyperparameter_draws (
+    serial INTEGER, position INTEGER, draw INTEGER, value FLOAT
+);
 
 -- A model's last line names its published version.
 CREATE TABLE irt.publications (

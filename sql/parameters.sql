@@ -1,5 +1,7 @@
 -- One line an item. `dim := NULL` gives all dimensions.
-CREATE OR REPLACE MACRO irt.items(m, version := NULL, as_of := NULL, dim := 1, term := NULL) AS TABLE
+CREATE OR REPLACE MACRO irt.items(
+    m, version := NULL, as_of := NULL, dim := 1, term := NULL
+) AS TABLE
 WITH _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, dim, '{stamp}'))
 SELECT i.* EXCLUDE (model, version, log_likelihood, errors, minority, serial, item_index)
 FROM irt.item_estimates i SEMI JOIN _fit f USING (serial)

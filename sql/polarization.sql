@@ -68,7 +68,10 @@ WITH
     ),
     _overlap AS (
         SELECT period, greatest(1 - max(abs(ahead)), 0) AS overlap
-        FROM (SELECT period, sum(pull) OVER (PARTITION BY period ORDER BY theta) AS ahead FROM _shares)
+        FROM (
+            SELECT period, sum(pull) OVER (PARTITION BY period ORDER BY theta) AS ahead
+            FROM _shares
+        )
         GROUP BY period
     ),
     _joint AS (

@@ -12,11 +12,11 @@ FROM query_table(points) GROUP BY point;
 -- outermost lie where no predictor reaches.
 CREATE OR REPLACE MACRO irt._levels(fit) AS TABLE
 SELECT
-    item_index, item, term, level, (first_answer + level)::INTEGER AS answer,
+    item_index, item, term, n_levels, level, (first_answer + level)::INTEGER AS answer,
     codes[level + 1] AS codes, slopes,
     coalesce(thresholds[level], -1e4) AS below, coalesce(thresholds[level + 1], 1e4) AS above
 FROM (
-    SELECT i.*, unnest(range(len(i.codes))) AS level
+    SELECT i.*, len(i.codes) AS n_levels, unnest(range(len(i.codes))) AS level
     FROM irt._item_parameters i SEMI JOIN query_table(fit) f USING (serial)
 );
 
@@ -62,7 +62,8 @@ WITH RECURSIVE
             WITH
                 _open AS MATERIALIZED (FROM _search WHERE NOT is_done),
                 _tried AS (
-                    SELECT who, is_logit, slopes, below, above, list_dot_product(slopes, trial) AS eta
+                    SELECT
+                        who, is_logit, slopes, below, above, list_dot_product(slopes, trial) AS eta
                     FROM query_table(answers) JOIN _open USING (who), _prior
                 ),
                 _sums AS (
@@ -101,7 +102,8 @@ WITH RECURSIVE
                     FROM _solved JOIN _open USING (who)
                 )
             SELECT
-                who, round + 1, CASE WHEN climbed THEN trial ELSE best END, greatest(reached, height),
+                who, round + 1, CASE WHEN climbed THEN trial ELSE best END,
+                greatest(reached, height),
                 CASE
                     WHEN climbed THEN irt._moved(trial, solved, step, d)
                     ELSE list_transform(best, lambda x, a: (x + trial[a]) / 2)
@@ -113,7 +115,8 @@ WITH RECURSIVE
     ),
     _places AS MATERIALIZED (
         SELECT who, n.node, n.log_weight, irt._moved(best, factor, n.offsets, d) AS place
-        FROM _search, _prior, (SELECT n.* FROM irt._nodes n SEMI JOIN query_table(fit) f USING (serial)) n
+        FROM _search, _prior,
+            (SELECT n.* FROM irt._nodes n SEMI JOIN query_table(fit) f USING (serial)) n
         WHERE is_done
     ),
     _weighed AS (

@@ -6,7 +6,7 @@ CREATE OR REPLACE MACRO irt._drawn_ranks(fit, members) AS TABLE
 SELECT
     point, quantile_disc(place, 0.025) AS rank_lower, quantile_disc(place, 0.975) AS rank_upper,
     avg((place = 1)::DOUBLE) AS p_lowest,
-    avg(greatest(1 - abs(place - (n + 1) / 2), 0)) AS p_median,
+    avg(greatest(1 - abs(place - (n + 1) / 2e0), 0)) AS p_median,
     avg((place = n)::DOUBLE) AS p_highest
 FROM (
     SELECT grp, point, row_number() OVER (PARTITION BY grp, draw ORDER BY theta, point) AS place
@@ -41,14 +41,16 @@ WITH
     ),
     -- The highest is the lowest of the mirror image, side -1.
     _kinds AS MATERIALIZED (
-        SELECT grp, side, theta, sd, side * theta AS x, CASE WHEN side = 1 THEN low ELSE high END AS last, count(*) AS n
+        SELECT
+            grp, side, theta, sd, side * theta AS x, count(*) AS n,
+            CASE WHEN side = 1 THEN low ELSE high END AS last
         FROM query_table(members) JOIN _landmarks USING (grp), (VALUES (1), (-1)) s(side)
         WHERE x - 5 * sd < last GROUP BY ALL
     ),
     _cells AS (
         SELECT
-            grp, side, min(x - 5 * sd) AS first, (least(min(x + 5 * sd), min(last)) - first) / 32 AS width,
-            unnest(range(32)) AS cell
+            grp, side, min(x - 5 * sd) AS first,
+            (least(min(x + 5 * sd), min(last)) - first) / 32 AS width, unnest(range(32)) AS cell
         FROM _kinds GROUP BY grp, side
     ),
     _hazards AS MATERIALIZED (

@@ -14,14 +14,17 @@ CREATE OR REPLACE MACRO irt._key_at(cells, places) AS list_reduce(
 -- votes. Gives `subject, term, item, code`. A row with no item column is a subject's answers.
 CREATE OR REPLACE MACRO irt._new_votes(fit, given) AS TABLE
 WITH
-    _items AS (SELECT i.item FROM irt._item_parameters i SEMI JOIN query_table(fit) f USING (serial)),
+    _items AS (
+        SELECT i.item FROM irt._item_parameters i SEMI JOIN query_table(fit) f USING (serial)
+    ),
     _found AS (
         SELECT
             s.*, g.names, list_transform(g.names, lambda entry: lower(entry)) AS lowered,
             irt._columns_at(lowered, s.subject_columns, ['subject']) AS subject_at,
             irt._columns_at(lowered, s.item_columns, ['item']) AS item_at,
             irt._columns_at(lowered, [s.response_column], ['response'])[1] AS response_at,
-            CASE WHEN f.dynamic THEN irt._columns_at(lowered, [s.term_column], ['term']) END AS term_at,
+            CASE WHEN f.dynamic THEN irt._columns_at(lowered, [s.term_column], ['term'])
+            END AS term_at,
             list_position(lowered, lower(s.latest_column)) AS latest_at,
             (SELECT list(i.item) FROM _items i WHERE list_contains(g.names, i.item)) AS wide
         FROM irt._scoring s JOIN query_table(fit) f USING (serial),
@@ -33,7 +36,7 @@ WITH
             WHEN wide IS NOT NULL THEN wide
             ELSE error(concat(
                 'The new votes have the columns ', irt._listed(names), '. They need ',
-                array_to_string(list_concat(subject_columns, item_columns, [response_column]), ', '),
+                array_to_string(subject_columns || item_columns || [response_column], ', '),
                 ' as in the fit, or subject, item, response, or a column for each item.'))
         END AS wide,
         list_transform(wide, lambda entry: list_position(names, entry)) AS wide_at
@@ -41,10 +44,12 @@ WITH
     ),
     _long AS (
         SELECT
-            CASE WHEN subject_at IS NULL THEN line::VARCHAR ELSE irt._key_at(cells, subject_at) END AS subject,
+            CASE WHEN subject_at IS NULL THEN line::VARCHAR ELSE irt._key_at(cells, subject_at)
+            END AS subject,
             irt._key_at(cells, term_at) AS term, cells[latest_at] AS latest,
             unnest(coalesce(wide, [irt._key_at(cells, item_at)])) AS item,
-            unnest(list_select(cells, CASE WHEN wide IS NULL THEN [response_at] ELSE wide_at END)) AS response
+            unnest(list_select(cells, CASE WHEN wide IS NULL THEN [response_at] ELSE wide_at END))
+                AS response
         FROM (SELECT cells, row_number() OVER () AS line FROM query_table(given)), _layout
     )
 SELECT

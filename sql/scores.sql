@@ -12,7 +12,9 @@ WHERE irt._passes('_fit', p.party, party, p.ideology, ideology)
 ORDER BY p.point, p.dim;
 
 -- One line for each term of one subject, found by key or name.
-CREATE OR REPLACE MACRO irt.trajectory(m, subject, version := NULL, as_of := NULL, dim := 1) AS TABLE
+CREATE OR REPLACE MACRO irt.trajectory(
+    m, subject, version := NULL, as_of := NULL, dim := 1
+) AS TABLE
 WITH
     _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, dim, '{stamp}')),
     _who AS MATERIALIZED (FROM irt._subject('_fit', subject))

@@ -82,7 +82,7 @@ class Version:
         return self.call("dropped")
 
     def votes(self) -> pl.DataFrame:
-        return self.call("votes")
+        return self.call("votes").sort("subject", "term", "item")
 
     def scores_by_party(self, **keywords: Any) -> pl.DataFrame:
         return self.call("scores_by_party", **keywords)
@@ -109,7 +109,7 @@ class Version:
         return self.call("compare", a, b, **keywords)
 
     def predict(self, **keywords: Any) -> pl.DataFrame:
-        return self.call("predict", **keywords)
+        return self.call("predict", **keywords).sort("subject", "term", "item")
 
     def fit_statistics(self) -> pl.DataFrame:
         return self.call("fit_statistics")

@@ -259,8 +259,8 @@ def _scoring(votes: Votes, posterior: Posterior) -> pl.DataFrame:
         "response_column": votes.response,
         "term_column": votes.term or "term",
         "latest_column": votes.latest or "",
-        # An empty cell is missing too.
-        "missing_codes": [*votes.missing_codes, ""],
+        # An empty cell is missing too, and so is the NaN of a column of floats.
+        "missing_codes": [*votes.missing_codes, "", "nan"],
         "prior_mean": posterior.population_mean.tolist(),
         "prior_precision": precision.ravel().tolist(),
     }

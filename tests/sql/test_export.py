@@ -38,7 +38,7 @@ def source(tmp_path_factory):
 
 def test_a_database_export_has_the_published_results_and_no_votes(source, tmp_path):
     [path] = export(source, tmp_path / "out.duckdb")
-    assert os.listdir(tmp_path) == ["out.duckdb"]
+    assert list(tmp_path.iterdir()) == [path]
     with duckdb.connect(path, read_only=True) as copy, source.read() as session:
         for call in (
             "scores('m')",
@@ -114,4 +114,4 @@ def test_what_cannot_be_exported(source, tmp_path):
     ]:
         with pytest.raises(SqlirtError, match=message):
             export(source, tmp_path / name, **keywords)
-    assert os.listdir(tmp_path) == ["twin.duckdb"]
+    assert list(tmp_path.iterdir()) == [tmp_path / "twin.duckdb"]

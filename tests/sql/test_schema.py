@@ -129,7 +129,8 @@ def test_older_formats_and_macros_are_brought_up_to_date(monkeypatch):
     connection = duckdb.connect().execute("CREATE SCHEMA irt; CREATE TABLE irt.mine AS SELECT 7")
     made_up().write(Database(connection))
     connection.execute(
-        "CREATE OR REPLACE MACRO irt._margin(sd) AS 0; CREATE MACRO irt.retired() AS TABLE SELECT 1;"
+        "CREATE OR REPLACE MACRO irt._margin(sd) AS 0;"
+        "CREATE MACRO irt.retired() AS TABLE SELECT 1;"
         "UPDATE irt.store SET definitions_hash = 'old', "
         "definitions = list_append(definitions, 'MACRO TABLE retired')"
     )

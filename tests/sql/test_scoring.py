@@ -120,7 +120,7 @@ def test_a_wide_table_is_scored_like_a_long_one(shelf):
 
 
 def test_a_subject_with_no_usable_vote_has_no_score(shelf):
-    votes = pl.DataFrame({"subject": ["a", "b"], "item": "q0", "response": [1, None]})
+    votes = pl.DataFrame({"subject": ["a", "b"], "item": "q0", "response": [1.0, np.nan]})
     found = shelf["plain"][1].score(votes)
     assert found["theta"].is_null().to_list() == [False, True]
     assert shelf["plain"][1].score(votes.clear()).is_empty()
@@ -173,7 +173,8 @@ def test_a_change_splits_into_own_votes_and_the_rest(database, keywords):
     for item, old, new, effect in votes[
         "item", "response_before", "response_after", "effect"
     ].rows():
-        assert effect * fit.posterior.beta.mean[int(item[1:]), 0] * (int(new) - int(old)) > 0
+        assert effect * fit.posterior.beta.mean[int(item[1:]), 0] * {"yes": 1, "no": -1}[new] > 0
+        assert {old, new} == {"yes", "no"}
     assert len(version.changed_votes()) == 15
 
 
