@@ -17,14 +17,12 @@ class Postgres:
     def __init__(self, programs, port):
         self.programs = programs
         self.port = port
+        self.address = f"postgresql://postgres:{PASSWORD}@127.0.0.1:{port}/postgres"
 
-    def address(self, database="postgres", user="postgres", password=PASSWORD):
-        return f"postgresql://{user}:{password}@127.0.0.1:{self.port}/{database}"
-
-    def psql(self, database, *commands, options=("--no-align", "--tuples-only")):
+    def psql(self, *commands):
         """What psql prints, or a RuntimeError with its message."""
-        arguments = [self.programs / "psql", "-X", "-q", "-v", "ON_ERROR_STOP=1", *options]
-        arguments += [self.address(database), *(a for text in commands for a in ("-c", text))]
+        arguments = [self.programs / "psql", "-XqAt", "-v", "ON_ERROR_STOP=1", self.address]
+        arguments += [part for command in commands for part in ("-c", command)]
         done = subprocess.run(arguments, capture_output=True, text=True)
         if done.returncode:
             raise RuntimeError(done.stderr)

@@ -113,5 +113,5 @@ def test_no_failure_shows_the_password(server, address, message):
 
 def test_an_address_cannot_stand_for_a_table(server):
     with pytest.raises(SqlirtError, match="would be stored") as caught:
-        dataset(None, Votes(server.address()))
+        dataset(None, Votes(server.address))
     assert PASSWORD not in str(caught.value)

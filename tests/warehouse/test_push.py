@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import duckdb
 import pytest
 from support.made_up import made_up
+from support.postgres import PASSWORD
 
 from sqlirt.database import history
 from sqlirt.database.connection import Database
@@ -156,3 +157,16 @@ def test_a_column_of_another_type_is_refused_since_the_driver_would_garble_it(re
     made_up(seed=1).write(database)
     with pytest.raises(WarehouseError, match="all_ranks"):
         push(remote, database)
+
+
+def test_a_role_that_may_only_create_in_the_schema_and_a_reader(remote, database):
+    remote.psql(
+        f"CREATE ROLE job LOGIN PASSWORD '{PASSWORD}'; CREATE ROLE reader",
+        "CREATE SCHEMA irt; GRANT CREATE, USAGE ON SCHEMA irt TO job",
+    )
+    made_up().write(database)
+    Warehouse(remote.address.replace("//postgres:", "//job:")).push(database)
+    remote.psql(
+        "GRANT USAGE ON SCHEMA irt TO reader; GRANT SELECT ON ALL TABLES IN SCHEMA irt TO reader"
+    )
+    assert remote.psql("SET ROLE reader", "SELECT count(*) FROM irt.scores('m')") == "12"
