@@ -7,13 +7,15 @@ from sqlirt.errors import SqlirtError
 from sqlirt.prepare.blocks import BLOCK_VOTES
 
 # Bytes at the peak of a whole job, engine included.
-_PROGRAM = 150_000_000
-_VOTE = 20
+_PROGRAM = 170_000_000
+_VOTE = 12
 _VOTE_IN_A_BLOCK = 40
+_DATABASE = 32  # for each of the first votes, whose blocks DuckDB keeps
+_DATABASE_VOTES = 4_000_000
 _LATEST = 12
-_ROW = 200
+_ROW = 300
 _ROW_AND_DIM = 100
-_LABEL = 60
+_LABEL = 40
 _ITEM_AND_DIM = 1000
 
 _ANY_MACHINE = 500_000_000
@@ -36,6 +38,7 @@ class Size:
             + self.rows * (_ROW + _ROW_AND_DIM * self.dims + _LABEL * self.labels)
             + self.items * _ITEM_AND_DIM * self.dims
             + min(self.votes, BLOCK_VOTES) * (_VOTE_IN_A_BLOCK + 2 * latest)
+            + min(self.votes, _DATABASE_VOTES) * _DATABASE
             + (0 if is_streamed else self.votes * (_VOTE + latest))
         )
 

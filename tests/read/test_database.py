@@ -107,7 +107,7 @@ def test_a_read_only_file_is_read_and_left_alone(db, tmp_path):
 
 
 def test_a_job_past_its_limit_is_told_its_need(db, tmp_path):
-    with pytest.raises(SqlirtError, match=r"need about 1\d\d MB.*memory_limit is 5 MB"):
+    with pytest.raises(SqlirtError, match=r"need about \d+ MB.*memory_limit is 5 MB"):
         read_dataset(db, Votes("votes"), Model(), slices_to=tmp_path, memory_bytes=5_000_000)
     assert not list(tmp_path.iterdir())
 
