@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from sqlirt.cli import options
 from sqlirt.cli.output import print_json, print_table, say
+from sqlirt.errors import SqlirtError
 from sqlirt.limits import DEFAULT_LOCK_TIMEOUT
 
 _ROWS_ON_A_TERMINAL = 200
@@ -18,19 +19,32 @@ def sql(
     query: Annotated[str, Argument(metavar="QUERY", help="SQL, or - to read standard input.")],
     limit: Annotated[
         int | None,
-        Option(min=1, help=f"Most rows to print: {_ROWS_ON_A_TERMINAL} on a terminal, else all."),
+        Option(
+            min=1,
+            max=10**12,
+            help=f"Most rows to print: {_ROWS_ON_A_TERMINAL} on a terminal, else all.",
+        ),
     ] = None,
+    as_csv: Annotated[
+        bool, Option("--csv", help="Print CSV that is safe in a spreadsheet.")
+    ] = False,
     as_json: options.Json = False,
     lock_timeout: options.LockTimeout = DEFAULT_LOCK_TIMEOUT,
 ) -> None:
     """Run SQL and print the result, as in: sqlirt sql demo.duckdb "FROM irt.scores('demo')"."""
     from sqlirt.database.connection import Database
-    from sqlirt.database.query import query_rows
+    from sqlirt.database.query import query_rows, query_to_csv
 
+    if as_csv and as_json:
+        raise SqlirtError("Both --csv and --json are given. Choose one.")
+    source = Database(database, lock_timeout=lock_timeout)
+    text = sys.stdin.read() if query == "-" else query
+    if as_csv:
+        query_to_csv(source, text, sys.stdout.buffer, limit)
+        return
     if limit is None and sys.stdout.isatty() and not as_json:
         limit = _ROWS_ON_A_TERMINAL
-    text = sys.stdin.read() if query == "-" else query
-    rows = query_rows(Database(database, lock_timeout=lock_timeout), text, limit)
+    rows = query_rows(source, text, limit)
     if as_json:
         print_json([dict(zip(rows.keys, row, strict=True)) for row in rows.values])
     elif rows.columns == ["explain_key", "explain_value"]:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import duckdb
 
@@ -62,16 +62,31 @@ def query_rows(database: Database, query: str, limit: int | None = None) -> Rows
         if result is None:
             return Rows([], [])
         kinds = [kind.id for kind in result.types]
-        spellings = {
-            place: "to_json({})" if kind in _NESTED else "CAST({} AS VARCHAR)"
-            for place, kind in enumerate(kinds)
-            if kind not in _PLAIN
-        }
-        plain = _converted(result, spellings) if spellings else result
+        plain = _plain(result)
         values = (plain if limit is None else plain.limit(limit + 1)).fetchall()
         if _NESTED.intersection(kinds):
             values = [tuple(map(_parsed, row, kinds)) for row in values]
         return Rows(result.columns, values[:limit], limit is not None and len(values) > limit)
+
+
+def query_to_csv(database: Database, query: str, file: BinaryIO, limit: int | None = None) -> None:
+    from sqlirt.database.export import write_csv
+
+    with _result(database, query, None) as result:
+        if result is None:
+            return
+        frame = _plain(result if limit is None else result.limit(limit)).pl()
+    write_csv(frame, file, include_bom=False)
+
+
+def _plain(result: duckdb.DuckDBPyRelation) -> duckdb.DuckDBPyRelation:
+    """Numbers, booleans and texts only, with lists and structs as JSON."""
+    spellings = {
+        place: "to_json({})::VARCHAR" if kind.id in _NESTED else "{}::VARCHAR"
+        for place, kind in enumerate(result.types)
+        if kind.id not in _PLAIN
+    }
+    return _converted(result, spellings) if spellings else result
 
 
 def _parsed(value: Any, kind: str) -> Any:

@@ -5,7 +5,6 @@ from typing import Any
 
 from sqlirt.data import Progress
 from sqlirt.errors import SqlirtError
-from sqlirt.load import recorded, source_names
 from sqlirt.prepare.columns import with_roles_by_name
 from sqlirt.prepare.frames import long_frame, to_polars
 from sqlirt.spec import Model, Votes
@@ -98,6 +97,8 @@ def fit(workshop: Workshop, request: Request, progress: Progress | None) -> list
 def _specification(
     workshop: Workshop, request: Request, stored: Specification | None, by: str | None
 ) -> tuple[Specification, dict[str, Any], str | None]:
+    from sqlirt.load import recorded, source_names  # which no refresh needs
+
     settings, database = request.settings, workshop.ledger.database
     model = changed_model(request.model or (stored.model if stored else Model()), settings.model)
     method = chosen_method(request.method, stored.method if stored else None, settings.method)

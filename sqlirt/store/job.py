@@ -113,7 +113,8 @@ class Job:
     def fingerprint(self) -> str:
         self._tell("checking for changes", 0, None)
         with self.workshop.snapshot(self.specification, self.frames) as (session, votes):
-            return fingerprint(session, votes, self.specification.model)
+            model = self.specification.model
+            return fingerprint(session, votes, model, memory_bytes=self._memory_bytes)
 
     def run(self) -> Outcome | None:
         """None says that another run overtook this refresh."""

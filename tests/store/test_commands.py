@@ -126,6 +126,11 @@ def test_users_text_stays_text(bare):
     assert as_json("sql", bare, query) == [{"[b]": "[red]a[/]\x1b[2J\n", "x": None, "x_1": 1}]
 
 
+def test_csv_keeps_every_digit_and_runs_no_formula(bare):
+    printed = run("sql", bare, "SELECT '=1+1' AS who, -1 / 3 AS theta, [1] AS l", "--csv").stdout
+    assert printed.splitlines()[1] == f'"\'=1+1",{-1 / 3},"[1]"'
+
+
 def test_sql_prints_every_type_and_says_where_it_stops(bare):
     query = "SELECT TIMESTAMPTZ '2024-01-02' AS t, [1.5] AS l, MAP {'a': 1} AS m FROM range(3)"
     [first, _, _] = as_json("sql", bare, query)

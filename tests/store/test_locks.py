@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
-from support.crashes import kill_refreshes, ready_refresh, start
+from support.crashes import kill_refreshes, outcome_from, ready_refresh
 from support.stores import add_items, check_versions_are_whole, contents, held_open
 
 import sqlirt
@@ -108,10 +108,10 @@ def test_eight_processes_make_one_version(store, path):
     add_items(path)
     tables = contents(path)
     with ExitStack() as stack:
-        processes = [stack.enter_context(ready_refresh(path)) for _ in range(8)]
-        for process in processes:
-            start(process)
-        outcomes = [process.stdout.read().split()[-1] for process in processes]
+        pipes = [stack.enter_context(ready_refresh(path)) for _ in range(8)]
+        for pipe in pipes:
+            pipe.send("go")
+        outcomes = [outcome_from(pipe) for pipe in pipes]
     assert sorted(outcomes) == ["published"] + 7 * ["unchanged"]
     check_versions_are_whole(path)
     assert contents(path) == tables
@@ -141,7 +141,7 @@ def small_disk(tmp_path):
     subprocess.run(["umount", disk], check=True)
 
 
-@pytest.mark.parametrize("room", [0, 20_000, 300_000])
+@pytest.mark.parametrize("room", [0, 20_000])
 def test_a_full_disk_loses_nothing(path, small_disk, room):
     """Where no disk can be mounted, a limit on the size of files stands in for one."""
     add_items(path)

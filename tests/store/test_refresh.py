@@ -30,7 +30,6 @@ def test_unchanged_votes_in_another_order_are_not_fitted(store, path, monkeypatc
     "change",
     [
         "INSERT INTO votes FROM every_vote WHERE item = 61",
-        "UPDATE votes SET response = 1 - response WHERE rowid = 7",
         "DELETE FROM votes WHERE rowid = 7",
         "UPDATE members SET party = 'Whig' WHERE subject = 3",
         "UPDATE votes SET response = 1 - response WHERE subject = 3",

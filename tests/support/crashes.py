@@ -1,7 +1,7 @@
-"""Kills refreshes at random moments. Run `python tests/support/crashes.py` for 100 of them."""
+"""Kills refreshes at random moments. For 100, run `python -m support.crashes` in tests/."""
 
+import multiprocessing
 import random
-import subprocess
 import sys
 import tempfile
 import time
@@ -10,38 +10,46 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import sqlirt
+from support import stores
 
-_REFRESH = """
-import sys, sqlirt
-store = sqlirt.connect(sys.argv[1], lock_timeout=120)
-print("ready", flush=True)
-sys.stdin.readline()
-tell = lambda stage, *_: stage.endswith("writing") and print("writing", flush=True)
-[outcome] = store.try_refresh("m", progress=tell)
-print(outcome.outcome, flush=True)
-"""
+# Forking a server that has imported sqlirt saves a second a process.
+_PROCESSES = multiprocessing.get_context("forkserver")
+_PROCESSES.set_forkserver_preload(["sqlirt.store", "sqlirt.engine", "support.stores"])
+
+
+def _refresh(path, pipe):
+    store = sqlirt.connect(path, lock_timeout=120)
+    pipe.send("ready")
+    pipe.recv()
+    [outcome] = store.try_refresh(
+        "m", progress=lambda stage, *_: stage.endswith("writing") and pipe.send("writing")
+    )
+    pipe.send(outcome.outcome)
 
 
 @contextmanager
 def ready_refresh(path):
-    """A process that has loaded sqlirt, and refreshes the model `m` once it is sent a line."""
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen([sys.executable, "-c", _REFRESH, path], text=True, **pipes) as process:
-        try:
-            assert process.stdout.readline() == "ready\n"
-            yield process
-        finally:
-            process.kill()
+    """A pipe to a process that refreshes the model `m` when told to, and is killed on exit."""
+    ours, theirs = _PROCESSES.Pipe()
+    process = _PROCESSES.Process(target=_refresh, args=(path, theirs))
+    process.start()
+    theirs.close()
+    try:
+        assert ours.recv() == "ready"
+        yield ours
+    finally:
+        process.kill()
+        process.join()
 
 
-def start(process):
-    print(file=process.stdin, flush=True)
+def outcome_from(pipe):
+    while (said := pipe.recv()) == "writing":
+        pass
+    return said
 
 
 def kill_refreshes(folder, kills, seed=0):
     """Returns how often the killed run's version was there afterwards, and how often not."""
-    from support import stores
-
     path = stores.make_congress(folder / "votes.duckdb", subjects=100, items=70 + 2 * kills)
     store = sqlirt.connect(path)
     first = store.fit("m", stores.VOTES, stores.RIGHT).scores()
@@ -50,11 +58,11 @@ def kill_refreshes(folder, kills, seed=0):
     for kill in range(kills):
         stores.add_items(path, 2)
         tables, count = stores.contents(path), len(store.versions("m"))
-        with ready_refresh(path) as process:
-            start(process)
+        with ready_refresh(path) as pipe:
+            pipe.send("go")
             # Every other kill falls in the write, where most can go wrong.
             if kill % 2:
-                process.stdout.readline()
+                pipe.recv()
             time.sleep(rng.uniform(0, 1.1 * (to_end - to_writing if kill % 2 else to_end)))
         stores.check_versions_are_whole(path)
         assert stores.contents(path) == tables
@@ -68,16 +76,13 @@ def kill_refreshes(folder, kills, seed=0):
 
 
 def _time_a_refresh(path):
-    from support import stores
-
     stores.add_items(path, 2)
-    with ready_refresh(path) as process:
-        start(process)
+    with ready_refresh(path) as pipe:
+        pipe.send("go")
         started = time.perf_counter()
-        return [time.perf_counter() - started for _ in process.stdout][:2]
+        return [time.perf_counter() - started for _ in range(2) if pipe.recv()]
 
 
 if __name__ == "__main__":
-    sys.path[0] = str(Path(__file__).parents[1])
     with tempfile.TemporaryDirectory() as scratch:
         print(dict(kill_refreshes(Path(scratch), int(sys.argv[1]) if sys.argv[1:] else 100)))
