@@ -1,10 +1,10 @@
--- The version to compare `later` with: `since`, or else the one that it was linked to, or else
--- the one before it.
-CREATE OR REPLACE MACRO irt._earlier(later, since) AS TABLE
+-- The version to compare `later` with: its second `given`, or else the one that it was linked to,
+-- or else the one before it.
+CREATE OR REPLACE MACRO irt._earlier(later) AS TABLE
 WITH
     _wanted AS MATERIALIZED (
-        SELECT f.model, f.dims, f.dynamic, f.is_export, coalesce(
-            since::DOUBLE, max(v.version) FILTER (v.version = f.linked_to),
+        SELECT f.model, f.dim, f.dims, f.dynamic, f.is_export, coalesce(
+            any_value(f.given[2])::DOUBLE, max(v.version) FILTER (v.version = f.linked_to),
             max(v.version) FILTER (v.version < f.number)
         ) AS number
         FROM query_table(later) f JOIN irt.versions v USING (model) GROUP BY ALL
@@ -20,11 +20,11 @@ SELECT CASE
         'The two versions differ in dimensions or in being dynamic, so their scores cannot be '
         || 'compared. Give two versions of one kind.')
     ELSE v.serial
-END AS serial
+END AS serial, w.dim
 FROM _wanted w LEFT JOIN irt.versions v ON v.model = w.model AND v.version = w.number;
 
 -- One line for each line of either version's scores, numbered by `who`.
-CREATE OR REPLACE MACRO irt._matched(earlier, later, dim) AS TABLE
+CREATE OR REPLACE MACRO irt._matched(earlier, later) AS TABLE
 SELECT
     coalesce(n.point, -1 - o.point) AS who, o.point AS point_before, n.point AS point_after,
     coalesce(n.subject, o.subject) AS subject, coalesce(n.term, o.term) AS term,
@@ -35,12 +35,10 @@ SELECT
     n.subject_index, o.theta AS theta_before, n.theta AS theta_after, o.sd AS sd_before,
     n.sd AS sd_after
 FROM (
-    SELECT p.* FROM irt.ideal_points p SEMI JOIN query_table(earlier) f USING (serial)
-    WHERE p.dim = dim::INTEGER
+    SELECT p.* FROM irt.ideal_points p SEMI JOIN query_table(earlier) f USING (serial, dim)
 ) o
 FULL JOIN (
-    SELECT p.* FROM irt.ideal_points p SEMI JOIN query_table(later) f USING (serial)
-    WHERE p.dim = dim::INTEGER
+    SELECT p.* FROM irt.ideal_points p SEMI JOIN query_table(later) f USING (serial, dim)
 ) n ON o.subject = n.subject AND o.term IS NOT DISTINCT FROM n.term;
 
 -- One line for each level of an item in either version. `choice` numbers the responses, and each
@@ -91,9 +89,11 @@ CREATE OR REPLACE MACRO irt.changes(
     m, since := NULL, version := NULL, as_of := NULL, dim := 1
 ) AS TABLE
 WITH
-    _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, irt._one(dim), '{stamp}')),
-    _old AS MATERIALIZED (FROM irt._earlier('_fit', since)),
-    _people AS MATERIALIZED (FROM irt._matched('_old', '_fit', dim)),
+    _fit AS MATERIALIZED (
+        FROM irt._find(m, version, as_of, irt._one(dim), '{stamp}', also := since)
+    ),
+    _old AS MATERIALIZED (FROM irt._earlier('_fit')),
+    _people AS MATERIALIZED (FROM irt._matched('_old', '_fit')),
     _options AS MATERIALIZED (FROM irt._choices('_old', '_fit')),
     _pairs AS MATERIALIZED (FROM irt._paired_votes('_old', '_fit', '_people', '_options')),
     _movers AS MATERIALIZED (
@@ -111,10 +111,9 @@ WITH
         ) v
         JOIN _options c USING (choice) WHERE c.has_parameters
     ),
-    _scored AS MATERIALIZED (FROM irt._posterior('_fit', '_answers') s WHERE s.dim = dim::INTEGER),
+    _scored AS MATERIALIZED (FROM irt._posterior('_fit', '_answers') SEMI JOIN _fit f USING (dim)),
     _unknown AS (
-        SELECT s.prior_mean[dim::INTEGER] AS theta
-        FROM irt._scoring s SEMI JOIN _fit f USING (serial)
+        SELECT s.prior_mean[f.dim] AS theta FROM irt._scoring s JOIN _fit f USING (serial)
     )
 SELECT
     p.subject, p.name, p.term, p.party, p.ideology, p.theta_before, p.theta_after,
@@ -141,19 +140,22 @@ CREATE OR REPLACE MACRO irt.changed_votes(
     m, since := NULL, version := NULL, as_of := NULL, dim := 1, subject := NULL
 ) AS TABLE
 WITH
-    _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, irt._one(dim), '{stamp}')),
-    _old AS MATERIALIZED (FROM irt._earlier('_fit', since)),
+    _fit AS MATERIALIZED (
+        FROM irt._find(m, version, as_of, irt._one(dim), '{stamp}', given := subject, also := since)
+    ),
+    _old AS MATERIALIZED (FROM irt._earlier('_fit')),
+    _who AS MATERIALIZED (FROM irt._subject('_fit', 1, true)),
     _people AS MATERIALIZED (
-        FROM irt._matched('_old', '_fit', dim) p
-        WHERE subject IS NULL
-            OR p.subject_index = (FROM irt._subject('_fit', subject) WHERE subject IS NOT NULL)
+        SELECT p.* FROM irt._matched('_old', '_fit') p, _who w
+        WHERE w.subject_index IS NULL OR p.subject_index = w.subject_index
     ),
     _options AS MATERIALIZED (FROM irt._choices('_old', '_fit')),
     _later AS (SELECT p.* FROM irt.ideal_points p SEMI JOIN _fit f USING (serial)),
     _changed AS (
         SELECT
             v.who, v.sign, c.question, c.item, c.response, c.slopes, c.below, c.above,
-            f.link = 'logit' AS is_logit, list_dot_product(c.slopes, t.thetas) AS eta
+            f.link = 'logit' AS is_logit, list_dot_product(c.slopes, t.thetas) AS eta,
+            c.slopes[f.dim] AS slope
         FROM (
             SELECT who, unnest([-1, 1]) AS sign, unnest([before, after]) AS choice
             FROM irt._paired_votes('_old', '_fit', '_people', '_options')
@@ -168,7 +170,7 @@ WITH
             who, question, any_value(item) AS item,
             any_value(response) FILTER (sign < 0) AS response_before,
             any_value(response) FILTER (sign > 0) AS response_after,
-            sum(sign * gradient * slopes[dim::INTEGER]) AS pull
+            sum(sign * gradient * slope) AS pull
         FROM irt._likelihood('_changed') GROUP BY who, question
     )
 SELECT

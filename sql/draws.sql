@@ -36,12 +36,12 @@ CREATE OR REPLACE MACRO irt.draws(
     m, version := NULL, as_of := NULL, dim := 1, term := NULL, subject := NULL
 ) AS TABLE
 WITH
-    _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, dim, '{stamp}')),
+    _fit AS MATERIALIZED (
+        FROM irt._find(m, version, as_of, dim, '{stamp}', term, given := subject)
+    ),
     _chosen AS MATERIALIZED (
         SELECT p.dim AS grp, p.point, p.dim, p.theta, p.sd, p.weight, p.subject, p.term
-        FROM irt._points('_fit', term IS NOT NULL, term, dim) p
-        WHERE subject IS NULL
-            OR p.subject_index = (FROM irt._subject('_fit', subject) WHERE subject IS NOT NULL)
+        FROM irt._points_of('_fit', true) p
     )
 SELECT
     p.subject, p.term, p.dim, (d.draw - 1) // (f.n_draws // f.n_chains) + 1 AS chain,
@@ -53,13 +53,15 @@ CREATE OR REPLACE MACRO irt.compare(
     m, a, b, version := NULL, as_of := NULL, dim := 1, term := NULL
 ) AS TABLE
 WITH
-    _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, irt._one(dim), '{stamp}')),
+    _fit AS MATERIALIZED (
+        FROM irt._find(m, version, as_of, irt._one(dim), '{stamp}', term, given := a, also := b)
+    ),
     _pair AS MATERIALIZED (
         SELECT x.subject_index AS first, y.subject_index AS second
-        FROM irt._subject('_fit', a) x, irt._subject('_fit', b) y
+        FROM irt._subject('_fit', 1) x, irt._subject('_fit', 2) y
     ),
     _both AS MATERIALIZED (
-        FROM irt._points('_fit', term IS NOT NULL, term, dim) p, _pair s
+        FROM irt._points('_fit') p, _pair s
         WHERE p.subject_index IN (s.first, s.second)
     ),
     _met AS MATERIALIZED (
@@ -71,10 +73,10 @@ WITH
         WHERE x.subject_index = x.first AND y.subject_index = y.second
     ),
     _checked AS MATERIALIZED (
-        SELECT CASE WHEN count(*) > 0 THEN any_value(f.serial) ELSE error(concat(
-            'The subjects ''', a, ''' and ''', b, ''' share no ',
-            coalesce('term ' || term, 'term'), '. See their trajectories.')) END AS serial
-        FROM _met, _fit f
+        SELECT CASE WHEN EXISTS (FROM _met) THEN f.serial ELSE error(concat(
+            'The subjects ''', f.given[1], ''' and ''', f.given[2], ''' share no ',
+            coalesce('term ' || f.term, 'term'), '. See their trajectories.')) END AS serial
+        FROM _fit f
     ),
     _drawn AS MATERIALIZED (
         SELECT d.point, d.draw, d.theta::DOUBLE AS theta

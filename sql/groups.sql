@@ -63,10 +63,14 @@ FROM (
 )
 GROUP BY grp;
 
--- One line for each value of `label`, which is as `_label` gives it.
-CREATE OR REPLACE MACRO irt._summary(fit, label, by_term, term, party, ideology, dim) AS TABLE
+-- One line for each value of the label that the fit is `given`.
+CREATE OR REPLACE MACRO irt._summary(fit) AS TABLE
 WITH
-    _named AS MATERIALIZED (FROM irt._label(fit, label)),
+    _named AS MATERIALIZED (FROM irt._label(fit)),
+    _scope AS MATERIALIZED (
+        SELECT f.* REPLACE (f.by_term OR l.label = 'term' AS by_term)
+        FROM query_table(fit) f, _named l
+    ),
     _labelled AS MATERIALIZED (
         SELECT
             CASE l.label
@@ -75,8 +79,8 @@ WITH
             END AS value,
             CASE WHEN l.label = 'term' THEN p.term_order END AS term_order,
             p.point, p.subject_index, p.dim, p.theta, p.sd, p.weight
-        FROM irt._points(fit, by_term OR term IS NOT NULL, term, dim) p, _named l
-        WHERE p.n_votes > 0 AND irt._passes(fit, p.party, party, p.ideology, ideology)
+        FROM irt._filtered('_scope') p, _named l
+        WHERE p.n_votes > 0
     ),
     -- Without stored draws, medians are simulated for the small groups, up to a budget.
     _groups AS MATERIALIZED (
@@ -129,33 +133,38 @@ ORDER BY g.term_order, o.position, try_cast(g.value AS DOUBLE), g.value;
 CREATE OR REPLACE MACRO irt.scores_by_party(
     m, version := NULL, as_of := NULL, dim := 1, term := NULL, ideology := NULL
 ) AS TABLE
-WITH _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, irt._one(dim), '{stamp}'))
+WITH _fit AS MATERIALIZED (FROM irt._find(
+    m, version, as_of, irt._one(dim), '{stamp}', term, NULL, ideology, given := 'party'
+))
 SELECT s.value AS party, s.* EXCLUDE (value)
-FROM irt._summary('_fit', 'party', false, term, NULL, ideology, dim) s;
+FROM irt._summary('_fit') s;
 
 -- One line an ideology label.
 CREATE OR REPLACE MACRO irt.scores_by_ideology(
     m, version := NULL, as_of := NULL, dim := 1, term := NULL, party := NULL
 ) AS TABLE
-WITH _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, irt._one(dim), '{stamp}'))
+WITH _fit AS MATERIALIZED (FROM irt._find(
+    m, version, as_of, irt._one(dim), '{stamp}', term, party, given := 'ideology'
+))
 SELECT s.value AS ideology, s.* EXCLUDE (value)
-FROM irt._summary('_fit', 'ideology', false, term, party, NULL, dim) s;
+FROM irt._summary('_fit') s;
 
 -- One line a term. `pooled` is true where a static model repeats one score in each term.
 CREATE OR REPLACE MACRO irt.scores_by_term(
     m, version := NULL, as_of := NULL, dim := 1, party := NULL, ideology := NULL
 ) AS TABLE
-WITH _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, irt._one(dim), '{stamp}'))
+WITH _fit AS MATERIALIZED (FROM irt._find(
+    m, version, as_of, irt._one(dim), '{stamp}', NULL, party, ideology, given := 'term'
+))
 SELECT s.value AS term, s.* EXCLUDE (value), (SELECT NOT f.dynamic FROM _fit f) AS pooled
-FROM irt._summary('_fit', 'term', true, NULL, party, ideology, dim) s;
+FROM irt._summary('_fit') s;
 
 -- One line for each value of a stored attribute, or of any other label.
 CREATE OR REPLACE MACRO irt.scores_by(
     m, attribute, version := NULL, as_of := NULL, dim := 1, term := NULL, party := NULL,
     ideology := NULL
 ) AS TABLE
-WITH _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, irt._one(dim), '{stamp}'))
-FROM irt._summary(
-    '_fit', attribute, (SELECT l.label = 'term' FROM irt._label('_fit', attribute) l),
-    term, party, ideology, dim
-);
+WITH _fit AS MATERIALIZED (FROM irt._find(
+    m, version, as_of, irt._one(dim), '{stamp}', term, party, ideology, given := attribute
+))
+FROM irt._summary('_fit');

@@ -1,7 +1,9 @@
 -- Finding a version and its rows. Conventions of all the macros:
---   * Every column is qualified, since a parameter of the same name would replace it.
 --   * A public macro opens with the CTE `_fit`, materialised so that its errors are raised even
 --     where the rest of the plan is empty. Helpers are given such CTEs by name.
+--   * Its parameters appear only there, in the call of `_find`. DuckDB pastes an argument into the
+--     body, where a caller's column `model` or `p.term` would silently turn into one of ours.
+--   * A column with the name of a parameter is qualified, or the argument would replace it.
 --   * They use CASE, never the function `if`: DuckDB 1.4 cannot run that as 2.0 stores it.
 --   * A macro's body resolves in the caller's database. Each public one therefore carries the
 --     store's stamp, which `_find` compares with that of the tables it meets.
@@ -13,113 +15,155 @@ CREATE OR REPLACE MACRO irt._key(x) AS regexp_replace(x::VARCHAR, '^(-?\d+)\.0+$
 CREATE OR REPLACE MACRO irt._listed(texts) AS
 coalesce(nullif(array_to_string(list_sort(texts)[:12], ', '), ''), 'none');
 
--- One line that describes the version asked for, or an error.
-CREATE OR REPLACE MACRO irt._find(m, version, as_of, dim, stamp) AS TABLE
+-- One line that describes the version asked for, or an error. It also carries the arguments: `dim`,
+-- the filters, `by_term` for `_points`, and any two others as the list of texts `given`.
+CREATE OR REPLACE MACRO irt._find(
+    m, version, as_of, dim, stamp, term := NULL, party := NULL, ideology := NULL, by_term := false,
+    given := NULL, also := NULL
+) AS TABLE
+WITH
+    _asked AS MATERIALIZED (
+        SELECT
+            m::VARCHAR AS _model, version::DOUBLE AS _version, as_of::TIMESTAMPTZ AS _as_of,
+            dim::DOUBLE AS _dim, irt._key(term) AS _term, irt._key(party) AS _party,
+            irt._key(ideology) AS _ideology, [irt._key(given), irt._key(also)] AS _given
+    ),
+    _wanted AS (
+        SELECT coalesce(any_value(_version), arg_max(e.version, e.sequence) FILTER (
+            e.model = _model AND (_as_of IS NULL OR e.published_at <= _as_of))) AS wanted
+        FROM _asked LEFT JOIN irt.publications e ON true
+    ),
+    _known AS (
+        SELECT
+            any_value(w.wanted) AS wanted, list(DISTINCT v.model) AS models,
+            max(v.version) FILTER (v.model = _model) AS newest,
+            any_value({
+                serial: v.serial,
+                facts: {
+                    model: v.model, number: v.version, link: v.link, dims: v.dims,
+                    dynamic: v.dynamic, n_terms: v.n_terms, draws_stored: v.draws_stored,
+                    n_chains: v.n_chains, n_draws: v.n_draws, linked_to: v.linked_to
+                }
+            }) FILTER (v.model = _model AND v.version = w.wanted) AS found
+        FROM _asked CROSS JOIN _wanted w LEFT JOIN irt.versions v ON true
+    ),
+    _here AS (
+        SELECT max(s.stamp) AS found_stamp, bool_or(s.is_export) AS is_export FROM irt.store s
+    )
 SELECT
     CASE
-        WHEN a.found_stamp <> stamp THEN error(
+        WHEN found_stamp <> stamp THEN error(
             'This macro belongs to another database than the current one, ' || current_database()
             || '. Run USE with the name of its database first, or read its view current_scores.')
-        WHEN version IS NOT NULL AND as_of IS NOT NULL THEN error(
+        WHEN _version IS NOT NULL AND _as_of IS NOT NULL THEN error(
             'Both version and as_of are given. Give one of them.')
-        WHEN a.newest IS NULL THEN error(concat(
-            'The model ''', m, ''' has no version. Fit it, or use one of these models: ',
-            irt._listed(a.models), '.'))
-        WHEN a.wanted IS NULL AND as_of IS NOT NULL THEN error(concat(
-            'The model ''', m, ''' had no published version at ', as_of, '. Give a later time.'))
-        WHEN a.wanted IS NULL THEN error(concat(
-            'The model ''', m, ''' has no published version. Publish one, or pass version := ',
-            a.newest, '.'))
-        WHEN a.found IS NULL THEN error(concat(
-            'The model ''', m, ''' has no version ', irt._key(a.wanted), ' here: it was never ',
-            'written, or was pruned. Its newest is ', a.newest, '.'))
-        WHEN NOT list_contains(range(1, a.found.dims + 1), dim::DOUBLE) THEN error(concat(
-            'The model ''', m, ''' has no dimension ', dim, '. Give dim from 1 to ',
-            a.found.dims, '.'))
-        ELSE a.found.serial
+        WHEN newest IS NULL THEN error(concat(
+            'The model ''', _model, ''' has no version. Fit it, or use one of these models: ',
+            irt._listed(models), '.'))
+        WHEN wanted IS NULL AND _as_of IS NOT NULL THEN error(concat(
+            'The model ''', _model, ''' had no published version at ', _as_of,
+            '. Give a later time.'))
+        WHEN wanted IS NULL THEN error(concat(
+            'The model ''', _model, ''' has no published version. Publish one, or pass ',
+            'version := ', newest, '.'))
+        WHEN found IS NULL THEN error(concat(
+            'The model ''', _model, ''' has no version ', irt._key(wanted), ' here: it was never ',
+            'written, or was pruned. Its newest is ', newest, '.'))
+        WHEN NOT list_contains(range(1, found.facts.dims + 1), _dim) THEN error(concat(
+            'The model ''', _model, ''' has no dimension ', irt._key(_dim),
+            '. Give dim from 1 to ', found.facts.dims, '.'))
+        ELSE found.serial
     END AS serial,
-    unnest(a.found.facts), a.found.dims, a.is_export
-FROM (
-    SELECT
-        any_value(s.stamp) AS found_stamp, any_value(s.is_export) AS is_export,
-        any_value(p.wanted) AS wanted, list(DISTINCT v.model) AS models,
-        max(v.version) FILTER (v.model = m::VARCHAR) AS newest,
-        any_value({
-            serial: v.serial, dims: v.dims,
-            facts: {
-                model: v.model, number: v.version, link: v.link, dynamic: v.dynamic,
-                n_terms: v.n_terms, draws_stored: v.draws_stored, n_chains: v.n_chains,
-                n_draws: v.n_draws, linked_to: v.linked_to
-            }
-        }) FILTER (v.model = m::VARCHAR AND v.version = p.wanted) AS found
-    FROM irt.store s
-    CROSS JOIN (
-        SELECT coalesce(version::DOUBLE, arg_max(e.version, e.sequence)) AS wanted
-        FROM irt.publications e
-        WHERE e.model = m::VARCHAR AND (as_of IS NULL OR e.published_at <= as_of::TIMESTAMPTZ)
-    ) p
-    LEFT JOIN irt.versions v ON true
-) a;
+    unnest(found.facts), is_export, _dim::INTEGER AS dim, _term AS term, _party AS party,
+    _ideology AS ideology, by_term OR _term IS NOT NULL AS by_term, _given AS given
+FROM _asked, _known, _here;
 
--- The lines of `ideal_points`. With `by_term`, a static score is repeated for each of its terms,
--- with that term's labels. A NULL `term` or `dim` keeps all.
-CREATE OR REPLACE MACRO irt._points(fit, by_term, term, dim) AS TABLE
-FROM (
+-- The lines of `ideal_points` in the fit's `dim` and `term`, where those are not NULL. With
+-- `by_term`, a static score is repeated for each of its terms, with that term's labels.
+CREATE OR REPLACE MACRO irt._points(fit) AS TABLE
+SELECT p.* FROM (
     SELECT p.* FROM irt.ideal_points p
-    JOIN query_table(fit) f
-        ON p.serial = CASE WHEN f.dynamic OR f.n_terms = 0 OR NOT by_term THEN f.serial END
+    SEMI JOIN query_table(fit) f
+        ON p.serial = CASE WHEN f.dynamic OR f.n_terms = 0 OR NOT f.by_term THEN f.serial END
     UNION ALL
     SELECT p.* REPLACE (
         t.name AS name, t.term AS term, t.party AS party, t.ideology AS ideology,
         t.n_votes AS n_votes, t.weight AS weight, t.attributes AS attributes,
         t.term_order AS term_order
     )
-    FROM (SELECT p.* FROM irt.ideal_points p SEMI JOIN query_table(fit) f USING (serial)) p
-    JOIN (SELECT t.* FROM irt.term_labels t SEMI JOIN query_table(fit) f USING (serial)) t
-        USING (point)
-    WHERE by_term
-) p
-WHERE (dim IS NULL OR p.dim = dim::INTEGER) AND (term IS NULL OR p.term = irt._key(term));
+    FROM (
+        SELECT p.* FROM irt.ideal_points p SEMI JOIN query_table(fit) f
+            ON p.serial = CASE WHEN f.by_term AND f.n_terms > 0 AND NOT f.dynamic THEN f.serial END
+    ) p
+    JOIN (
+        SELECT t.* FROM irt.term_labels t
+        SEMI JOIN query_table(fit) f ON t.serial = CASE WHEN f.by_term THEN f.serial END
+    ) t USING (point)
+) p, query_table(fit) f
+WHERE (f.dim IS NULL OR p.dim = f.dim) AND (f.term IS NULL OR p.term = f.term);
 
--- The text of a label's value, given that text or its code.
-CREATE OR REPLACE MACRO irt._value(fit, label, given) AS (
-    SELECT coalesce(
-        max(l.value) FILTER (l.value = irt._key(given)), max(l.value), irt._key(given))
-    FROM irt.value_labels l SEMI JOIN query_table(fit) f USING (serial)
-    WHERE given IS NOT NULL AND l.label = label AND irt._key(given) IN (l.code, l.value)
+-- An aggregate over lines of `value_labels`: the text of a value given by its text or its code.
+CREATE OR REPLACE MACRO irt._text(its_label, its_code, its_value, label, given) AS coalesce(
+    max(its_value) FILTER (its_label = label AND its_value = given),
+    max(its_value) FILTER (its_label = label AND its_code = given), any_value(given)
 );
 
--- Whether a line's party and ideology pass the filters on them.
-CREATE OR REPLACE MACRO irt._passes(fit, its_party, party, its_ideology, ideology) AS
-(party IS NULL OR its_party = irt._value(fit, 'party', party))
-AND (ideology IS NULL OR its_ideology = irt._value(fit, 'ideology', ideology));
+-- One line: the fit's `party` and `ideology`, and its `given` taken as `parties`, all as texts.
+CREATE OR REPLACE MACRO irt._texts(fit) AS TABLE
+SELECT
+    irt._text(l.label, l.code, l.value, 'party', f.party) AS party,
+    irt._text(l.label, l.code, l.value, 'ideology', f.ideology) AS ideology,
+    [
+        irt._text(l.label, l.code, l.value, 'party', f.given[1]),
+        irt._text(l.label, l.code, l.value, 'party', f.given[2])
+    ] AS parties
+FROM query_table(fit) f
+LEFT JOIN (SELECT l.* FROM irt.value_labels l SEMI JOIN query_table(fit) f USING (serial)) l
+    ON true;
 
--- One line: `label`, the stored label of that name or source column, or an error.
-CREATE OR REPLACE MACRO irt._label(fit, given) AS TABLE
+-- The lines of `_points` that pass the fit's filters on party and ideology.
+CREATE OR REPLACE MACRO irt._filtered(fit) AS TABLE
+SELECT p.* FROM irt._points(fit) p, irt._texts(fit) t
+WHERE (t.party IS NULL OR p.party = t.party) AND (t.ideology IS NULL OR p.ideology = t.ideology);
+
+-- One line: `label`, the stored label that the fit's first `given` names, or an error.
+CREATE OR REPLACE MACRO irt._label(fit) AS TABLE
 SELECT coalesce(
-    max(l.label) FILTER (l.spelling = lower(given::VARCHAR)),
+    max(l.label) FILTER (l.spelling = lower(f.given[1])),
     error(concat(
-        'This version has no attribute ''', given, '''. Name the column when you fit, or use ',
-        'one of those stored: ', irt._listed(list(DISTINCT l.label)), '.'))
+        'This version has no attribute ''', any_value(f.given[1]), '''. Name the column when you ',
+        'fit, or use one of those stored: ', irt._listed(list(DISTINCT l.label)), '.'))
 ) AS label
-FROM irt._label_names l SEMI JOIN query_table(fit) f USING (serial);
+FROM irt._label_names l JOIN query_table(fit) f USING (serial);
 
--- One line: `subject_index`, of the subject with that key or else that name, or an error.
-CREATE OR REPLACE MACRO irt._subject(fit, given) AS TABLE
+-- One line: `subject_index`, of the subject whose key or else name is at that `place` in the fit's
+-- `given`, or an error. It is NULL where an optional subject is not given.
+CREATE OR REPLACE MACRO irt._subject(fit, place, optional := false) AS TABLE
 SELECT CASE
-    WHEN given IS NULL THEN error('The subject is NULL. Give a key or a name.')
-    WHEN count(*) = 0 THEN error(concat(
-        'This version has no subject ''', given, '''. Give a key or a name from its scores; ',
-        'the table dropped lists those left out.'))
-    WHEN bool_or(p.subject = irt._key(given))
-        THEN max(p.subject_index) FILTER (p.subject = irt._key(given))
-    WHEN min(p.subject_index) = max(p.subject_index) THEN min(p.subject_index)
+    WHEN f.given[place] IS NULL AND optional THEN NULL
+    WHEN keyed IS NOT NULL THEN keyed
+    WHEN len(keys) = 1 THEN named
+    WHEN keys IS NULL THEN error(concat(
+        'This version has no subject ''', f.given[place], '''. Give a key or a name from its ',
+        'scores; the table dropped lists those left out.'))
     ELSE error(concat(
-        'Several subjects are named ''', given, '''. Give one of their keys: ',
-        irt._listed(list(DISTINCT p.subject)), '.'))
+        'Several subjects are named ''', f.given[place], '''. Give one of their keys: ',
+        irt._listed(keys), '.'))
 END AS subject_index
-FROM irt.ideal_points p SEMI JOIN query_table(fit) f USING (serial)
-WHERE p.subject = irt._key(given) OR lower(p.name) = lower(given::VARCHAR);
+FROM query_table(fit) f, (
+    SELECT
+        max(p.subject_index) FILTER (p.subject = g.given[place]) AS keyed,
+        max(p.subject_index) AS named, list(DISTINCT p.subject) AS keys
+    FROM irt.ideal_points p
+    JOIN query_table(fit) g ON p.serial = CASE WHEN g.given[place] IS NOT NULL THEN g.serial END
+    WHERE p.subject = g.given[place] OR lower(p.name) = lower(g.given[place])
+);
+
+-- The lines of `_points` of the subject that is given first, or all where an optional one is not.
+CREATE OR REPLACE MACRO irt._points_of(fit, optional) AS TABLE
+WITH _who AS MATERIALIZED (FROM irt._subject(fit, 1, optional))
+SELECT p.* FROM irt._points(fit) p, _who w
+WHERE w.subject_index IS NULL OR p.subject_index = w.subject_index;
 
 -- `dim`, for the macros that answer for one dimension at a time.
 CREATE OR REPLACE MACRO irt._one(dim) AS

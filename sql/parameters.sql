@@ -2,10 +2,10 @@
 CREATE OR REPLACE MACRO irt.items(
     m, version := NULL, as_of := NULL, dim := 1, term := NULL
 ) AS TABLE
-WITH _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, dim, '{stamp}'))
+WITH _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, dim, '{stamp}', term))
 SELECT i.* EXCLUDE (model, version, log_likelihood, errors, minority, serial, item_index)
-FROM irt.item_estimates i SEMI JOIN _fit f USING (serial)
-WHERE (dim IS NULL OR i.dim = dim::INTEGER) AND (term IS NULL OR i.term = irt._key(term))
+FROM irt.item_estimates i JOIN _fit f USING (serial)
+WHERE (f.dim IS NULL OR i.dim = f.dim) AND (f.term IS NULL OR i.term = f.term)
 ORDER BY i.item_index, i.dim;
 
 -- One line for each step between two levels of an item. `response` is the level above it, and
@@ -16,8 +16,8 @@ SELECT
     t.* EXCLUDE (model, version, serial, item_index),
     CASE WHEN i.beta_lower > 0 OR i.beta_upper < 0 THEN t.tau / i.beta END AS cutpoint
 FROM (SELECT t.* FROM irt.thresholds t SEMI JOIN _fit f USING (serial)) t
-JOIN (SELECT i.* FROM irt.item_estimates i SEMI JOIN _fit f USING (serial)) i USING (item_index)
-WHERE i.dim = dim::INTEGER
+JOIN (SELECT i.* FROM irt.item_estimates i SEMI JOIN _fit f USING (serial, dim)) i
+    USING (item_index)
 ORDER BY t.item_index, t.threshold;
 
 -- One line for each learned mean, spread, walk variance and coefficient.
@@ -31,6 +31,6 @@ ORDER BY h.position;
 CREATE OR REPLACE MACRO irt.coefficients(m, version := NULL, as_of := NULL, dim := 1) AS TABLE
 WITH _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, dim, '{stamp}'))
 SELECT h.* EXCLUDE (model, version, name, serial, position)
-FROM irt.hyperparameters h SEMI JOIN _fit f USING (serial)
-WHERE h.covariate IS NOT NULL AND (dim IS NULL OR h.dim = dim::INTEGER)
+FROM irt.hyperparameters h JOIN _fit f USING (serial)
+WHERE h.covariate IS NOT NULL AND (f.dim IS NULL OR h.dim = f.dim)
 ORDER BY h.position;

@@ -5,12 +5,15 @@ CREATE OR REPLACE MACRO irt.polarization(
     m, "left" := NULL, "right" := NULL, version := NULL, as_of := NULL, dim := 1
 ) AS TABLE
 WITH
-    _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, irt._one(dim), '{stamp}')),
+    _fit AS MATERIALIZED (FROM irt._find(
+        m, version, as_of, irt._one(dim), '{stamp}', by_term := true,
+        given := "left", also := "right"
+    )),
     _everyone AS MATERIALIZED (
         SELECT
             coalesce(p.term_order, 0) AS period, p.term, p.party, p.point, p.subject_index, p.dim,
             p.theta, p.sd, p.weight, coalesce(p.weight, 1) AS w
-        FROM irt._points('_fit', true, NULL, dim) p WHERE p.n_votes > 0
+        FROM irt._points('_fit') p WHERE p.n_votes > 0
     ),
     _parties AS MATERIALIZED (
         SELECT
@@ -23,7 +26,7 @@ WITH
         FROM _everyone WHERE w > 0 GROUP BY period, party
         WINDOW in_term AS (PARTITION BY period)
     ),
-    _asked AS MATERIALIZED (
+    _named AS MATERIALIZED (
         SELECT CASE
             WHEN len(known) < 2 THEN error(concat(
                 'Polarization needs two parties, and this version has ', irt._listed(known),
@@ -34,12 +37,11 @@ WITH
             ELSE names
         END AS names
         FROM (
-            SELECT *, list_filter(names, lambda x: NOT list_contains(known, x))[1] AS absent
-            FROM (
-                SELECT
-                    [irt._value('_fit', 'party', "left"), irt._value('_fit', 'party', "right")]
-                        AS names,
-                    coalesce(list(DISTINCT party), []) AS known
+            SELECT
+                t.parties AS names, known,
+                list_filter(t.parties, lambda x: NOT list_contains(known, x))[1] AS absent
+            FROM irt._texts('_fit') t, (
+                SELECT coalesce(list(DISTINCT party), []) AS known
                 FROM _parties WHERE party IS NOT NULL
             )
         )
@@ -51,7 +53,7 @@ WITH
             coalesce(any_value(names[2]), max((is_clear, share, lean, party))
                 FILTER (lean > 0 AND party <> coalesce(names[1], party || '.'))[4])
         ] AS names
-        FROM _parties, _asked GROUP BY period
+        FROM _parties, _named GROUP BY period
     ),
     -- The left party of a term is the group 2 * period, and the right one the next.
     _members AS MATERIALIZED (

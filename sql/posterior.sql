@@ -4,9 +4,9 @@
 -- One line for each point of `points`, with its `thetas` in all dimensions.
 CREATE OR REPLACE MACRO irt._vectors(points) AS TABLE
 SELECT
-    point, any_value(subject) AS subject, any_value(term) AS term,
-    list_transform(list_sort(list([dim, theta])), lambda pair: pair[2]) AS thetas
-FROM query_table(points) GROUP BY point;
+    point, any_value(p.subject) AS subject, any_value(p.term) AS term,
+    list_transform(list_sort(list([p.dim, theta])), lambda pair: pair[2]) AS thetas
+FROM query_table(points) p GROUP BY point;
 
 -- One line for each level of each item, with the thresholds `below` and `above` it. The
 -- outermost lie where no predictor reaches.

@@ -5,21 +5,19 @@ CREATE OR REPLACE MACRO irt.predict(
     m, version := NULL, as_of := NULL, subject := NULL, item := NULL, term := NULL
 ) AS TABLE
 WITH
-    _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, NULL, '{stamp}')),
-    _chosen AS (
-        FROM irt._points('_fit', term IS NOT NULL, term, NULL) p
-        WHERE subject IS NULL
-            OR p.subject_index = (FROM irt._subject('_fit', subject) WHERE subject IS NOT NULL)
+    _fit AS MATERIALIZED (
+        FROM irt._find(m, version, as_of, NULL, '{stamp}', term, given := subject, also := item)
     ),
+    _chosen AS (FROM irt._points_of('_fit', true)),
     _rows AS MATERIALIZED (FROM irt._vectors('_chosen')),
     _named AS MATERIALIZED (
         SELECT i.item, i.term, i.slopes, i.thresholds
-        FROM irt._item_parameters i SEMI JOIN _fit f USING (serial)
-        WHERE item IS NULL OR i.item = irt._key(item)
+        FROM irt._item_parameters i JOIN _fit f USING (serial)
+        WHERE f.given[2] IS NULL OR i.item = f.given[2]
     ),
     _checked AS MATERIALIZED (
         SELECT CASE WHEN (SELECT count(*) FROM _named) > 0 THEN f.link = 'logit' ELSE error(concat(
-            'This version has no item ''', item, '''. Give a key from its items; ',
+            'This version has no item ''', f.given[2], '''. Give a key from its items; ',
             'the table dropped lists those left out.')) END AS is_logit
         FROM _fit f
     ),

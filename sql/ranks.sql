@@ -91,15 +91,17 @@ CREATE OR REPLACE MACRO irt.ranks(
     m, version := NULL, as_of := NULL, dim := 1, term := NULL, party := NULL, ideology := NULL
 ) AS TABLE
 WITH
-    _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, irt._one(dim), '{stamp}')),
+    _fit AS MATERIALIZED (
+        FROM irt._find(m, version, as_of, irt._one(dim), '{stamp}', term, party, ideology)
+    ),
     _ranked AS MATERIALIZED (
         SELECT
             p.subject, p.name, p.term, p.party, p.ideology, p.point, p.dim, p.theta, p.sd, p.lower,
             p.upper, p.weight, coalesce(p.term_order, 0) AS grp,
             rank() OVER (PARTITION BY p.term_order ORDER BY p.theta) AS rank,
             count(*) OVER (PARTITION BY p.term_order) AS n, f.draws_stored OR n <= 2000 AS is_drawn
-        FROM irt._points('_fit', term IS NOT NULL, term, dim) p, _fit f
-        WHERE p.n_votes > 0 AND irt._passes('_fit', p.party, party, p.ideology, ideology)
+        FROM irt._filtered('_fit') p, _fit f
+        WHERE p.n_votes > 0
     ),
     _few AS (FROM _ranked WHERE is_drawn),
     _many AS (FROM _ranked WHERE NOT is_drawn)

@@ -131,7 +131,8 @@ SELECT
     p.subject, p.term, x.axis::INTEGER AS dim, s.theta, s.sd, s.theta - irt._margin(s.sd) AS lower,
     s.theta + irt._margin(s.sd) AS upper, p.n_votes, p.n_unknown_items
 FROM _people p
-CROSS JOIN (SELECT unnest(range(1, f.dims + 1)) AS axis FROM _fit f) x
+CROSS JOIN (
+    SELECT unnest(range(coalesce(f.dim, 1), coalesce(f.dim, f.dims) + 1)) AS axis FROM _fit f
+) x
 LEFT JOIN irt._posterior('_fit', '_answers') s ON s.who = p.who AND s.dim = x.axis
-WHERE dim IS NULL OR x.axis = dim::INTEGER
 ORDER BY try_cast(p.subject AS DOUBLE), p.subject, try_cast(p.term AS DOUBLE), p.term, x.axis;

@@ -3,25 +3,26 @@
 CREATE OR REPLACE MACRO irt.scores(
     m, version := NULL, as_of := NULL, dim := 1, term := NULL, party := NULL, ideology := NULL
 ) AS TABLE
-WITH _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, dim, '{stamp}'))
+WITH _fit AS MATERIALIZED (
+    FROM irt._find(m, version, as_of, dim, '{stamp}', term, party, ideology)
+)
 SELECT
     p.subject, p.name, p.term, p.party, p.ideology, p.dim, p.theta, p.sd, p.lower, p.upper,
     p.n_votes, p.weight, p.rhat, p.ess, p.ess_tail, p.attributes
-FROM irt._points('_fit', term IS NOT NULL, term, dim) p
-WHERE irt._passes('_fit', p.party, party, p.ideology, ideology)
+FROM irt._filtered('_fit') p
 ORDER BY p.point, p.dim;
 
 -- One line for each term of one subject, found by key or name.
 CREATE OR REPLACE MACRO irt.trajectory(
     m, subject, version := NULL, as_of := NULL, dim := 1
 ) AS TABLE
-WITH
-    _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, dim, '{stamp}')),
-    _who AS MATERIALIZED (FROM irt._subject('_fit', subject))
+WITH _fit AS MATERIALIZED (
+    FROM irt._find(m, version, as_of, dim, '{stamp}', by_term := true, given := subject)
+)
 SELECT
     p.subject, p.name, p.term, p.party, p.ideology, p.dim, p.theta, p.sd, p.lower, p.upper,
     p.n_votes, p.weight, p.rhat, p.ess, p.ess_tail, p.attributes, NOT f.dynamic AS pooled
-FROM irt._points('_fit', true, NULL, dim) p SEMI JOIN _who w USING (subject_index), _fit f
+FROM irt._points_of('_fit', false) p, _fit f
 ORDER BY p.term_order, p.dim;
 
 -- The votes that were read and not used, with the reasons.

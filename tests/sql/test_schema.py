@@ -144,3 +144,19 @@ def test_older_formats_and_macros_are_brought_up_to_date(monkeypatch):
     assert len(connection.execute("FROM irt.scores('m')").fetchall()) == 12
     with pytest.raises(duckdb.CatalogException):
         connection.execute("FROM irt.retired()")
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    ["scores(model, version := version, party := party, term := term)",
+     "scores_by_party(p.model, p.version, dim := dim, term := p.term)",
+     "trajectory(model, p.subject, version)"],
+)  # fmt: skip
+def test_a_callers_columns_are_not_taken_for_the_macros_own(reader, arguments):
+    values = {"model": "'m'", "version": "1", "party": "'Left'", "term": "80", "subject": "3"}
+    values["dim"] = "1"
+    line = ", ".join(f"{value} AS {name}" for name, value in values.items())
+    plain = re.sub(rf"(?:p\.)?\b({'|'.join(values)})\b(?! :=)", lambda m: values[m[1]], arguments)
+    expected = reader.execute(f"FROM irt.{plain}").fetchall()
+    found = reader.execute(f"SELECT r.* FROM (SELECT {line}) p, irt.{arguments} r").fetchall()
+    assert sorted(line[:2] for line in found) == sorted(line[:2] for line in expected)
