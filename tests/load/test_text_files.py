@@ -41,6 +41,9 @@ SAME = {
     "title": "Votes, 2024\n\n" + CLEAN,
     "padded title": "Votes,,,\nExported,today,,\n,,,\n" + CLEAN,
     "group names": "Who,Who,Answers,Answers\n" + CLEAN,
+    "qualtrics": CLEAN.replace(
+        "q1\n", "q1\nId,Name,Weight,A wall?\n" + ",".join(['"{""ImportId"":""QID1""}"'] * 4) + "\n"
+    ),
     "empty rows": CLEAN.replace("\n", "\n\n  \n,,,\n"),
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "total": CLEAN + "Total,,3.75,0\n",

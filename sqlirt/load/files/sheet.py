@@ -13,6 +13,7 @@ from sqlirt.errors import SqlirtError, listed
 HEAD_ROWS = 50  # how far down the header may stand
 
 _TOTAL = r"(?i)^((grand )?totals?|sum):?$"
+_QUALTRICS = '{"ImportId":'  # its header goes on for two more rows: the questions, then these
 _NUMBER = re.compile(r"[-+]?[\d.,]+")
 
 
@@ -78,10 +79,16 @@ def from_grid(label: str, grid: pl.DataFrame, notes: Sequence[str] = ()) -> Shee
     }
     check_names(label, list(names.values()))
     body = body.select(*names).rename(names)
+    questions = {}
+    if body.height > 1 and all(cell and cell.startswith(_QUALTRICS) for cell in body.row(1)):
+        questions = {name: text for name, text in body.row(0, named=True).items() if text}
+        body = body.slice(2)
+        if body.is_empty():
+            raise no_rows(label)
     if total := _total_label(body):
         body = body.head(-1)
         notes = (*notes, f"{label}: the last row, {total!r}, was left out.")
-    return Sheet(label, body, is_text=True, notes=tuple(notes))
+    return Sheet(label, body, is_text=True, column_comments=questions, notes=tuple(notes))
 
 
 def _tidy(cells: pl.Series) -> pl.Series:
