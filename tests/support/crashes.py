@@ -9,8 +9,9 @@ from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
 
-import sqlirt
 from support import stores
+
+import sqlirt
 
 # Forking a server that has imported sqlirt saves a second a process.
 _PROCESSES = multiprocessing.get_context("forkserver")
