@@ -1,5 +1,7 @@
 """The macros that hand back what was written."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
@@ -63,6 +65,15 @@ def test_a_career_is_found_by_name_and_keeps_its_gap(shelf):
     assert career["n_votes"].to_list() == [10, 0, 10]
     with pytest.raises(SqlirtError, match="no subject 'nobody'"):
         version.trajectory("nobody")
+
+
+def test_a_key_goes_before_a_name_and_a_shared_name_is_refused(database):
+    fit = made_up(3)
+    rows = fit.dataset.rows.with_columns(name=pl.Series(["Smith", "SMITH", "1"]))
+    version = replace(fit, dataset=replace(fit.dataset, rows=rows)).write(database)
+    assert version.trajectory(1)["name"].to_list() == ["Smith"]
+    with pytest.raises(SqlirtError, match=r"Several subjects are named 'smith'.*1, 2"):
+        version.trajectory("smith")
 
 
 def test_predictions_are_the_models_probabilities(each_kind):
@@ -135,8 +146,9 @@ def test_awkward_text_stays_as_written(database):
     fit = made_up(len(keys))
     labels = pl.struct(**{"a 'b'.{irt}": pl.lit("?"), "party ": pl.lit(None, pl.String)})
     rows = fit.dataset.rows.with_columns(subject=pl.Series(keys), attributes=labels)
-    object.__setattr__(fit.dataset, "rows", rows)
-    version = fit.write(database, "<i>it's {irt}?")
+    version = replace(fit, dataset=replace(fit.dataset, rows=rows)).write(
+        database, "<i>it's {irt}?"
+    )
     assert_frame_equal(version.scores()["subject", "attributes"], rows["subject", "attributes"])
     for key in keys:
         assert version.trajectory(key)["subject"].to_list() == [key]

@@ -2,6 +2,7 @@ import csv
 import os
 import subprocess
 import sys
+from dataclasses import replace
 
 import duckdb
 import polars as pl
@@ -29,8 +30,7 @@ def source(tmp_path_factory):
     rows = fit.dataset.rows.with_columns(
         name=pl.Series(NAMES), attributes=pl.struct(**{"=odd": pl.lit("x"), "sd": pl.lit("y")})
     )
-    object.__setattr__(fit.dataset, "rows", rows)
-    fit.write(database)
+    replace(fit, dataset=replace(fit.dataset, rows=rows)).write(database)
     made_up(dynamic=True, dims=2, levels=3).write(database, "wide")
     made_up().write(database, "held", publish=False)
     return database
