@@ -1,7 +1,7 @@
 """Kernels that visit each item once, between the passes over votes."""
 
 cimport cython
-from libc.math cimport erfc
+from libc.math cimport INFINITY, erfc
 
 import numpy as np
 
@@ -9,7 +9,8 @@ include "layout.pxi"
 include "matrices.pxi"
 include "items/system.pxi"
 include "items/records.pxi"
-include "items/updates.pxi"
+include "items/newton.pxi"
+include "items/metropolis.pxi"
 
 
 @cython.final
@@ -23,29 +24,35 @@ cdef class Items:
     cdef Shape shape
     cdef object arrays
     cdef readonly int64_t n_items
-    cdef readonly int size, sums_size
+    cdef readonly int size, sums_size, exact_sums_size
 
     def __cinit__(
-        self, const int32_t[::1] n_levels not None, const int8_t[::1] signs not None,
-        const double[:, ::1] counts not None, int dims, bint shared_slope,
+        self, const int32_t[::1] n_levels not None, const int32_t[::1] anchors not None,
+        const int8_t[::1] signs not None, const double[:, ::1] counts not None, int dims,
+        bint shared_slope,
     ):
         cdef int64_t item
         cdef int levels = counts.shape[1]
         self.n_items = n_levels.shape[0]
         require(0 < dims <= MAX_DIMS and 1 < counts.shape[1] <= MAX_SIZE - MAX_DIMS + 1, "shape")
-        require(0 < self.n_items == signs.shape[0] == counts.shape[0], "count of items")
+        require(0 < self.n_items == anchors.shape[0] == signs.shape[0] == counts.shape[0],
+                "count of items")
         require(dims == 1 or not shared_slope, "shape")
         for item in range(self.n_items):
             require(1 < n_levels[item] <= levels, "count of levels")
-        self.arrays = n_levels, signs, counts
-        self.shape = Shape(dims, levels, shared_slope, &n_levels[0], &signs[0], &counts[0, 0])
+            require(0 <= anchors[item] < n_levels[item] - 1, "anchor")
+        self.arrays = n_levels, anchors, signs, counts
+        self.shape = Shape(
+            dims, levels, shared_slope, &n_levels[0], &anchors[0], &signs[0], &counts[0, 0])
+        self.exact_sums_size = exact_sums_size(dims, levels > 2)
         self.size, self.sums_size = dims + levels - 1, sums_size(dims, levels > 2)
 
     cdef int check(
-        self, const double[:, ::1] sums, const double[:, ::1] values, const double[:, :, ::1] forms
+        self, const double[:, ::1] sums, int width, const double[:, ::1] values,
+        const double[:, :, ::1] forms,
     ) except -1:
-        require(sums.shape[0] == self.n_items * self.shape.levels
-                and sums.shape[1] == self.sums_size, "table of sums")
+        require(sums.shape[0] == self.n_items * self.shape.levels and sums.shape[1] == width,
+                "table of sums")
         require(values.shape[0] == self.n_items and values.shape[1] >= self.size, "array of items")
         return require(forms.shape[0] == 2 and forms.shape[1] == forms.shape[2] == self.shape.d + 2,
                        "prior")
@@ -75,7 +82,7 @@ cdef class Items:
         cdef int d = self.shape.d, levels = self.shape.levels
         cdef int64_t j
         cdef double small[12]
-        self.check(sums, values, forms)
+        self.check(sums, self.sums_size, values, forms)
         result = np.zeros((self.n_items, self.size)), np.zeros((self.n_items, self.size, self.size))
         cdef double[:, ::1] mean = result[0]
         cdef double[:, :, ::1] covariance = result[1]
@@ -92,55 +99,57 @@ cdef class Items:
 
     def propose(
         self, const double[:, ::1] sums not None, const double[:, ::1] values not None,
-        const double[:, :, ::1] forms not None, const double[::1] strides not None,
-        const double[::1] normals not None,
+        const double[:, :, ::1] forms not None, const double[:, :, ::1] curvature not None,
+        const double[::1] strides not None, const double[::1] normals not None,
     ):
-        """A proposal for each item, and the forward half of its log Metropolis ratio."""
+        """A proposal for each item, and a memo for `accept`. A memo's first column is the forward
+        half of the log Metropolis ratio."""
         cdef int d = self.shape.d, levels = self.shape.levels, size = self.size
-        cdef int64_t j
-        cdef double small[8]
-        self.check(sums, values, forms)
-        require(strides.shape[0] == self.n_items and normals.shape[0] == self.n_items * size, "noise")
-        result = np.zeros((self.n_items, size)), np.empty(self.n_items)
-        cdef double[:, ::1] proposal = result[0]
-        cdef double[::1] forward = result[1]
-        cdef double[::1] work = np.empty(2 * size ** 2)
+        cdef int64_t j, count = self.n_items
+        cdef double small[4]
+        self.check(sums, self.exact_sums_size, values, forms)
+        require(strides.shape[0] == count and normals.shape[0] == count * size, "noise")
+        require(tuple(curvature.shape)[:3] == (count, size, size), "curvature")
+        result = np.zeros((count, size)), np.empty((count, 1 + size + size * size))
+        cdef double[:, ::1] proposal = result[0], memo = result[1]
+        cdef double[::1] work = np.empty(size * size)
+        cdef Step step = Step(
+            &self.shape, &sums[0, 0], &forms[0, 0, 0], &curvature[0, 0, 0], &strides[0])
         with nogil:
-            for j in range(self.n_items):
-                if d == 1 and levels == 2:
-                    forward[j] = propose_item(
-                        &self.shape, j, &sums[0, 0], &values[j, 0], &forms[0, 0, 0], strides[j],
-                        &normals[j * size], &proposal[j, 0], small, 2, 1)
+            for j in range(count):
+                if size == 2:
+                    memo[j, 0] = propose_item(&step, j, &values[j, 0], &normals[j * 2],
+                                              &proposal[j, 0], &memo[j, 3], &memo[j, 1], small, 2, 1)
                 else:
-                    forward[j] = propose_item(
-                        &self.shape, j, &sums[0, 0], &values[j, 0], &forms[0, 0, 0], strides[j],
-                        &normals[j * size], &proposal[j, 0], &work[0], levels, d)
+                    memo[j, 0] = propose_item(
+                        &step, j, &values[j, 0], &normals[j * size], &proposal[j, 0],
+                        &memo[j, 1 + size], &memo[j, 1], &work[0], levels, d)
         return result
 
     def accept(
         self, const double[:, ::1] sums not None, double[:, ::1] values not None,
         const double[:, :, ::1] forms not None, const double[::1] strides not None,
-        const double[:, ::1] proposal not None, const double[::1] forward not None,
+        const double[:, ::1] proposal not None, const double[:, ::1] memo not None,
         const double[::1] exponentials not None, uint8_t[::1] accepted_out not None,
     ):
         """Given the sums at the proposals, copy those that pass into `values`."""
-        cdef int k, d = self.shape.d, levels = self.shape.levels
+        cdef int k, d = self.shape.d, levels = self.shape.levels, size = self.size
         cdef int64_t j
         cdef double back
-        cdef double small[8]
-        self.check(sums, values, forms)
-        self.check(sums, proposal, forms)
-        require(self.n_items == strides.shape[0] == forward.shape[0] == exponentials.shape[0]
-                == accepted_out.shape[0], "noise")
-        cdef double[::1] work = np.empty(2 * self.size ** 2)
+        cdef double work[MAX_SIZE]
+        self.check(sums, self.exact_sums_size, values, forms)
+        self.check(sums, self.exact_sums_size, proposal, forms)
+        require(self.n_items == strides.shape[0] == memo.shape[0] == exponentials.shape[0]
+                == accepted_out.shape[0] and memo.shape[1] == 1 + size + size * size, "memo")
+        cdef Step step = Step(&self.shape, &sums[0, 0], &forms[0, 0, 0], NULL, &strides[0])
         with nogil:
             for j in range(self.n_items):
-                if d == 1 and levels == 2:
-                    back = reverse_item(&self.shape, j, &sums[0, 0], &values[j, 0], &forms[0, 0, 0],
-                                        strides[j], &proposal[j, 0], small, 2, 1)
+                if size == 2:
+                    back = reverse_item(
+                        &step, j, &proposal[j, 0], &memo[j, 3], &memo[j, 1], work, 2, 1)
                 else:
-                    back = reverse_item(&self.shape, j, &sums[0, 0], &values[j, 0], &forms[0, 0, 0],
-                                        strides[j], &proposal[j, 0], &work[0], levels, d)
-                accepted_out[j] = back - forward[j] > -exponentials[j]
-                for k in range(self.size):
+                    back = reverse_item(
+                        &step, j, &proposal[j, 0], &memo[j, 1 + size], &memo[j, 1], work, levels, d)
+                accepted_out[j] = back - memo[j, 0] > -exponentials[j]
+                for k in range(size):
                     values[j, k] = proposal[j, k] if accepted_out[j] else values[j, k]

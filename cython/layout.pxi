@@ -2,10 +2,13 @@
 #
 # A *slot* is one level of one item, at item * levels + level. With x = (theta, 1), a slot's
 # predictor is psi . x, and symmetric matrices are packed by rows of their lower triangle.
+# EM's passes are *blurred*, by the uncertainty of both sides. Gibbs's are exact.
 #
 #   record   psi, width, then the covariance of psi (blurred) or a constant of log P (exact)
-#   sums     gradient in psi, curvature in psi, log P, and for ordinal items the three sums that
-#            part the interval's two ends: `upper`, `upper_bend` and the spring between them
+#   sums     the gradient in psi, then
+#            blurred: the curvature in psi and, for ordinal items, the sums that part the
+#                     interval's two ends: `upper`, `upper_bend` and the spring between them
+#            exact:   log P and `upper`
 
 from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint32_t
 
@@ -31,12 +34,16 @@ cdef inline int record_size(int d, bint blurred) noexcept nogil:
     return in_fours(d + 2 + (triangle(d + 1) if blurred else 1))
 
 
-cdef inline int log_p_field(int d) noexcept nogil:
+cdef inline int ends_field(int d) noexcept nogil:
     return d + 1 + triangle(d + 1)
 
 
 cdef inline int sums_size(int d, bint two_sided) noexcept nogil:
-    return in_fours(log_p_field(d) + (4 if two_sided else 1))
+    return in_fours(ends_field(d) + (3 if two_sided else 0))
+
+
+cdef inline int exact_sums_size(int d, bint two_sided) noexcept nogil:
+    return in_fours(d + (3 if two_sided else 2))
 
 
 cdef int require(bint holds, str what) except -1:

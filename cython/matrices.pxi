@@ -43,32 +43,29 @@ cdef inline void solve_upper(const double* lower, double* x, int n) noexcept nog
         x[i] /= lower[i * n + i]
 
 
-cdef inline double invert(const double* a, double* inverse, double* work, int n) noexcept nogil:
-    """Invert a positive definite matrix, and return its determinant."""
+cdef inline void invert(const double* a, double* inverse, double* work, int n) noexcept nogil:
+    """Invert a positive definite matrix."""
     cdef int i, j
-    cdef double determinant = 1, scale
+    cdef double scale
     if n == 1:
         inverse[0] = 1 / a[0]
-        return a[0]
+        return
     if n == 2:
-        determinant = at_least(a[0] * a[3] - a[2] * a[2], 1e-13 * a[0] * a[3])
-        scale = 1 / determinant
+        scale = 1 / at_least(a[0] * a[3] - a[2] * a[2], 1e-13 * a[0] * a[3])
         inverse[0] = a[3] * scale
         inverse[1] = inverse[2] = -a[2] * scale
         inverse[3] = a[0] * scale
-        return determinant
+        return
     cholesky(a, work, n)
     for i in range(n):
-        determinant *= work[i * n + i] * work[i * n + i]
         for j in range(n):
             inverse[i * n + j] = i == j
         solve_lower(work, inverse + i * n, n)
         solve_upper(work, inverse + i * n, n)
-    return determinant
 
 
-cdef inline double dot(const double* x, const double* y, int n) noexcept nogil:
-    cdef int k
+cdef inline double dot(const double* x, const double* y, int64_t n) noexcept nogil:
+    cdef int64_t k
     cdef double total = x[0] * y[0]
     for k in range(1, n):
         total += x[k] * y[k]
@@ -89,3 +86,10 @@ cdef inline void times_transposed(
     for i in range(n):
         for j in range(n):
             out[i * n + j] = dot(a + i * n, b + j * n, n)
+
+
+cdef inline double drift_share(double squared, int64_t size) noexcept nogil:
+    """The share of a Newton step of this squared length, in SDs, that a proposal may follow.
+    At the foot of a steep wall the whole step would land too far off ever to come back."""
+    cdef double limit = size + 1.5 * (1 + sqrt(<double>size))
+    return 1 if squared <= limit else sqrt(limit / squared)

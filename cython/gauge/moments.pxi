@@ -36,7 +36,7 @@ cdef inline void add_linear(
 cdef struct Rows:
     int64_t count
     const double* mean
-    const double* squares  # covariance, lag, excess; NULL for a draw
+    const double* squares  # as `propagate` gives them; NULL for a draw
     const double* centre
     const double* pull
     const double* weights
@@ -108,7 +108,7 @@ def row_moments(
     cdef Rows rows = Rows(
         count, &mean[0, 0], NULL, &centre[0, 0], &pull[0], &weights[0], &follows[0], &eras[0])
     if squares is not None:
-        require(tuple(squares.shape)[:4] == (3, count, d, d), "array of covariances")
+        require(tuple(squares.shape)[:4] == (4, count, d, d), "array of covariances")
         rows.squares = &squares[0, 0, 0, 0]
     result = np.zeros((n_eras, N_TABLES, d + 1, d + 1))
     cdef double[:, :, :, ::1] out = result

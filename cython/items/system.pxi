@@ -1,8 +1,8 @@
 # One item's log posterior, to second order, from the sums over its slots.
 #
-# An item is (beta, tau_1 .. tau_K-1). Whatever must stay positive, the gap between thresholds or
-# a slope of known sign, moves on the log scale: its Jacobian is the `barrier` below, which also
-# keeps the gap of a level that nobody chose open.
+# An item is (beta, tau_1 .. tau_K-1). One threshold, the best known, is its `anchor`. The others
+# move by the logs of the gaps that lead to it, which keeps them in order. The Jacobian of that is
+# the barrier below, and it also holds open the gap of a level that nobody chose.
 
 cdef enum:
     MAX_SIZE = 108  # MAX_DIMS + 100 thresholds
@@ -15,12 +15,12 @@ cdef struct Shape:
     int levels  # the most of any item, to which arrays are padded
     bint shared_slope  # slopes move only with the scale
     const int32_t* n_levels
+    const int32_t* anchors
     const int8_t* signs
     const double* counts  # weighted votes by slot
 
 cdef struct System:
     int size
-    double log_p
     double* gradient
     double* curvature
 
@@ -51,7 +51,6 @@ cdef inline void add_votes(
     for level in range(n_levels):
         sums = all_sums + (item * levels + level) * sums_size(d, levels > 2)
         sign, low = 1 if level else -1, d + max(level - 1, 0)
-        system.log_p += sums[log_p_field(d)]
         for a in range(d):
             system.gradient[a] += sign * sums[a]
             for b in range(d):
@@ -60,7 +59,7 @@ cdef inline void add_votes(
         if level == 0 or level == n_levels - 1:
             add_end(system, sums, low, 1, d)
             continue
-        ends, gap = sums + log_p_field(d) + 1, value[low + 1] - value[low]
+        ends, gap = sums + ends_field(d), value[low + 1] - value[low]
         upper, spring = ends[0], ends[2]
         share = min(ends[1] / at_least(sums[d + 1 + packed(d, d)], 1e-30), 1.0)
         if gap < NARROW:
@@ -76,23 +75,47 @@ cdef inline void add_votes(
         system.curvature[(low + 1) * system.size + low + 1] += spring
 
 
-cdef inline void add_form(
-    System* system, const double* form, const double* value, int at, int d
+cdef inline double add_form(
+    double* gradient, const double* form, const double* value, int at, int d
 ) noexcept nogil:
-    """Add the prior exp(-z' form z / 2), where z is (beta, the threshold at `at`, 1)."""
+    """The prior is exp(-z' form z / 2), where z is (beta, the threshold at `at`, 1). Add its
+    gradient, and return its log."""
     cdef double z[MAX_DIMS + 2]
     cdef double force[MAX_DIMS + 2]
-    cdef int a, b
+    cdef int a
     for a in range(d):
         z[a] = value[a]
     z[d], z[d + 1] = value[at], 1
     apply(form, z, force, d + 2)
-    system.log_p -= 0.5 * dot(z, force, d + 2)
     for a in range(d + 1):
-        system.gradient[a if a < d else at] -= force[a]
+        gradient[a if a < d else at] -= force[a]
+    return -0.5 * dot(z, force, d + 2)
+
+
+cdef inline double add_prior(
+    double* gradient, const double* forms, const double* value, int size, int d
+) noexcept nogil:
+    cdef double log_p = add_form(gradient, forms, value, d, d)
+    cdef int at
+    for at in range(d, size):
+        log_p += add_form(gradient, forms + (d + 2) * (d + 2), value, at, d)
+    return log_p
+
+
+cdef inline void add_form_curvature(
+    double* curvature, const double* form, double times, int at, int size, int d
+) noexcept nogil:
+    cdef int a, b
+    for a in range(d + 1):
         for b in range(d + 1):
-            system.curvature[(a if a < d else at) * system.size + (b if b < d else at)] += (
-                form[a * (d + 2) + b])
+            curvature[(a if a < d else at) * size + (b if b < d else at)] += (
+                times * form[a * (d + 2) + b])
+
+
+cdef inline void hold_slope(double* curvature, int size) noexcept nogil:
+    cdef int k
+    for k in range(size):
+        curvature[k] = curvature[k * size] = k == 0
 
 
 cdef inline void build_system(
@@ -101,30 +124,34 @@ cdef inline void build_system(
 ) noexcept nogil:
     cdef int n_levels = 2 if levels == 2 else shape.n_levels[item]
     cdef int a, b, size = d + n_levels - 1
-    system.size, system.log_p = size, 0
+    system.size = size
     for a in range(size):
         system.gradient[a] = 0
         for b in range(size):
             system.curvature[a * size + b] = 0
     add_votes(system, shape, item, sums, value, n_levels, levels, d)
-    add_form(system, forms, value, d, d)
+    add_prior(system.gradient, forms, value, size, d)
+    add_form_curvature(system.curvature, forms, 1, d, size, d)
     for a in range(d, size):
-        add_form(system, forms + (d + 2) * (d + 2), value, a, d)
+        add_form_curvature(system.curvature, forms + (d + 2) * (d + 2), 1, a, size, d)
     if shape.shared_slope:
-        for a in range(d):
-            system.gradient[a] = 0
-            for b in range(size):
-                system.curvature[a * size + b] = system.curvature[b * size + a] = a == b
+        system.gradient[0] = 0
+        hold_slope(system.curvature, size)
+
+
+cdef inline int toward(int k, int anchor) noexcept nogil:
+    return k - 1 if k > anchor else k + 1
 
 
 cdef inline void take_step(
-    const double* value, const double* step, double* out, double reach, int size, int d
+    const double* value, const double* step, double* out, int anchor, int size, int d
 ) noexcept nogil:
-    """Add the step, but move each gap by the same relative amount on the log scale."""
+    """For a threshold other than the anchor, `step` is that of the log of its gap."""
     cdef int k
-    cdef double gap
-    for k in range(d + 1):
+    for k in range(d):
         out[k] = value[k] + step[k]
-    for k in range(d + 1, size):
-        gap = value[k] - value[k - 1]
-        out[k] = out[k - 1] + at_least(gap * exp(within((step[k] - step[k - 1]) / gap, reach)), 1e-12)
+    out[anchor] = value[anchor] + step[anchor]
+    for k in range(anchor + 1, size):
+        out[k] = out[k - 1] + at_least((value[k] - value[k - 1]) * exp(step[k]), 1e-12)
+    for k in range(anchor - 1, d - 1, -1):
+        out[k] = out[k + 1] - at_least((value[k + 1] - value[k]) * exp(step[k]), 1e-12)

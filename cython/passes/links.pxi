@@ -93,7 +93,6 @@ cdef inline void logistic_reply(vec m, vec width, bint two_sided, Reply* reply) 
     cdef vec zero = splat(0), one = splat(1), odds = decay(-magnitude(m))
     cdef vec likelier = one / (one + odds), room, other_likelier, above, closed
     reply.slope = if_less(m, zero, likelier, odds * likelier)
-    reply.bend = odds * likelier * likelier
     if not two_sided:
         reply.log_p = smaller(m, zero) + logarithm(likelier)
         return
@@ -106,13 +105,12 @@ cdef inline void logistic_reply(vec m, vec width, bint two_sided, Reply* reply) 
                    + logarithm(likelier * other_likelier * (one - closed)))
     reply.slope -= above
     reply.upper = above + closed / (one - closed)
-    reply.upper_bend = odds * other_likelier * other_likelier
-    reply.bend += reply.upper_bend
 
 
 cdef inline void exact_reply(
     const Noise* noise, vec m, vec width, bint two_sided, Reply* reply
 ) noexcept nogil:
+    """Only `log_p`, `slope` and `upper` are wanted here."""
     if noise.logistic:
         logistic_reply(m, width, two_sided, reply)
     else:

@@ -18,7 +18,6 @@ cdef enum:
 cdef struct Sweep:
     Noise noise
     bint final  # give the information that is reported, not the curvature that is iterated on
-    bint hold_rows
     const float* state  # by row: the mean, then a square root of the covariance
     const double* centre
     const double* pull
@@ -27,6 +26,7 @@ cdef struct Sweep:
     double* covariance
     double* lag
     double* excess
+    double* curvature
 
 
 cdef inline void read_row(const float* state, vec* mean, vec* variance, int d) noexcept nogil:
@@ -234,19 +234,19 @@ cdef inline void step_career(
     for r in range(career.length):
         for k in range(d):
             mean[r * d + k] = sweep.state[(first + r) * (d + square) + k]
-    if not sweep.hold_rows:
-        add_prior(career, mean, gradient, d)
-        eliminate(career, curvature, pivots, False, d)
-        solve_career(career, pivots, gradient, step, d)
-        for r in range(career.length * d):
-            longest = at_least(fabs(step[r]), longest)
-        for r in range(career.length * d):
-            mean[r] += step[r] if longest == 1.5 else step[r] * 1.5 / longest
-    eliminate(career, information, pivots, False, d)
+    add_prior(career, mean, gradient, d)
+    eliminate(career, curvature, pivots, d)
+    solve_career(career, pivots, gradient, step, d)
+    for r in range(career.length * d):
+        longest = at_least(fabs(step[r]), longest)
+    for r in range(career.length * d):
+        mean[r] += step[r] if longest == 1.5 else step[r] * 1.5 / longest
+    eliminate(career, information, pivots, d)
     career_covariance(
         career, pivots, sweep.covariance + first * square, sweep.lag + first * square, d)
     for r in range(career.length):
         for k in range(square):
+            sweep.curvature[(first + r) * square + k] = curvature[r * square + k]
             curvature[r * square + k] -= information[r * square + k]
         times_transposed(curvature + r * square, sweep.covariance + (first + r) * square,
                          sweep.excess + (first + r) * square, d)
@@ -261,7 +261,7 @@ cdef inline void scatter_row(
     cdef vec variance[MAX_FIELDS]
     cdef vec fields[MAX_FIELDS]
     cdef vec* curvature = fields + d + 1
-    cdef vec* ends = fields + log_p_field(d) + 1
+    cdef vec* ends = fields + ends_field(d)
     cdef vec weight, slope, bend, site, row_growth, moved, shared, upper, offset = splat(0)
     cdef vec row_weight = splat(sweep.weights[row]), blur = splat(0 if sweep.final else 1)
     cdef int64_t _, at = row_start(chunk, row), stop = row_start(chunk, row + 1)
@@ -336,13 +336,13 @@ def propagate(
     Block block not None, link, const float[:, ::1] records not None,
     const float[:, ::1] state not None, const double[:, ::1] centre not None,
     const double[::1] pull not None, const double[::1] weights not None,
-    bint final, bint hold_rows, double[:, ::1] mean_out not None,
+    bint final, double[:, ::1] mean_out not None,
     double[:, :, :, ::1] squares_out not None, double[:, ::1] sums_out not None,
 ):
     """Update the block's rows, and add their votes to the sums by slot.
 
-    `squares_out` [3, rows, dims, dims] gets each row's covariance, its covariance with the row
-    before, and (curvature - information) @ covariance, which the gauge step needs.
+    `squares_out` [4, rows, dims, dims] gets each row's covariance, its covariance with the row
+    before, (curvature - information) @ covariance, which the gauge step needs, and the curvature.
     """
     cdef int d = dims_of(block, centre)
     cdef int64_t rows = block.n_rows
@@ -351,9 +351,9 @@ def propagate(
     require(dims_of(block, mean_out) == d, "array of means")
     require(state.shape[0] == rows and state.shape[1] == d + d * d, "state")
     require(pull.shape[0] == rows and weights.shape[0] == rows, "prior")
-    require(tuple(squares_out.shape)[:4] == (3, rows, d, d), "array of covariances")
+    require(tuple(squares_out.shape)[:4] == (4, rows, d, d), "array of covariances")
     sweep.noise = noise_of(link, block.levels)
-    sweep.final, sweep.hold_rows = final, hold_rows
+    sweep.final, sweep.curvature = final, &squares_out[3, 0, 0, 0]
     sweep.state, sweep.centre = &state[0, 0], &centre[0, 0]
     sweep.pull, sweep.weights, sweep.mean = &pull[0], &weights[0], &mean_out[0, 0]
     sweep.covariance = &squares_out[0, 0, 0, 0]

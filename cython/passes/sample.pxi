@@ -2,21 +2,21 @@
 #
 # A subject's proposal moves a share `stride` of its Newton step and adds noise with the inverse
 # curvature, scaled so that a Gaussian posterior would accept every time. A stride above 1
-# overrelaxes. The curvature is taken afresh at both ends, so no frame or scale is assumed.
+# overrelaxes. The votes' curvature is fixed: taken at the point, it traps chains in flat tails.
 
 cdef enum:  # a row's votes weighed at one point; the columns hold two such sets, then the records
-    AT_LOG_P, AT_SLOPE, AT_BEND, AT_UPPER, AT_UPPER_BEND
+    AT_LOG_P, AT_SLOPE, AT_UPPER
     SET_SIZE
 
 cdef struct Weighed:  # the rows of a chunk, at one point
     double* theta
     double* log_p
     double* gradient
-    double* curvature
 
 cdef struct Moves:
     Noise noise
     double* theta
+    const double* curvature
     const double* centre
     const double* pull
     const double* weights
@@ -72,40 +72,29 @@ cdef inline void weigh_rows(
         if two_sided:
             reply.log_p += load(records + (d + 2) * stride + at * LANES)
             store(here + AT_UPPER * stride, reply.upper)
-            store(here + AT_UPPER_BEND * stride, reply.upper_bend)
         store(here + AT_LOG_P * stride, reply.log_p)
         store(here + AT_SLOPE * stride, reply.slope)
-        store(here + AT_BEND * stride, reply.bend)
 
 
 cdef inline void sum_rows(const Chunk* chunk, int which, const Weighed* out, int d) noexcept nogil:
     cdef vec gradient[MAX_DIMS]
-    cdef vec curvature[MAX_FIELDS]
-    cdef vec beta[MAX_DIMS]
-    cdef vec log_p, slope, bend
-    cdef int64_t _, row, r, at, stop, stride = chunk.stride
+    cdef vec log_p, slope
+    cdef int64_t _, row, at, stop, stride = chunk.stride
     cdef const float* here
-    cdef int a, b
+    cdef int a
     for row in range(chunk.first_row, chunk.stop_row):
         at, stop, log_p = row_start(chunk, row), row_start(chunk, row + 1), splat(0)
         clear(gradient, d)
-        clear(curvature, triangle(d))
         for _ in range(vectors_in(stop - at)):
             here = chunk.columns + which * SET_SIZE * stride + at
             log_p += first_lanes(load(here + AT_LOG_P * stride), stop - at)
             slope = first_lanes(load(here + AT_SLOPE * stride), stop - at)
-            bend = first_lanes(load(here + AT_BEND * stride), stop - at)
             for a in range(d):
-                beta[a] = load(chunk.columns + (2 * SET_SIZE + a) * stride + at)
-                gradient[a] += slope * beta[a]
-                for b in range(a + 1):
-                    curvature[packed(a, b)] += bend * beta[a] * beta[b]
+                gradient[a] += slope * load(chunk.columns + (2 * SET_SIZE + a) * stride + at)
             at += LANES
-        r = row - chunk.first_row
-        out.log_p[r] = lane_sum(log_p)
+        out.log_p[row - chunk.first_row] = lane_sum(log_p)
         for a in range(d):
-            out.gradient[r * d + a] = lane_sum(gradient[a])
-        unpack_sums(curvature, out.curvature + r * d * d, d)
+            out.gradient[(row - chunk.first_row) * d + a] = lane_sum(gradient[a])
 
 
 cdef inline void scatter_weighed(
@@ -114,67 +103,74 @@ cdef inline void scatter_weighed(
 ) noexcept nogil:
     cdef vec theta[MAX_DIMS]
     cdef vec fields[MAX_FIELDS]
-    cdef vec* curvature = fields + d + 1
-    cdef vec* ends = fields + log_p_field(d) + 1
-    cdef vec weight, slope, bend
+    cdef vec weight
     cdef int64_t _, at = row_start(chunk, row), stop = row_start(chunk, row + 1)
     cdef int64_t stride = chunk.stride
     cdef const float* here
-    cdef int a, b
+    cdef int a
     for a in range(d):
         theta[a] = splat(at_theta[a])
-    clear(fields, sums_size(d, two_sided))
+    clear(fields, exact_sums_size(d, two_sided))
     for _ in range(vectors_in(stop - at)):
         here = chunk.columns + which * SET_SIZE * stride + at
         weight = first_lanes(splat(row_weight), stop - at)
-        slope = fields[d] = weight * load(here + AT_SLOPE * stride)
-        bend = curvature[packed(d, d)] = weight * load(here + AT_BEND * stride)
-        fields[log_p_field(d)] = weight * load(here + AT_LOG_P * stride)
+        fields[d] = weight * load(here + AT_SLOPE * stride)
+        fields[d + 1] = weight * load(here + AT_LOG_P * stride)
         for a in range(d):
-            fields[a] = slope * theta[a]
-            curvature[packed(d, a)] = bend * theta[a]
-            for b in range(a + 1):
-                curvature[packed(a, b)] = bend * theta[a] * theta[b]
+            fields[a] = fields[d] * theta[a]
         if two_sided:
-            ends[0] = weight * load(here + AT_UPPER * stride)
-            ends[1] = weight * load(here + AT_UPPER_BEND * stride)
-            ends[2] = (ends[0] + slope) * load(here + AT_UPPER * stride)
-        scatter(chunk, at, fields, sums_size(d, two_sided))
+            fields[d + 2] = weight * load(here + AT_UPPER * stride)
+        scatter(chunk, at, fields, exact_sums_size(d, two_sided))
         at += LANES
 
 
-cdef inline double newton_step(
-    const Career* career, const Weighed* point, int64_t r, double* pivots, double* step,
-    double* determinant, int d,
+cdef inline double drift(
+    const Career* career, const Weighed* point, int64_t r, const double* pivots, double stride,
+    double* step, int d,
 ) noexcept nogil:
-    """Return the career's log posterior at the point, whose gradient gains the prior's."""
-    cdef double log_p = add_prior(career, point.theta + r * d, point.gradient + r * d, d)
-    cdef int64_t k
+    """Leave in `step` where proposals from the point are centred, and in the point's gradient the
+    same times the precision. Return the career's log posterior there."""
+    cdef double* gradient = point.gradient + r * d
+    cdef double log_p = add_prior(career, point.theta + r * d, gradient, d)
+    cdef int64_t k, size = career.length * d
     for k in range(career.length):
         log_p += point.log_p[r + k]
-    determinant[0] = eliminate(career, point.curvature + r * d * d, pivots, career.length > 1, d)
-    solve_career(career, pivots, point.gradient + r * d, step, d)
+    solve_career(career, pivots, gradient, step, d)
+    stride *= drift_share(dot(gradient, step, size), size)
+    for k in range(size):
+        step[k] *= stride
+        gradient[k] *= stride
     return log_p
 
 
-cdef inline void sample_block(Chunk* chunk, const Moves* moves, bint two_sided, int d) noexcept nogil:
-    cdef int64_t subject, first, row, r, k, rows = chunk.row_stride
+cdef inline double drift_gain(
+    const double* force, const double* step, const double* start, const double* end, int64_t size
+) noexcept nogil:
+    """|move|^2 - |move - step|^2 in the precision's norm, where force = precision @ step."""
+    cdef double total = 0
+    cdef int64_t k
+    for k in range(size):
+        total += force[k] * (2 * (end[k] - start[k]) - step[k])
+    return total
+
+
+cdef inline void sample_block(
+    Chunk* chunk, const Moves* moves, bint two_sided, int d
+) noexcept nogil:
+    cdef int64_t subject, first, row, r, k, size, rows = chunk.row_stride
     cdef Weighed here, there
     cdef Career career
-    cdef double stride, noise_scale, log_ratio, determinant
+    cdef double stride, variance, back
     cdef bint accept
     here.log_p = chunk.row_space
     there.log_p = here.log_p + rows
     cdef double* forward = there.log_p + rows  # by career: log posterior + log proposal density
-    cdef double* determinants = forward + rows
-    there.theta = determinants + rows
+    there.theta = forward + rows
     here.gradient = there.theta + rows * d
     there.gradient = here.gradient + rows * d
     cdef double* step = there.gradient + rows * d
     cdef double* noise = step + rows * d
-    here.curvature = noise + rows * d
-    there.curvature = here.curvature + rows * d * d
-    cdef double* pivots = there.curvature + rows * d * d
+    cdef double* pivots = noise + rows * d
     while next_chunk(chunk):
         here.theta = moves.theta + chunk.first_row * d
         gather_records(chunk, two_sided, d)
@@ -183,26 +179,23 @@ cdef inline void sample_block(Chunk* chunk, const Moves* moves, bint two_sided, 
         for subject in range(chunk.first_subject, chunk.stop_subject):
             career = career_of(chunk, subject, moves.pull, moves.centre, d)
             first, stride = chunk.careers[subject], moves.strides[subject]
-            r, noise_scale = first - chunk.first_row, sqrt(stride * (2 - stride))
-            forward[r] = newton_step(&career, &here, r, pivots, step, determinants + r, d)
-            career_noise(&career, pivots, moves.normals + first * d, noise, d)
-            for k in range(career.length * d):
-                there.theta[r * d + k] = (
-                    here.theta[r * d + k] + stride * step[k] + noise_scale * noise[k])
-                forward[r] -= 0.5 * moves.normals[first * d + k] * moves.normals[first * d + k]
+            r, size, variance = first - chunk.first_row, career.length * d, stride * (2 - stride)
+            eliminate(&career, moves.curvature + first * d * d, pivots + r * d * d, d)
+            forward[r] = drift(&career, &here, r, pivots + r * d * d, stride, step, d)
+            career_noise(&career, pivots + r * d * d, moves.normals + first * d, noise, d)
+            for k in range(size):
+                there.theta[r * d + k] = here.theta[r * d + k] + step[k] + sqrt(variance) * noise[k]
+            forward[r] += drift_gain(here.gradient + r * d, step, here.theta + r * d,
+                                     there.theta + r * d, size) / (2 * variance)
         weigh_rows(chunk, &moves.noise, there.theta, 1, two_sided, d)
         sum_rows(chunk, 1, &there, d)
         for subject in range(chunk.first_subject, chunk.stop_subject):
             career = career_of(chunk, subject, moves.pull, moves.centre, d)
             r, stride = chunk.careers[subject] - chunk.first_row, moves.strides[subject]
-            log_ratio = newton_step(&career, &there, r, pivots, step, &determinant, d) - forward[r]
-            for k in range(career.length * d):
-                noise[k] = here.theta[r * d + k] - there.theta[r * d + k] - stride * step[k]
-            log_ratio -= (career_length_squared(&career, there.curvature + r * d * d, noise, d)
-                          / (2 * stride * (2 - stride)))
-            log_ratio += 0.5 * (determinant - determinants[r] if career.length > 1
-                                else log(determinant / determinants[r]))
-            moves.accepted[subject] = log_ratio > -moves.exponentials[subject]
+            back = drift(&career, &there, r, pivots + r * d * d, stride, step, d)
+            back += drift_gain(there.gradient + r * d, step, there.theta + r * d, here.theta + r * d,
+                               career.length * d) / (2 * stride * (2 - stride))
+            moves.accepted[subject] = back - forward[r] > -moves.exponentials[subject]
         for subject in range(chunk.first_subject, chunk.stop_subject):
             accept = moves.accepted[subject]
             for row in range(chunk.careers[subject], chunk.careers[subject + 1]):
@@ -229,12 +222,13 @@ cdef object open_exact(
     Chunk* chunk, Block block, const float[:, ::1] records, double[:, ::1] totals, int n_sums, int d
 ):
     return open_chunks(chunk, block, records, totals, record_size(d, False), n_sums,
-                       2 * SET_SIZE + d + 3, 4 + 5 * d + 3 * d * d)
+                       2 * SET_SIZE + d + 3, 3 + 5 * d + d * d)
 
 
 def sample_rows(
     Block block not None, link, const float[:, ::1] records not None,
-    double[:, ::1] theta not None, const double[:, ::1] centre not None,
+    double[:, ::1] theta not None, const double[:, :, ::1] curvature not None,
+    const double[:, ::1] centre not None,
     const double[::1] pull not None, const double[::1] weights not None,
     const double[::1] strides not None, const double[::1] normals not None,
     const double[::1] exponentials not None, uint8_t[::1] accepted_out not None,
@@ -248,11 +242,13 @@ def sample_rows(
     require(pull.shape[0] == weights.shape[0] == block.n_rows, "prior")
     require(strides.shape[0] == exponentials.shape[0] == accepted_out.shape[0] == block.n_subjects,
             "array of subjects")
-    moves.noise = noise_of(link, block.levels)
+    require(tuple(curvature.shape)[:3] == (block.n_rows, d, d), "curvature")
+    moves.noise, moves.curvature = noise_of(link, block.levels), &curvature[0, 0, 0]
     moves.theta, moves.centre, moves.pull = &theta[0, 0], &centre[0, 0], &pull[0]
     moves.weights, moves.strides, moves.normals = &weights[0], &strides[0], &normals[0]
     moves.exponentials, moves.accepted = &exponentials[0], &accepted_out[0]
-    _scratch = open_exact(&chunk, block, records, sums_out, sums_size(d, moves.noise.two_sided), d)
+    _scratch = open_exact(
+        &chunk, block, records, sums_out, exact_sums_size(d, moves.noise.two_sided), d)
     with nogil:
         if d == 1 and not moves.noise.two_sided:
             sample_block(&chunk, &moves, False, 1)
@@ -274,7 +270,7 @@ def weigh_items(
     cdef Noise noise = noise_of(link, block.levels)
     cdef Chunk chunk
     require(weights.shape[0] == block.n_rows, "array of weights")
-    _scratch = open_exact(&chunk, block, records, sums_out, sums_size(d, noise.two_sided), d)
+    _scratch = open_exact(&chunk, block, records, sums_out, exact_sums_size(d, noise.two_sided), d)
     with nogil:
         if d == 1 and not noise.two_sided:
             weigh_block(&chunk, &noise, &theta[0, 0], &weights[0], False, 1)

@@ -28,14 +28,13 @@ cdef inline double add_prior(
     return log_density
 
 
-cdef inline double eliminate(
-    const Career* career, const double* curvature, double* pivots, bint with_log, int d
+cdef inline void eliminate(
+    const Career* career, const double* curvature, double* pivots, int d
 ) noexcept nogil:
-    """Fill `pivots` with each row's covariance given the next row, and return the precision's
-    determinant as a product (a career of one row) or, `with_log`, as a logarithm."""
+    """Fill `pivots` with each row's covariance given the next row."""
     cdef double block[MAX_SQUARE]
     cdef double work[MAX_SQUARE]
-    cdef double pull, determinant = 1, log_determinant = 0
+    cdef double pull
     cdef int64_t r
     cdef int k, square = d * d
     for r in range(career.length):
@@ -48,10 +47,7 @@ cdef inline double eliminate(
             pull += career.pull[r + 1]
         for k in range(d):
             block[k * d + k] += pull
-        determinant = invert(block, pivots + r * square, work, d)
-        if with_log:
-            log_determinant += log(determinant)
-    return log_determinant if with_log else determinant
+        invert(block, pivots + r * square, work, d)
 
 
 cdef inline void solve_career(
@@ -110,19 +106,3 @@ cdef inline void career_noise(
             apply(pivots + r * d * d, noise + (r + 1) * d, carried, d)
             for k in range(d):
                 noise[r * d + k] += career.pull[r + 1] * carried[k]
-
-
-cdef inline double career_length_squared(
-    const Career* career, const double* curvature, const double* x, int d
-) noexcept nogil:
-    """x' H x, where H is the precision of prior and votes together."""
-    cdef double bent[MAX_DIMS]
-    cdef double step, total = 0
-    cdef int64_t r
-    cdef int k
-    for r in range(career.length):
-        apply(curvature + r * d * d, x + r * d, bent, d)
-        for k in range(d):
-            step = x[r * d + k] - x[(r - 1) * d + k] if r > 0 else x[k]
-            total += x[r * d + k] * bent[k] + career.pull[r] * step * step
-    return total

@@ -1,7 +1,6 @@
 """Runs a step on every shard. Python threads over kernels that release the GIL survive a fork,
 which OpenMP does not."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -10,10 +9,6 @@ from typing import Any
 from sqlirt.engine.shards import Shard, open_votes
 
 Step = Callable[..., tuple[Shard, Any]]
-
-
-def available_threads() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Crew:

@@ -17,12 +17,10 @@ class ItemSide:
     kernel: items.Items
     counts: Array  # [items, levels]: votes, whatever their weight
     weighted_counts: Array
+    anchors: Array  # by item: the threshold nearest its median response
     eras: Array  # by item
     row_eras: Array
     n_eras: int
-
-    def empty_sums(self) -> Array:
-        return np.zeros((self.counts.size, self.kernel.sums_size))
 
     def moments(self, mean: Array, covariance: Array | None = None) -> Array:
         """By era, the sums on which the items' prior depends."""
@@ -40,7 +38,9 @@ class ItemSide:
         if not problem.shared_slope:
             return covariance
         unsigned = np.zeros_like(problem.signs)
-        free_slopes = items.Items(problem.n_levels, unsigned, self.weighted_counts, 1, False)
+        free_slopes = items.Items(
+            problem.n_levels, self.anchors, unsigned, self.weighted_counts, 1, False
+        )
         with_slope = free_slopes.newton(sums, values, forms)[1][:, 0]
         prior = forms[0, 0, 0]
         precision = prior + np.maximum(1 / with_slope[:, 0] - prior, 0).sum()
@@ -59,11 +59,14 @@ def count_votes(problem: Problem, crew: Crew) -> ItemSide:
         era_of_term = _eras(problem, first, last)
         eras = era_of_term[last]
         crew.each(_set_eras, era_of_term)
+    below = np.cumsum(counts, axis=1)
+    anchors = np.abs(below[:, :-1] - below[:, -1:] / 2).argmin(1)
+    anchors = np.minimum(anchors, problem.n_levels - 2).astype(np.int32)
     kernel = items.Items(
-        problem.n_levels, problem.signs, weighted, problem.dims, problem.shared_slope
+        problem.n_levels, anchors, problem.signs, weighted, problem.dims, problem.shared_slope
     )
     row_eras, n_eras = era_of_term[problem.terms], int(era_of_term[-1]) + 1
-    return ItemSide(problem, kernel, counts.round(), weighted, eras, row_eras, n_eras)
+    return ItemSide(problem, kernel, counts.round(), weighted, anchors, eras, row_eras, n_eras)
 
 
 def _count(shard: Shard) -> tuple[Shard, tuple[Array]]:

@@ -1,6 +1,7 @@
 """A dataset and a model as arrays: all that a method needs, and no name or label."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -30,7 +31,7 @@ class Problem:
     def n_items(self) -> int:
         return len(self.n_levels)
 
-    @property
+    @cached_property
     def levels(self) -> int:
         """The most of any item. Arrays by item are padded to it."""
         return int(self.n_levels.max())
@@ -39,7 +40,7 @@ class Problem:
     def item_size(self) -> int:
         return self.dims + self.levels - 1
 
-    @property
+    @cached_property
     def item_mask(self) -> Array:
         """[items, item_size]: true for the parameters that the item has."""
         return np.arange(self.item_size) < (self.dims + self.n_levels - 1)[:, None]

@@ -50,11 +50,11 @@ def sweep(shard: Shard, orders: Orders) -> tuple[Shard, tuple[Array, Array]]:
     state = work.state if orders.mixing is None else work.history.mixed(orders.mixing)
     centre, pull = shard.prior.gaussian(orders.hypers, orders.stiffness)
     count, dims = centre.shape
-    mean, squares = np.empty((count, dims)), np.empty((3, count, dims, dims))
+    mean, squares = np.empty((count, dims)), np.empty((4, count, dims, dims))
     sums = np.zeros((len(orders.records), orders.sums_size))
     passes.propagate(
         shard.block(), orders.link, orders.records, state, centre, pull, careers.weights,
-        orders.final, False, mean, squares, sums,
+        orders.final, mean, squares, sums,
     )  # fmt: skip
     moments = gauge.row_moments(
         mean, squares, centre, pull, careers.weights, careers.follows, shard.eras, orders.n_eras
@@ -83,4 +83,4 @@ def settle(shard: Shard, maps: Array, hypers: Array) -> tuple[Shard, Movement]:
 
 def collect(shard: Shard) -> tuple[Shard, tuple[Array, Array, Array]]:
     work = shard.work
-    return shard.holding(None), (work.mean, work.squares[:2].swapaxes(0, 1), work.state)
+    return shard.holding(None), (work.mean, work.squares[[0, 1, 3]].swapaxes(0, 1), work.state)

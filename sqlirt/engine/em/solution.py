@@ -8,7 +8,7 @@ import numpy as np
 
 from sqlirt.data import FitCounts, Previous, Progress
 from sqlirt.engine.arrays import Array
-from sqlirt.engine.crew import Crew, available_threads, local_crew
+from sqlirt.engine.crew import Crew, local_crew
 from sqlirt.engine.em.patterns import Patterns, merge_patterns
 from sqlirt.engine.em.start import cold_start
 from sqlirt.engine.em.sweeps import Marginals, Sweeps
@@ -19,6 +19,7 @@ from sqlirt.engine.problem import Problem
 from sqlirt.engine.shards import Shard, cut
 from sqlirt.errors import SqlirtError
 from sqlirt.spec import EM
+from sqlirt.threads import available_threads
 
 # Careers first move as one, which carries sign and scale from each term to the next.
 _STIFFNESS, _STIFF_SWEEPS, _STIFF_TOLERANCE = 1e3, 6, 0.5

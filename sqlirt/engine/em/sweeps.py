@@ -22,7 +22,7 @@ class Marginals:
     """The Gaussians at which the sweeps ended, on the scale of the prior."""
 
     theta: Array
-    squares: Array  # [2, rows, dims, dims]: covariance, and covariance with the row before
+    squares: Array  # [3, rows, dims, dims]: covariance, that with the row before, curvature
     items: Array
     item_covariance: Array
     row_moments: Array

@@ -6,18 +6,23 @@ import numpy as np
 
 from sqlirt.engine.arrays import Array
 from sqlirt.engine.em.sweeps import Marginals
+from sqlirt.engine.gibbs.curvature import Curvature
 from sqlirt.engine.item_side import ItemSide
 from sqlirt.engine.kernels import gauge, passes
 
 _DISPERSION = 1.5  # of the start, in posterior SDs
-_TUNING_WINDOW = 10
+_TUNING_WINDOW = 9
+
+# Sweeps take turns at these shares of the stride and of the curvature. The first two overrelax.
+# The third is a wide random walk, which frees a block from a flat tail or the foot of a wall.
+_GAITS = [(1.0, 1.0), (1.0, 0.8), (0.3, 0.35)]
 
 
 class Strides:
     """Each block's share of its Newton step. Warm-up lengthens it while moves are accepted:
     past 1 it overshoots the mode, which carries the chain along slow joint directions."""
 
-    LONGEST, TARGET = 1.8, 0.7
+    LONGEST, TARGET = 1.7, 0.6
 
     def __init__(self, count: int) -> None:
         self.lengths = np.full(count, 0.9)
@@ -36,14 +41,21 @@ class Strides:
 
 class Chain:
     def __init__(
-        self, side: ItemSide, block: passes.Block, start: Marginals, rng: np.random.Generator
+        self,
+        side: ItemSide,
+        block: passes.Block,
+        start: Marginals,
+        curvature: Curvature,
+        rng: np.random.Generator,
     ) -> None:
-        self.side, self.block, self.rng = side, block, rng
+        self.side, self.block, self.curvature, self.rng = side, block, curvature, rng
         self.theta = _dispersed(start.theta, start.row_state, rng)
         self.items = self._allowed(_dispersed(start.items, start.item_state, rng), start.items)
         self.subject_hypers, self.item_hypers = start.subject_hypers, start.item_hypers
         self.row_strides, self.item_strides = Strides(block.n_subjects), Strides(len(self.items))
         self._gauge_noise = gauge.noise_needed(side.n_eras, side.problem.dims)
+        self._sweeps, self._tuning = 0, True
+        self._reaches = np.full(side.problem.items.n_stretches, 0.1)
         self._set_priors()
 
     def _allowed(self, items: Array, fallback: Array) -> Array:
@@ -64,33 +76,69 @@ class Chain:
         self._centre, self._pull = problem.subjects.gaussian(self.subject_hypers)
         self._forms = problem.items.forms(self.item_hypers)
 
+    def _empty_sums(self) -> Array:
+        return np.zeros((self.block.n_slots, self.side.kernel.exact_sums_size))
+
     def sweep(self) -> None:
-        self._move_items(self._move_subjects())
+        gait = _GAITS[self._sweeps % len(_GAITS)]
+        self._sweeps += 1
+        sums = self._move_subjects(*gait)
+        if len(self._reaches):
+            sums = self._stretch_items(sums)
+        self._move_items(sums, *gait)
         item_moments = self._move_gauge()
         if len(self.subject_hypers) or len(self.item_hypers):
             self._move_hyperparameters(item_moments)
 
-    def _move_subjects(self) -> Array:
+    def _move_subjects(self, share: float, looseness: float) -> Array:
         problem, strides, rng = self.side.problem, self.row_strides, self.rng
-        sums = self.side.empty_sums()
+        sums = self._empty_sums()
         passes.sample_rows(
             self.block, problem.link, self.side.kernel.records(self.items), self.theta,
-            self._centre, self._pull, problem.subjects.careers.weights, strides.lengths,
+            looseness * self.curvature.of_rows(self.items), self._centre, self._pull,
+            problem.subjects.careers.weights, share * strides.lengths,
             rng.standard_normal(self.theta.size), rng.standard_exponential(len(strides.lengths)),
             strides.accepted, sums,
         )  # fmt: skip
         return sums
 
-    def _move_items(self, sums: Array) -> None:
-        problem, kernel, strides = self.side.problem, self.side.kernel, self.item_strides
-        normals = self.rng.standard_normal(self.items.size)
-        proposal, forward = kernel.propose(sums, self.items, self._forms, strides.lengths, normals)
-        sums, weights = self.side.empty_sums(), problem.subjects.careers.weights
-        passes.weigh_items(
-            self.block, problem.link, kernel.records(proposal), self.theta, weights, sums
+    def _weigh(self, items: Array) -> Array:
+        problem, sums = self.side.problem, self._empty_sums()
+        records, weights = self.side.kernel.records(items), problem.subjects.careers.weights
+        passes.weigh_items(self.block, problem.link, records, self.theta, weights, sums)
+        return sums
+
+    def _stretch_items(self, sums: Array) -> Array:
+        """Move the items with their learned prior. Where votes say little of each item, the two
+        otherwise hold each other in place."""
+        problem, which = self.side.problem, self._sweeps // len(_GAITS) % len(self._reaches)
+        amount = self._reaches[which] * self.rng.standard_normal()
+        hypers, items, log_ratio = problem.items.stretch(
+            self.item_hypers, self.items, which, amount
         )
+        proposed, log_p = self._weigh(items), problem.dims + 1
+        log_ratio += proposed[:, log_p].sum() - sums[:, log_p].sum()
+        accept = log_ratio > -self.rng.standard_exponential()
+        accept = accept and (items[:, 0] * problem.signs >= 0).all()
+        if self._tuning:
+            self._reaches[which] = min(self._reaches[which] * np.exp(0.4 * (accept - 0.45)), 1)
+        if not accept:
+            return sums
+        self.item_hypers, self.items = hypers, items * problem.item_mask
+        self._forms = problem.items.forms(hypers)
+        return proposed
+
+    def _move_items(self, sums: Array, share: float, looseness: float) -> None:
+        kernel, strides = self.side.kernel, self.item_strides
+        normals = self.rng.standard_normal(self.items.size)
+        curvature, lengths = (
+            looseness * self.curvature.of_items(self.theta),
+            share * strides.lengths,
+        )
+        proposal, memo = kernel.propose(sums, self.items, self._forms, curvature, lengths, normals)
+        sums = self._weigh(proposal)
         kernel.accept(
-            sums, self.items, self._forms, strides.lengths, proposal, forward,
+            sums, self.items, self._forms, lengths, proposal, memo,
             self.rng.standard_exponential(len(proposal)), strides.accepted,
         )  # fmt: skip
 
@@ -127,6 +175,7 @@ class Chain:
 
     def draw(self, count: int, thin: int, stop: threading.Event) -> list[Array]:
         """The ideal points, items, and both vectors of hyperparameters, after every `thin` sweeps."""
+        self._tuning = False
         kept = [np.empty((count, *part.shape), np.float32) for part in self._parts()]
         for sweep in range(count * thin):
             if stop.is_set():

@@ -11,9 +11,9 @@ import psutil
 
 from sqlirt.data import Draws, Estimates, Progress
 from sqlirt.engine.arrays import Array
-from sqlirt.engine.crew import available_threads
 from sqlirt.engine.em.solution import Solution
 from sqlirt.engine.gibbs.chain import Chain
+from sqlirt.engine.gibbs.curvature import Curvature
 from sqlirt.engine.gibbs.diagnostics import summarise
 from sqlirt.engine.identify import Frame
 from sqlirt.engine.priors import Line
@@ -22,6 +22,7 @@ from sqlirt.engine.shards import cut, open_votes
 from sqlirt.engine.summary import Summary, hyperparameter_table
 from sqlirt.errors import SqlirtError
 from sqlirt.spec import Gibbs
+from sqlirt.threads import available_threads
 
 _BATCH_VOTES = 50_000_000  # a chain reports back after about this much work
 _SPARE_BYTES = 1_000_000_000  # for draws beyond those asked for; past it, sweeps are thinned
@@ -105,8 +106,9 @@ class Chains:
         self._problem = problem = solution.side.problem
         self._frame, self._run, self._stop, self._progress = frame, run, stop, progress
         block = open_votes(cut(problem, most=1)[0], keep_slices=True)[0].block()
+        curvature = Curvature.of(solution.side, solution.marginals)
         self._chains = [
-            Chain(solution.side, block, solution.marginals, rng)
+            Chain(solution.side, block, solution.marginals, curvature, rng)
             for rng in np.random.default_rng(method.seed).spawn(method.chains)
         ]
         self._batch = max(_BATCH_VOTES // int(solution.side.counts.sum() + 20_000), 1)

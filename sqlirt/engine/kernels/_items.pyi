@@ -4,13 +4,26 @@ class Items:
     n_items: int
     size: int
     sums_size: int
+    exact_sums_size: int
     def __init__(
-        self, n_levels: Array, signs: Array, counts: Array, dims: int, shared_slope: bool
+        self,
+        n_levels: Array,
+        anchors: Array,
+        signs: Array,
+        counts: Array,
+        dims: int,
+        shared_slope: bool,
     ) -> None: ...
     def records(self, values: Array) -> Array: ...
     def newton(self, sums: Array, values: Array, forms: Array) -> tuple[Array, Array]: ...
     def propose(
-        self, sums: Array, values: Array, forms: Array, strides: Array, normals: Array
+        self,
+        sums: Array,
+        values: Array,
+        forms: Array,
+        curvature: Array,
+        strides: Array,
+        normals: Array,
     ) -> tuple[Array, Array]: ...
     def accept(
         self,
@@ -19,7 +32,7 @@ class Items:
         forms: Array,
         strides: Array,
         proposal: Array,
-        forward: Array,
+        memo: Array,
         exponentials: Array,
         accepted_out: Array,
     ) -> None: ...

@@ -4,6 +4,7 @@ The first form counts once an item, and the second once a threshold. They are le
 matching sums of z z', which are called moments here.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,6 +24,17 @@ class ItemPrior:
 
     dims: int
     sd: float
+
+    @property
+    def n_stretches(self) -> int:
+        return 0
+
+    def stretch(
+        self, hypers: Array, values: Array, which: int, amount: float
+    ) -> tuple[Array, Array, float]:
+        """Hyperparameters scaled by exp(amount), the items that keep their places under them,
+        and the log ratio of the priors."""
+        return hypers, values, 0.0
 
     def start(self) -> Array:
         return np.zeros(0)
@@ -79,9 +91,47 @@ class PooledItems(ItemPrior):
             slope_mean = gaussian_update(precision, sums / slope_sd**2, rng)
             squares = np.trace(slopes[:d, :d]) + slope_mean @ (count * slope_mean - 2 * sums)
             slope_sd = _half_t_update(slope_sd, _SD_SCALE * unit, count * d, squares, rng)
-            if rng is not None:
-                unit = _sample_unit(unit, slope_mean, slope_sd, line[:d], rng)
-        return np.r_[slope_mean, line, np.log([slope_sd, threshold_sd, unit])]
+        hypers = np.concatenate([slope_mean, line, np.log([slope_sd, threshold_sd, unit])])
+        if rng is None or self.shared_slope:
+            return hypers
+        proposal = hypers.copy()
+        proposal[-1] += rng.standard_normal()
+        log_ratio = self._log_hyperprior(proposal) - self._log_hyperprior(hypers)
+        return proposal if log_ratio > -rng.standard_exponential() else hypers
+
+    def _log_hyperprior(self, hypers: Array) -> float:
+        slope_mean, tilt, threshold_mean, (slope_sd, threshold_sd, unit) = self._parts(hypers)
+        means = slope_mean @ slope_mean / unit**2 + tilt @ tilt * unit**2 + threshold_mean**2
+        return -means / (2 * _MEAN_VARIANCE) + sum(
+            math.log(sd) - (_SD_DEGREES + 1) / 2 * math.log1p((sd / _SD_SCALE) ** 2 / _SD_DEGREES)
+            for sd in (slope_sd / unit, threshold_sd, unit)
+        )
+
+    @property
+    def n_stretches(self) -> int:
+        return 1 if self.shared_slope else 3
+
+    def stretch(
+        self, hypers: Array, values: Array, which: int, amount: float
+    ) -> tuple[Array, Array, float]:
+        """The thresholds' spread, the slopes' spread, or all of the predictor."""
+        d, factor = self.dims, math.exp(amount)
+        slope_mean, tilt, threshold_mean, _ = self._parts(hypers)
+        new, moved, log_jacobian = hypers.copy(), values.copy(), 0.0
+        if which == 0:
+            new[-2] += amount
+            line = (threshold_mean + values[:, :d] @ tilt)[:, None]
+            moved[:, d:] = line + factor * (values[:, d:] - line)
+        elif which == 1:
+            new[-3] += amount
+            moved[:, :d] = slope_mean + factor * (values[:, :d] - slope_mean)
+            moved[:, d:] += ((moved - values)[:, :d] @ tilt)[:, None]
+        else:
+            new[-3:-1] += amount
+            new[:d] *= factor
+            new[2 * d] *= factor
+            moved, log_jacobian = factor * values, (d + 1) * amount
+        return new, moved, self._log_hyperprior(new) - self._log_hyperprior(hypers) + log_jacobian
 
     def _line_precision(self, thresholds: Array, unit: float) -> Array:
         used = [*range(self.dims), self.dims + 1]
@@ -140,18 +190,3 @@ def _half_t_update(
     """A half-t is an inverse gamma whose own scale is inverse gamma (Huang and Wand 2013)."""
     mixing = variance_update(_SD_DEGREES + 1, 2 * (_SD_DEGREES / sd**2 + 1 / scale**2), rng)
     return variance_update(_SD_DEGREES + count, 2 * _SD_DEGREES / mixing + squares, rng) ** 0.5
-
-
-def _sample_unit(
-    unit: float, slope_mean: Array, slope_sd: float, tilt: Array, rng: np.random.Generator
-) -> float:
-    """A random-walk step on log(unit). The Jacobians of the three it rescales and its own cancel."""
-
-    def log_density(unit: float) -> float:
-        means = slope_mean @ slope_mean / unit**2 + tilt @ tilt * unit**2
-        spreads = np.log1p((np.array([unit, slope_sd / unit]) / _SD_SCALE) ** 2 / _SD_DEGREES)
-        return -means / (2 * _MEAN_VARIANCE) - (_SD_DEGREES + 1) / 2 * spreads.sum()
-
-    proposal = unit * np.exp(rng.standard_normal())
-    accept = log_density(proposal) - log_density(unit) > -rng.standard_exponential()
-    return proposal if accept else unit

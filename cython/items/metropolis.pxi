@@ -1,0 +1,101 @@
+# Gibbs's update of an item: a Langevin step with a fixed curvature, as for the subjects.
+
+cdef struct Step:
+    const Shape* shape
+    const double* sums
+    const double* forms
+    const double* curvature  # of the votes, in the coordinates of `take_step`
+    const double* strides
+
+
+cdef inline double log_posterior(
+    const Step* step, int64_t item, const double* value, double* gradient, int n_levels,
+    int levels, int d,
+) noexcept nogil:
+    """With its gradient, both in the coordinates of `take_step`."""
+    cdef int a, level, low, size = d + n_levels - 1
+    cdef int anchor = d if levels == 2 else d + step.shape.anchors[item]
+    cdef const double* sums
+    cdef double sign, gap, upper
+    for a in range(size):
+        gradient[a] = 0
+    cdef double log_p = add_prior(gradient, step.forms, value, size, d)
+    for level in range(n_levels):
+        sums = step.sums + (item * levels + level) * exact_sums_size(d, levels > 2)
+        sign, low = 1 if level else -1, d + max(level - 1, 0)
+        log_p += sums[d + 1]
+        for a in range(d):
+            gradient[a] += sign * sums[a]
+        gradient[low] -= sign * sums[d]
+        if 0 < level < n_levels - 1:
+            gap, upper = value[low + 1] - value[low], sums[d + 2]
+            if gap < NARROW:
+                upper = step.shape.counts[item * levels + level] / gap - sums[d] / 2
+            gradient[low] -= upper
+            gradient[low + 1] += upper
+            log_p += log(gap)
+    for a in range(size - 1, anchor, -1):  # a gap carries every threshold beyond it
+        gradient[a - 1] += gradient[a]
+        gradient[a] = gradient[a] * (value[a] - value[a - 1]) + 1
+    for a in range(d, anchor):
+        gradient[a + 1] += gradient[a]
+        gradient[a] = gradient[a] * (value[a] - value[a + 1]) + 1
+    if step.shape.shared_slope:
+        gradient[0] = 0
+    return log_p
+
+
+cdef inline void whitened_drift(
+    const double* lower, double* gradient, double stride, int size
+) noexcept nogil:
+    cdef int k
+    solve_lower(lower, gradient, size)
+    stride *= drift_share(dot(gradient, gradient, size), size)
+    for k in range(size):
+        gradient[k] *= stride
+
+
+cdef inline double propose_item(
+    const Step* step, int64_t item, const double* value, const double* normals, double* proposal,
+    double* lower, double* move, double* work, int levels, int d,
+) noexcept nogil:
+    """`lower` gets the curvature's factor, and `move` the whitened step, for the way back."""
+    cdef int n_levels = 2 if levels == 2 else step.shape.n_levels[item]
+    cdef int anchor = d if levels == 2 else d + step.shape.anchors[item]
+    cdef int a, b, size = d + n_levels - 1, padded = d + levels - 1
+    cdef double stride = step.strides[item], noise_scale = sqrt(stride * (2 - stride))
+    for a in range(size):
+        for b in range(size):
+            work[a * size + b] = step.curvature[(item * padded + a) * padded + b]
+    add_form_curvature(work, step.forms, 1, anchor, size, d)
+    add_form_curvature(work, step.forms + (d + 2) * (d + 2), n_levels - 1, anchor, size, d)
+    if step.shape.shared_slope:
+        hold_slope(work, size)
+    cholesky(work, lower, size)
+    cdef double forward = log_posterior(step, item, value, move, n_levels, levels, d)
+    whitened_drift(lower, move, stride, size)
+    for a in range(size):
+        if a > 0 or not step.shape.shared_slope:
+            move[a] += noise_scale * normals[a]
+            forward -= 0.5 * normals[a] * normals[a]
+        work[a] = move[a]
+    solve_upper(lower, work, size)
+    take_step(value, work, proposal, anchor, size, d)
+    return forward
+
+
+cdef inline double reverse_item(
+    const Step* step, int64_t item, const double* proposal, const double* lower, const double* move,
+    double* noise, int levels, int d,
+) noexcept nogil:
+    """The proposal's log posterior, plus the log density of proposing the way back."""
+    cdef int n_levels = 2 if levels == 2 else step.shape.n_levels[item]
+    cdef int a, size = d + n_levels - 1
+    cdef double stride = step.strides[item]
+    if proposal[0] * step.shape.signs[item] < 0:
+        return -INFINITY
+    cdef double back = log_posterior(step, item, proposal, noise, n_levels, levels, d)
+    whitened_drift(lower, noise, stride, size)
+    for a in range(size):
+        noise[a] += move[a]
+    return back - dot(noise, noise, size) / (2 * stride * (2 - stride))

@@ -1,0 +1,55 @@
+# EM's update of an item: a Newton step.
+
+
+cdef inline void truncate(
+    double* mean, double* covariance, double* column, int sign, int size
+) noexcept nogil:
+    """Replace a Gaussian by the moments of its part where sign * mean[0] is positive."""
+    cdef double sd = sqrt(covariance[0]), z = sign * mean[0] / sd, hazard, shrink
+    cdef int a, b
+    if z > -20:
+        hazard = 0.7978845608028654 * exp(-z * z / 2) / erfc(-z * 0.7071067811865476)
+        shrink = hazard * (hazard + z)
+    else:
+        hazard, shrink = -z - 1 / z + 2 / (z * z * z), 1 - 1 / (z * z)
+    for a in range(size):
+        column[a] = covariance[a] / sd
+    for a in range(size):
+        mean[a] += sign * hazard * column[a]
+        for b in range(size):
+            covariance[a * size + b] -= shrink * column[a] * column[b]
+
+
+cdef inline void newton_item(
+    const Shape* shape, int64_t item, const double* sums, const double* value, const double* forms,
+    double* mean, double* covariance, double* work, int levels, int d,
+) noexcept nogil:
+    cdef int a, b, anchor, padded = d + levels - 1
+    cdef double step[MAX_SIZE]
+    cdef double gradient[MAX_SIZE]
+    cdef double* inverse = work + padded * padded
+    cdef double longest = 2
+    cdef System system
+    system.gradient, system.curvature = gradient, work
+    build_system(&system, shape, item, sums, value, forms, levels, d)
+    invert(system.curvature, inverse, inverse + padded * padded, system.size)
+    apply(inverse, gradient, step, system.size)
+    if shape.shared_slope:
+        inverse[0] = 0
+    elif shape.signs[item]:
+        step[0] += value[0]
+        truncate(step, inverse, gradient, shape.signs[item], system.size)
+        step[0] -= value[0]
+    for a in range(system.size):
+        longest = at_least(fabs(step[a]), longest)
+    for a in range(system.size):
+        step[a] *= 2 / longest
+        for b in range(system.size):
+            covariance[a * padded + b] = inverse[a * system.size + b]
+    anchor = d if levels == 2 else d + shape.anchors[item]
+    for a in range(system.size):
+        gradient[a] = step[a]
+        if a >= d and a != anchor:
+            b = toward(a, anchor)
+            gradient[a] = within((step[a] - step[b]) / (value[a] - value[b]), 1)
+    take_step(value, gradient, mean, anchor, system.size, d)
