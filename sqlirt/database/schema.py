@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 FORMAT = 1
 
 # DuckDB wants a macro's helpers to exist first. Files that are not named here follow.
-_HELPERS_FIRST = ("lookup.sql", "distributions.sql", "draws.sql", "posterior.sql")
+_HELPERS_FIRST = ("lookup.sql", "distributions.sql", "draws.sql", "posterior.sql", "residuals.sql")
 
 _CREATES = re.compile(r"CREATE (?:OR REPLACE )?(\w+) (?:IF NOT EXISTS )?irt\.(\w+)")
 
