@@ -1,0 +1,1 @@
+"""Measures sqlirt beside its peers. Run `python -m benchmarks --help`."""
