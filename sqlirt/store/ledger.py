@@ -119,7 +119,9 @@ class Ledger:
         try:
             self.pending.keep_fit(bundle)
         except (OSError, PolarsError) as error:
-            message = f"{refusal} The fit could not be kept for later either: {error}"
+            # Polars reports a full disk as a fault in the Parquet format, so its words stay out.
+            cause = f": {error}" if isinstance(error, OSError) else ""
+            message = f"{refusal} The fit could not be kept for later either{cause}."
             return Outcome.of_failure(model, type(refusal)(message))
         return self.waiting(model, refusal)
 
