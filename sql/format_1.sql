@@ -121,6 +121,28 @@ CREATE TABLE irt._hyperparameter_draws (
     serial INTEGER, position INTEGER, draw INTEGER, value FLOAT
 );
 
+-- One line each time that a check is stored. `run` counts within the version, and the macros read
+-- the latest of each `kind`. The counts are of the pairs of items, of which the worst are kept.
+CREATE TABLE irt._checks (
+    serial INTEGER, run INTEGER, kind VARCHAR, computed_at TIMESTAMPTZ, settings VARCHAR,
+    n_checked BIGINT, n_flagged BIGINT
+);
+
+CREATE TABLE irt._item_pairs (
+    serial INTEGER, run INTEGER, place INTEGER, index_a INTEGER, index_b INTEGER, n BIGINT,
+    observed FLOAT, expected FLOAT, lower FLOAT, upper FLOAT, z FLOAT, outside BOOLEAN
+);
+
+CREATE TABLE irt._held_out_fits (
+    serial INTEGER, run INTEGER, dims BIGINT, n_votes BIGINT, log_likelihood DOUBLE, se DOUBLE,
+    gain DOUBLE, gain_se DOUBLE, gmp DOUBLE, accuracy DOUBLE, converged BOOLEAN, share DOUBLE,
+    seed BIGINT, method VARCHAR
+);
+
+CREATE TABLE irt._held_out_votes (
+    serial INTEGER, run INTEGER, point INTEGER, item_index INTEGER, level INTEGER, log_p DOUBLE
+);
+
 -- A model's last line names its published version.
 CREATE TABLE irt.publications (
     model VARCHAR NOT NULL, version INTEGER NOT NULL, published_at TIMESTAMPTZ NOT NULL,

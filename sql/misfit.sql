@@ -32,12 +32,11 @@ ORDER BY w.log_p, point, item_index;
 
 -- One line for each line of `scores` with votes. `z` says how far the record's log likelihood
 -- falls short of its expectation (Drasgow's lz, with its sign turned), allowing for skewness.
-CREATE OR REPLACE MACRO irt.subject_misfit(m, version := NULL, as_of := NULL) AS TABLE
+CREATE OR REPLACE MACRO irt._subject_misfit(fit) AS TABLE
 WITH
-    _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, NULL, '{stamp}')),
     _logs AS (
         SELECT *, list_transform(chances, lambda p: -ln(p + 1e-300)) AS surprises
-        FROM irt._deviations('_fit')
+        FROM irt._deviations(fit)
     ),
     _moments AS (
         SELECT
@@ -56,26 +55,29 @@ WITH
     ),
     _scored AS (SELECT *, excess / sqrt(k2 + greatest(excess, 0) * k3 / (3 * k2)) AS z FROM _sums)
 SELECT p.subject, p.name, p.term, p.party, p.theta, p.n_votes, infit, outfit, z, z > 3 AS misfit
-FROM _scored JOIN irt._labelled('_fit') p USING (point)
+FROM _scored JOIN irt._labelled(fit) p USING (point)
 ORDER BY z DESC, point;
+
+CREATE OR REPLACE MACRO irt.subject_misfit(m, version := NULL, as_of := NULL) AS TABLE
+WITH _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, NULL, '{stamp}'))
+FROM irt._subject_misfit('_fit');
 
 -- One line an item. Its votes fall into bins of the predictor, and `z` is the chi-square of their
 -- residuals as a normal deviate. `gap` is the part of their root mean square that exceeds chance,
 -- as a share of the item's range of levels.
-CREATE OR REPLACE MACRO irt.item_misfit(m, version := NULL, as_of := NULL) AS TABLE
+CREATE OR REPLACE MACRO irt._item_misfit(fit) AS TABLE
 WITH
-    _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, NULL, '{stamp}')),
     _sizes AS MATERIALIZED (
         SELECT
             item_index, i.item, i.term, n_votes, n_levels,
             least(greatest(n_votes // 10, 2), 10) AS n_bins
-        FROM irt.item_estimates i SEMI JOIN _fit f USING (serial) WHERE i.dim = 1
+        FROM irt.item_estimates i SEMI JOIN query_table(fit) f USING (serial) WHERE i.dim = 1
     ),
     _binned AS (
         SELECT
             item_index, weight, residual, variance,
             ntile(n_bins) OVER (PARTITION BY item_index ORDER BY centre + blur, point) AS bin
-        FROM irt._deviations('_fit') JOIN _sizes USING (item_index) WHERE weight > 0
+        FROM irt._deviations(fit) JOIN _sizes USING (item_index) WHERE weight > 0
     ),
     _cells AS (
         SELECT
@@ -105,6 +107,10 @@ SELECT
 FROM _scored s
 ORDER BY z DESC, item_index;
 
+CREATE OR REPLACE MACRO irt.item_misfit(m, version := NULL, as_of := NULL) AS TABLE
+WITH _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, NULL, '{stamp}'))
+FROM irt._item_misfit('_fit');
+
 CREATE OR REPLACE MACRO irt._percentiles() AS
 [0, 0.02, 0.07, 0.15, 0.25, 0.35, 0.45, 0.55, 0.65, 0.75, 0.85, 0.93, 0.98, 1]::DOUBLE[];
 
@@ -115,14 +121,11 @@ sum(ln(chance + stray * (guess - chance)));
 -- One line for each line of `scores` with at least 20 votes. The record is scored again at fixed
 -- percentiles of its term, now allowing that a share of the votes has nothing to do with theta.
 -- `z` weighs the best place in an outer 15% against the best that is no further out than theta.
-CREATE OR REPLACE MACRO irt.ends_against_middle(
-    m, version := NULL, as_of := NULL, dim := 1
-) AS TABLE
+CREATE OR REPLACE MACRO irt._ends_against_middle(fit) AS TABLE
 WITH
-    _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, irt._one(dim), '{stamp}')),
     _ranked AS MATERIALIZED (
         SELECT *, percent_rank() OVER (PARTITION BY p.term ORDER BY theta) AS percentile
-        FROM irt._labelled('_fit') p WHERE n_votes > 0
+        FROM irt._labelled(fit) p WHERE n_votes > 0
     ),
     _marks AS (
         SELECT r.term, quantile_cont(theta, irt._percentiles()) AS marks
@@ -137,13 +140,13 @@ WITH
         FROM _ranked r JOIN _marks k ON r.term IS NOT DISTINCT FROM k.term
         WHERE n_votes >= 20
     ),
-    _all_dims AS (SELECT p.* FROM irt.ideal_points p SEMI JOIN _fit f USING (serial)),
+    _all_dims AS (SELECT p.* FROM irt.ideal_points p SEMI JOIN query_table(fit) f USING (serial)),
     _fitted AS (
         SELECT
             point, f.link = 'logit' AS is_logit, slopes[f.dim] AS slope, below, above,
             1 / n_levels AS guess, list_dot_product(slopes, thetas) AS eta
-        FROM irt._votes_of('_fit') JOIN irt._vectors('_all_dims') USING (point)
-        JOIN irt._levels('_fit') USING (answer), _fit f
+        FROM irt._votes_of(fit) JOIN irt._vectors('_all_dims') USING (point)
+        JOIN irt._levels(fit) USING (answer), query_table(fit) f
     ),
     _moved AS (
         SELECT point, trial, is_logit, guess, below, above, eta + slope * (place - theta) AS moved
@@ -186,3 +189,9 @@ SELECT
     j.best.place AS robust_theta, j.best.share AS robust_percentile, j.z, j.flagged
 FROM _judged j
 ORDER BY j.flagged DESC, j.z DESC, j.point;
+
+CREATE OR REPLACE MACRO irt.ends_against_middle(
+    m, version := NULL, as_of := NULL, dim := 1
+) AS TABLE
+WITH _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, irt._one(dim), '{stamp}'))
+FROM irt._ends_against_middle('_fit');

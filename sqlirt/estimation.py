@@ -10,7 +10,8 @@ from typing import Any
 import polars as pl
 
 from sqlirt import engine
-from sqlirt.data import Dataset, Posterior, Progress
+from sqlirt.data import Dataset, Posterior, Progress, SparseVotes
+from sqlirt.data.beliefs import Beliefs
 from sqlirt.data.tables import item_table, score_table
 from sqlirt.errors import SqlirtError
 from sqlirt.prepare.frame_census import read_frame
@@ -23,6 +24,8 @@ class Estimate:
 
     dataset: Dataset
     posterior: Posterior
+    model: Model
+    method: Method
 
     def scores(self) -> pl.DataFrame:
         return score_table(self.dataset, self.posterior)
@@ -32,6 +35,34 @@ class Estimate:
 
     def hyperparameters(self) -> pl.DataFrame:
         return self.posterior.hyperparameters
+
+    def item_pairs(self, **keywords: Any) -> pl.DataFrame:
+        """As `Version.item_pairs`."""
+        from sqlirt.checks.pairs import check_pairs  # SciPy is slow to import
+
+        beliefs = Beliefs.of(self.posterior, self.model.link)
+        return check_pairs(self._with_votes(), beliefs, **keywords).table(self.dataset)
+
+    def held_out(self, **settings: Any) -> pl.DataFrame:
+        """As `Version.held_out`."""
+        from sqlirt.checks.held_out import Trial, hold_out
+
+        return hold_out(self._with_votes(), self.model, Trial.of(self.method, **settings)).table()
+
+    def dimension_gain(self, dims: int | None = None, **settings: Any) -> pl.DataFrame:
+        """As `Version.dimension_gain`."""
+        from sqlirt.checks.held_out import Trial, by_dimension, gain_table, hold_out
+
+        dataset, trial = self._with_votes(), Trial.of(self.method, **settings)
+        return gain_table([hold_out(dataset, m, trial) for m in by_dimension(self.model, dims)])
+
+    def _with_votes(self) -> Dataset:
+        if not isinstance(self.dataset.votes, SparseVotes):
+            raise SqlirtError(
+                "The votes of this estimate were streamed, and a check needs them. "
+                "Fit without memory_limit and cluster, or in a store."
+            )
+        return self.dataset
 
     @property
     def dropped(self) -> pl.DataFrame:
@@ -95,4 +126,4 @@ def estimate(
         posterior = engine.fit(dataset, model, method, progress=progress)
     if not posterior.converged:
         warnings.warn(posterior.convergence, RuntimeWarning, stacklevel=2)
-    return Estimate(dataset, posterior)
+    return Estimate(dataset, posterior, model, method)

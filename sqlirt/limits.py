@@ -13,3 +13,6 @@ MAX_FILE_CELLS = 1_000_000_000
 MAX_WORKBOOK_CELLS = 100_000_000
 MAX_GROUPS = 1_000  # models that one `by` makes
 MAX_ITEM_CELLS = 50_000_000  # items x (dims + most levels - 1)^2
+MAX_PAIRED_ITEMS = 200_000  # in the check of local independence
+MAX_PAIR_WORK = 40_000_000_000  # its pairs x their subjects: some ten minutes of one core
+KEPT_PAIRS = 300_000  # the worst that it keeps: all the pairs of 775 items

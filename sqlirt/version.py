@@ -15,12 +15,13 @@ from sqlirt.database.results import draw_arrays, macro_frame
 from sqlirt.database.schema import Schema
 from sqlirt.errors import SqlirtError
 from sqlirt.spec.values import key_text
+from sqlirt.version_checks import Checks
 
 if TYPE_CHECKING:
     import arviz
 
 
-class Version:
+class Version(Checks):
     """The results of one fit. It holds no connection: each call opens the store briefly.
 
     `record` has the counts, timings and fit statistics. The keywords of a method are those of

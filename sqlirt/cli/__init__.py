@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from sqlirt.cli import demo, fitting, load, query, versions
+from sqlirt.cli import check, demo, fitting, load, query, versions
 from sqlirt.cli.output import say
 from sqlirt.cli.running import Commands
 
@@ -18,6 +18,7 @@ app.command()(demo.demo)
 app.command()(load.load)
 app.command()(fitting.fit)
 app.command()(query.sql)
+app.command()(check.check)
 app.command()(query.export)
 app.command()(fitting.refresh)
 app.command()(fitting.status)

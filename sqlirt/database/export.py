@@ -22,7 +22,7 @@ from sqlirt.spec.values import one_of
 _SUFFIXES = {".duckdb": "duckdb", ".ddb": "duckdb", ".db": "duckdb"}
 _SUFFIXES |= {".parquet": "parquet", ".csv": "csv"}
 
-_LEFT_OUT = ("_votes", "_item_draws", "_point_states", "_item_states")
+_LEFT_OUT = ("_votes", "_held_out_votes", "_item_draws", "_point_states", "_item_states")
 
 # The files of a folder: each one's columns, and the table and order that they come from.
 _FILES = {

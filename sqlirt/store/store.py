@@ -17,6 +17,7 @@ from sqlirt.errors import SqlirtError, listed
 from sqlirt.limits import DEFAULT_LOCK_TIMEOUT
 from sqlirt.spec import EM, Method, Model
 from sqlirt.store import fitting
+from sqlirt.store.checking import store_checks
 from sqlirt.store.gates import Policy
 from sqlirt.store.job import Workshop
 from sqlirt.store.ledger import Ledger
@@ -26,6 +27,7 @@ from sqlirt.store.specification import Settings, changed
 from sqlirt.store.standing import Standing, select
 from sqlirt.store.status import status
 from sqlirt.version import Version
+from sqlirt.version_checks import Examination
 from sqlirt.warehouse import Warehouse
 
 if TYPE_CHECKING:
@@ -215,6 +217,32 @@ class Store:
         log.info("%s: Version %d is published.", name, number)
         self._workshop.warehouse.push(self.database)
         return Version(record, self.database)
+
+    def check(
+        self,
+        name: str,
+        version: int | None = None,
+        *,
+        pairs: bool = True,
+        held_out: bool = True,
+        dims: int | None = None,
+        share: float | None = None,
+        seed: int | None = None,
+        method: Method | str | None = None,
+        progress: Progress | None = None,
+    ) -> Version:
+        """Compute and store the checks that are too heavy for SQL, and return the version.
+
+        `dims` adds the gain from each dimension up to that many. `share`, `seed` and `method` are
+        those of `Version.held_out`. A check that is stored with the same settings is not repeated.
+        """
+        if not held_out and dims is None and (share, seed, method) != (None, None, None):
+            raise SqlirtError("share, seed and method concern held-out votes. Leave held_out on.")
+        checked = self.version(name, version)
+        exam = Examination(checked.record, self.database, progress)
+        trial = exam.trial(share=share, seed=seed, method=method)
+        store_checks(self._ledger, exam, trial, pairs, held_out, dims)
+        return checked
 
     def pin(self, name: str, number: int) -> None:
         """Keep a version from being pruned."""

@@ -1,0 +1,143 @@
+"""Fit again without some votes, and see how well those are predicted."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from sqlirt import engine
+from sqlirt.checks.prediction import chances
+from sqlirt.checks.split import split
+from sqlirt.data import Dataset, Progress
+from sqlirt.data.beliefs import Beliefs
+from sqlirt.data.posterior import Floats
+from sqlirt.errors import SqlirtError
+from sqlirt.limits import MAX_DIMS
+from sqlirt.spec import Method, Model
+from sqlirt.spec.methods import method_from_dict
+from sqlirt.spec.values import is_number, whole_number
+
+_CHANCES_AT_ONCE = 1 << 18
+_LEAST_CHANCE = 1e-300
+
+
+@dataclass(frozen=True)
+class Trial:
+    """How votes are held out, and what fits the rest."""
+
+    method: Method
+    share: float
+    seed: int
+
+    @classmethod
+    def of(
+        cls,
+        own: Method,
+        share: float | None = None,
+        seed: int | None = None,
+        method: Method | str | None = None,
+    ) -> "Trial":
+        share = 0.1 if share is None else share
+        if not is_number(share) or not 0 < share <= 0.5:
+            raise SqlirtError(f"share is {share!r}. Give a number above 0 and up to 0.5.")
+        if not isinstance(method, Method):
+            is_own = method is None or str(method).lower() == own.to_dict()["method"]
+            method = own if is_own else method_from_dict({"method": method})
+        return cls(method, float(share), whole_number("seed", seed or 0, 0, 2**62))
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"share": self.share, "seed": self.seed, "method": self.method.to_dict()}
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    dims: int
+    trial: Trial
+    converged: bool
+    votes: pl.DataFrame  # `point`, `item_index`, `level`, `log_p`, `is_likeliest`
+    weights: Floats  # by vote
+
+    def mean(self, values: Floats) -> tuple[float, float]:
+        """Over the votes, with its standard error."""
+        shares, count = self.weights / self.weights.sum(), np.count_nonzero(self.weights)
+        mean = float(shares @ values)
+        variance = np.square(shares * (values - mean)).sum() * count / (count - 1)
+        return mean, float(np.sqrt(variance))
+
+    def line(self) -> dict[str, Any]:
+        count = len(self.votes)
+        mean, error = self.mean(self.votes["log_p"].to_numpy())
+        return {
+            "dims": self.dims,
+            "n_votes": count,
+            "log_likelihood": mean * count,
+            "se": error * count,
+            "gmp": float(np.exp(mean)),
+            "accuracy": self.mean(self.votes["is_likeliest"].to_numpy())[0],
+            "converged": self.converged,
+            **self.trial.to_dict(),
+            "method": self.trial.method.to_dict()["method"],
+        }
+
+    def table(self) -> pl.DataFrame:
+        return pl.DataFrame([self.line()])
+
+    def keyed(self, dataset: Dataset) -> pl.DataFrame:
+        """The votes by their keys, by which another model's are paired with them."""
+        rows = dataset.rows.select("subject", "term", "weight")[self.votes["point"]]
+        items = dataset.items.select("item", "n_levels")[self.votes["item_index"]]
+        return rows.with_columns(
+            *items, *self.votes["level", "log_p"], share=self.trial.share, seed=self.trial.seed
+        )
+
+
+def hold_out(
+    dataset: Dataset, model: Model, trial: Trial, progress: Progress | None = None
+) -> HeldOut:
+    parts = split(dataset, trial.share, trial.seed)
+    rows, items, levels = (column.to_numpy() for column in parts.held)
+    weights = dataset.rows["weight"].fill_null(1).to_numpy()[rows]
+    if np.count_nonzero(weights) < 2:
+        raise SqlirtError("Fewer than two held-out votes have a weight above zero. Raise share.")
+    posterior = engine.fit(
+        parts.training, _unoriented(model, model.dims), trial.method, progress=progress
+    )
+    beliefs = Beliefs.of(posterior, model.link)
+    chance, is_likeliest = np.empty(len(rows)), np.empty(len(rows), bool)
+    size = _CHANCES_AT_ONCE // beliefs.items.shape[1]
+    for start in range(0, len(rows), size):
+        part = slice(start, start + size)
+        table = chances(beliefs, rows[part], items[part])
+        chance[part] = table[np.arange(len(table)), levels[part]]
+        is_likeliest[part] = table.argmax(1) == levels[part]
+    votes = parts.held.with_columns(
+        log_p=np.log(np.maximum(chance, _LEAST_CHANCE)), is_likeliest=is_likeliest
+    )
+    return HeldOut(model.dims, trial, bool(posterior.converged), votes, weights / weights.max())
+
+
+def by_dimension(model: Model, dims: int | None) -> list[Model]:
+    """The model in one dimension and up to `dims`: by default, one more than it has."""
+    most = (
+        min(model.dims + 1, MAX_DIMS) if dims is None else whole_number("dims", dims, 2, MAX_DIMS)
+    )
+    return [_unoriented(model, count) for count in range(1, most + 1)]
+
+
+def gain_table(fits: Sequence[HeldOut]) -> pl.DataFrame:
+    """Each fit, and its gain over the one before on the same votes."""
+    lines = [fits[0].line() | {"gain": None, "gain_se": None}]
+    for before, fit in pairwise(fits):
+        gain, error = fit.mean((fit.votes["log_p"] - before.votes["log_p"]).to_numpy())
+        count = len(fit.votes)
+        lines.append(fit.line() | {"gain": gain * count, "gain_se": error * count})
+    first = ("dims", "n_votes", "log_likelihood", "se", "gain", "gain_se")
+    return pl.DataFrame(lines).select(*first, pl.exclude(first))
+
+
+def _unoriented(model: Model, dims: int) -> Model:
+    """Sign, rotation and scale change no prediction, and fixing them could fail on fewer votes."""
+    return replace(model, dims=dims, positive=None, anchors=None, scale="standard")

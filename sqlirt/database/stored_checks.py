@@ -1,0 +1,69 @@
+"""The results of checks, kept beside their version. A new run is appended, and hides the last."""
+
+import json
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+import polars as pl
+
+from sqlirt.database import history
+from sqlirt.database.history import VersionRecord
+from sqlirt.database.schema import Schema
+from sqlirt.database.session import literal
+from sqlirt.errors import SqlirtError
+
+
+@dataclass(frozen=True)
+class CheckRun:
+    kind: str  # the name of the macro that reads it
+    settings: Mapping[str, Any]
+    frames: Mapping[str, pl.DataFrame]  # by table
+    n_checked: int | None = None
+    n_flagged: int | None = None
+
+
+def stored_settings(db: Schema, record: VersionRecord) -> dict[str, dict[str, Any]]:
+    """Those of the latest run of each kind."""
+    latest = db.rows(
+        "SELECT kind, arg_max(settings, run) FROM {irt}._checks WHERE serial = ? GROUP BY kind",
+        [record.serial],
+    )
+    return {kind: json.loads(settings) for kind, settings in latest}
+
+
+def append_check(db: Schema, record: VersionRecord, check: CheckRun) -> None:
+    """Inside `Schema.transaction`."""
+    if history.record(db, record.model, record.number).fit_id != record.fit_id:
+        raise SqlirtError("The database was replaced while the check ran. Run the check again.")
+    db.mark_changed()
+    run = db.value(
+        "SELECT coalesce(max(run), 0) + 1 FROM {irt}._checks WHERE serial = ?", [record.serial]
+    )
+    for table, frame in check.frames.items():
+        with db.session.registered(frame) as source:
+            db.execute(
+                f"INSERT INTO {{irt}}.{table} BY NAME "
+                f"SELECT {record.serial} AS serial, {run} AS run, * FROM {source}"
+            )
+    line = {"serial": record.serial, "run": run, "kind": check.kind}
+    line |= {"computed_at": datetime.now(UTC).isoformat(), "settings": json.dumps(check.settings)}
+    db.insert("_checks", line | {"n_checked": check.n_checked, "n_flagged": check.n_flagged})
+
+
+def stored_held_votes(db: Schema, record: VersionRecord) -> pl.DataFrame:
+    """The held-out votes by their keys, as `paired` takes them."""
+    return db.frame(
+        "WITH _fit AS MATERIALIZED (SELECT serial, model, version AS number, is_export "
+        f"FROM {{irt}}.versions, {{irt}}.store WHERE serial = {record.serial}) "
+        "FROM {irt}._held_votes('_fit')"
+    )
+
+
+def paired(db: Schema, ours: pl.DataFrame, theirs: pl.DataFrame) -> pl.DataFrame:
+    """What `irt.compare_held_out` gives, for votes that need not be stored."""
+    with ExitStack() as stack:
+        names = [stack.enter_context(db.session.registered(frame)) for frame in (ours, theirs)]
+        return db.frame(f"FROM {{irt}}._paired({', '.join(map(literal, names))})")

@@ -1,0 +1,107 @@
+"""A version read back as the engine's input, and as the posterior that predicts from it."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from sqlirt.data import Dataset, SparseVotes
+from sqlirt.data.beliefs import Beliefs
+from sqlirt.data.posterior import Floats
+from sqlirt.database import history
+from sqlirt.database.history import VersionRecord
+from sqlirt.database.results import labelled
+from sqlirt.database.schema import Schema
+from sqlirt.errors import SqlirtError
+from sqlirt.spec import Model
+
+_CLOCK = (
+    # Whole numbers elapse by their difference, and other terms by one step each.
+    "CASE WHEN count(DISTINCT term) OVER () = count(DISTINCT number) OVER () "
+    "THEN number ELSE term_order END::DOUBLE"
+)
+
+
+def stored_dataset(db: Schema, record: VersionRecord) -> Dataset:
+    """All that the engine reads of it. The user's tables may have changed since, or be gone."""
+    history.record(db, record.model, record.number)
+    if db.value("SELECT is_export FROM {irt}.store"):
+        raise SqlirtError(
+            "This file is an export, which holds no votes. Check the database that it came from."
+        )
+    here = f"WHERE serial = {record.serial}"
+    rows = db.frame(
+        f"SELECT subject, term, name, party, ideology, {_CLOCK} AS time, weight, n_votes, "
+        "attributes FROM (SELECT *, try_cast(regexp_extract(term, '^[-+]?\\d+$') AS BIGINT) "
+        f"AS number FROM {{irt}}.ideal_points {here} AND dim = 1) ORDER BY point"
+    )
+    items = db.frame(
+        f"SELECT item, term, n_levels, n_votes FROM {{irt}}.item_estimates {here} AND dim = 1 "
+        "ORDER BY item_index"
+    )
+    value_labels: dict[str, dict[str, str]] = {}
+    for label, code, text in db.rows(
+        f"SELECT label, code, value FROM {{irt}}.value_labels {here} ORDER BY position"
+    ):
+        value_labels.setdefault(label, {})[code] = text
+    labels = dict(db.rows(f"SELECT spelling, label FROM {{irt}}._label_names {here}"))
+    names = Model.from_dict(record.specification["model"]).label_names
+    return Dataset(
+        votes=_votes(db, here, len(rows), items["n_levels"].to_numpy()),
+        rows=labelled(rows),
+        items=items,
+        dropped=db.frame(
+            f"SELECT subject, item, term, reason, n_votes FROM {{irt}}.dropped {here}"
+        ),
+        roles={name: labels[name.lower()] for name in names if name.lower() in labels},
+        value_labels=value_labels,
+        # A covariate that was read as a number has a coefficient with no level.
+        numeric_attributes=frozenset(
+            name
+            for (name,) in db.rows(
+                f"SELECT covariate FROM {{irt}}.hyperparameters {here} "
+                "AND covariate IS NOT NULL AND level IS NULL"
+            )
+        ),
+    )
+
+
+def _votes(db: Schema, here: str, n_rows: int, n_levels: np.ndarray) -> SparseVotes:
+    frame = db.frame(f"SELECT point, answer FROM {{irt}}._votes {here} ORDER BY point, answer")
+    points, answers = (column.to_numpy() for column in frame)
+    items = np.arange(len(n_levels), dtype=np.int32).repeat(n_levels)
+    levels = np.arange(len(items)) - (n_levels.cumsum() - n_levels)[items]
+    offsets = np.searchsorted(points, np.arange(n_rows + 1, dtype=np.int32)).astype(np.int64)
+    return SparseVotes(offsets, items[answers], levels.astype(np.uint8)[answers])
+
+
+def stored_beliefs(db: Schema, record: VersionRecord) -> Beliefs:
+    here = f"WHERE serial = {record.serial}"
+    points = db.frame(f"SELECT theta, sd FROM {{irt}}.ideal_points {here} ORDER BY point, dim")
+    theta, sd = (column.to_numpy().reshape(-1, record.dims) for column in points)
+    items = db.frame(
+        "SELECT list_resize(slopes || thresholds, round(sqrt(len(covariance)))::INTEGER, "
+        f"'inf'::DOUBLE) AS means, covariance FROM {{irt}}._item_parameters {here} "
+        "ORDER BY item_index"
+    )
+    means = items["means"].explode().to_numpy().reshape(len(items), -1)
+    covariance = items["covariance"].explode().cast(pl.Float64).to_numpy()
+    beliefs = Beliefs(record.link, theta, sd, means, covariance.reshape(*means.shape, -1))
+
+    kept = f"SELECT DISTINCT draw FROM {{irt}}._item_draws {here}"
+    if not (numbers := db.frame(f"{kept} ORDER BY draw")["draw"]).len():
+        return beliefs
+
+    def draws(columns: str, table: str, shape: tuple[int, ...]) -> Floats:
+        long = db.frame(f"SELECT draw, {columns} FROM {{irt}}.{table} {here} AND draw IN ({kept})")
+        values = np.full((len(numbers), *shape), np.inf, np.float32)
+        for batch in long.iter_slices(1 << 20):
+            draw, line, part, value = (column.to_numpy() for column in batch)
+            values[np.searchsorted(numbers.to_numpy(), draw), line, part - 1] = value
+        return values
+
+    return replace(
+        beliefs,
+        theta_draws=draws("point, dim, theta", "_theta_draws", theta.shape),
+        item_draws=draws("item_index, part, value", "_item_draws", means.shape),
+    )
