@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from datetime import datetime
 from html import escape
+from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
@@ -19,6 +21,8 @@ from sqlirt.version_checks import Checks
 
 if TYPE_CHECKING:
     import arviz
+
+    from sqlirt.plot import Plots
 
 
 class Version(Checks):
@@ -144,6 +148,26 @@ class Version(Checks):
             texts = [None if value is None else key_text(value) for value in arguments]
             return macro_frame(Schema(session), self.record, macro, texts, keywords)
 
+    @property
+    def plot(self) -> "Plots":
+        """Altair charts, such as `version.plot.ideal_points()`."""
+        from sqlirt.plot import Plots
+
+        return Plots(self)
+
+    def report(
+        self,
+        path: str | PathLike[str],
+        *,
+        individuals: bool | None = None,
+        title: str | None = None,
+        credit: str | None = None,
+    ) -> Path:
+        """Write one offline HTML page. By default, only public figures appear individually."""
+        from sqlirt.report import write_report
+
+        return write_report(self, path, individuals=individuals, title=title, credit=credit)
+
     def to_arviz(self, items: bool = False) -> "arviz.InferenceData":
         """The draws of `theta` and of the hyperparameters.
 
@@ -179,23 +203,23 @@ class Version(Checks):
         kind = [
             "dynamic" if record.dynamic else "static",
             f"{'ordinal' if record.ordinal else 'binary'} {record.link}",
-            _counted(record.dims, "dimension"),
+            counted(record.dims, "dimension"),
             *(["weighted"] if record.weighted else []),
         ]
         counts = {"subject": record.n_subjects, "item": record.n_items, "term": record.n_terms}
-        data = ", ".join(_counted(count, noun) for noun, count in counts.items() if count)
+        data = ", ".join(counted(count, noun) for noun, count in counts.items() if count)
         apre = "" if record.apre is None else f", APRE {record.apre:.2f}"
         method = "EM" if record.method == "em" else "Gibbs"
         return {
             "state": f"{state}{held}",
             "written": f"{record.created_at:%Y-%m-%d %H:%M} UTC",
             "model": ", ".join(kind),
-            "data": f"{data}, {_counted(record.n_votes, 'vote')} ({record.n_dropped:,} dropped)",
+            "data": f"{data}, {counted(record.n_votes, 'vote')} ({record.n_dropped:,} dropped)",
             "method": f"{method}, {record.engine_seconds:.2f} s. {record.convergence}",
             "fit": f"{record.accuracy:.1%} of votes classified correctly{apre}, "
             f"geometric mean probability {record.gmp:.2f}",
         }
 
 
-def _counted(count: int, noun: str) -> str:
+def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from sqlirt.cli import check, demo, fitting, load, query, versions
+from sqlirt.cli import check, demo, fitting, load, pictures, query, versions
 from sqlirt.cli.output import say
 from sqlirt.cli.running import Commands
 
@@ -19,6 +19,8 @@ app.command()(load.load)
 app.command()(fitting.fit)
 app.command()(query.sql)
 app.command()(check.check)
+app.command()(pictures.plot)
+app.command()(pictures.report)
 app.command()(query.export)
 app.command()(fitting.refresh)
 app.command()(fitting.status)

@@ -1,0 +1,206 @@
+"""What the items measure, and how well the model describes them."""
+
+from typing import Any
+
+import polars as pl
+
+from sqlirt.plot.bins import counted_bins, histogram
+from sqlirt.plot.colours import ordered
+from sqlirt.plot.figure import WIDTH, Figure
+from sqlirt.plot.marks import (
+    ACCENT,
+    INK,
+    TIP,
+    Rows,
+    Spec,
+    axis,
+    fixed,
+    interval_tip,
+    layer,
+    legend,
+    panels,
+    span,
+    text,
+)
+from sqlirt.plot.source import ITEM_LABEL, Source, Unsuited, among, in_term, several
+
+MOST_NAMED = 60
+MOST_CURVES = 12
+_MOST_PAIRS = 1000
+
+
+def discriminations(
+    source: Source, items: Any = None, *, term: Any = None, dim: int = 1, width: int = WIDTH
+) -> Figure:
+    """The items' slopes with 95% intervals, or a histogram of over 60."""
+    term, dim = None if term is None else source.term(term), source.dim(dim)
+    rows = source.call("items", term=term, dim=dim)
+    if items is not None:
+        rows += f" WHERE {among('item', source.items(items, MOST_NAMED)['item'])}"
+    count = source.value(f"SELECT count(*) FROM {rows}")
+    if not count:
+        raise Unsuited(f"No such item belongs to the term {term!r} alone. Leave term out.")
+    title = f"Item discriminations{in_term(term)}"
+    scale = "Slope" if source.record.dims == 1 else f"Slope on dimension {dim}"
+    answer = "a higher response" if source.record.ordinal else "a yes"
+    note = (
+        "The further a slope is from zero, the more sharply the item divides the scale. "
+        f"Above zero, {answer} goes with a higher score."
+    )
+    if count > MOST_NAMED:
+        note = f"All {count:,} items. {note}"
+        return Figure(title, note, histogram(counted_bins(source, "beta", rows), scale, width))
+    slopes = source.frame(
+        f"SELECT {ITEM_LABEL} AS label,\n    beta, beta_lower AS lower, beta_upper AS upper\n"
+        f"FROM {rows}\nORDER BY beta, item"
+    )
+    slopes = slopes.with_row_index("row").with_columns(interval_tip("label", "beta"))
+    named = Rows(slopes["label"].to_list(), width, 22 if count <= 15 else 16)
+    zero = pl.DataFrame({"beta": [0.0]})
+    layers = [
+        layer(zero, "rule", {"color": INK}, x="beta"),
+        layer(
+            slopes,
+            "rule",
+            {"color": ACCENT, "strokeWidth": 1.5, "opacity": 0.6},
+            x="lower",
+            x2="upper",
+            y=named.y(),
+        ),
+        layer(
+            slopes,
+            "circle",
+            {"color": ACCENT, "size": 50, "opacity": 1},
+            x="beta",
+            y=named.y(),
+            tooltip=TIP,
+        ),
+    ]
+    domain = span(slopes["lower"], slopes["upper"], zero["beta"])
+    return Figure(title, f"{note} Lines are 95% intervals.", named.chart(layers, scale, domain))
+
+
+def curves(source: Source, items: Any = None, *, dim: int = 1, width: int = WIDTH) -> Figure:
+    """Characteristic curves with the observed shares. By default, six items from weak to sharp."""
+    dim = source.dim(dim)
+    note = (
+        "Lines are the model's probabilities. Dots are the observed shares among subjects with "
+        "similar scores, with 95% intervals."
+    )
+    if items is None:
+        items = _typical(source, dim)
+        note += " The items range from the weakest to the sharpest."
+    if source.record.dims > 1:
+        note += " The lines follow this dimension alone."
+    chosen = source.items(items, MOST_CURVES, dim)
+    found = [_curve_and_shares(source, item, dim) for item in chosen["item"]]
+    domain = span(*(frame["theta"] for pair in found for frame in pair), margin=0.01)
+    is_binary = chosen["n_levels"].max() == 2
+    labels = list(
+        dict.fromkeys(name for line, _ in found for name in line.sort("level")["response"])
+    )
+    colour = {"value": ACCENT} if is_binary else ordered(labels, "response", width - 60)
+    x = axis("theta", source.scale_title(dim), 4, domain=domain, nice=False)
+    y_title = "Share of yes" if is_binary and not source.record.ordinal else "Share"
+    y = axis("probability", y_title, 3, domain=[0, 1], format=".0%")
+    if is_binary and source.record.ordinal:
+        note += " Shares are of the higher response."
+    charts = []
+    for line, shares in found:
+        if is_binary:
+            line, shares = line.filter(level=1), shares.filter(level=1)
+        layers = [
+            layer(line, "line", {"strokeWidth": 2}, x=x, y=y, color=colour),
+            layer(shares, "rule", {"opacity": 0.45}, x=x, y="lower", y2="upper", color=colour),
+            layer(shares, "circle", {"size": 32, "opacity": 1}, x=x, y="observed", color=colour),
+        ]
+        charts.append({"layer": layers, "height": 120})
+    return Figure(
+        "Characteristic curves",
+        note,
+        panels(charts, chosen["label"].to_list(), width, 165 if width < 500 else 220),
+    )
+
+
+def item_pairs(
+    source: Source, items: Any = None, *, term: Any = None, width: int = WIDTH
+) -> Figure:
+    """Observed against predicted correlations of pairs of items: the 1,000 that fit worst."""
+    keys = None if items is None else several("items", items, source.record.n_items)
+    every = source.version.item_pairs(limit=_MOST_PAIRS + 1, items=keys, term=term)
+    pairs = every.filter(pl.col("n") >= source.fewest).drop_nulls(["observed", "expected"])
+    if pairs.is_empty():
+        raise Unsuited("No two items have enough subjects in common to be correlated.")
+    source.statements.append(f"-- after sqlirt check\nFROM {source.call('item_pairs')}")
+    kinds = ["Within the predicted range", "Outside it"]
+    shown = (
+        pairs.head(_MOST_PAIRS)
+        .reverse()
+        .select(
+            "observed",
+            "expected",
+            kind=pl.when("outside").then(pl.lit(kinds[1])).otherwise(pl.lit(kinds[0])),
+            tip=pl.format(
+                "{} and {}: {} observed, {} predicted",
+                "item_a",
+                "item_b",
+                fixed("observed"),
+                fixed("expected"),
+            ),
+        )
+    )
+    domain = span(shown["observed"], shown["expected"])
+    key = legend(kinds, width - 60)
+    style: Spec = {
+        "color": text("kind", scale={"domain": kinds, "range": ["#8fb7bb", "#c2570c"]}, legend=key),
+        "shape": text("kind", scale={"domain": kinds, "range": ["circle", "diamond"]}, legend=key),
+    }
+    layers = [
+        layer(
+            shown,
+            "point",
+            {"filled": True, "size": 32, "opacity": 0.7},
+            x=axis("expected", "Predicted correlation", domain=domain, nice=False),
+            y=axis("observed", "Observed correlation", domain=domain, nice=False),
+            tooltip=TIP,
+            **style,
+        ),
+        layer(
+            pl.DataFrame({"at": domain}), "line", {"color": INK, "strokeWidth": 1}, x="at", y="at"
+        ),
+    ]
+    note = (
+        "Each mark is a pair of items. A pair far from the diagonal shares something that the "
+        "scale does not capture."
+    )
+    if len(every) > _MOST_PAIRS:
+        note += f" These are only the {_MOST_PAIRS:,} pairs that fit worst."
+    chart = {"layer": layers, "height": min(width - 60, 380)}
+    return Figure("Item correlations, observed and predicted", note, chart)
+
+
+def _typical(source: Source, dim: int) -> list[str]:
+    """Among the better answered items, six at even ranks of discrimination."""
+    query = f"""
+        SELECT item FROM {source.call("items", dim=dim)}
+        QUALIFY n_votes >= median(n_votes) OVER () / 2 ORDER BY abs(beta), item
+    """
+    keys = source.frame(query, is_shown=False)["item"]
+    return [keys[round(place * (len(keys) - 1) / 5)] for place in range(6)]
+
+
+def _curve_and_shares(source: Source, item: str, dim: int) -> tuple[pl.DataFrame, pl.DataFrame]:
+    votes = source.value(
+        f"SELECT n_votes FROM {source.call('items')} WHERE {among('item', [item])}"
+    )
+    bins = max(1, min(10, votes // max(3, 2 * source.fewest)))
+    line = source.frame(
+        "SELECT level, response, theta, probability\n"
+        f"FROM {source.call('item_curves', item=item, dim=dim, points=61)}"
+    )
+    shares = source.frame(
+        "SELECT level, response, theta, observed, lower, upper\n"
+        f"FROM {source.call('item_shares', item=item, dim=dim, bins=bins)}\n"
+        f"WHERE n >= {source.fewest}"
+    )
+    return line, shares
