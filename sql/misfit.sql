@@ -73,16 +73,19 @@ WITH
             least(greatest(n_votes // 10, 2), 10) AS n_bins
         FROM irt.item_estimates i SEMI JOIN query_table(fit) f USING (serial) WHERE i.dim = 1
     ),
+    -- An expectation takes the predictor for normal, and may be off by `leeway` where it is vague.
     _binned AS (
         SELECT
             item_index, weight, residual, variance,
+            0.15e0 * (n_levels - 1) * (1 - 1 / (width * width)) AS leeway,
             ntile(n_bins) OVER (PARTITION BY item_index ORDER BY centre + blur, point) AS bin
         FROM irt._deviations(fit) JOIN _sizes USING (item_index) WHERE weight > 0
     ),
     _cells AS (
         SELECT
             item_index, sum(weight) AS mass, sum(weight * residual) AS excess,
-            sum(weight * weight * variance) AS noise, sum(weight * weight) / mass AS step,
+            sum(weight * weight * variance) + sum(weight * leeway) ** 2 AS noise,
+            sum(weight * weight) / mass AS step,
             sum(weight * residual * residual) AS squares, sum(weight * variance) AS variances,
             sum(weight * residual * residual / variance) AS ratios
         FROM _binned GROUP BY item_index, bin

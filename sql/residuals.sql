@@ -151,7 +151,7 @@ WITH
         FROM _thrice v JOIN _subjects USING (point) JOIN _answers USING (answer)
     )
 SELECT
-    point, item_index, level, weight, centre, place, blur, place_blur, log_p,
+    point, item_index, level, weight, centre, place, blur, place_blur, log_p, width,
     irt._chances(is_logit, centre, thresholds, width) AS chances
 FROM irt._likelihood('_left_out');
 

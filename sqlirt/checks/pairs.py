@@ -27,6 +27,10 @@ Indices = NDArray[np.integer]
 # with them falls outside with a chance of 10 in 201.
 _REPLICATES, _TAIL = 200, 5
 
+# EM's normal posteriors put a replicated correlation off by about this much where records are
+# short. Only a very large sample can see that, and it must not take it for dependence.
+_EM_ERROR = 0.0075
+
 _BLOCK = 256
 _TILE_CELLS = 1 << 23  # a tile with more takes a random sample of its subjects
 _ROUNDING = 1e-5  # of single precision, in a correlation or a relative variance
@@ -74,6 +78,7 @@ def check_pairs(
     tiles = _tiles(voters, len(blocks[0]), votes.n_rows)
     weights = dataset.rows["weight"].fill_null(1).to_numpy()
     weights = weights / weights.max()
+    error = _EM_ERROR if beliefs.item_draws is None else 0.0
     top_levels = dataset.items["n_levels"].to_numpy() - 1
 
     kept, n_pairs, n_outside = [pl.DataFrame(schema=_COLUMNS | {"outside": pl.Boolean})], 0, 0
@@ -87,7 +92,7 @@ def check_pairs(
             rows = np.sort(rng.choice(rows, room, replace=False))
         seen = codes[:, columns][rows].T.toarray(order="C")
         tile = _Tile(seen, weights[rows], top_levels[columns], len(blocks[a]))
-        lines = tile.judged(_replicates(beliefs, rows, columns, rng), columns)
+        lines = tile.judged(_replicates(beliefs, rows, columns, rng), columns, error)
         n_pairs, n_outside = n_pairs + len(lines), n_outside + int(lines["outside"].sum())
         kept.append(lines)
         if limit and sum(map(len, kept)) > 2 * limit:
@@ -215,7 +220,8 @@ class _Tile:
         products = scaled[self.a] @ scaled[self.b].T * self.per_mass
         return (products - means[0] * means[1]) * scale, scale, means
 
-    def judged(self, replicates: Iterator[Floats], columns: Indices) -> pl.DataFrame:
+    def judged(self, replicates: Iterator[Floats], columns: Indices, error: float) -> pl.DataFrame:
+        """A line for each pair that has a correlation. `error` is the replicates' own, as an SD."""
         everywhere, scale, means = self.correlations(self.levels)
         i, j = np.nonzero(np.triu(scale, 1) if self.is_square else scale)
         places = np.ravel_multi_index((i, j), scale.shape)
@@ -225,7 +231,9 @@ class _Tile:
         expected, sd = drawn.mean(0), drawn.std(0)
         drawn = np.ascontiguousarray(drawn.T)
         drawn.sort()
-        observed, lower, upper = everywhere[i, j], drawn[:, _TAIL - 1], drawn[:, -_TAIL]
+        observed, middle = everywhere[i, j], drawn[:, _REPLICATES // 2]
+        lower = middle - np.hypot(middle - drawn[:, _TAIL - 1], 1.96 * error)
+        upper = middle + np.hypot(drawn[:, -_TAIL] - middle, 1.96 * error)
 
         # Two lopsided items can agree by one chance vote that no replicate happens to repeat.
         # Half of the most that one subject can move the correlation therefore counts as noise.
@@ -235,7 +243,7 @@ class _Tile:
         values = (
             *(columns[i], columns[self.b][j], self.n[i, j]),
             *(np.clip(part, -1, 1) for part in (observed, expected, lower, upper)),
-            (observed - expected) / np.hypot(sd, step / 2),
+            (observed - expected) / np.sqrt(sd**2 + (step / 2) ** 2 + error**2),
         )
         outside = (observed < lower - _ROUNDING) | (observed > upper + _ROUNDING)
         frame = pl.DataFrame(dict(zip(_COLUMNS, values, strict=True)))
