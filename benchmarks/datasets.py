@@ -12,6 +12,7 @@ import polars as pl
 
 import sqlirt
 from sqlirt import Model
+from sqlirt.data import Progress
 from sqlirt.estimation import Estimate
 from sqlirt.spec import Method
 
@@ -30,8 +31,8 @@ class Case:
     item_reference: pl.DataFrame | None = None
     known: pl.DataFrame | None = None  # subject, [term], known: the truth, or published scores
 
-    def estimate(self, method: Method) -> Estimate:
-        return sqlirt.estimate(self.votes, self.model, method, **self.columns)
+    def estimate(self, method: Method, progress: Progress | None = None) -> Estimate:
+        return sqlirt.estimate(self.votes, self.model, method, progress=progress, **self.columns)
 
 
 def senate(public: Path, congress: int, link: str) -> Case:

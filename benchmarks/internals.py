@@ -1,0 +1,77 @@
+"""All that the benchmarks know of sqlirt's insides."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import polars as pl
+
+import sqlirt
+import sqlirt.engine
+from sqlirt.database import history
+from sqlirt.database.bundle import pack
+from sqlirt.database.schema import Schema
+from sqlirt.database.write import append_version
+from sqlirt.engine.crew import Crew
+from sqlirt.engine.kernels import INSTRUCTIONS, SUPPORTED, passes
+
+__all__ = ["INSTRUCTIONS", "SUPPORTED"]
+
+EM_PASS = "propagate"
+GIBBS_PASSES = ("sample_rows", "weigh_items")
+SWEEP_STAGE = "Fitting"  # progress is told of it once a sweep
+
+
+@dataclass
+class Clock:
+    seconds: float = 0.0
+    rows: int = 0
+
+    def around(self, work: Callable[..., Any]) -> Callable[..., Any]:
+        def clocked(block: Any, *arguments: Any) -> Any:
+            started = time.perf_counter()
+            result = work(block, *arguments)
+            self.seconds += time.perf_counter() - started
+            self.rows += getattr(block, "n_rows", 0)
+            return result
+
+        return clocked
+
+
+@contextmanager
+def clocked_passes(*names: str) -> Iterator[dict[str, Clock]]:
+    """The time that a fit on one thread spends inside each of these kernels."""
+    clocks = {name: Clock() for name in names}
+    with ExitStack() as patches:
+        for name, clock in clocks.items():
+            patches.enter_context(patch.object(passes, name, clock.around(getattr(passes, name))))
+        yield clocks
+
+
+@contextmanager
+def clocked_steps() -> Iterator[Clock]:
+    """The time that a fit on one thread spends in steps that several threads would share."""
+    clock, run = Clock(), Crew._run
+
+    def clocked(crew: Crew, step: Any, *arguments: Any) -> Any:
+        return run(crew, clock.around(step), *arguments)
+
+    with patch.object(Crew, "_run", clocked):
+        yield clock
+
+
+def add_versions(path: Path, name: str, votes: pl.DataFrame, count: int) -> None:
+    """Write and publish one fit again and again, which is far quicker than as many jobs."""
+    store, dataset = sqlirt.connect(path), sqlirt.estimate(votes).dataset
+    posterior = sqlirt.engine.fit(dataset, sqlirt.Model(), sqlirt.EM(), small_body_draws=True)
+    specification = store.version(name).specification
+    with store.database.write() as session:
+        db = Schema(session)
+        for _ in range(count):
+            with db.transaction():
+                bundle = pack(name, dataset, posterior, specification)
+                history.publish(db, name, append_version(db, bundle))

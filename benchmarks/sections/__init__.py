@@ -1,0 +1,37 @@
+"""Each section measures one thing and returns Markdown for its place in docs/performance.md."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from benchmarks.measure import Run
+from benchmarks.sections import (
+    cluster,
+    em,
+    gibbs,
+    kernels,
+    queries,
+    references,
+    refresh,
+    scale,
+    threads,
+)
+
+
+class Section(NamedTuple):
+    measure: Callable[[Run], str]
+    cores: int | None = None  # all by default
+    needs_public: bool = False
+
+
+SECTIONS = {
+    "em": Section(em.measure, cores=1, needs_public=True),
+    "gibbs": Section(gibbs.measure, cores=1, needs_public=True),
+    "accuracy": Section(references.measure, needs_public=True),
+    "kernels": Section(kernels.measure, cores=1),
+    "threads": Section(threads.measure),
+    "job": Section(scale.measure_growth),
+    "refresh": Section(refresh.measure),
+    "large": Section(scale.measure_large),
+    "queries": Section(queries.measure),
+    "cluster": Section(cluster.measure),
+}
