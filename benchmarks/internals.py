@@ -8,14 +8,9 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
-import polars as pl
+import duckdb
 
-import sqlirt
-import sqlirt.engine
-from sqlirt.database import history
-from sqlirt.database.bundle import pack
-from sqlirt.database.schema import Schema
-from sqlirt.database.write import append_version
+from sqlirt.database.schema import versioned_tables
 from sqlirt.engine.crew import Crew
 from sqlirt.engine.kernels import INSTRUCTIONS, SUPPORTED, passes
 
@@ -64,14 +59,14 @@ def clocked_steps() -> Iterator[Clock]:
         yield clock
 
 
-def add_versions(path: Path, name: str, votes: pl.DataFrame, count: int) -> None:
-    """Write and publish one fit again and again, which is far quicker than as many jobs."""
-    store, dataset = sqlirt.connect(path), sqlirt.estimate(votes).dataset
-    posterior = sqlirt.engine.fit(dataset, sqlirt.Model(), sqlirt.EM(), small_body_draws=True)
-    specification = store.version(name).specification
-    with store.database.write() as session:
-        db = Schema(session)
-        for _ in range(count):
-            with db.transaction():
-                bundle = pack(name, dataset, posterior, specification)
-                history.publish(db, name, append_version(db, bundle))
+def copy_versions(path: Path, count: int) -> None:
+    """Repeat a store's only version in SQL, which is far quicker than as many jobs."""
+    counters = {"serial", "version", "sequence"}
+    with duckdb.connect(path) as connection:
+        for table in [*versioned_tables(), "publications"]:
+            columns = connection.sql(f"FROM irt.{table}").columns
+            raised = ", ".join(f"{name} + nth AS {name}" for name in counters.intersection(columns))
+            connection.execute(
+                f"INSERT INTO irt.{table} SELECT t.* REPLACE ({raised}) "
+                f"FROM range(1, {count + 1}) copies(nth), irt.{table} t ORDER BY nth, t.rowid"
+            )

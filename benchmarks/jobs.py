@@ -29,12 +29,16 @@ class Shape:
     levels: int = 2
 
     @property
+    def walk_variance(self) -> float | None:
+        return 0.02 if self.terms > 1 else None
+
+    @property
     def model(self) -> Model:
-        return Model(link=self.link, walk_variance=0.02 if self.terms > 1 else None)
+        return Model(link=self.link, walk_variance=self.walk_variance)
 
     def case(self) -> Case:
         """The votes come in random order, as sorted ones are easier to read."""
-        made = sqlirt.simulate(**vars(self), walk_variance=self.model.walk_variance)
+        made = sqlirt.simulate(**vars(self), walk_variance=self.walk_variance)
         votes = made.votes.sample(fraction=1, shuffle=True, seed=0)
         keys = ["subject", "term"] if self.terms > 1 else ["subject"]
         columns = {"levels": list(range(self.levels))} if self.levels > 2 else {}
@@ -79,7 +83,7 @@ def add_votes(path: Path, votes: pl.DataFrame) -> None:
 
 
 def copy_of(path: Path) -> Path:
-    return shutil.copy(path, path.with_stem(f"copy_{uuid.uuid4().hex}"))
+    return Path(shutil.copy(path, path.with_stem(f"copy_{uuid.uuid4().hex}")))
 
 
 def fit_table(path: Path, model: Model, method: EM, name: str = "m", **settings: Any) -> Job:

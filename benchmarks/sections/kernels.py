@@ -93,4 +93,4 @@ def _compile(folder: Path) -> ctypes.CDLL:
     subprocess.run([compiler, *flags, "-c", source, "-o", code], check=True)
     # Linking with -ffast-math would change how the whole process rounds.
     subprocess.run([compiler, "-shared", code, "-o", library], check=True)
-    return ctypes.CDLL(library)
+    return ctypes.CDLL(str(library))

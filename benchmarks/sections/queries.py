@@ -22,13 +22,15 @@ _FLAT = 1.5  # a ratio of times that still counts as no growth
 
 
 def measure(run: Run) -> str:
-    made, versions = sqlirt.simulate(), run.size(1000)
+    made, versions = sqlirt.simulate(subjects=30), run.size(1000)
     votes = made.votes.join(made.subjects.select("subject", "party"), on="subject")
     one = run.scratch / "one_version.duckdb"
     jobs.add_votes(one, votes)
     sqlirt.connect(one, push=False).fit("m", sqlirt.Votes("votes", party="party"))
     many = jobs.copy_of(one)
-    internals.add_versions(many, "m", votes, versions - 1)
+    internals.copy_versions(many, versions - 2)
+    newest = sqlirt.connect(many, push=False).fit("m")
+    assert newest.number == versions and newest.published
     rows = []
     for query in _QUERIES:
         few, all_of_them = (_query_seconds(run, path, query) for path in (one, many))
@@ -38,6 +40,7 @@ def measure(run: Run) -> str:
     header = ["query", "1 version", f"{versions:,} versions", "ratio", "target"]
     start_up = report.table(["command", "time"], _start_up(run, one))
     one.unlink()
+    many.unlink()
     return f"{report.table(header, rows)}\n\n{start_up}"
 
 
