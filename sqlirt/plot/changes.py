@@ -48,8 +48,9 @@ def changes(
     rows = f"{source.call('changes', since=since, dim=dim)} WHERE change IS NOT NULL"
     title = f"What moved since version {since}"
     if not names:
-        count = source.value(f"SELECT count(*) FROM {rows}")
-        if count < source.fewest:
+        query = f"SELECT count(*), count(DISTINCT subject) FROM {rows}"
+        count, subjects = source.frame(query, is_shown=False).row(0)
+        if subjects < source.fewest:
             raise Unsuited("The two versions have too few subjects in common.")
         bins = counted_bins(source, "change", rows, fewest=source.fewest)
         chart = histogram(bins, f"Change in {source.scale_title(dim).lower()}", width)

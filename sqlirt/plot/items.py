@@ -22,11 +22,13 @@ from sqlirt.plot.marks import (
     span,
     text,
 )
-from sqlirt.plot.source import ITEM_LABEL, Source, Unsuited, among, in_term, several
+from sqlirt.plot.source import ITEM_LABEL, Source, Unsuited, among, in_term
 
 MOST_NAMED = 60
 MOST_CURVES = 12
-_MOST_PAIRS = 1000
+MOST_PAIRED = 45  # 990 pairs
+
+_RESPONSE = pl.col("response").str.replace(r"^(-?\d+)$", "Response $1")
 
 
 def discriminations(
@@ -96,9 +98,11 @@ def curves(source: Source, items: Any = None, *, dim: int = 1, width: int = WIDT
     found = [_curve_and_shares(source, item, dim) for item in chosen["item"]]
     domain = span(*(frame["theta"] for pair in found for frame in pair), margin=0.01)
     is_binary = chosen["n_levels"].max() == 2
-    labels = list(
-        dict.fromkeys(name for line, _ in found for name in line.sort("level")["response"])
-    )
+    found = [
+        (line.with_columns(_RESPONSE), shares.with_columns(_RESPONSE)) for line, shares in found
+    ]
+    fullest_first = sorted((line.sort("level") for line, _ in found), key=len, reverse=True)
+    labels = pl.concat(fullest_first)["response"].unique(maintain_order=True).to_list()
     colour = {"value": ACCENT} if is_binary else ordered(labels, "response", width - 60)
     x = axis("theta", source.scale_title(dim), 4, domain=domain, nice=False)
     y_title = "Share of yes" if is_binary and not source.record.ordinal else "Share"
@@ -125,29 +129,36 @@ def curves(source: Source, items: Any = None, *, dim: int = 1, width: int = WIDT
 def item_pairs(
     source: Source, items: Any = None, *, term: Any = None, width: int = WIDTH
 ) -> Figure:
-    """Observed against predicted correlations of pairs of items: the 1,000 that fit worst."""
-    keys = None if items is None else several("items", items, source.record.n_items)
-    every = source.version.item_pairs(limit=_MOST_PAIRS + 1, items=keys, term=term)
+    """Observed against predicted correlations of pairs of items. Over 45 items are sampled."""
+    term = source.term(term) if items is None or term is not None else None
+    answered = (
+        f"SELECT item FROM {source.call('items', term=term)} WHERE n_votes >= {source.fewest}"
+    )
+    keys = offered = source.frame(answered, is_shown=False)["item"].to_list()
+    if items is not None:
+        keys = offered = source.items(items, MOST_PAIRED)["item"].to_list()
+    if len(offered) < 2:
+        raise Unsuited("There are not two items to correlate. Give other items or another term.")
+    if len(offered) > MOST_PAIRED:
+        keys = [offered[place * len(offered) // MOST_PAIRED] for place in range(MOST_PAIRED)]
+    is_all = len(keys) == source.record.n_items
+    every = source.item_pairs(None if is_all else tuple(keys), term if items is not None else None)
     pairs = every.filter(pl.col("n") >= source.fewest).drop_nulls(["observed", "expected"])
     if pairs.is_empty():
         raise Unsuited("No two items have enough subjects in common to be correlated.")
     source.statements.append(f"-- after sqlirt check\nFROM {source.call('item_pairs')}")
     kinds = ["Within the predicted range", "Outside it"]
-    shown = (
-        pairs.head(_MOST_PAIRS)
-        .reverse()
-        .select(
-            "observed",
-            "expected",
-            kind=pl.when("outside").then(pl.lit(kinds[1])).otherwise(pl.lit(kinds[0])),
-            tip=pl.format(
-                "{} and {}: {} observed, {} predicted",
-                "item_a",
-                "item_b",
-                fixed("observed"),
-                fixed("expected"),
-            ),
-        )
+    shown = pairs.reverse().select(
+        "observed",
+        "expected",
+        kind=pl.when("outside").then(pl.lit(kinds[1])).otherwise(pl.lit(kinds[0])),
+        tip=pl.format(
+            "{} and {}: {} observed, {} predicted",
+            "item_a",
+            "item_b",
+            fixed("observed"),
+            fixed("expected"),
+        ),
     )
     domain = span(shown["observed"], shown["expected"])
     key = legend(kinds, width - 60)
@@ -171,12 +182,12 @@ def item_pairs(
     ]
     note = (
         "Each mark is a pair of items. A pair far from the diagonal shares something that the "
-        "scale does not capture."
+        "scale does not capture. About one in twenty falls outside its range by chance."
     )
-    if len(every) > _MOST_PAIRS:
-        note += f" These are only the {_MOST_PAIRS:,} pairs that fit worst."
+    if len(keys) < len(offered):
+        note += f" These are the pairs among {len(keys)} of the {len(offered):,} items."
     chart = {"layer": layers, "height": min(width - 60, 380)}
-    return Figure("Item correlations, observed and predicted", note, chart)
+    return Figure(f"Item correlations, observed and predicted{in_term(term)}", note, chart)
 
 
 def _typical(source: Source, dim: int) -> list[str]:

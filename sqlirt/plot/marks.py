@@ -139,11 +139,14 @@ def panels(charts: Sequence[Spec], titles: Sequence[str], width: int, narrowest:
     most = max(1, min(len(charts), width // narrowest))
     columns = math.ceil(len(charts) / math.ceil(len(charts) / most))
     inner = (width - 14 - spacing * (columns - 1)) // columns - axis_room
-    style = {"fontSize": FONT_SIZE, "anchor": "start", "frame": "group", "offset": 8}
+    style = {"fontSize": FONT_SIZE, "anchor": "start", "frame": "bounds", "offset": 8}
     return {
         "concat": [
             chart
-            | {"width": inner, "title": {"text": wrapped(title, inner, bold=True, most=3)} | style}
+            | {
+                "width": inner,
+                "title": {"text": wrapped(title, inner + axis_room - 8, bold=True, most=3)} | style,
+            }
             for chart, title in zip(charts, titles, strict=True)
         ],
         "columns": columns,

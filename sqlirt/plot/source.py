@@ -16,8 +16,10 @@ if TYPE_CHECKING:
 
 # Item attributes that say what an item is about, as the publishers and most users name them.
 _WORDINGS = ("caseName", "comment_body", "vote_desc", "description", "title", "text", "label")
-ITEM_LABEL = "concat_ws(': ', item, coalesce({}))".format(
-    ", ".join(f"attributes['{name}']" for name in _WORDINGS)
+_WORDING = ", ".join(f"attributes['{name}']" for name in _WORDINGS)
+ITEM_LABEL = (
+    f"coalesce(coalesce({_WORDING}) || ' (' || item || ')', "
+    r"regexp_replace(item, '^\d+$', 'Item \0'))"
 )
 
 
@@ -60,6 +62,13 @@ class Source:
         if is_shown and query not in self.statements:
             self.statements.append(query)
         return self._frames[query]
+
+    def item_pairs(self, items: tuple[str, ...] | None, term: str | None) -> pl.DataFrame:
+        """They are simulated in Python, unless a check has stored them."""
+        key = repr((items, term))
+        if key not in self._frames:
+            self._frames[key] = self.version.item_pairs(items=items, term=term)
+        return self._frames[key]
 
     def value(self, query: str) -> Any:
         return self.frame(query, is_shown=False).item()

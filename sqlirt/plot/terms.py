@@ -82,6 +82,7 @@ def trend(source: Source, *, dim: int = 1, width: int = WIDTH) -> Figure:
     table = source.table("ideal_points" if source.record.dynamic else "term_labels")
     largest = source.frame(
         f"SELECT party FROM {table} WHERE {source.here} AND party IS NOT NULL GROUP BY party "
+        f"HAVING count(DISTINCT subject) >= {source.fewest} "
         f"ORDER BY count(*) DESC, party LIMIT {_MOST_PARTIES}",
         is_shown=False,
     )

@@ -7,14 +7,14 @@ import polars as pl
 
 from sqlirt.plot import chains, changes, groups, items, scatter, subjects, terms
 from sqlirt.plot.figure import Figure
-from sqlirt.plot.source import ITEM_LABEL, Source, Unsuited
+from sqlirt.plot.source import ITEM_LABEL, Source, Unsuited, in_term
 from sqlirt.report import words
 from sqlirt.report.blocks import PHONE_WIDTH, Picture, Section, Table, Text
 from sqlirt.report.directory import directory
 from sqlirt.version import counted
 
 _SMALL_BODY = 15
-_MOST_PAIRED_ITEMS = 150
+_MOST_VOTES_PAIRED = 5_000_000
 _MOST_DIMS_DRAWN = 3
 _MOST_VOTES_RESCORED = 200_000
 
@@ -96,18 +96,18 @@ class Sections:
         if self.individuals and count <= _SMALL_BODY:
             self._draw(subjects.densities)
             self._table(
-                "How sure is the order?",
-                'SELECT coalesce(name, subject) AS "Subject", rank AS "Rank",\n'
-                "    concat(rank_lower, ' to ', rank_upper) AS \"95% range\",\n"
-                '    p_median AS "Chance of being the median"\n'
-                f"FROM {source.call('ranks', term=term)} ORDER BY rank",
-                "Ranks count from the lowest score.",
+                f"Ranks{in_term(term)}",
+                'SELECT coalesce(name, subject) AS "Subject",\n'
+                "    format('{} ({} to {})', rank, rank_lower, rank_upper) AS \"Rank\",\n"
+                '    round(100 * p_median)::INTEGER AS "Chance of being the median (%)"\n'
+                f"FROM {source.call('ranks', term=term)} r ORDER BY r.rank",
+                "Ranks count from the lowest score. In brackets is the 95% range.",
             )
         elif self.individuals and count <= subjects.MOST_POINTS:
             self._draw(subjects.ideal_points)
         if "party" in labels:
             self._table(
-                "The parties" + ("" if term is None else f" in term {term}"),
+                f"The parties{in_term(term)}",
                 'SELECT coalesce(party, \'Not given\') AS "Party", n AS "Subjects",\n'
                 '    mean AS "Mean", median AS "Median", sd AS "SD"\n'
                 f"FROM {source.call('scores_by_party', term=term)}\n"
@@ -149,6 +149,7 @@ class Sections:
         source, record = self.source, self.record
         self._add(*words.how_well_it_fits(record))
         source.statements.append(f"FROM {source.call('fit_statistics')}")
+        self._add(*words.held_out(source))
         read = record.n_votes + record.n_dropped
         left_out = (
             f"Of {counted(read, 'response')} read, {record.n_dropped:,} "
@@ -179,7 +180,7 @@ class Sections:
                 "These subjects' votes look like those of one end of the scale, mixed with some "
                 "that join the other side.",
             )
-        if source.has_votes and record.n_items <= _MOST_PAIRED_ITEMS and record.n_subjects >= 50:
+        if source.has_votes and record.n_votes <= _MOST_VOTES_PAIRED and record.n_subjects >= 50:
             self._draw(items.item_pairs)
         if record.method != "em":
             shown = {} if self.individuals else {"items": chains.worst_items(source)}

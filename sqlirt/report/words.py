@@ -156,6 +156,20 @@ def how_well_it_fits(record: VersionRecord) -> list[Text]:
     ]
 
 
+def held_out(source: Source) -> list[Text]:
+    """Only where a check has stored it, since it takes a second fit."""
+    checks = f"FROM {source.table('_checks')} WHERE serial = {source.record.serial}"
+    if not source.value(f"SELECT EXISTS ({checks} AND kind = 'held_out')"):
+        return []
+    query = f"SELECT n_votes, accuracy, gmp FROM {source.call('held_out')}"
+    count, accuracy, gmp = source.frame(query).row(0)
+    text = (
+        f"Fitted again without {counted(count, 'response')}, the model predicted {accuracy:.1%} of "
+        f"those correctly, and gave a typical one a probability of {gmp:.2f}."
+    )
+    return [Text(text, "Responses that it had not seen.")]
+
+
 def what_changed(
     record: VersionRecord, since: int, counts: dict[str, Any], fewest: int
 ) -> list[Text]:

@@ -95,6 +95,8 @@ def test_an_export_in_another_schema_has_a_report(tmp_path):
     pictures.store_of(truth.votes, truth.subjects, tmp_path / "votes.duckdb")
     store = sqlirt.connect(tmp_path / "votes.duckdb", "my store")
     store.fit("m", Votes("votes"), Model(parameters=1))
+    store.check("m", pairs=False)
+    assert "had not seen" in page_of(store.version("m"), tmp_path)
     store.export(tmp_path / "copy.duckdb")
     page = page_of(sqlirt.connect(tmp_path / "copy.duckdb", "my store").version("m"), tmp_path)
     assert "Item discriminations" in page and "Characteristic curves" not in page
