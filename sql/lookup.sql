@@ -22,11 +22,14 @@ CREATE OR REPLACE MACRO irt._find(
     given := NULL, also := NULL
 ) AS TABLE
 WITH
+    -- `coalesce` has no type until it has an argument, so DuckDB stops planning a macro here when
+    -- it is defined. Every write defines them all again, and would take three times as long.
     _asked AS MATERIALIZED (
         SELECT
-            m::VARCHAR AS _model, version::DOUBLE AS _version, as_of::TIMESTAMPTZ AS _as_of,
-            dim::DOUBLE AS _dim, irt._key(term) AS _term, irt._key(party) AS _party,
-            irt._key(ideology) AS _ideology, [irt._key(given), irt._key(also)] AS _given
+            coalesce(m, NULL)::VARCHAR AS _model, version::DOUBLE AS _version,
+            as_of::TIMESTAMPTZ AS _as_of, dim::DOUBLE AS _dim, irt._key(term) AS _term,
+            irt._key(party) AS _party, irt._key(ideology) AS _ideology,
+            [irt._key(given), irt._key(also)] AS _given
     ),
     _wanted AS (
         SELECT coalesce(any_value(_version), arg_max(e.version, e.sequence) FILTER (

@@ -105,7 +105,7 @@ def _chosen(table: pl.DataFrame, items: Iterable[Any] | None, term: Any) -> Indi
     if items is not None:
         keys = [key_text(key) for key in ([items] if isinstance(items, str | int) else items)]
         if absent := sorted(set(keys) - set(table["item"])):
-            raise SqlirtError(f"There is no item {listed(absent)}. Give keys from the items.")
+            raise SqlirtError(f"There is no item {listed(absent)}. Give keys from the items; dropped lists those " "left out.")
         wanted &= table["item"].is_in(keys).to_numpy()
     if term is not None:
         wanted &= table["term"].eq_missing(key_text(term)).to_numpy()
