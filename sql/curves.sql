@@ -9,8 +9,9 @@ WITH
         FROM irt.ideal_points p SEMI JOIN query_table(fit) f USING (serial, dim)
     ),
     _places AS MATERIALIZED (
-        SELECT lowest + (highest - lowest) * (unnest(range(_points)) * 1.2e0 / (_points - 1) - 0.1e0)
-            AS theta
+        SELECT
+            lowest + (highest - lowest) * (unnest(range(_points)) * 1.2e0 / (_points - 1) - 0.1e0)
+                AS theta
         FROM _span, query_table(grid)
     ),
     _steps AS (
@@ -23,7 +24,8 @@ WITH
         SELECT
             item_index, s.item, s.term, level::INTEGER AS level, codes[level + 1][1] AS response,
             theta, slope, is_logit, rest + slope * theta AS eta,
-            coalesce(thresholds[level], -1e4) AS below, coalesce(thresholds[level + 1], 1e4) AS above
+            coalesce(thresholds[level], -1e4) AS below,
+            coalesce(thresholds[level + 1], 1e4) AS above
         FROM _steps s, _places
     )
 SELECT *, exp(log_p) * (gradient * slope) ** 2 AS information FROM irt._likelihood('_crossed');

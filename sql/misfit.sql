@@ -1,6 +1,6 @@
 -- Votes, subjects and items that the model describes badly, worst first.
 
--- The labels and first dimension, or the fit's `dim`, of each ideal point.
+-- Each ideal point's labels, and its place on the fit's `dim` or else the first.
 CREATE OR REPLACE MACRO irt._labelled(fit) AS TABLE
 SELECT p.point, p.subject, p.name, p.term, p.party, p.theta, p.n_votes
 FROM irt.ideal_points p JOIN query_table(fit) f USING (serial)

@@ -72,12 +72,15 @@ FROM _sites;
 
 -- One line a vote, of the subject and the item that the fit is given, if any. `chances`, `log_p`,
 -- the predictor `centre` and the subject's `place` on the fit's `dim` all leave the vote out.
--- `blur` and `place_blur` are amounts below the error of those two, which break ties among bins.
+-- Like records get places that differ slightly with the vote, so the edge of a bin could part yes
+-- from no. `blur` and `place_blur`, which are smaller than the places' errors, mix them again.
 CREATE OR REPLACE MACRO irt._residuals(fit) AS TABLE
 WITH
     _who AS MATERIALIZED (FROM irt._subject(fit, 1, true)),
     _stored AS MATERIALIZED (
-        SELECT p.point, p.dim, p.theta, p.sd, p.weight, p.subject_index
+        SELECT
+            p.point, p.dim, p.theta, p.sd, p.subject_index,
+            p.weight / max(p.weight) OVER () AS weight
         FROM irt.ideal_points p SEMI JOIN query_table(fit) f USING (serial)
     ),
     _typical AS MATERIALIZED (

@@ -50,7 +50,8 @@ WITH _run AS MATERIALIZED (
     SELECT irt._unless_export(r.serial, f.is_export, 'held-out votes') AS serial, r.run
     FROM irt._stored_check(fit, 'held_out', '') r, query_table(fit) f
 )
-SELECT p.subject, p.term, p.weight, i.item, i.n_levels, h.level, h.log_p, t.share, t.seed
+SELECT
+    p.subject, p.term, p.weight, i.item, i.n_levels, h.level, h.log_p, t.share, t.seed, t.converged
 FROM (SELECT h.* FROM irt._held_out_votes h SEMI JOIN _run r USING (serial, run)) h
 JOIN (SELECT p.* FROM irt.ideal_points p SEMI JOIN _run r USING (serial) WHERE p.dim = 1) p
     USING (point)
@@ -64,7 +65,8 @@ WITH
     _both AS MATERIALIZED (
         SELECT
             coalesce(x.weight, y.weight, 1) AS weight, x.log_p AS ours_p, y.log_p AS theirs_p,
-            x.n_levels <> y.n_levels AS is_recoded, x.seed <> y.seed OR x.share <> y.share AS is_resplit
+            x.n_levels <> y.n_levels AS is_recoded, x.converged AND y.converged AS is_settled,
+            x.seed <> y.seed OR x.share <> y.share AS is_resplit
         FROM query_table(ours) x JOIN query_table(theirs) y
             ON x.subject = y.subject AND x.item = y.item AND coalesce(x.term = y.term, true)
             AND (x.level = y.level OR x.n_levels <> y.n_levels)
@@ -83,7 +85,8 @@ WITH
                     || 'likelihoods are of different data. Code the responses alike.')
                 ELSE count(*)
             END AS n_votes, count(*) FILTER (weight > 0) AS counted, sum(weight) AS mass,
-            sum(weight * ours_p) / mass AS ours_mean, sum(weight * theirs_p) / mass AS theirs_mean
+            sum(weight * ours_p) / mass AS ours_mean, sum(weight * theirs_p) / mass AS theirs_mean,
+            bool_and(is_settled) AS converged
         FROM _both
     ),
     _errors AS (
@@ -94,7 +97,7 @@ WITH
 SELECT
     n_votes, n_votes * ours_mean AS log_likelihood, n_votes * theirs_mean AS other_log_likelihood,
     n_votes * (ours_mean - theirs_mean) AS difference, n_votes * of_mean AS se,
-    CASE WHEN se > 0 THEN difference / se END AS z
+    CASE WHEN se > 0 THEN difference / se END AS z, converged
 FROM _means, _errors;
 
 -- One line: by how much the model predicts held-out votes better than `other` does.

@@ -89,9 +89,8 @@ class HeldOut:
         """The votes by their keys, by which another model's are paired with them."""
         rows = dataset.rows.select("subject", "term", "weight")[self.votes["point"]]
         items = dataset.items.select("item", "n_levels")[self.votes["item_index"]]
-        return rows.with_columns(
-            *items, *self.votes["level", "log_p"], share=self.trial.share, seed=self.trial.seed
-        )
+        about = {"share": self.trial.share, "seed": self.trial.seed, "converged": self.converged}
+        return rows.with_columns(*items, *self.votes["level", "log_p"], **about)
 
 
 def hold_out(

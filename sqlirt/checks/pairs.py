@@ -4,7 +4,7 @@ Items are taken in blocks, and two blocks make a tile. A tile's correlations are
 products over the subjects whom both blocks share, so memory depends on the tile alone.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -105,7 +105,10 @@ def _chosen(table: pl.DataFrame, items: Iterable[Any] | None, term: Any) -> Indi
     if items is not None:
         keys = [key_text(key) for key in ([items] if isinstance(items, str | int) else items)]
         if absent := sorted(set(keys) - set(table["item"])):
-            raise SqlirtError(f"There is no item {listed(absent)}. Give keys from the items; dropped lists those " "left out.")
+            raise SqlirtError(
+                f"There is no item {listed(absent)}. Give keys from the items; dropped lists those "
+                "left out."
+            )
         wanted &= table["item"].is_in(keys).to_numpy()
     if term is not None:
         wanted &= table["term"].eq_missing(key_text(term)).to_numpy()
@@ -118,7 +121,7 @@ def _chosen(table: pl.DataFrame, items: Iterable[Any] | None, term: Any) -> Indi
     return np.flatnonzero(wanted)
 
 
-def _tiles(voters: list[Indices], size: int, n_rows: int) -> list[tuple[int, int]]:
+def _tiles(voters: Sequence[Indices], size: int, n_rows: int) -> list[tuple[int, int]]:
     """The pairs of blocks that share at least two subjects."""
     starts = np.cumsum([0, *map(len, voters)])
     ones = np.ones(starts[-1], np.int32)

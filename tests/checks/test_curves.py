@@ -50,6 +50,15 @@ def test_shares_add_up_to_the_votes_and_bracket_what_is_expected(each_kind):
     assert rises.min() > 0
 
 
+def test_the_unit_of_the_weights_does_not_matter(store):
+    votes = sqlirt.simulate("survey", subjects=100, items=6).votes
+    plain, huge = (
+        store.fit("weighted", votes.with_columns(weight=pl.col("subject") % 3 * unit)).item_shares()
+        for unit in (1, 1e200)
+    )
+    assert huge["lower"].to_list() == pytest.approx(plain["lower"].to_list(), abs=1e-4)
+
+
 def test_shares_are_weighted(fitted):
     version = fitted["everything"]
     votes = version.votes().filter(item="2").join(version.scores(), ["subject", "term"])
