@@ -28,7 +28,8 @@ MOST_NAMED = 60
 MOST_CURVES = 12
 MOST_PAIRED = 45  # 990 pairs
 
-_RESPONSE = pl.col("response").str.replace(r"^(-?\d+)$", "Response $1")
+_MOST_LEVELS = 7
+_NAMED = pl.col("response").str.replace(r"^(-?\d+)$", "Response $1")
 
 
 def discriminations(
@@ -42,8 +43,9 @@ def discriminations(
     count = source.value(f"SELECT count(*) FROM {rows}")
     if not count:
         raise Unsuited(f"No such item belongs to the term {term!r} alone. Leave term out.")
-    title = f"Item discriminations{in_term(term)}"
-    scale = "Slope" if source.record.dims == 1 else f"Slope on dimension {dim}"
+    where = "" if source.record.dims == 1 else f" on dimension {dim}"
+    title = f"Item discriminations{where}{in_term(term)}"
+    scale = f"Slope{where}"
     answer = "a higher response" if source.record.ordinal else "a yes"
     note = (
         "The further a slope is from zero, the more sharply the item divides the scale. "
@@ -89,35 +91,44 @@ def curves(source: Source, items: Any = None, *, dim: int = 1, width: int = WIDT
         "Lines are the model's probabilities. Dots are the observed shares among subjects with "
         "similar scores, with 95% intervals."
     )
-    if items is None:
-        items = _typical(source, dim)
+    is_default = items is None
+    chosen = source.items(_typical(source, dim) if is_default else items, MOST_CURVES, dim)
+    found = [_curve_and_shares(source, item, dim) for item in chosen["item"]]
+    domain = span(*(frame["theta"] for pair in found for frame in pair), margin=0.01)
+    levels = chosen["n_levels"].to_numpy().max()
+    x = axis("theta", source.scale_title(dim), 4, domain=domain, nice=False)
+    colour: Spec = {"value": ACCENT}
+    if levels == 2:
+        found = [(line.filter(level=1), shares.filter(level=1)) for line, shares in found]
+        y_title = "Share of the higher" if source.record.ordinal else "Share of yes"
+    elif levels > _MOST_LEVELS:
+        found = [(_mean(line, "probability"), _mean(shares, "observed")) for line, shares in found]
+        y_title = "Mean response"
+        note = (
+            "Lines are the mean response that the model expects, from the lowest (0%) to the "
+            "highest (100%). Dots are the observed means among subjects with similar scores."
+        )
+    else:
+        found = [(line.with_columns(_NAMED), shares.with_columns(_NAMED)) for line, shares in found]
+        fullest_first = sorted((line.sort("level") for line, _ in found), key=len, reverse=True)
+        labels = pl.concat(fullest_first)["response"].unique(maintain_order=True).to_list()
+        colour, y_title = ordered(labels, "response", width - 70), "Share"
+    if is_default:
         note += " The items range from the weakest to the sharpest."
     if source.record.dims > 1:
         note += " The lines follow this dimension alone."
-    chosen = source.items(items, MOST_CURVES, dim)
-    found = [_curve_and_shares(source, item, dim) for item in chosen["item"]]
-    domain = span(*(frame["theta"] for pair in found for frame in pair), margin=0.01)
-    is_binary = chosen["n_levels"].max() == 2
-    found = [
-        (line.with_columns(_RESPONSE), shares.with_columns(_RESPONSE)) for line, shares in found
-    ]
-    fullest_first = sorted((line.sort("level") for line, _ in found), key=len, reverse=True)
-    labels = pl.concat(fullest_first)["response"].unique(maintain_order=True).to_list()
-    colour = {"value": ACCENT} if is_binary else ordered(labels, "response", width - 60)
-    x = axis("theta", source.scale_title(dim), 4, domain=domain, nice=False)
-    y_title = "Share of yes" if is_binary and not source.record.ordinal else "Share"
     y = axis("probability", y_title, 3, domain=[0, 1], format=".0%")
-    if is_binary and source.record.ordinal:
-        note += " Shares are of the higher response."
     charts = []
     for line, shares in found:
-        if is_binary:
-            line, shares = line.filter(level=1), shares.filter(level=1)
         layers = [
             layer(line, "line", {"strokeWidth": 2}, x=x, y=y, color=colour),
-            layer(shares, "rule", {"opacity": 0.45}, x=x, y="lower", y2="upper", color=colour),
             layer(shares, "circle", {"size": 32, "opacity": 1}, x=x, y="observed", color=colour),
         ]
+        if "lower" in shares:
+            bars = layer(
+                shares, "rule", {"opacity": 0.45}, x=x, y="lower", y2="upper", color=colour
+            )
+            layers.insert(1, bars)
         charts.append({"layer": layers, "height": 120})
     return Figure(
         "Characteristic curves",
@@ -188,6 +199,12 @@ def item_pairs(
         note += f" These are the pairs among {len(keys)} of the {len(offered):,} items."
     chart = {"layer": layers, "height": min(width - 60, 380)}
     return Figure(f"Item correlations, observed and predicted{in_term(term)}", note, chart)
+
+
+def _mean(frame: pl.DataFrame, share: str) -> pl.DataFrame:
+    """The mean level at each `theta`, as a share of the highest."""
+    mean = (pl.col(share) * pl.col("level")).sum() / pl.col(share).sum() / pl.max("level")
+    return frame.group_by("theta").agg(mean.alias(share)).sort("theta")
 
 
 def _typical(source: Source, dim: int) -> list[str]:

@@ -65,7 +65,9 @@ def term_axis(terms: Sequence[str], width: int) -> Spec:
     """Positions of the column `term`: to scale for whole numbers, and otherwise evenly."""
     if all(term.isascii() and term.isdecimal() and len(term) < 10 for term in terms):
         years = [int(term) for term in terms]
-        ticks = {"format": "d", "tickMinStep": 1, "tickCount": width // 80, "grid": False}
+        ticks: Spec = {"format": "d", "tickCount": width // 80, "grid": False}
+        if max(years) - min(years) <= width // 40:  # else Vega may put ticks between two terms
+            ticks["values"] = years
         scale = {"domain": [min(years), max(years)], "nice": False, "zero": False, "padding": 8}
         return number("term", title="Term", axis=ticks, scale=scale)
     widest = min(max(map(text_width, terms)), 90)

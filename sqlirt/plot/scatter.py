@@ -111,7 +111,7 @@ def plane(
     x = axis("x", f"Dimension {across}", int(inner) // 70, domain=xs, nice=False)
     y = axis("y", f"Dimension {up}", domain=ys, nice=False)
     layers = cloud.layers(x, y, width, height)
-    title, note = f"The map of two dimensions{in_term(term)}", cloud.note
+    title, note = f"The map of dimensions {across} and {up}{in_term(term)}", cloud.note
     if about:
         cuts, explained = _cuts(source, about["item"], (across, up), xs, ys)
         line = {"color": INK, "strokeWidth": 1.5}

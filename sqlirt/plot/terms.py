@@ -130,6 +130,7 @@ def polarization(
     by_pair = {"x": x, "detail": text("pair")}
     layers = [
         layer(gaps, "area", {"color": ACCENT, "opacity": 0.2}, y=y, y2="upper", **by_pair),
+        layer(gaps, "rule", {"color": ACCENT, "opacity": 0.4}, x=x, y="lower", y2="upper"),
         layer(gaps, "line", {"color": ACCENT, "strokeWidth": 2.5}, y="gap", **by_pair),
         layer(
             gaps, "circle", {"color": ACCENT, "size": 30, "opacity": 1}, x=x, y="gap", tooltip=TIP
@@ -137,6 +138,8 @@ def polarization(
     ]
     spells = gaps.group_by("pair", maintain_order=True).agg(pl.first("term"))
     which = [f"{pair} (from {term})" if len(spells) > 1 else pair for pair, term in spells.rows()]
+    if len(which) > 3:
+        which[2:] = [f"and {len(which) - 2} other pairs"]
     note = f"{'; '.join(which)}. The band shows {intervals}."
     note += "" if source.record.dynamic else _POOLED
     return Figure("Polarization over the terms", note, {"layer": layers, "height": 240})

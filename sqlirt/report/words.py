@@ -140,9 +140,10 @@ def what_it_does_not_mean(source: Source) -> list[Text]:
 def how_well_it_fits(record: VersionRecord) -> list[Text]:
     gain = ""
     if record.apre is not None:
+        effect = "avoids {:.0%} of the errors" if record.apre >= 0 else "makes {:.0%} more errors"
         gain = (
-            f" Against guessing each item's commonest response, that avoids {record.apre:.0%} of "
-            "the errors (APRE)."
+            " Against guessing each item's commonest response, it "
+            f"{effect.format(abs(record.apre))} (APRE)."
         )
     return [
         Text(record.convergence, "Convergence."),

@@ -13,6 +13,7 @@ from sqlirt import SqlirtError, Votes
 from sqlirt.plot import KINDS
 from sqlirt.plot.bins import counted_bins
 from sqlirt.plot.colours import DEMOCRAT, REPUBLICAN, Parties
+from sqlirt.plot.marks import term_axis
 from sqlirt.plot.source import Source, Unsuited
 from support import pictures
 from support.commands import run
@@ -112,6 +113,20 @@ def test_cutting_lines_lie_where_the_odds_are_even(survey):
     taus = survey.thresholds().filter(item=item)["tau"]
     for end in (["x", "y"], ["x2", "y2"]):
         np.testing.assert_allclose(lines[end].to_numpy() @ slopes, taus, atol=1e-3)
+
+
+def test_an_item_of_many_levels_has_one_curve():
+    truth = sqlirt.simulate("survey", subjects=300, items=6, levels=11)
+    store = pictures.store_of(truth.votes, truth.subjects)
+    version = store.fit("m", Votes("votes", levels=truth.levels))
+    line = data(version, "curves", "probability", items=1)
+    scores = version.scores().join(version.predict(item=1), on="subject")
+    drawn = np.interp(scores["theta"], line["theta"], line["probability"])
+    np.testing.assert_allclose(drawn, scores["expected"] / 10, atol=0.005)
+
+
+def test_few_terms_have_one_tick_each():
+    assert term_axis(["1", "2", "3"], 720)["axis"]["values"] == [1, 2, 3]
 
 
 def test_careers_take_names_and_show_the_median(court):
