@@ -36,8 +36,8 @@ def _races(run: Run) -> Iterator[Race]:
         cces = replace(cces, votes=cces.votes.filter(pl.col("subject") % 50 == 0))
     yield Race("House 112", house, peers.BIN_IRT, 20, 3)
     yield Race("CCES 2016", cces, peers.BIN_IRT, 60, 3)
-    for subjects, items, repeats in ((24_453, 24, 5), (50_000, 100, 2)):
-        test = _simulated_test(run.size(subjects), items)
+    for subjects, items, repeats in ((run.size(24_453), 24, 5), (run.size(50_000), 100, 2)):
+        test = _simulated_test(subjects, items)
         yield Race(f"simulated {subjects:,} x {items}, logit", test, peers.THETA_IRT, 5, repeats)
     yield Race("Court 1937-2013", datasets.court_1937_2013(run.data), peers.DYN_IRT, 2, 7)
     if not run.quick:  # the peer's starts fit only the whole survey
@@ -45,7 +45,7 @@ def _races(run: Run) -> Iterator[Race]:
 
 
 def _simulated_test(subjects: int, items: int) -> Case:
-    """Every item is keyed to a positive slope: on mixed signs theta-irt is slow and wrong."""
+    """All slopes are keyed positive: with mixed signs theta-irt is slower and less accurate."""
     made = sqlirt.simulate("survey", subjects=subjects, items=items, observed=1, link="logit")
     keyed = pl.when(pl.col("beta") > 0).then("response").otherwise(1 - pl.col("response"))
     votes = made.votes.join(made.items, on="item", maintain_order="left")
