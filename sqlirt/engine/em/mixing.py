@@ -11,6 +11,8 @@ import numpy as np
 from sqlirt.engine.arrays import Array
 
 DEPTH = 8
+_PATIENCE, _COAST = 8, 20  # sweeps
+_DAMPING, _MOMENTUM = 0.5, 0.9
 
 
 @dataclass(frozen=True)
@@ -37,15 +39,38 @@ class History:
 
 
 class Mixer:
-    """Finds the mixture of past results whose changes come closest to cancelling."""
+    """Finds the mixture of past results whose changes come closest to cancelling.
+
+    That search is drawn to saddles as much as to the answer, and weak dimensions have many. Where
+    it stalls, the mixer coasts downhill for a while on damped sweeps with momentum, and tries again.
+    """
 
     def __init__(self) -> None:
+        self.damping = 1.0
         self._gram = np.zeros((0, 0))
+        self._best, self._waited, self._coasting, self._stalls = np.inf, 0, 0, 0
 
     def forget(self) -> None:
         self._gram = np.zeros((0, 0))
+        self._best, self._waited = np.inf, 0
 
     def weights(self, products: Array) -> Array:
+        """`products` are those of the newest change with each in the history."""
+        self._waited += 1
+        if products[-1] < self._best / 2:
+            self._best, self._waited = products[-1], 0
+        if self._waited > _PATIENCE:
+            self._stalls += 1
+            self.damping, self._coasting = _DAMPING, _COAST * min(self._stalls, 4)
+            self.forget()
+        if self._coasting:
+            self._coasting, self._waited = self._coasting - 1, 0
+            self._best = np.inf
+            onward = products[-2] > 0  # momentum would feed an oscillation
+            return np.array([-_MOMENTUM, 1 + _MOMENTUM]) if onward else np.ones(1)
+        return self._cancelling(products)
+
+    def _cancelling(self, products: Array) -> Array:
         kept = min(len(self._gram), DEPTH - 1)
         # A sweep that got much worse has left the region where the past ones say anything.
         if kept and products[-1] > 4 * self._gram[-1, -1]:
@@ -57,3 +82,7 @@ class Mixer:
         steadied = gram + np.diag(1e-4 * np.diag(gram) + 1e-30)
         weights = np.linalg.solve(steadied, np.ones(kept + 1))
         return weights / weights.sum()
+
+
+def damped(old: Array, new: Array, damping: float) -> Array:
+    return new if damping == 1 else old + damping * (new - old)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sqlirt.engine.arrays import Array
-from sqlirt.engine.em.mixing import History
+from sqlirt.engine.em.mixing import History, damped
 from sqlirt.engine.kernels import gauge, passes
 from sqlirt.engine.links import Link
 from sqlirt.engine.shards import Shard
@@ -62,11 +62,12 @@ def sweep(shard: Shard, orders: Orders) -> tuple[Shard, tuple[Array, Array]]:
     return shard.holding(Work(state, work.history, mean, squares)), (sums, moments)
 
 
-def settle(shard: Shard, maps: Array, hypers: Array) -> tuple[Shard, Movement]:
+def settle(shard: Shard, maps: Array, hypers: Array, damping: float) -> tuple[Shard, Movement]:
     """Carry the rows through the gauge maps, which ends the sweep."""
     work = shard.work
     dims = work.mean.shape[1]
     state, change = gauge.advance_rows(work.state, work.mean, work.squares[0], maps, shard.eras)
+    state = damped(work.state, state, damping)
     theta = state[:, :dims]
     last = work.history.results[-1] if work.history.results else work.state
     moved = (theta - last[:, :dims]) / state[:, dims :: dims + 1]

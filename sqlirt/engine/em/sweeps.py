@@ -8,7 +8,7 @@ from sqlirt.data import Progress
 from sqlirt.engine.arrays import Array, nearest_rotation
 from sqlirt.engine.crew import Crew
 from sqlirt.engine.em import rows
-from sqlirt.engine.em.mixing import History, Mixer
+from sqlirt.engine.em.mixing import History, Mixer, damped
 from sqlirt.engine.item_side import ItemSide
 from sqlirt.engine.kernels import gauge
 
@@ -54,7 +54,7 @@ class Sweeps:
         """Sweep until the estimates stand still. The first `plain` sweeps are not mixed."""
         mixer, items, hypers = Mixer(), History(), History()
         for number in range(stop_at - self.count):
-            state, change, learned, movements, mirrored = self._sweep(stiffness)
+            state, change, learned, movements, mirrored = self._sweep(stiffness, mixer.damping)
             items = items.with_sweep(state, change)
             hypers = hypers.with_sweep(learned, (learned - self.hypers) / _HYPER_SD)
             products = items.products() + hypers.products()
@@ -82,7 +82,7 @@ class Sweeps:
         sums, row_moments = self.crew.total(rows.sweep, orders)
         return sums, row_moments, side.problem.items.forms(self.item_hypers)
 
-    def _sweep(self, stiffness: float) -> tuple[Array, Array, Array, list[rows.Movement], bool]:
+    def _sweep(self, stiffness: float, damping: float) -> tuple[Array, Array, Array, list[rows.Movement], bool]:
         side, problem = self.side, self.side.problem
         sums, row_moments, forms = self._pass(stiffness, final=False)
         mean, covariance = side.kernel.newton(sums, self.state, forms)
@@ -96,7 +96,7 @@ class Sweeps:
         state, change = gauge.advance_items(
             self.state, mean, covariance, problem.n_levels, maps, side.eras
         )
-        movements = self.crew.each(rows.settle, maps, self.subject_hypers)
+        movements = self.crew.each(rows.settle, maps, self.subject_hypers, damping)
         learned = self.hypers
         if len(learned):
             statistics = np.sum([movement.statistics for movement in movements], axis=0)
@@ -105,7 +105,7 @@ class Sweeps:
                 subjects = problem.subjects.update(subjects, statistics, None)
             items = problem.items.update(self.item_hypers, item_moments.sum(0), None)
             learned = np.concatenate([subjects, items])
-        return state, change, learned, movements, mirrored
+        return damped(self.state, state, damping), change, learned, movements, mirrored
 
     def _undo_rotation(self, maps: Array, item_moments: Array, mean: Array) -> None:
         """No prior resists a rotation of everything, and a slow spin would never look still."""

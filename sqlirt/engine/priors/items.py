@@ -16,6 +16,8 @@ from sqlirt.spec import Model
 
 _MEAN_VARIANCE = 4.0  # of every learned mean
 _SD_DEGREES, _SD_SCALE = 3.0, 2.5  # every learned SD is half-t
+# On few or perfectly separated votes a point estimate would slide to zero or to infinity.
+_POINT_SDS = 0.1, 8.0
 
 
 @dataclass(frozen=True)
@@ -189,4 +191,5 @@ def _half_t_update(
 ) -> float:
     """A half-t is an inverse gamma whose own scale is inverse gamma (Huang and Wand 2013)."""
     mixing = variance_update(_SD_DEGREES + 1, 2 * (_SD_DEGREES / sd**2 + 1 / scale**2), rng)
-    return variance_update(_SD_DEGREES + count, 2 * _SD_DEGREES / mixing + squares, rng) ** 0.5
+    sd = variance_update(_SD_DEGREES + count, 2 * _SD_DEGREES / mixing + squares, rng) ** 0.5
+    return sd if rng else min(max(sd, _POINT_SDS[0]), _POINT_SDS[1])
