@@ -22,6 +22,7 @@ cdef struct Reply:
     vec log_p
     vec slope  # d log P / dm
     vec bend  # -d slope / dm
+    vec twist  # d bend / dm
     vec upper  # d log P / d width
     vec upper_bend  # the upper end's part of `bend`
 
@@ -29,6 +30,7 @@ cdef struct Tail:
     vec mass
     vec density
     vec fall  # -d density / dm
+    vec flex  # -d fall / dm
 
 
 cdef inline void add_tail(Tail* tail, vec z, vec sharpness, vec weight, vec lift) noexcept nogil:
@@ -38,7 +40,13 @@ cdef inline void add_tail(Tail* tail, vec z, vec sharpness, vec weight, vec lift
     density = density * sharpness
     tail.mass += if_less(z, splat(0), beyond, weight - beyond)
     tail.density += density
-    tail.fall += density * z * sharpness
+    density = density * sharpness
+    tail.fall += density * z
+    tail.flex += density * sharpness * (z * z - splat(1))
+
+
+cdef inline vec twist_of(vec slope, vec bend, vec flex) noexcept nogil:
+    return slope * (slope * slope - splat(3) * bend) - flex
 
 
 cdef inline void mixture_reply(
@@ -50,7 +58,8 @@ cdef inline void mixture_reply(
     cdef vec near_bend, far_bend, middle = splat(0.5) * width
     cdef Tail near, far
     cdef int k
-    near.mass = near.density = near.fall = far.mass = far.density = far.fall = zero
+    near.mass = near.density = near.fall = near.flex = zero
+    far = near
     if two_sided:  # mirror the interval into the lower tail, where nothing cancels
         near_end = smaller(m, width - m)
     if not exact:
@@ -77,6 +86,7 @@ cdef inline void mixture_reply(
     if not two_sided:
         reply.slope = slope
         reply.bend = clamp(slope * slope + near.fall * inverse, zero, most)
+        reply.twist = twist_of(slope, reply.bend, near.flex * inverse)
         return
     far_part = far.density * inverse
     slope = near_part - far_part
@@ -84,6 +94,8 @@ cdef inline void mixture_reply(
     far_bend = clamp(-far_part * slope - far.fall * inverse, zero, most - near_bend)
     reply.slope = if_less(middle, m, -slope, slope)
     reply.bend = near_bend + far_bend
+    z = twist_of(slope, reply.bend, (near.flex - far.flex) * inverse)
+    reply.twist = if_less(middle, m, -z, z)
     reply.upper = if_less(middle, m, near_part, far_part)
     reply.upper_bend = if_less(middle, m, near_bend, far_bend)
 

@@ -8,7 +8,7 @@
 cdef enum:  # columns by vote
     MEAN, FROM_ITEM, FROM_ROW, FROM_BOTH, WIDTH
     CAVITY, ITEM_GROWTH, ROW_GROWTH  # its mean, and its variances over the posterior's
-    SLOPE, BEND, UPPER, UPPER_BEND
+    SLOPE, BEND, TWIST, UPPER, UPPER_BEND
     BETA  # then Cov(beta, predictor), then Cov(beta)
 
 cdef enum:
@@ -18,6 +18,7 @@ cdef enum:
 cdef struct Sweep:
     Noise noise
     bint final  # give the information that is reported, not the curvature that is iterated on
+    float slack  # in each cavity
     const float* state  # by row: the mean, then a square root of the covariance
     const double* centre
     const double* pull
@@ -94,6 +95,7 @@ cdef inline void tilt(
                   load(here + WIDTH * stride), False, two_sided, &reply)
     store(here + SLOPE * stride, reply.slope)
     store(here + BEND * stride, reply.bend)
+    store(here + TWIST * stride, reply.twist)
     if two_sided:
         store(here + UPPER * stride, reply.upper)
         store(here + UPPER_BEND * stride, reply.upper_bend)
@@ -108,10 +110,10 @@ cdef inline vec better_growth(vec growth, vec variance, vec bend, vec per_total)
 
 
 cdef inline bint correct_cavity(
-    const Noise* noise, float* here, int64_t stride, bint two_sided
+    const Sweep* sweep, float* here, int64_t stride, bint two_sided
 ) noexcept nogil:
     """Move the cavity toward the solution, and say whether it is worth another look."""
-    cdef vec one = splat(1), spread = splat(noise.spread), bend = load(here + BEND * stride)
+    cdef vec one = splat(1), spread = splat(sweep.noise.spread), bend = load(here + BEND * stride)
     cdef vec per_total = one / (spread + cavity_variance(here, stride))
     cdef vec from_item = load(here + FROM_ITEM * stride), from_row = load(here + FROM_ROW * stride)
     cdef vec item_growth = better_growth(
@@ -126,21 +128,23 @@ cdef inline bint correct_cavity(
     bend *= shrink * shrink
     cdef vec move = ((load(here + MEAN * stride) - cavity - slope * variance)
                      / larger(one - bend * variance, splat(0.02)))
+    cdef vec bending = clamp(load(here + TWIST * stride) * move, splat(-0.3) * bend, splat(0.3) * bend)
     store(here + ITEM_GROWTH * stride, item_growth)
     store(here + ROW_GROWTH * stride, row_growth)
     store(here + CAVITY * stride, cavity + move)
-    store(here + SLOPE * stride, slope - bend * move)
-    store(here + BEND * stride, bend)
+    store(here + SLOPE * stride, slope - (bend + splat(0.5) * bending) * move)
+    store(here + BEND * stride, bend + bending)
     if two_sided:
         store(here + UPPER * stride,
               load(here + UPPER * stride) + load(here + UPPER_BEND * stride) * move)
-    # What is left is of the order of the move times the vote's leverage.
-    return any_above(bend * move * move * (bend * variance + splat(0.01)) + magnitude(stretch - one)
-                     * splat(0.02), splat(1e-4))
+    # What is left is of second order in the move and in the vote's leverage.
+    cdef vec leverage = bend * variance
+    return any_above((bend * move * move + magnitude(stretch - one)) * (leverage + splat(0.01)),
+                     splat(sweep.slack))
 
 
 cdef inline void solve_cavities(
-    const Chunk* chunk, const Noise* noise, bint two_sided
+    const Chunk* chunk, const Sweep* sweep, bint two_sided
 ) noexcept nogil:
     """Short loops over a list of unsettled vectors let the processor overlap their long chains."""
     cdef float* unsettled[TILE_VECTORS]
@@ -157,11 +161,11 @@ cdef inline void solve_cavities(
         first += count
         for _ in range(MAX_CAVITY_STEPS):
             for k in range(count):
-                tilt(noise, unsettled[k], stride, two_sided)
+                tilt(&sweep.noise, unsettled[k], stride, two_sided)
             kept = 0
             for k in range(count):
                 here = unsettled[kept] = unsettled[k]
-                kept += correct_cavity(noise, here, stride, two_sided)
+                kept += correct_cavity(sweep, here, stride, two_sided)
             count = kept
             if count == 0:
                 break
@@ -318,7 +322,7 @@ cdef inline void propagate_block(
     while next_chunk(chunk):
         for row in range(chunk.first_row, chunk.stop_row):
             predict_row(chunk, sweep, row, two_sided, d)
-        solve_cavities(chunk, &sweep.noise, two_sided)
+        solve_cavities(chunk, sweep, two_sided)
         for row in range(chunk.first_row, chunk.stop_row):
             r = row - chunk.first_row
             sum_row(chunk, sweep, row, gradient + r * d, curvature + r * d * d,
@@ -336,7 +340,7 @@ def propagate(
     Block block not None, link, const float[:, ::1] records not None,
     const float[:, ::1] state not None, const double[:, ::1] centre not None,
     const double[::1] pull not None, const double[::1] weights not None,
-    bint final, double[:, ::1] mean_out not None,
+    bint final, float slack, double[:, ::1] mean_out not None,
     double[:, :, :, ::1] squares_out not None, double[:, ::1] sums_out not None,
 ):
     """Update the block's rows, and add their votes to the sums by slot.
@@ -353,7 +357,7 @@ def propagate(
     require(pull.shape[0] == rows and weights.shape[0] == rows, "prior")
     require(tuple(squares_out.shape)[:4] == (4, rows, d, d), "array of covariances")
     sweep.noise = noise_of(link, block.levels)
-    sweep.final, sweep.curvature = final, &squares_out[3, 0, 0, 0]
+    sweep.final, sweep.slack, sweep.curvature = final, slack, &squares_out[3, 0, 0, 0]
     sweep.state, sweep.centre = &state[0, 0], &centre[0, 0]
     sweep.pull, sweep.weights, sweep.mean = &pull[0], &weights[0], &mean_out[0, 0]
     sweep.covariance = &squares_out[0, 0, 0, 0]

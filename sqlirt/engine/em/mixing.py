@@ -61,7 +61,8 @@ class Mixer:
             self._best, self._waited = products[-1], 0
         if self._waited > _PATIENCE:
             self._stalls += 1
-            self.damping, self._coasting = _DAMPING, _COAST * min(self._stalls, 4)
+            self.damping = _DAMPING / min(self._stalls, 9) ** 0.5
+            self._coasting = _COAST * min(self._stalls, 4)
             self.forget()
         if self._coasting:
             self._coasting, self._waited = self._coasting - 1, 0

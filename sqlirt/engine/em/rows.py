@@ -28,9 +28,10 @@ class Orders(NamedTuple):
     sums_size: int
     hypers: Array
     n_eras: int
-    stiffness: float = 1.0
-    mixing: Array | None = None
-    final: bool = False
+    stiffness: float
+    slack: float
+    mixing: Array | None
+    final: bool
 
 
 class Movement(NamedTuple):
@@ -54,7 +55,7 @@ def sweep(shard: Shard, orders: Orders) -> tuple[Shard, tuple[Array, Array]]:
     sums = np.zeros((len(orders.records), orders.sums_size))
     passes.propagate(
         shard.block(), orders.link, orders.records, state, centre, pull, careers.weights,
-        orders.final, mean, squares, sums,
+        orders.final, orders.slack, mean, squares, sums,
     )  # fmt: skip
     moments = gauge.row_moments(
         mean, squares, centre, pull, careers.weights, careers.follows, shard.eras, orders.n_eras

@@ -13,6 +13,7 @@ from sqlirt.engine.item_side import ItemSide
 from sqlirt.engine.kernels import gauge
 
 _GAUGE_SCANS = 3
+_SLACK = 2e-3
 _HYPER_SD = 0.1  # a hyperparameter's change is measured against this
 _LARGEST = 5  # one ideal point may move this many times the tolerance of their average
 
@@ -41,6 +42,7 @@ class Sweeps:
         self.count, self.distance = 0, np.inf
         self._n_subject_hypers = len(side.problem.subjects.start())
         self._mixing: Array | None = None
+        self._slack = _SLACK
 
     @property
     def subject_hypers(self) -> Array:
@@ -66,6 +68,8 @@ class Sweeps:
             if mirrored or number <= plain:
                 mixer.forget()
             self._mixing = mixer.weights(products)
+            # Where many votes are alike, the slack in their cavities adds up to a jitter.
+            self._slack = _SLACK * min(tolerance / 0.005, 1 if mixer.damping == 1 else 0.005)
             self.state = self._in_order(items.mixed(self._mixing), state)
             self.hypers = hypers.mixed(self._mixing)
             self.progress("Fitting", self.count, None)
@@ -77,7 +81,7 @@ class Sweeps:
         side, kernel = self.side, self.side.kernel
         orders = rows.Orders(
             side.problem.link, kernel.records(self.state), kernel.sums_size, self.subject_hypers,
-            side.n_eras, stiffness, self._mixing, final,
+            side.n_eras, stiffness, self._slack, self._mixing, final,
         )  # fmt: skip
         sums, row_moments = self.crew.total(rows.sweep, orders)
         return sums, row_moments, side.problem.items.forms(self.item_hypers)

@@ -20,6 +20,7 @@ def propagate(
     pull: Array,
     weights: Array,
     final: bool,
+    slack: float,
     mean_out: Array,
     squares_out: Array,
     sums_out: Array,
