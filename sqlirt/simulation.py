@@ -17,7 +17,7 @@ Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 
 _VOTES_A_BLOCK = 1 << 20
-_LOGIT_SCALE = 1.7  # gives logit items about the same curves as probit ones
+_LOGIT_SCALE = 1.2  # as the two links' default priors differ
 _IDEOLOGIES = ("1 far left", "2 left", "3 middle", "4 right", "5 far right")
 
 
@@ -33,13 +33,15 @@ class _Body:
     party_lean: float  # a party's distance from the centre, in SDs of its members
     independents: float
     slope: float  # the median slope of an item, in probit units
+    slope_spread: float  # the SD of its log
+    threshold_sd: float  # in probit units, so that some votes are lopsided
 
 
 _BODIES = {
-    "legislature": _Body("Member", 100, 200, 0.95, 0.15, 1.7, 0.03, 1.8),
-    "survey": _Body("Respondent", 1000, 30, 0.9, 1.0, 1.0, 0.3, 0.9),
-    "court": _Body("Justice", 9, 60, 0.98, 0.05, 1.0, 0.0, 1.6),
-    "prior": _Body("Subject", 200, 50, 1.0, 0.0, 0.0, 0.0, 0.0),
+    "legislature": _Body("Member", 100, 200, 0.95, 0.15, 1.7, 0.03, 1.8, 0.6, 2.0),
+    "survey": _Body("Respondent", 1000, 30, 0.9, 1.0, 1.0, 0.3, 0.9, 0.35, 0.7),
+    "court": _Body("Justice", 9, 60, 0.98, 0.05, 1.0, 0.0, 1.6, 0.6, 2.0),
+    "prior": _Body("Subject", 200, 50, 1.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0),
 }
 
 
@@ -214,17 +216,18 @@ def _items(
             beta[:] = abs(beta[0])
         tau = rng.normal(0, model.item_sd, (count, len(rank)))
     else:
-        slope = np.full((count, 1), body.slope * (_LOGIT_SCALE if model.link == "logit" else 1))
+        unit = _LOGIT_SCALE if model.link == "logit" else 1
+        slope = np.full((count, 1), body.slope * unit)
         direction = np.ones((count, 1))
         if model.parameters == 2:
-            slope *= rng.lognormal(0, 0.35, (count, 1))
+            slope *= rng.lognormal(0, body.slope_spread, (count, 1))
             # Each further dimension matters less, so that the axes have an order.
             direction = rng.standard_normal((count, model.dims)) * 0.6 ** np.arange(model.dims)
             direction /= np.linalg.norm(direction, axis=1, keepdims=True)
         beta = slope * direction
         spacing = 3 * ((rank + 1) / n_levels[:, None] - 0.5)
-        centre = rng.normal(0, 0.8, (count, 1)) / np.sqrt(n_levels[:, None] - 1)
-        tau = slope * (centre + spacing * rng.uniform(0.7, 1.3, (count, 1)))
+        centre = rng.normal(0, body.threshold_sd * unit, (count, 1)) / np.sqrt(n_levels[:, None] - 1)
+        tau = centre + slope * spacing * rng.uniform(0.7, 1.3, (count, 1))
     tau[rank >= n_levels[:, None] - 1] = np.nan
     return beta, np.sort(tau, axis=1)
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sqlirt.engine.arrays import Array, diagonal
+from sqlirt.engine.arrays import Array
 from sqlirt.engine.crew import Crew
 from sqlirt.engine.kernels import gauge, items, passes
 from sqlirt.engine.problem import Problem
@@ -90,30 +90,3 @@ def _eras(problem: Problem, first: Array, last: Array) -> Array:
     count = int(terms.max()) + 1
     open_spans = np.cumsum(np.bincount(first, minlength=count) - np.bincount(last, minlength=count))
     return np.concatenate([[0], np.cumsum(open_spans[:-1] == 0)]).astype(np.int32)
-
-
-def gauge_covariance(row_moments: Array, item_moments: Array, forms: Array, whole: bool) -> Array:
-    """[eras, dims, dims + 1, dims + 1]: how freely each era's map could move, row by row of it.
-
-    Independent marginals cannot show that a whole term may shift or stretch together. Without
-    `whole`, the part that all eras share is left out, as standardising removes it.
-    """
-    dims = row_moments.shape[-1] - 1
-    own, cross, _, force = np.moveaxis(row_moments, 1, 0)
-    slopes = diagonal(item_moments)[..., :dims]
-    blocks = np.repeat(own[:, None], dims, axis=1)
-    diagonal(blocks)[:] += np.einsum("ewk,wl->ekl", slopes, diagonal(forms)[:, : dims + 1])
-    # A stretch also feels the curvature of 1 / s and of log s.
-    pressure = np.einsum("wkb,ewkb->ek", forms[:, :dims], item_moments[:, :, :dims])
-    count = diagonal(force)[:, :dims] - item_moments[:, :1, -1, -1]
-    blocks[:, range(dims), range(dims), range(dims)] += np.maximum(2 * pressure + count, 0)
-    diagonal(blocks)[:] += 1e-9
-    shared = np.linalg.inv(blocks.sum(0) - (cross + cross.swapaxes(1, 2)).sum(0))
-    for era in range(len(blocks)):  # block-tridiagonal: eliminate forward, then substitute back
-        if era:
-            blocks[era] -= cross[era] @ blocks[era - 1] @ cross[era].T
-        blocks[era] = np.linalg.inv(blocks[era])
-    for era in range(len(blocks) - 2, -1, -1):
-        carried = blocks[era] @ cross[era + 1].T
-        blocks[era] += carried @ blocks[era + 1] @ carried.swapaxes(1, 2)
-    return blocks if whole else blocks - shared

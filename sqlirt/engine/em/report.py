@@ -5,10 +5,10 @@ import polars as pl
 
 from sqlirt.data import Draws, Estimates
 from sqlirt.engine.affine import Affine
-from sqlirt.engine.arrays import Array, diagonal, with_one
+from sqlirt.engine.arrays import Array, diagonal
 from sqlirt.engine.em.solution import Solution
+from sqlirt.engine.em.spread import once_standardised, with_gauge
 from sqlirt.engine.identify import Frame
-from sqlirt.engine.item_side import gauge_covariance
 from sqlirt.engine.summary import Z_95, Summary, hyperparameter_table
 from sqlirt.spec import EM
 
@@ -20,10 +20,10 @@ _DRAWS = 2000
 def report(solution: Solution, frame: Frame, method: EM, small_body_draws: bool) -> Summary:
     marginals, scale = solution.marginals, frame.scale
     theta = scale.rows(marginals.theta)
-    row_covariance, item_covariance = _with_gauge(solution, whole=not frame.conventions.standard)
+    row_covariance, item_covariance = with_gauge(solution.side, marginals, not frame.conventions.standard)
     variance = diagonal(scale.row_covariance(row_covariance))
     if frame.conventions.standard:
-        variance = _once_standardised(variance, frame.reference)
+        variance = once_standardised(variance, theta - theta.mean(0))
     item_covariance = scale.item_covariance(item_covariance)
     draws = None
     if small_body_draws and len(theta) <= _SMALL_BODY:
@@ -43,42 +43,6 @@ def report(solution: Solution, frame: Frame, method: EM, small_body_draws: bool)
 def _normal(mean: Array, variance: Array) -> Estimates:
     sd = np.sqrt(np.maximum(variance, 0))
     return Estimates(mean, sd, mean - Z_95 * sd, mean + Z_95 * sd)
-
-
-def _with_gauge(solution: Solution, whole: bool) -> tuple[Array, Array]:
-    """The covariances of rows and items, with the freedom of each era to shift and stretch."""
-    marginals, side = solution.marginals, solution.side
-    rows, items = marginals.squares[0], marginals.item_covariance
-    if side.n_eras == 1 and not whole:
-        return rows, items
-    dims, problem = side.problem.dims, side.problem
-    freedom = gauge_covariance(
-        marginals.row_moments,
-        side.moments(marginals.items, items),
-        problem.items.forms(marginals.item_hypers),
-        whole,
-    )
-    x, rows = with_one(marginals.theta), rows.copy()
-    diagonal(rows)[:] += np.maximum(np.einsum("ra,rkab,rb->rk", x, freedom[side.row_eras], x), 0)
-    by_item = np.einsum("jk,jkab->jab", marginals.items[:, :dims] ** 2, freedom[side.eras])
-    by_item[:, dims, :dims] *= -1  # slopes shrink as ideal points stretch
-    by_item[:, :dims, dims] *= -1
-    places = np.minimum(np.arange(problem.item_size), dims)
-    mask = problem.item_mask
-    return rows, items + by_item[:, places][:, :, places] * mask[:, :, None] * mask[:, None, :]
-
-
-def _once_standardised(variance: Array, centred: Array) -> Array:
-    """Standardising a draw takes its errors' regression on (theta, 1) out of them."""
-    x = with_one(centred / np.maximum(centred.std(0), 1e-12) * np.sqrt(_known(variance, centred)))
-    leverage = np.einsum("ra,ra->r", x, x)[:, None] / len(x)
-    spread = np.einsum("rk,ra,rb->kab", variance, x, x) / len(x) ** 2
-    left = variance * (1 - 2 * leverage) + np.einsum("ra,kab,rb->rk", x, spread, x)
-    return np.maximum(left, 0.01 * variance)
-
-
-def _known(variance: Array, centred: Array) -> Array:
-    return centred.var(0) / (centred.var(0) + variance.mean(0))
 
 
 def _even_normals(*shape: int) -> Array:
