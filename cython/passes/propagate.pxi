@@ -193,8 +193,7 @@ cdef inline void sum_row(
     cdef vec informations[MAX_FIELDS]
     cdef vec beta[MAX_DIMS]
     cdef vec felt[MAX_DIMS]
-    cdef vec slope, bend, site, offset, shared
-    cdef vec allowance = splat(1 if sweep.final else 0.5)
+    cdef vec slope, bend, site, shared, offset = splat(0)
     cdef int64_t _, at = row_start(chunk, row), stop = row_start(chunk, row + 1)
     cdef int64_t stride = chunk.stride
     cdef const float* here
@@ -207,7 +206,8 @@ cdef inline void sum_row(
         slope = first_lanes(load(here + SLOPE * stride), stop - at)
         bend = first_lanes(load(here + BEND * stride), stop - at)
         site = bend * load(here + ROW_GROWTH * stride)
-        offset = allowance * saturation(&sweep.noise, here, stride, two_sided)
+        if sweep.final:
+            offset = saturation(&sweep.noise, here, stride, two_sided)
         for a in range(d):
             beta[a] = load(here + (BETA + a) * stride)
             shared = load(here + (BETA + d + a) * stride) * load(here + ITEM_GROWTH * stride)
