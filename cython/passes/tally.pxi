@@ -112,3 +112,32 @@ def item_spans(Block block not None, const int32_t[::1] places not None):
                 out[item, 0] = max(out[item, 0], -places[row])
                 out[item, 1] = max(out[item, 1], places[row])
     return np.asarray(out)
+
+
+def votes_among(
+    Block block not None, const uint8_t[::1] rows not None, const uint8_t[::1] items not None
+):
+    """The offsets, items and values of the votes by a marked row or on a marked item."""
+    cdef int64_t row, i, count = 0
+    cdef const int32_t[::1] voted_on = block.items
+    cdef bint any_item = np.any(items)
+    require(rows.shape[0] == block.n_rows, "array of rows")
+    require(items.shape[0] * block.levels == block.n_slots, "array of items")
+    # Only the pages that are written to take memory.
+    result = (np.zeros(block.n_rows + 1, "i8"),
+              np.empty(block.offsets[block.n_rows] - block.offsets[0], "i4"),
+              np.empty(block.offsets[block.n_rows] - block.offsets[0], "u1"))
+    cdef int64_t[::1] offsets_out = result[0]
+    cdef int32_t[::1] items_out = result[1]
+    cdef uint8_t[::1] values_out = result[2]
+    cdef bint whole
+    with nogil:
+        for row in range(block.n_rows):
+            whole = rows[row]
+            if whole or any_item:
+                for i in range(block.offsets[row], block.offsets[row + 1]):
+                    if whole | items[voted_on[i]]:
+                        items_out[count], values_out[count] = voted_on[i], block.values[i]
+                        count += 1
+            offsets_out[row + 1] = count
+    return result[0], result[1][:count].copy(), result[2][:count].copy()

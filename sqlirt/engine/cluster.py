@@ -51,7 +51,8 @@ class ClusterCrew(Crew):
         try:
             while True:
                 try:
-                    wait(futures, timeout=_CONNECT_SECONDS)
+                    with self._client.as_current():
+                        wait(futures, timeout=_CONNECT_SECONDS)
                     return self._client.gather(futures)
                 except TimeoutError:
                     _wait_for_a_worker(self._client)

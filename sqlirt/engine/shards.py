@@ -34,6 +34,7 @@ class Shard:
     n_votes: Array  # by row, once the votes have been counted
     eras: Array  # by row: its term, until the eras are known
     work: Any = None  # whatever a method keeps between steps
+    whole: Any = None  # where this is a part of another shard: that one, and the rows taken
 
     def block(self) -> passes.Block:
         if isinstance(self.votes, VoteSlice):

@@ -11,6 +11,8 @@ from sqlirt.engine.kernels import gauge, passes
 from sqlirt.engine.links import Link
 from sqlirt.engine.shards import Shard
 
+SLACK = 2e-3  # in each vote's cavity; it moves an ideal point by about 0.001 posterior SD
+
 
 @dataclass(frozen=True)
 class Work:
@@ -28,10 +30,10 @@ class Orders(NamedTuple):
     sums_size: int
     hypers: Array
     n_eras: int
-    stiffness: float
-    slack: float
-    mixing: Array | None
-    final: bool
+    stiffness: float = 1.0
+    slack: float = SLACK
+    mixing: Array | None = None
+    final: bool = False
 
 
 class Movement(NamedTuple):

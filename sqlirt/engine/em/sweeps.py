@@ -1,6 +1,7 @@
 """The loop of `EM()`. A sweep updates the rows, the items, the gauge and the hyperparameters."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -13,7 +14,6 @@ from sqlirt.engine.item_side import ItemSide
 from sqlirt.engine.kernels import gauge
 
 _GAUGE_SCANS = 3
-_SLACK = 2e-3
 _HYPER_SD = 0.1  # a hyperparameter's change is measured against this
 _LARGEST = 5  # one ideal point may move this many times the tolerance of their average
 
@@ -33,6 +33,13 @@ class Marginals:
     item_state: Array
 
 
+def _still_to_go(steps: list[float]) -> float:
+    """The sum of the steps to come, if they shrink as the slower of the last two did. Mixing keeps
+    that sum within about one step even where they shrink slowly."""
+    rate = max((b / (a + 1e-300) for a, b in pairwise(steps[-3:])), default=1.0)
+    return steps[-1] * rate / (1 - rate) if rate < 0.5 else steps[-1]
+
+
 class Sweeps:
     def __init__(
         self, side: ItemSide, crew: Crew, state: Array, hypers: Array, progress: Progress
@@ -42,7 +49,7 @@ class Sweeps:
         self.count, self.distance = 0, np.inf
         self._n_subject_hypers = len(side.problem.subjects.start())
         self._mixing: Array | None = None
-        self._slack = _SLACK
+        self._slack = rows.SLACK
 
     @property
     def subject_hypers(self) -> Array:
@@ -55,6 +62,7 @@ class Sweeps:
     def run(self, tolerance: float, stop_at: int, stiffness: float = 1.0, plain: int = 1) -> bool:
         """Sweep until the estimates stand still. The first `plain` sweeps are not mixed."""
         mixer, items, hypers = Mixer(), History(), History()
+        steps: list[float] = []
         for number in range(stop_at - self.count):
             state, change, learned, movements, mirrored = self._sweep(stiffness, mixer.damping)
             items = items.with_sweep(state, change)
@@ -62,18 +70,19 @@ class Sweeps:
             products = items.products() + hypers.products()
             products += sum(movement.products[-len(products) :] for movement in movements)
             self.count += 1
-            self.distance = self._distance(movements, change, hypers.changes[-1])
+            steps.append(self._distance(movements, change, hypers.changes[-1]))
+            self.distance = _still_to_go(steps)
             if not np.isfinite(products).all():
                 return False
             if mirrored or number <= plain:
                 mixer.forget()
             self._mixing = mixer.weights(products)
             # Where many votes are alike, the slack in their cavities adds up to a jitter.
-            self._slack = _SLACK * min(tolerance / 0.005, 1 if mixer.damping == 1 else 0.005)
+            self._slack = rows.SLACK * min(tolerance / 0.005, 1 if mixer.damping == 1 else 0.005)
             self.state = self._in_order(items.mixed(self._mixing), state)
             self.hypers = hypers.mixed(self._mixing)
             self.progress("Fitting", self.count, None)
-            if self.distance < tolerance and number > 1:
+            if self.distance < tolerance and number > 0:
                 return True
         return False
 

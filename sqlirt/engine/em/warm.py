@@ -6,12 +6,13 @@ from sqlirt.data import Previous
 from sqlirt.engine.arrays import Array, as_state
 from sqlirt.engine.crew import Crew
 from sqlirt.engine.em import rows
-from sqlirt.engine.em.start import items_from_rows
+from sqlirt.engine.em.newcomers import settle_newcomers
 from sqlirt.engine.em.sweeps import Marginals
 from sqlirt.engine.item_side import ItemSide
+from sqlirt.engine.kernels import gauge
 from sqlirt.engine.problem import Problem
 
-_LEAST_KNOWN = 0.5  # of the items: with fewer, the votes alone give the better start
+_MOST_NEW = 0.5  # of the items: with more, the votes alone give the better start
 
 
 def stored_row_state(problem: Problem, marginals: Marginals) -> Array:
@@ -34,7 +35,6 @@ def warm_start(
     if (
         state.shape[1] != row_size + n_remembered
         or items.shape[1] != size + size * size
-        or np.mean(~new_items) < _LEAST_KNOWN
         or (n_remembered and new_rows.all())
     ):
         return None
@@ -43,24 +43,27 @@ def warm_start(
     crew.each(rows.with_state, by_row=[state])
     gaps = np.diff(items[:, dims:size])  # the store keeps float32, in which a gap may vanish
     new_items |= ((gaps <= 0) & problem.item_mask[:, dims + 1 :]).any(1)
-    if new_items.any():
-        fresh = items_from_rows(side, crew)
-        if problem.shared_slope:
-            fresh[:, 0] = np.sign(fresh[:, 0]) * _shared_slope(items, fresh, new_items)
-        items[new_items] = fresh[new_items]
-    factors = items[:, size:].reshape(-1, size, size)
-    item_hypers = problem.items.start()
-    if len(item_hypers):
-        moments = side.moments(items[:, :size].copy(), factors @ factors.swapaxes(1, 2)).sum(0)
+    if new_items.mean() > _MOST_NEW:
+        return None
+    hypers = [
+        problem.subjects.resumed(remembered, state[:, :dims]),
+        _item_hypers(side, items[~new_items], problem.n_levels[~new_items]),
+    ]
+    if new_items.any() or new_rows.any():
+        settle_newcomers(side, crew, items, new_rows, new_items, hypers)
+    return items, np.concatenate(hypers)
+
+
+def _item_hypers(side: ItemSide, state: Array, n_levels: Array) -> Array:
+    problem, size = side.problem, side.problem.item_size
+    hypers = problem.items.start()
+    if len(hypers):
+        factors, eras = state[:, size:].reshape(-1, size, size), np.zeros(len(state), np.int32)
+        mean, covariance = state[:, :size].copy(), factors @ factors.swapaxes(1, 2)
+        moments = gauge.item_moments(mean, covariance, n_levels, eras, 1, problem.dims)[0]
         for _ in range(10):
-            item_hypers = problem.items.update(item_hypers, moments, None)
-    subject_hypers = problem.subjects.resumed(remembered, state[:, :dims])
-    return items, np.concatenate([subject_hypers, item_hypers])
-
-
-def _shared_slope(items: Array, fresh: Array, new_items: Array) -> float:
-    known = np.argmin(new_items)
-    return items[known, 0] * np.sign(fresh[known, 0])
+            hypers = problem.items.update(hypers, moments, None)
+    return hypers
 
 
 def _filled(state: Array, new: Array, problem: Problem) -> Array:
