@@ -31,10 +31,10 @@ def plot(
     term: Annotated[str | None, Option(help="One term. A dynamic model shows its last.")] = None,
     party: Annotated[str | None, Option(help="Only this party.")] = None,
     subjects: Annotated[
-        list[str] | None, Option("--subjects", "--subject", help="A key or name; repeat for more.")
+        list[str] | None, Option("--subject", help="A key or name; repeat for more.")
     ] = None,
     items: Annotated[
-        list[str] | None, Option("--items", "--item", help="An item's key; repeat for more.")
+        list[str] | None, Option("--item", help="An item's key; repeat for more.")
     ] = None,
     left: Annotated[str | None, Option(help="The lower party, for polarization.")] = None,
     right: Annotated[str | None, Option(help="The higher party, for polarization.")] = None,

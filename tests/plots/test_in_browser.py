@@ -4,7 +4,6 @@ import os
 import shutil
 
 import pytest
-
 from support.pictures import AWKWARD
 
 playwright = pytest.importorskip("playwright.sync_api")

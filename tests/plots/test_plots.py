@@ -7,6 +7,8 @@ import altair
 import numpy as np
 import polars as pl
 import pytest
+from support import pictures
+from support.commands import run
 
 import sqlirt
 from sqlirt import SqlirtError, Votes
@@ -15,8 +17,6 @@ from sqlirt.plot.bins import counted_bins
 from sqlirt.plot.colours import DEMOCRAT, REPUBLICAN, Parties
 from sqlirt.plot.marks import term_axis
 from sqlirt.plot.source import Source, Unsuited
-from support import pictures
-from support.commands import run
 
 UNSUITED = {
     "legislature": {

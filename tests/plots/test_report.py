@@ -4,13 +4,13 @@ import re
 from dataclasses import replace
 
 import pytest
+from support import pictures
+from support.commands import run
 
 import sqlirt
 from sqlirt import EM, Model, SqlirtError, Votes
 from sqlirt.report import blocks, directory
 from sqlirt.report.privacy import are_public_figures
-from support import pictures
-from support.commands import run
 
 
 @pytest.fixture(autouse=True)
@@ -39,16 +39,19 @@ def test_a_survey_shows_no_respondent_and_no_small_group(survey, tmp_path):
 
 
 def test_a_small_body_of_unknown_people_is_not_shown_either(court, legislature, tmp_path):
-    assert not re.search(r"Justice \d", page := page_of(court, tmp_path))
+    page = page_of(court, tmp_path)
+    assert not re.search(r"Justice \d", page)
     assert "Traces of the chains" in page
-    assert not re.search(r"Member \d|Neil", page := page_of(legislature, tmp_path))
+    page = page_of(legislature, tmp_path)
+    assert not re.search(r"Member \d|Neil", page)
     assert "What moved since version 1" in page
 
 
 def test_the_sql_of_each_section_runs(court, tmp_path):
     page = page_of(court, tmp_path, individuals=True)
     assert "Careers" in page and "Posterior densities" in page and "Justice 1" in page
-    assert len(found := statements(page)) > 15
+    found = statements(page)
+    assert len(found) > 15
     with court.database.read() as session:
         for statement in found:
             if "sqlirt check" not in statement:
