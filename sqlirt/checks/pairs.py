@@ -36,7 +36,7 @@ _TILE_CELLS = 1 << 23  # a tile with more takes a random sample of its subjects
 _ROUNDING = 1e-5  # of single precision, in a correlation or a relative variance
 _WORK_A_PAIR = 150  # a pair's own arithmetic costs about as much as this many subjects
 
-_COLUMNS = {"index_a": pl.Int32, "index_b": pl.Int32, "n": pl.Int64}
+_COLUMNS: dict[str, Any] = {"index_a": pl.Int32, "index_b": pl.Int32, "n": pl.Int64}
 _COLUMNS |= dict.fromkeys(("observed", "expected", "lower", "upper", "z"), pl.Float64)
 
 

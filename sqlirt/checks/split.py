@@ -49,7 +49,7 @@ def split(dataset: Dataset, share: float, seed: int) -> Split:
 
     by_row = np.bincount(rows[~is_held], minlength=votes.n_rows)
     kept = SparseVotes(np.r_[0, by_row.cumsum()], votes.items[~is_held], votes.values[~is_held])
-    held = {"point": rows, "item_index": votes.items, "level": votes.values}
+    held: dict[str, np.ndarray] = {"point": rows, "item_index": votes.items, "level": votes.values}
     # The counts of votes stay as they were: a row that has none left is no gap in its career, and
     # keeps its own covariates.
     return Split(
@@ -58,7 +58,7 @@ def split(dataset: Dataset, share: float, seed: int) -> Split:
     )
 
 
-def _mixed(x: Hashes) -> Hashes:
+def _mixed(x: np.ndarray) -> Hashes:
     """The output function of SplitMix64."""
     x = (x ^ (x >> 30)) * 0xBF58476D1CE4E5B9
     x = (x ^ (x >> 27)) * 0x94D049BB133111EB

@@ -88,7 +88,7 @@ def test_checks_are_appended_once_and_pruned_with_their_version(checked, tmp_pat
 
     store.fit("m", "every_vote", positive={"subject": 1}, inherit=False)
     assert len(store.sql(call("item_pairs", more=", version := 1"))) > 500
-    with pytest.raises(SqlirtError, match="Version 2 .* no stored item_pairs"):
+    with pytest.raises(SqlirtError, match=r"Version 2 .* no stored item_pairs"):
         store.sql(call("item_pairs"))
     store.prune("m", keep=1)
     after = contents(path, "irt")
