@@ -152,7 +152,7 @@ def panels(charts: Sequence[Spec], titles: Sequence[str], width: int, narrowest:
             for chart, title in zip(charts, titles, strict=True)
         ],
         "columns": columns,
-        "spacing": spacing,
+        "spacing": {"column": spacing, "row": 22},
     }
 
 

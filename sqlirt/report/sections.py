@@ -98,10 +98,11 @@ class Sections:
             self._table(
                 f"Ranks{in_term(term)}",
                 'SELECT coalesce(name, subject) AS "Subject",\n'
-                "    format('{} ({} to {})', rank, rank_lower, rank_upper) AS \"Rank\",\n"
-                '    round(100 * p_median)::INTEGER AS "Chance of being the median (%)"\n'
+                "    format('{} ({}-{})', rank, rank_lower, rank_upper) AS \"Rank\",\n"
+                '    round(100 * p_median)::INTEGER AS "Median (%)"\n'
                 f"FROM {source.call('ranks', term=term)} r ORDER BY r.rank",
-                "Ranks count from the lowest score. In brackets is the 95% range.",
+                "Ranks count from the lowest score, with their 95% range in brackets. The last "
+                "column is the chance of being the median.",
             )
         elif self.individuals and count <= subjects.MOST_POINTS:
             self._draw(subjects.ideal_points)
@@ -166,9 +167,9 @@ class Sections:
         self._table(
             "The items that the scale predicts worst",
             f'SELECT {ITEM_LABEL} AS "Item",\n'
-            '    f.n_votes AS "Responses", f.errors AS "Errors", f.gmp AS "Typical probability"\n'
+            '    f.n_votes AS "Responses", f.errors AS "Errors"\n'
             f"FROM {source.call('item_fit')} f JOIN {source.call('items')} USING (item)\n"
-            f"WHERE f.n_votes >= {source.fewest} ORDER BY f.gmp, item LIMIT 5",
+            f"WHERE f.n_votes >= {source.fewest} ORDER BY f.accuracy, f.gmp, item LIMIT 5",
         )
         if source.has_votes and self.individuals and record.n_votes <= _MOST_VOTES_RESCORED:
             self._table(

@@ -3,7 +3,7 @@
 from typing import Any
 
 from sqlirt.database.history import VersionRecord
-from sqlirt.plot.source import Source
+from sqlirt.plot.source import ITEM_LABEL, Source
 from sqlirt.report.blocks import Text
 from sqlirt.version import counted
 
@@ -71,7 +71,7 @@ def what_was_fitted(record: VersionRecord) -> list[Text]:
 
 
 def direction(source: Source, individuals: bool) -> list[Text]:
-    """Who is at each end, since the sign is a convention."""
+    """Who or what marks the ends, since the sign is a convention."""
     term = source.term(None)
     ends: list[str] = []
     if source.has("party"):
@@ -89,11 +89,17 @@ def direction(source: Source, individuals: bool) -> list[Text]:
             f"FROM {source.call('scores', term=term)} WHERE n_votes > 0)"
         )
         ends = list(source.frame(query).row(0))
-    if len(ends) < 2:
-        return []
-    when = "" if term is None else f" in term {term}"
+    if len(ends) >= 2:
+        text = what.format(ends[0], ends[-1]) + ("" if term is None else f" in term {term}")
+    else:
+        item, slope = source.frame(
+            f"SELECT {ITEM_LABEL}, beta\nFROM {source.call('items')} "
+            "ORDER BY abs(beta) DESC, item LIMIT 1"
+        ).row(0)
+        answer = "A higher response" if source.record.ordinal else "A yes"
+        text = f"{answer} to “{item}” goes with a {'high' if slope > 0 else 'low'} score"
     where = "" if source.record.dims == 1 else " on the first dimension"
-    return [Text(f"{what.format(ends[0], ends[-1])}{where}{when}.", "Which way it runs.")]
+    return [Text(f"{text}{where}.", "Which way it runs.")]
 
 
 def what_it_does_not_mean(source: Source) -> list[Text]:
