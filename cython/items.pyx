@@ -76,13 +76,18 @@ cdef class Items:
 
     def newton(
         self, const double[:, ::1] sums not None, const double[:, ::1] values not None,
-        const double[:, :, ::1] forms not None,
+        const double[:, :, ::1] forms not None, double kept=0.3,
     ):
-        """Each item's mean and covariance after one Newton step."""
+        """From states, each item's mean and covariance after one Newton step.
+
+        A share of the old covariance is `kept`. Without it, an item that splits its voters
+        cleanly swings: a wide covariance blurs in more votes, which narrow it.
+        """
         cdef int d = self.shape.d, levels = self.shape.levels
         cdef int64_t j
         cdef double small[12]
         self.check(sums, self.sums_size, values, forms)
+        require(values.shape[1] == self.size * (self.size + 1), "state")
         result = np.zeros((self.n_items, self.size)), np.zeros((self.n_items, self.size, self.size))
         cdef double[:, ::1] mean = result[0]
         cdef double[:, :, ::1] covariance = result[1]
@@ -90,10 +95,10 @@ cdef class Items:
         with nogil:
             for j in range(self.n_items):
                 if d == 1 and levels == 2:
-                    newton_item(&self.shape, j, &sums[0, 0], &values[j, 0], &forms[0, 0, 0],
+                    newton_item(&self.shape, j, &sums[0, 0], &values[j, 0], &forms[0, 0, 0], kept,
                                 &mean[j, 0], &covariance[j, 0, 0], small, 2, 1)
                 else:
-                    newton_item(&self.shape, j, &sums[0, 0], &values[j, 0], &forms[0, 0, 0],
+                    newton_item(&self.shape, j, &sums[0, 0], &values[j, 0], &forms[0, 0, 0], kept,
                                 &mean[j, 0], &covariance[j, 0, 0], &work[0], levels, d)
         return result
 

@@ -22,7 +22,7 @@ cdef inline void truncate(
 
 cdef inline void newton_item(
     const Shape* shape, int64_t item, const double* sums, const double* value, const double* forms,
-    double* mean, double* covariance, double* work, int levels, int d,
+    double kept, double* mean, double* covariance, double* work, int levels, int d,
 ) noexcept nogil:
     cdef int a, b, anchor, padded = d + levels - 1
     cdef double step[MAX_SIZE]
@@ -45,7 +45,8 @@ cdef inline void newton_item(
     for a in range(system.size):
         step[a] *= 2 / longest
         for b in range(system.size):
-            covariance[a * padded + b] = inverse[a * system.size + b]
+            covariance[a * padded + b] = (1 - kept) * inverse[a * system.size + b] + kept * dot(
+                value + (1 + a) * padded, value + (1 + b) * padded, padded)
     anchor = d if levels == 2 else d + shape.anchors[item]
     for a in range(system.size):
         gradient[a] = step[a]

@@ -18,6 +18,8 @@ def nearest_rotation(cross: Array) -> Array:
 
 def inverse_root(square: Array) -> Array:
     """The symmetric inverse square root."""
+    if square.shape[-1] == 1:
+        return np.maximum(square, 1e-300) ** -0.5
     values, vectors = np.linalg.eigh(square)
     scaled = vectors / np.sqrt(np.maximum(values, 1e-300))[..., None, :]
     return scaled @ vectors.swapaxes(-1, -2)

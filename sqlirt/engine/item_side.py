@@ -21,6 +21,7 @@ class ItemSide:
     eras: Array  # by item
     row_eras: Array
     n_eras: int
+    n_rows: int  # of the dataset, however many are merged
 
     def moments(self, mean: Array, covariance: Array | None = None) -> Array:
         """By era, the sums on which the items' prior depends."""
@@ -34,14 +35,14 @@ class ItemSide:
 
     def covariance(self, sums: Array, values: Array, forms: Array) -> Array:
         """Each item's covariance, with that of a shared slope where the sweeps hold it still."""
-        problem, covariance = self.problem, self.kernel.newton(sums, values, forms)[1]
+        problem, covariance = self.problem, self.kernel.newton(sums, values, forms, kept=0)[1]
         if not problem.shared_slope:
             return covariance
         unsigned = np.zeros_like(problem.signs)
         free_slopes = items.Items(
             problem.n_levels, self.anchors, unsigned, self.weighted_counts, 1, False
         )
-        with_slope = free_slopes.newton(sums, values, forms)[1][:, 0]
+        with_slope = free_slopes.newton(sums, values, forms, kept=0)[1][:, 0]
         prior = forms[0, 0, 0]
         precision = prior + np.maximum(1 / with_slope[:, 0] - prior, 0).sum()
         following = with_slope / with_slope[:, :1]
@@ -50,7 +51,7 @@ class ItemSide:
 
 def count_votes(problem: Problem, crew: Crew) -> ItemSide:
     """Count each slot's votes, and tell the shards their eras."""
-    (totals,) = crew.total(_count)
+    totals, n_rows = crew.total(_count)
     weighted, counts = totals.T.copy().reshape(2, problem.n_items, problem.levels)
     era_of_term, eras = np.zeros(1, np.int32), np.zeros(problem.n_items, np.int32)
     if problem.terms.any():
@@ -66,12 +67,14 @@ def count_votes(problem: Problem, crew: Crew) -> ItemSide:
         problem.n_levels, anchors, problem.signs, weighted, problem.dims, problem.shared_slope
     )
     row_eras, n_eras = era_of_term[problem.terms], int(era_of_term[-1]) + 1
-    return ItemSide(problem, kernel, counts.round(), weighted, anchors, eras, row_eras, n_eras)
+    return ItemSide(
+        problem, kernel, counts.round(), weighted, anchors, eras, row_eras, n_eras, int(n_rows)
+    )
 
 
-def _count(shard: Shard) -> tuple[Shard, tuple[Array]]:
+def _count(shard: Shard) -> tuple[Shard, tuple[Array, Array]]:
     columns = np.column_stack([shard.prior.careers.weights, shard.copies])
-    return shard, (slot_totals(shard.block(), columns),)
+    return shard, (slot_totals(shard.block(), columns), np.array(shard.copies.sum()))
 
 
 def _spans(shard: Shard) -> tuple[Shard, Array]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -41,7 +42,7 @@ def label_of(dataset: Dataset, name: str, option: str) -> pl.Series:
 def find_side(dataset: Dataset, selector: Mapping[str, str], option: str) -> Side:
     description = f"{option}={dict(selector)}"
     if "item" in selector:
-        return Side(description, item=int(places(dataset, "item", [selector["item"]], option)[0]))
+        return Side(description, item=placed(dataset, "item", {selector["item"]: 1}, option)[0][0])
     chosen = np.ones(len(dataset.rows), bool)
     for name, wanted in selector.items():
         label = label_of(dataset, name, option)
@@ -55,32 +56,35 @@ def find_side(dataset: Dataset, selector: Mapping[str, str], option: str) -> Sid
     return Side(description, rows=np.flatnonzero(chosen))
 
 
-def places(dataset: Dataset, kind: str, keys: Iterable[str], option: str) -> Array:
-    """Where each of these items, or the first row of each of these subjects, stands."""
+def placed(
+    dataset: Dataset, kind: str, given: Mapping[str, Any], option: str
+) -> tuple[list[int], list[Any]]:
+    """Where these items, or the first rows of these subjects, stand, and their values.
+
+    One that was dropped has nothing to constrain and is passed over, unless none would be left.
+    """
     column = (dataset.items if kind == "item" else dataset.rows)[kind]
-    firsts = column.to_frame().with_row_index("place").unique(kind, keep="first")
-    wanted = pl.DataFrame({kind: list(keys)}, schema={kind: pl.String})
-    found = wanted.join(firsts, on=kind, how="left", maintain_order="left")
-    if absent := found.filter(pl.col("place").is_null())[kind].to_list():
-        raise _absent(dataset, kind, absent, column, option)
-    return found["place"].to_numpy().astype(np.int64)
+    found = (column.is_in(list(given)) & column.is_first_distinct()).arg_true()
+    keys = column.gather(found).to_list()
+    if absent := list(given.keys() - set(keys)):
+        dropped = _were_dropped(dataset, kind, absent) if keys else {}
+        if unknown := sorted(key for key in absent if key not in dropped):
+            raise _absent(dataset, kind, unknown, column, option)
+    return found.to_list(), [given[key] for key in keys]
 
 
-def were_dropped(dataset: Dataset, kind: str, keys: Iterable[str]) -> dict[str, str]:
-    """The reason, for each of these keys that was read and has no estimate."""
+def _were_dropped(dataset: Dataset, kind: str, keys: Iterable[str]) -> dict[str, str]:
+    """The reason, for each of these keys without an estimate that was nonetheless read."""
     if dataset.dropped is None or kind not in ("subject", "item"):
         return {}
-    kept = (dataset.items if kind == "item" else dataset.rows)[kind]
-    lines = dataset.dropped.filter(
-        pl.col(kind).is_in(list(keys)), ~pl.col(kind).is_in(kept.implode())
-    )
+    lines = dataset.dropped.filter(pl.col(kind).is_in(list(keys)))
     return dict(lines.select(kind, "reason").rows())
 
 
 def _absent(
     dataset: Dataset, kind: str, keys: list[str], present: pl.Series, option: str
 ) -> SqlirtError:
-    if reasons := were_dropped(dataset, kind, keys):
+    if reasons := _were_dropped(dataset, kind, keys):
         key, reason = next(iter(reasons.items()))
         return SqlirtError(
             f"{option} names {kind} {key!r}, which was dropped ({reason}). Name another."

@@ -8,7 +8,7 @@ import numpy as np
 from sqlirt.data import Dataset, SparseVotes, VoteSlice
 from sqlirt.engine.arrays import Array
 from sqlirt.engine.links import LINKS, Link
-from sqlirt.engine.naming import places, were_dropped
+from sqlirt.engine.naming import placed
 from sqlirt.engine.priors import ItemPrior, SubjectPrior, item_prior, subject_prior
 from sqlirt.errors import SqlirtError
 from sqlirt.limits import MAX_ITEM_CELLS
@@ -81,8 +81,6 @@ def _signs(dataset: Dataset, model: Model) -> Array:
     given = model.signs
     signs = np.full(len(dataset.items), given if isinstance(given, int) else 0, np.int8)
     if isinstance(given, dict):
-        dropped = were_dropped(dataset, "item", given)
-        # A dropped item has no slope to constrain, unless that would leave no sign at all.
-        kept = {item: sign for item, sign in given.items() if item not in dropped} or given
-        signs[places(dataset, "item", kept, "signs")] = list(kept.values())
+        items, values = placed(dataset, "item", given, "signs")
+        signs[items] = values
     return signs

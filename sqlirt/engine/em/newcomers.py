@@ -33,7 +33,9 @@ def settle_newcomers(
     forms, none = problem.items.forms(hypers[1]), np.zeros(0)
     unmoved = np.tile(np.eye(problem.dims + 1), (side.n_eras, 2, 1, 1))
     for _ in range(_MOST_SWEEPS):
-        orders = rows.Orders(problem.link, kernel.records(state), kernel.sums_size, none, side.n_eras)
+        orders = rows.Orders(
+            problem.link, kernel.records(state), kernel.sums_size, none, side.n_eras
+        )
         mean, covariance = kernel.newton(crew.total(rows.sweep, orders)[0], state, forms)
         moved, change = gauge.advance_items(
             state[new_items], mean[new_items], covariance[new_items], problem.n_levels[new_items],
@@ -51,7 +53,9 @@ def _narrow(shard: Shard, new_rows: Array, new_items: Array, hypers: Array) -> t
     offsets, items, values = passes.votes_among(shard.block(), new_rows, new_items)
     taken = np.union1d(np.flatnonzero(np.diff(offsets)), [0])
     offsets = np.append(offsets[taken], offsets[-1])
-    block = passes.Block(offsets, items, values, np.arange(len(offsets)), shard.n_items, shard.levels)
+    block = passes.Block(
+        offsets, items, values, np.arange(len(offsets)), shard.n_items, shard.levels
+    )
 
     state, careers = shard.work.state[taken], shard.prior.careers.take(taken)
     centre, pull = (part[taken] for part in shard.prior.gaussian(hypers))
@@ -61,7 +65,9 @@ def _narrow(shard: Shard, new_rows: Array, new_items: Array, hypers: Array) -> t
     variance = np.where(starts_afresh, 0, variance) + np.where(new, 1 / pull, 0)
     centre = np.where(starts_afresh[:, None], centre, state[:, :dims])
     unlinked = np.zeros(len(taken), bool)
-    prior = SubjectPrior(Careers(unlinked, 1 / variance, centre, careers.weights, unlinked), False, None)
+    prior = SubjectPrior(
+        Careers(unlinked, 1 / variance, centre, careers.weights, unlinked), False, None
+    )
     part = replace(
         shard, votes=block, prior=prior, copies=shard.copies[taken], eras=shard.eras[taken],
         work=rows.Work(state), whole=(shard, taken),

@@ -20,7 +20,9 @@ _DRAWS = 2000
 def report(solution: Solution, frame: Frame, method: EM, small_body_draws: bool) -> Summary:
     marginals, scale = solution.marginals, frame.scale
     theta = scale.rows(marginals.theta)
-    row_covariance, item_covariance = with_gauge(solution.side, marginals, not frame.conventions.standard)
+    row_covariance, item_covariance = with_gauge(
+        solution.side, marginals, not frame.conventions.standard
+    )
     variance = diagonal(scale.row_covariance(row_covariance))
     if frame.conventions.standard:
         variance = once_standardised(variance, theta - theta.mean(0))

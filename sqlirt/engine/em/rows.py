@@ -30,7 +30,6 @@ class Orders(NamedTuple):
     sums_size: int
     hypers: Array
     n_eras: int
-    stiffness: float = 1.0
     slack: float = SLACK
     mixing: Array | None = None
     final: bool = False
@@ -51,7 +50,7 @@ def sweep(shard: Shard, orders: Orders) -> tuple[Shard, tuple[Array, Array]]:
     """Update the rows, and return the sums for the items and the moments for the gauge."""
     work, careers = shard.work, shard.prior.careers
     state = work.state if orders.mixing is None else work.history.mixed(orders.mixing)
-    centre, pull = shard.prior.gaussian(orders.hypers, orders.stiffness)
+    centre, pull = shard.prior.gaussian(orders.hypers)
     count, dims = centre.shape
     mean, squares = np.empty((count, dims)), np.empty((4, count, dims, dims))
     sums = np.zeros((len(orders.records), orders.sums_size))

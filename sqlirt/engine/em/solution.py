@@ -21,9 +21,6 @@ from sqlirt.errors import SqlirtError
 from sqlirt.spec import EM
 from sqlirt.threads import available_threads
 
-# Careers first move as one, which carries sign and scale from each term to the next.
-_STIFFNESS, _STIFF_SWEEPS, _STIFF_TOLERANCE = 1e3, 6, 0.5
-
 
 @dataclass(frozen=True)
 class Solution:
@@ -53,8 +50,6 @@ def solved(
         start = previous and warm_start(side, crew, previous, patterns.examples)
         hypers = np.concatenate([problem.subjects.start(), problem.items.start()])
         sweeps = Sweeps(side, crew, *(start or (cold_start(side, crew), hypers)), progress)
-        if not start and problem.subjects.careers.follows.any():
-            sweeps.run(_STIFF_TOLERANCE, min(_STIFF_SWEEPS, method.max_sweeps), _STIFFNESS)
         converged = sweeps.run(method.tolerance, method.max_sweeps, plain=0 if start else 1)
         marginals = _by_row(sweeps.finish(), patterns.of_row)
         if not (np.isfinite(marginals.theta).all() and np.isfinite(marginals.items).all()):

@@ -45,7 +45,10 @@ def _item_stiffness(side: ItemSide, marginals: Marginals) -> Array:
     if side.problem.shared_slope:
         return stiffness + 1e-9
     # Uncertain items give way: take off the variance of their force (Louis 1982).
-    mean, covariance = marginals.items[:, : dims + 1], marginals.item_covariance[:, :dims, : dims + 1]
+    mean, covariance = (
+        marginals.items[:, : dims + 1],
+        marginals.item_covariance[:, :dims, : dims + 1],
+    )
     variance = diagonal(marginals.item_covariance)[:, : dims + 1]
     unknown = (
         (mean[:, :dims, None] ** 2 + variance[:, :dims, None]) * variance[:, None]

@@ -1,4 +1,4 @@
-"""Starting values from the votes alone: their leading singular vectors, then moments of items."""
+"""Starting values from the votes alone: ideal points from the loadings, then items from those."""
 
 from statistics import NormalDist
 
@@ -6,11 +6,11 @@ import numpy as np
 
 from sqlirt.engine.arrays import Array, as_state, inverse_root
 from sqlirt.engine.crew import Crew
+from sqlirt.engine.em.loadings import by_slot, find_loadings, subject_means
 from sqlirt.engine.em.rows import Work
 from sqlirt.engine.item_side import ItemSide
 from sqlirt.engine.shards import Shard, row_totals, slot_totals
 
-_MOST_POWER_PASSES = 30
 _GRID = np.linspace(-4, 4, 161)
 _GRID_SHARES = np.array([NormalDist().cdf(z) for z in _GRID])
 
@@ -18,11 +18,11 @@ _GRID_SHARES = np.array([NormalDist().cdf(z) for z in _GRID])
 def cold_start(side: ItemSide, crew: Crew) -> Array:
     """Give the shards their first state, and return the items'."""
     problem, scores = side.problem, _level_scores(side)
-    loadings = _leading_vectors(side, crew, scores)
+    loadings = find_loadings(side, crew, scores)
     if problem.signs.any() or problem.shared_slope:
         wanted = np.where(problem.signs == 0, int(problem.shared_slope), problem.signs)
         loadings *= 1 if wanted @ loadings[:, 0] >= 0 else -1
-    squares, count = crew.total(_score_rows, _by_slot(scores, loadings))
+    squares, count = crew.total(_score_rows, by_slot(scores, loadings))
     crew.each(_rescale_rows, inverse_root(squares / count + 1e-12 * np.eye(problem.dims)))
     return items_from_rows(side, crew)
 
@@ -34,45 +34,8 @@ def _level_scores(side: ItemSide) -> Array:
     return scores - np.einsum("jk,jk->j", scores, counts)[:, None] / counts.sum(1)[:, None]
 
 
-def _by_slot(scores: Array, loadings: Array) -> Array:
-    return (scores[:, :, None] * loadings[:, None, :]).reshape(scores.size, -1)
-
-
-def _leading_vectors(side: ItemSide, crew: Crew, scores: Array) -> Array:
-    """Subspace iteration on the centred votes, each side scaled by the root of its vote counts."""
-    dims, n_items = side.problem.dims, len(scores)
-    scale = side.counts.sum(1)[:, None] ** -0.5
-    image = np.random.default_rng(0).standard_normal((n_items, min((dims + 5) // 4 * 4, n_items)))
-    for _ in range(_MOST_POWER_PASSES):
-        basis = np.linalg.qr(image)[0]
-        (sums,) = crew.total(_power_pass, _by_slot(scores, basis * scale))
-        image = np.einsum("jk,jkc->jc", scores, sums.reshape(*scores.shape, -1)) * scale
-        values, turn = np.linalg.eigh(basis.T @ image)
-        values, turn = values[: -dims - 1 : -1], turn[:, : -dims - 1 : -1]
-        misfit = np.linalg.norm(image @ turn - basis @ turn * values, axis=0)
-        if (misfit <= 0.05 * values).all():
-            break
-    return image @ turn * scale
-
-
-def _subject_means(shard: Shard, totals: Array) -> Array:
-    """Each row gets the mean over all its subject's votes."""
-    starts = shard.prior.careers.starts
-    if len(starts) > len(totals):
-        return totals / np.maximum(shard.n_votes, 1)[:, None]
-    n_votes = np.maximum(np.add.reduceat(shard.n_votes, starts[:-1]), 1)
-    means = np.add.reduceat(totals, starts[:-1]) / n_votes[:, None]
-    return np.repeat(means, np.diff(starts), axis=0)
-
-
-def _power_pass(shard: Shard, table: Array) -> tuple[Shard, tuple[Array]]:
-    block = shard.block()
-    means = _subject_means(shard, row_totals(block, table))
-    return shard, (slot_totals(block, means * shard.copies[:, None]),)
-
-
 def _score_rows(shard: Shard, table: Array) -> tuple[Shard, tuple[Array, Array]]:
-    theta = _subject_means(shard, row_totals(shard.block(), table))
+    theta = subject_means(shard, row_totals(shard.block(), table))
     squares = np.einsum("r,ra,rb->ab", shard.copies, theta, theta)
     return shard.holding(theta), (squares, np.array(shard.copies.sum()))
 

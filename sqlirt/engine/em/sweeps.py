@@ -37,7 +37,7 @@ def _still_to_go(steps: list[float]) -> float:
     """The sum of the steps to come, if they shrink as the slower of the last two did. Mixing keeps
     that sum within about one step even where they shrink slowly."""
     rate = max((b / (a + 1e-300) for a, b in pairwise(steps[-3:])), default=1.0)
-    return steps[-1] * rate / (1 - rate) if rate < 0.5 else steps[-1]
+    return steps[-1] * max(rate / (1 - rate), 0.3) if rate < 0.5 else steps[-1]
 
 
 class Sweeps:
@@ -59,15 +59,15 @@ class Sweeps:
     def item_hypers(self) -> Array:
         return self.hypers[self._n_subject_hypers :]
 
-    def run(self, tolerance: float, stop_at: int, stiffness: float = 1.0, plain: int = 1) -> bool:
+    def run(self, tolerance: float, most_sweeps: int, plain: int) -> bool:
         """Sweep until the estimates stand still. The first `plain` sweeps are not mixed."""
         mixer, items, hypers = Mixer(), History(), History()
         steps: list[float] = []
-        for number in range(stop_at - self.count):
-            state, change, learned, movements, mirrored = self._sweep(stiffness, mixer.damping)
+        for number in range(most_sweeps):
+            state, change, learned, movements, mirrored = self._sweep(mixer.damping)
             items = items.with_sweep(state, change)
             hypers = hypers.with_sweep(learned, (learned - self.hypers) / _HYPER_SD)
-            products = items.products() + hypers.products()
+            products = items.products() + (hypers.products() if len(learned) else 0)
             products += sum(movement.products[-len(products) :] for movement in movements)
             self.count += 1
             steps.append(self._distance(movements, change, hypers.changes[-1]))
@@ -86,18 +86,18 @@ class Sweeps:
                 return True
         return False
 
-    def _pass(self, stiffness: float, final: bool) -> tuple[Array, Array, Array]:
+    def _pass(self, final: bool) -> tuple[Array, Array, Array]:
         side, kernel = self.side, self.side.kernel
         orders = rows.Orders(
             side.problem.link, kernel.records(self.state), kernel.sums_size, self.subject_hypers,
-            side.n_eras, stiffness, self._slack, self._mixing, final,
+            side.n_eras, self._slack, self._mixing, final,
         )  # fmt: skip
         sums, row_moments = self.crew.total(rows.sweep, orders)
         return sums, row_moments, side.problem.items.forms(self.item_hypers)
 
-    def _sweep(self, stiffness: float, damping: float) -> tuple[Array, Array, Array, list[rows.Movement], bool]:
+    def _sweep(self, damping: float) -> tuple[Array, Array, Array, list[rows.Movement], bool]:
         side, problem = self.side, self.side.problem
-        sums, row_moments, forms = self._pass(stiffness, final=False)
+        sums, row_moments, forms = self._pass(final=False)
         mean, covariance = side.kernel.newton(sums, self.state, forms)
         item_moments = side.moments(mean, covariance)
         may_mirror = not (problem.signs.any() or (problem.shared_slope and side.n_eras > 1))
@@ -113,9 +113,7 @@ class Sweeps:
         learned = self.hypers
         if len(learned):
             statistics = np.sum([movement.statistics for movement in movements], axis=0)
-            subjects = self.subject_hypers
-            if stiffness == 1:
-                subjects = problem.subjects.update(subjects, statistics, None)
+            subjects = problem.subjects.update(self.subject_hypers, statistics, None)
             items = problem.items.update(self.item_hypers, item_moments.sum(0), None)
             learned = np.concatenate([subjects, items])
         return damped(self.state, state, damping), change, learned, movements, mirrored
@@ -151,7 +149,7 @@ class Sweeps:
     def finish(self) -> Marginals:
         """One more pass, which measures the information that is reported."""
         side, problem = self.side, self.side.problem
-        sums, row_moments, forms = self._pass(1.0, final=True)
+        sums, row_moments, forms = self._pass(final=True)
         covariance = side.covariance(sums, self.state, forms)
         parts = zip(*self.crew.each(rows.collect), strict=True)
         theta, squares, row_state = (np.concatenate(part) for part in parts)

@@ -8,7 +8,7 @@ import polars as pl
 
 from sqlirt.data import Dataset
 from sqlirt.engine.arrays import Array
-from sqlirt.engine.naming import places, were_dropped
+from sqlirt.engine.naming import placed
 from sqlirt.errors import SqlirtError, listed
 from sqlirt.spec import Model
 
@@ -49,9 +49,8 @@ def careers_of(dataset: Dataset, model: Model) -> Careers:
         elapsed = np.diff(rows["time"].to_numpy(), prepend=0)
         pull[follows] = 1 / (_walk_variances(rows, model) * elapsed)[follows]
     if priors := model.subject_priors:
-        priors = {k: v for k, v in priors.items() if k not in were_dropped(dataset, "subject", [k])}
-        firsts = places(dataset, "subject", priors, "subject_priors")
-        means, variances = np.reshape(list(priors.values()), (-1, 2)).T
+        firsts, values = placed(dataset, "subject", priors, "subject_priors")
+        means, variances = np.transpose(values)
         pull[firsts], centre[firsts, 0], has_own_prior[firsts] = 1 / variances, means, True
         first_row = np.maximum.accumulate(np.where(follows, 0, np.arange(count)))
         centre, has_own_prior = centre[first_row], has_own_prior[first_row]

@@ -59,13 +59,13 @@ class SubjectPrior:
     def _tightness(self, hypers: Array) -> float:
         return float(np.exp(-hypers[0])) if self.learns_walk else 1.0
 
-    def gaussian(self, hypers: Array, stiffness: float = 1.0) -> tuple[Array, Array]:
-        """The centre and the pull of each row. `stiffness` tightens the walk further."""
+    def gaussian(self, hypers: Array) -> tuple[Array, Array]:
+        """The centre and the pull of each row."""
         centre, pull = self.careers.centre, self.careers.pull
         if self.regression:
             centre = centre + self.regression.mean(hypers[self.learns_walk :])
-        if (tightness := self._tightness(hypers) * stiffness) != 1:
-            pull = np.where(self.careers.follows, pull * tightness, pull)
+        if self.learns_walk:
+            pull = np.where(self.careers.follows, pull * self._tightness(hypers), pull)
         return centre, pull
 
     def statistics(self, hypers: Array, theta: Array, squares: Array | None = None) -> Array:
