@@ -96,7 +96,8 @@ def curves(source: Source, items: Any = None, *, dim: int = 1, width: int = WIDT
     found = [_curve_and_shares(source, item, dim) for item in chosen["item"]]
     domain = span(*(frame["theta"] for pair in found for frame in pair), margin=0.01)
     levels = chosen["n_levels"].to_numpy().max()
-    x = axis("theta", source.scale_title(dim), 4, domain=domain, nice=False)
+    x_title = "Ideal point" if source.record.dims == 1 else f"Dimension {dim}"
+    x = axis("theta", x_title, 4, domain=domain, nice=False)
     colour: Spec = {"value": ACCENT}
     if levels == 2:
         found = [(line.filter(level=1), shares.filter(level=1)) for line, shares in found]
