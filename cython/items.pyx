@@ -123,8 +123,9 @@ cdef class Items:
         with nogil:
             for j in range(count):
                 if size == 2:
-                    memo[j, 0] = propose_item(&step, j, &values[j, 0], &normals[j * 2],
-                                              &proposal[j, 0], &memo[j, 3], &memo[j, 1], small, 2, 1)
+                    memo[j, 0] = propose_item(
+                        &step, j, &values[j, 0], &normals[j * 2], &proposal[j, 0],
+                        &memo[j, 3], &memo[j, 1], small, 2, 1)
                 else:
                     memo[j, 0] = propose_item(
                         &step, j, &values[j, 0], &normals[j * size], &proposal[j, 0],

@@ -11,6 +11,7 @@ include "passes/links.pxi"
 include "passes/walk.pxi"
 include "passes/block.pxi"
 include "passes/propagate.pxi"
+include "passes/integrate.pxi"
 include "passes/sample.pxi"
 include "passes/tally.pxi"
 

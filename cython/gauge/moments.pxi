@@ -141,7 +141,8 @@ cdef inline void add_item(
 
 
 cdef int check_items(
-    const double[:, ::1] mean, const double[:, :, ::1] covariance, const int32_t[::1] n_levels, int d
+    const double[:, ::1] mean, const double[:, :, ::1] covariance, const int32_t[::1] n_levels,
+    int d,
 ) except -1:
     cdef int64_t j, size = mean.shape[1]
     cdef bint fits = 0 < d <= MAX_DIMS and n_levels.shape[0] == mean.shape[0]

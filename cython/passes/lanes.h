@@ -101,6 +101,7 @@ PRIMITIVE void transpose(const vec *in, vec *out) {
 
 #if LANES == 16
 PRIMITIVE float lane_sum(vec x) { return _mm512_reduce_add_ps(x); }
+PRIMITIVE float lane_max(vec x) { return _mm512_reduce_max_ps(x); }
 PRIMITIVE int any_above(vec x, vec limit) { return _mm512_cmp_ps_mask(x, limit, _CMP_GT_OQ) != 0; }
 
 PRIMITIVE vec read_quads(const float *table, const uint32_t *at) {
@@ -160,6 +161,14 @@ PRIMITIVE void transpose(const vec *in, vec *out) {
     for (int k = 0; k < 4; k++) out[k] = (vec){in[0][k], in[1][k], in[2][k], in[3][k]};
 }
 
+#endif
+
+#if LANES < 16
+PRIMITIVE float lane_max(vec x) {
+    float top = x[0];
+    for (int lane = 1; lane < LANES; lane++) top = x[lane] > top ? x[lane] : top;
+    return top;
+}
 #endif
 
 /* fields[k] gets, in each lane, table[at[lane] + k]. Whole records and a transpose cost a

@@ -17,6 +17,7 @@ cdef extern from "passes/lanes.h" nogil:
     vec times_power_of_two(vec x, vec rounded)
     vec split_exponent(vec x, vec* exponent)
     float lane_sum(vec x)
+    float lane_max(vec x)
     bint any_above(vec x, vec limit)
     void add_four(float* at, const float* addend)
     void gather_four(const float* table, const uint32_t* at, vec* fields)

@@ -128,7 +128,8 @@ cdef inline bint correct_cavity(
     bend *= shrink * shrink
     cdef vec move = ((load(here + MEAN * stride) - cavity - slope * variance)
                      / larger(one - bend * variance, splat(0.02)))
-    cdef vec bending = clamp(load(here + TWIST * stride) * move, splat(-0.3) * bend, splat(0.3) * bend)
+    cdef vec most = splat(0.3) * bend
+    cdef vec bending = clamp(load(here + TWIST * stride) * move, -most, most)
     store(here + ITEM_GROWTH * stride, item_growth)
     store(here + ROW_GROWTH * stride, row_growth)
     store(here + CAVITY * stride, cavity + move)

@@ -193,8 +193,8 @@ cdef inline void sample_block(
             career = career_of(chunk, subject, moves.pull, moves.centre, d)
             r, stride = chunk.careers[subject] - chunk.first_row, moves.strides[subject]
             back = drift(&career, &there, r, pivots + r * d * d, stride, step, d)
-            back += drift_gain(there.gradient + r * d, step, there.theta + r * d, here.theta + r * d,
-                               career.length * d) / (2 * stride * (2 - stride))
+            back += drift_gain(there.gradient + r * d, step, there.theta + r * d,
+                               here.theta + r * d, career.length * d) / (2 * stride * (2 - stride))
             moves.accepted[subject] = back - forward[r] > -moves.exponentials[subject]
         for subject in range(chunk.first_subject, chunk.stop_subject):
             accept = moves.accepted[subject]

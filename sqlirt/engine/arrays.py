@@ -30,7 +30,7 @@ def diagonal(squares: Array) -> Array:
     return np.einsum("...ii->...i", squares)
 
 
-def as_state(mean: Array, sd: Array) -> Array:
+def as_state(mean: Array, sd: Array | float) -> Array:
     """Independent normals as the kernels' state: the mean, then a root of the covariance."""
     count, size = mean.shape
     state = np.zeros((count, size + size * size))

@@ -101,7 +101,7 @@ def _wait_for_a_worker(client: Any) -> None:
         client.wait_for_workers(1, timeout=_WORKER_SECONDS)
     except TimeoutError as error:
         raise SqlirtError(
-            f"The cluster has had no worker for {_WORKER_SECONDS} seconds. Start one, and fit again."
+            f"The cluster has had no worker for {_WORKER_SECONDS} s. Start one, and fit again."
         ) from error
 
 
@@ -129,7 +129,7 @@ def cluster_crew(shards: list[Shard], cluster: Any, keep_slices: bool) -> Iterat
             cluster = cleanup.enter_context(_connect(cluster))
         elif not hasattr(cluster, "wait_for_workers") or not hasattr(cluster, "submit"):
             raise SqlirtError(
-                f"cluster is a {type(cluster).__name__}. Give a Dask Client, or a scheduler's address."
+                f"cluster is a {type(cluster).__name__}. Give a Dask Client or its address."
             )
         crew = ClusterCrew(shards, cluster)
         crew.each(open_votes, keep_slices)

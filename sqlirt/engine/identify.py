@@ -79,7 +79,7 @@ def identify(conventions: Conventions, marginals: Marginals, previous: Previous 
         own = _standardising(mean, spread + covariance.mean(0) * (1 - 1 / count))
     # A link decides the sign anyway, so a side that has drifted to the centre stops no refresh.
     own = own.then(Affine.linear(_axes(conventions, marginals, own, strict=previous is None)))
-    link = previous and link_to(previous, own.rows(theta), own.items(marginals.items))
+    link = link_to(previous, own.rows(theta), own.items(marginals.items)) if previous else None
     return Frame(conventions, own, (theta - mean) @ own.matrix, link)
 
 
@@ -106,8 +106,8 @@ def _axes(conventions: Conventions, marginals: Marginals, scale: Affine, strict:
             axis *= 1 if conventions.sign_is_fixed else _default_sign(beta @ axis)
             continue
         vector, covariance, least = leanings[dim]
-        lean, side = vector @ axis, conventions.sides[dim]
-        if strict and abs(lean) < max(_CLEAR * np.sqrt(axis @ covariance @ axis), least):
+        lean, side = float(vector @ axis), conventions.sides[dim]
+        if strict and abs(lean) < max(_CLEAR * float(axis @ covariance @ axis) ** 0.5, least):
             where = "the centre" if dims == 1 else f"the centre of dimension {dim + 1}"
             raise SqlirtError(
                 f"{side.description} sits at {where} ({abs(lean):.2f} from it), so it cannot "

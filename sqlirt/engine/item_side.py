@@ -1,4 +1,4 @@
-"""The items of a problem once its votes are counted, and the gauge that they share with the rows."""
+"""The items of a problem once its votes are counted, and the eras that they fall into."""
 
 from dataclasses import dataclass, replace
 

@@ -57,9 +57,9 @@ def pose(dataset: Dataset, model: Model) -> Problem:
         )
     if model.dims >= len(dataset.rows) or model.dims > len(n_levels):
         raise SqlirtError(
-            f"{len(dataset.rows):,} ideal point(s) and {len(n_levels):,} item(s) cannot fix a scale "
-            f"of {model.dims} dimension(s). That takes at least as many items as dimensions, and "
-            "one subject more."
+            f"{len(dataset.rows):,} ideal point(s) and {len(n_levels):,} item(s) cannot fix "
+            f"{model.dims} dimension(s). That takes as many items as dimensions, and one subject "
+            "more. Add votes, or lower dims."
         )
     terms = np.zeros(len(dataset.rows), np.int32)
     if model.is_dynamic:

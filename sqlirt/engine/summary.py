@@ -1,6 +1,7 @@
 """What either method hands back, before it is parted into slopes and thresholds."""
 
 from dataclasses import dataclass, fields
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -27,8 +28,9 @@ class Summary:
 
 
 def columns_of(estimates: Estimates, part: slice, mask: Array) -> Estimates:
-    arrays = (getattr(estimates, field.name) for field in fields(estimates))
-    return Estimates(*(a if a is None else np.where(mask, a, np.nan)[:, part] for a in arrays))
+    arrays: list[Any] = [getattr(estimates, field.name) for field in fields(estimates)]
+    arrays = [a if a is None else np.where(mask, a, np.nan)[:, part] for a in arrays]
+    return Estimates(*arrays)
 
 
 def hyperparameter_table(lines: list[Line], estimates: Estimates) -> pl.DataFrame:

@@ -35,7 +35,7 @@ def find_loadings(side: ItemSide, crew: Crew, scores: Array) -> Array:
 
 
 def _era_by_era(side: ItemSide, crew: Crew, scores: Array) -> Array:
-    """All eras find their own axes at once, and are then turned to agree, each with those before."""
+    """All eras find their own axes at once. Each is then turned to agree with those before."""
     dims, careers = side.problem.dims, side.problem.subjects.careers
     loadings = np.random.default_rng(0).standard_normal((len(scores), dims))
     for _ in range(_ERA_PASSES):

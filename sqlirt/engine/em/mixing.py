@@ -42,7 +42,7 @@ class Mixer:
     """Finds the mixture of past results whose changes come closest to cancelling.
 
     That search is drawn to saddles as much as to the answer, and weak dimensions have many. Where
-    it stalls, the mixer coasts downhill for a while on damped sweeps with momentum, and tries again.
+    it stalls, the mixer coasts for a while on damped sweeps with momentum, and tries again.
     """
 
     def __init__(self) -> None:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sqlirt.engine.arrays import Array
+from sqlirt.engine.em.grid import Table
 from sqlirt.engine.em.mixing import History, damped
 from sqlirt.engine.kernels import gauge, passes
 from sqlirt.engine.links import Link
@@ -33,6 +34,7 @@ class Orders(NamedTuple):
     slack: float = SLACK
     mixing: Array | None = None
     final: bool = False
+    grid: Table | None = None  # with it, the sums are counts by slot and node
 
 
 class Movement(NamedTuple):
@@ -52,12 +54,18 @@ def sweep(shard: Shard, orders: Orders) -> tuple[Shard, tuple[Array, Array]]:
     state = work.state if orders.mixing is None else work.history.mixed(orders.mixing)
     centre, pull = shard.prior.gaussian(orders.hypers)
     count, dims = centre.shape
-    mean, squares = np.empty((count, dims)), np.empty((4, count, dims, dims))
-    sums = np.zeros((len(orders.records), orders.sums_size))
-    passes.propagate(
-        shard.block(), orders.link, orders.records, state, centre, pull, careers.weights,
-        orders.final, orders.slack, mean, squares, sums,
-    )  # fmt: skip
+    block, mean, squares = shard.block(), np.empty((count, dims)), np.empty((4, count, dims, dims))
+    if orders.grid:
+        sums, both = np.zeros(orders.grid.log_p.shape), np.empty((count, 2))
+        passes.integrate(block, *orders.grid, centre, pull, careers.weights, both, sums)
+        mean[:, 0], squares[0, :, 0, 0], squares[1:3] = both[:, 0], both[:, 1], 0
+        squares[3, :, 0, 0] = np.maximum(1 / both[:, 1] - pull, 0)
+    else:
+        sums = np.zeros((len(orders.records), orders.sums_size))
+        passes.propagate(
+            block, orders.link, orders.records, state, centre, pull, careers.weights,
+            orders.final, orders.slack, mean, squares, sums,
+        )  # fmt: skip
     moments = gauge.row_moments(
         mean, squares, centre, pull, careers.weights, careers.follows, shard.eras, orders.n_eras
     )

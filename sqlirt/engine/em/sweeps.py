@@ -9,6 +9,7 @@ from sqlirt.data import Progress
 from sqlirt.engine.arrays import Array, nearest_rotation
 from sqlirt.engine.crew import Crew
 from sqlirt.engine.em import rows
+from sqlirt.engine.em.grid import Grid, Nodes, suits_grid
 from sqlirt.engine.em.mixing import History, Mixer, damped
 from sqlirt.engine.item_side import ItemSide
 from sqlirt.engine.kernels import gauge
@@ -50,6 +51,7 @@ class Sweeps:
         self._n_subject_hypers = len(side.problem.subjects.start())
         self._mixing: Array | None = None
         self._slack = rows.SLACK
+        self._grid = Grid(side) if suits_grid(side) else None
 
     @property
     def subject_hypers(self) -> Array:
@@ -86,18 +88,22 @@ class Sweeps:
                 return True
         return False
 
-    def _pass(self, final: bool) -> tuple[Array, Array, Array]:
+    def _pass(self, final: bool) -> tuple[Array, Array, Array, Nodes | None]:
         side, kernel = self.side, self.side.kernel
+        nodes = self._grid.at(self.state, self.subject_hypers) if self._grid else None
+        if nodes is None:
+            self._grid = None
         orders = rows.Orders(
             side.problem.link, kernel.records(self.state), kernel.sums_size, self.subject_hypers,
-            side.n_eras, self._slack, self._mixing, final,
+            side.n_eras, self._slack, self._mixing, final, nodes.table if nodes else None,
         )  # fmt: skip
         sums, row_moments = self.crew.total(rows.sweep, orders)
-        return sums, row_moments, side.problem.items.forms(self.item_hypers)
+        sums = nodes.item_sums(sums) if nodes else sums
+        return sums, row_moments, side.problem.items.forms(self.item_hypers), nodes
 
     def _sweep(self, damping: float) -> tuple[Array, Array, Array, list[rows.Movement], bool]:
         side, problem = self.side, self.side.problem
-        sums, row_moments, forms = self._pass(final=False)
+        sums, row_moments, forms, _ = self._pass(final=False)
         mean, covariance = side.kernel.newton(sums, self.state, forms)
         item_moments = side.moments(mean, covariance)
         may_mirror = not (problem.signs.any() or (problem.shared_slope and side.n_eras > 1))
@@ -149,8 +155,10 @@ class Sweeps:
     def finish(self) -> Marginals:
         """One more pass, which measures the information that is reported."""
         side, problem = self.side, self.side.problem
-        sums, row_moments, forms = self._pass(final=True)
+        sums, row_moments, forms, nodes = self._pass(final=True)
         covariance = side.covariance(sums, self.state, forms)
+        if nodes:
+            covariance = nodes.item_covariance(self.crew, self.subject_hypers, forms, covariance)
         parts = zip(*self.crew.each(rows.collect), strict=True)
         theta, squares, row_state = (np.concatenate(part) for part in parts)
         return Marginals(

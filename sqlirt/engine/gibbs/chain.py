@@ -174,7 +174,7 @@ class Chain:
             self.item_strides.tune(sweep)
 
     def draw(self, count: int, thin: int, stop: threading.Event) -> list[Array]:
-        """The ideal points, items, and both vectors of hyperparameters, after every `thin` sweeps."""
+        """The ideal points, items and both sides' hyperparameters, after every `thin` sweeps."""
         self._tuning = False
         kept = [np.empty((count, *part.shape), np.float32) for part in self._parts()]
         for sweep in range(count * thin):

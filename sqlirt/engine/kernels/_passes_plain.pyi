@@ -25,6 +25,17 @@ def propagate(
     squares_out: Array,
     sums_out: Array,
 ) -> None: ...
+def integrate(
+    block: Block,
+    nodes: Array,
+    log_p: Array,
+    centre: Array,
+    pull: Array,
+    weights: Array,
+    moments_out: Array,
+    counts_out: Array,
+    shares_out: Array | None = None,
+) -> None: ...
 def sample_rows(
     block: Block,
     link: Link,
