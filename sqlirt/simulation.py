@@ -226,7 +226,9 @@ def _items(
             direction /= np.linalg.norm(direction, axis=1, keepdims=True)
         beta = slope * direction
         spacing = 3 * ((rank + 1) / n_levels[:, None] - 0.5)
-        centre = rng.normal(0, body.threshold_sd * unit, (count, 1)) / np.sqrt(n_levels[:, None] - 1)
+        centre = rng.normal(0, body.threshold_sd * unit, (count, 1)) / np.sqrt(
+            n_levels[:, None] - 1
+        )
         tau = centre + slope * spacing * rng.uniform(0.7, 1.3, (count, 1))
     tau[rank >= n_levels[:, None] - 1] = np.nan
     return beta, np.sort(tau, axis=1)

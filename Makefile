@@ -1,0 +1,63 @@
+# Everything is installed into $(VENV). It takes Python 3.11 or later and a C compiler.
+
+PYTHON ?= python3
+VENV ?= .venv
+# A wheel to install in place of this checkout.
+WHEEL ?=
+# Further arguments, as in `make test ARGS=tests/sql` or `make bench ARGS=--quick`.
+ARGS ?=
+
+BIN := $(abspath $(VENV))/bin
+PIP := "$(BIN)/python" -m pip install --quiet --no-compile --disable-pip-version-check
+KERNELS := $(shell find cython -type f)
+
+.PHONY: demo test lint bench fuzz clean
+
+demo: $(VENV)/has-plot
+	"$(BIN)/sqlirt" demo
+	"$(BIN)/sqlirt" report demo.duckdb demo -o demo.html --individuals
+
+# PYTHONSAFEPATH keeps the source folder from hiding an installed wheel.
+test: $(VENV)/has-test
+	PYTHONSAFEPATH=1 "$(BIN)/pytest" -n 2 --dist worksteal $(ARGS)
+
+# import-linter runs without the editable install, through which tests/ seems part of the package.
+lint: $(VENV)/has-lint
+	"$(BIN)/ruff" check .
+	"$(BIN)/ruff" format --check .
+	"$(BIN)/cython-lint" $(filter %.pyx %.pxi,$(KERNELS))
+	"$(BIN)/mypy"
+	PYTHONPATH="$$(echo "$(VENV)"/lib/python3*/site-packages)" "$(BIN)/python" -S "$(BIN)/lint-imports"
+
+bench: $(VENV)/has-all
+	"$(BIN)/python" -m benchmarks $(ARGS)
+
+fuzz: $(VENV)/has-test
+	"$(BIN)/pytest" -m hypothesis --hypothesis-profile fuzz $(ARGS)
+
+clean:
+	rm -rf .venv build dist
+
+$(VENV)/bin/pip:
+	@$(PYTHON) -c 'import sys; sys.exit("sqlirt needs Python 3.11 or later: make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
+	$(PYTHON) -m venv "$(VENV)"
+
+# With the build tools in the environment, only the kernels that changed are compiled again.
+$(VENV)/build-tools.txt: pyproject.toml | $(VENV)/bin/pip
+	@"$(BIN)/python" -c 'import sys, tomllib; print(*tomllib.load(sys.stdin.buffer)["build-system"]["requires"], "cmake", "ninja", sep="\n")' < $< > $@
+	$(PIP) -r $@
+
+# has-X marks that sqlirt is installed with the extra X.
+ifdef WHEEL
+$(VENV)/has-%: $(WHEEL) | $(VENV)/bin/pip
+	$(PIP) "$(WHEEL)[$*]"
+	$(PIP) --force-reinstall --no-deps "$(WHEEL)"
+	@touch $@
+else
+$(VENV)/has-%: $(VENV)/build-tools.txt $(KERNELS)
+	@echo "Installing sqlirt. Compiling its kernels takes a minute or two the first time."
+	PATH="$(BIN):$$PATH" $(PIP) --no-build-isolation --editable ".[$*]"
+	@touch $@
+endif
+
+.DELETE_ON_ERROR:
