@@ -15,7 +15,7 @@ from sqlirt.engine.priors import SubjectPrior
 from sqlirt.engine.priors.careers import Careers
 from sqlirt.engine.shards import Shard
 
-_MOST_SWEEPS, _TOLERANCE, _DAMPING = 12, 0.03, 0.8
+_MOST_SWEEPS, _TOLERANCE, _DAMPING = 12, 0.05, 0.9
 
 
 def settle_newcomers(
