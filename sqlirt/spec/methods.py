@@ -30,6 +30,11 @@ class EM:
         positive_number("tolerance", self.tolerance)
         whole_number("max_sweeps", self.max_sweeps, 1)
         _size_in_bytes(self.memory_limit)
+        if self.cluster is not None and self.threads is not None:
+            raise SqlirtError(
+                "threads has no effect on a cluster, where each worker has its own. "
+                "Leave it out, and set the threads when you start the workers."
+            )
 
     @property
     def memory_bytes(self) -> int | None:

@@ -1,0 +1,149 @@
+"""Every entry point of the kernels, with valid arguments of which a few are spoiled.
+
+The outcome is a result or a refusal, never a crash. `make fuzz` runs many more examples under
+bounds checks and AddressSanitizer, which also see the faults that happen not to crash.
+"""
+
+import os
+from contextlib import suppress
+from functools import lru_cache
+from random import Random
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support.kernels import Toy
+
+from sqlirt.engine import kernels
+from sqlirt.engine.arrays import as_state
+from sqlirt.engine.em.grid import NODES
+from sqlirt.engine.kernels import diagnostics, gauge, items
+from sqlirt.engine.priors import ItemPrior
+
+# A failed bounds check in code that holds no GIL is printed and not raised.
+pytestmark = pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
+
+EXAMPLES = int(os.environ.get("SQLIRT_FUZZ_EXAMPLES", "25"))
+FLOATS = [np.nan, np.inf, -np.inf, 0, -1, 1e30, -1e30, 1e-42]
+WHOLE = [0, 1, 2, -1, 9, 101, 127, 255, 1000, -(2**31), 2**31 - 1, 2**63 - 1]
+SHAPES = st.tuples(
+    st.sampled_from(["probit", "logit"]),
+    st.sampled_from([2, 3, 6, 101]),
+    st.sampled_from([1, 1, 2, 3, 8]),
+    st.sampled_from([2, 17, 150]),
+    st.sampled_from([1, 5, 33]),
+)
+
+
+@lru_cache(maxsize=8)
+def valid_calls(build, shape):
+    passes = kernels.load_passes(build)
+    toy = Toy(passes, *shape)
+    block, link, kernel, theta, values = toy.block, toy.link, toy.kernel, toy.theta, toy.values
+    (rows, d), (count, size), subjects = theta.shape, values.shape, block.n_subjects
+    ones, slots, prior = np.ones, block.n_slots, (toy.centre, toy.pull, toy.weights)
+    state, row_state = as_state(values, 0.2), as_state(theta, 0.2).astype("f4")
+    records, forms = kernel.records(values), ItemPrior(d, 2.0).forms(None)
+    exact, blurred = ones((slots, kernel.exact_sums_size)), ones((slots, kernel.sums_size))
+    squares, covariance = np.tile(np.eye(d), (4, rows, 1, 1)), np.tile(np.eye(size), (count, 1, 1))
+    row_eras, eras = np.arange(rows, dtype="i4") % 3, np.arange(count, dtype="i4") % 3
+    maps, noise = np.tile(np.eye(d + 1), (3, 2, 1, 1)), ones(gauge.noise_needed(3, d))
+    of_rows = (theta, squares, *prior, toy.follows, row_eras, 3)
+    of_items = (values, covariance, toy.n_levels, eras, 3, d)
+    proposing = (exact, values, forms, covariance, ones(count), ones(values.size))
+    draws = toy.rng.random((2, 16), "f4")
+
+    def through_passes(*arguments):
+        made = passes.Block(*arguments)
+        if made.n_slots < 1e6:
+            passes.sum_by_row(made, ones((made.n_slots, 4), "f4"))
+        passes.weigh_items(made, link, records, theta, toy.weights, exact.copy())
+
+    def through_items(*arguments):
+        made = items.Items(*arguments)
+        made.records(state), made.newton(blurred, state, forms), made.propose(*proposing)
+
+    return {
+        "Block": (through_passes, *toy.block_arguments),
+        "propagate": (passes.propagate, block, link, kernel.records(state), row_state, *prior,
+                      True, 1e-3, theta, squares, blurred),
+        "sample_rows": (passes.sample_rows, block, link, records, theta, squares[0], *prior,
+                        ones(subjects), ones(theta.size), ones(subjects), ones(subjects, "u1"),
+                        exact),
+        "weigh_items": (passes.weigh_items, block, link, records, theta, toy.weights, exact),
+        "tally": (passes.tally, block, link, records, theta, toy.weights, ones((rows, 2)),
+                  ones((slots, 4))),
+        "integrate": (passes.integrate, block, np.linspace(-5, 5, NODES, dtype="f4"),
+                      -ones((slots, NODES), "f4"), ones((rows, 1)), toy.pull, toy.weights,
+                      ones((rows, 2)), ones((slots, NODES)), ones((rows, NODES), "f4")),
+        "sum_by_row": (passes.sum_by_row, block, ones((slots, 4), "f4")),
+        "sum_by_slot": (passes.sum_by_slot, block, ones((rows, 4), "f4")),
+        "item_spans": (passes.item_spans, block, row_eras),
+        "votes_among": (passes.votes_among, block, toy.follows, eras == 1),
+        "supported_lanes": (passes.supported_lanes,),
+        "Items": (through_items, *toy.item_arguments),
+        "records": (kernel.records, state),
+        "newton": (kernel.newton, blurred, state, forms, 0.3),
+        "propose": (kernel.propose, *proposing),
+        "accept": (kernel.accept, exact, values, forms, ones(count), *kernel.propose(*proposing),
+                   ones(count), ones(count, "u1")),
+        "row_moments": (gauge.row_moments, *of_rows),
+        "item_moments": (gauge.item_moments, *of_items),
+        "noise_needed": (gauge.noise_needed, 3, d),
+        "find_maps": (gauge.find_maps, gauge.row_moments(*of_rows), gauge.item_moments(*of_items),
+                      forms, False, True, 1, noise, noise),
+        "map_rows": (gauge.map_rows, theta, maps, row_eras),
+        "map_items": (gauge.map_items, values, toy.n_levels, maps, eras),
+        "advance_rows": (gauge.advance_rows, row_state, theta, squares[0], maps, row_eras),
+        "advance_items": (gauge.advance_items, state, values, covariance, toy.n_levels, maps, eras),
+        "diagnose": (diagnostics.diagnose, draws, np.argsort(draws), ones((2, 2)), ones(31), 4),
+    }  # fmt: skip
+
+
+def spoiled(argument, pick):
+    if isinstance(argument, int):  # a count past 1,000 may be valid, and merely slow
+        return pick([value for value in WHOLE if value <= 1000])
+    if isinstance(argument, float):
+        return pick(FLOATS)
+    if not isinstance(argument, np.ndarray) or not argument.size:
+        return argument
+    fault = pick(["one value", "one value", "all values", "length", "length", "kind"])
+    if fault == "kind":
+        return pick([None, argument[None], argument[::-1], argument != 0, "text"])
+    if fault == "length":
+        axis = pick(range(argument.ndim))
+        length = argument.shape[axis]
+        length = pick([0, 1, length - 1, length + 1, 2 * length])
+        return argument.take(range(length), axis, mode="wrap")
+    value = np.array(pick(FLOATS if argument.dtype.kind == "f" else WHOLE)).astype(argument.dtype)
+    places = [0, argument.size // 2, -1] if fault == "one value" else [slice(None)]
+    argument.flat[pick(places)] = value
+    return argument
+
+
+ENTRY_POINTS = list(valid_calls("plain", ("probit", 2, 1, 2, 1)))
+
+
+@pytest.mark.parametrize("name", ENTRY_POINTS)
+@settings(max_examples=EXAMPLES)
+@given(st.sampled_from(kernels.SUPPORTED), SHAPES, st.integers(0, 2**32).map(Random))
+def test_a_result_or_a_refusal(name, build, shape, random):
+    function, *valid = valid_calls(build, shape)[name]
+
+    def fresh():
+        return [part.copy() if isinstance(part, np.ndarray) else part for part in valid]
+
+    function(*fresh())
+    for _ in range(5):
+        arguments = fresh()
+        for place in random.sample(range(len(valid)), min(random.choice([1, 1, 2, 3]), len(valid))):
+            arguments[place] = spoiled(arguments[place], random.choice)
+        with suppress(ValueError, TypeError):
+            function(*arguments)
+
+
+def test_no_entry_point_is_left_out():
+    owners = kernels.passes, items, items.Items, gauge, diagnostics
+    names = {name for owner in owners for name, value in vars(owner).items() if callable(value)}
+    assert {name for name in names if not name.startswith("_")} == set(ENTRY_POINTS)
