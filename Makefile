@@ -25,7 +25,7 @@ test: $(VENV)/has-test
 lint: $(VENV)/has-lint
 	"$(BIN)/ruff" check .
 	"$(BIN)/ruff" format --check .
-	"$(BIN)/cython-lint" $(filter %.pyx %.pxi,$(KERNELS))
+	PATH="$(BIN):$$PATH" cython-lint $(filter %.pyx %.pxi,$(KERNELS))
 	"$(BIN)/mypy"
 	PYTHONPATH="$$(echo "$(VENV)"/lib/python3*/site-packages)" "$(BIN)/python" -S "$(BIN)/lint-imports"
 

@@ -1,4 +1,4 @@
-"""The recipes of docs/loading.md, from the publishers' files to the right answers."""
+"""The recipes of the manual, from the publishers' files to the right answers."""
 
 import gzip
 import json

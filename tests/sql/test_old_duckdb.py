@@ -40,8 +40,9 @@ answers = {}
 for name, is_macro in public:
     if not name.startswith("_"):
         answer = store.sql(f"FROM irt.{name}" + f"('m'{arguments.get(name, '')})" * is_macro)
-        sums = [f'sum(abs("{c}"))' for c, t in zip(answer.columns, answer.types) if t == "DOUBLE"]
-        answers[name] = answer.aggregate(", ".join(["count(*)", *sums])).fetchone()
+        floats = [c for c, t in zip(answer.columns, answer.types) if t in ("FLOAT", "DOUBLE")]
+        sums = [f'coalesce(sum(abs("{column}")), -1)' for column in floats]
+        answers[name] = answer.aggregate(", ".join(["count(*)", *sums])).fetchall()[0]
 print(json.dumps([duckdb.__version__, answers]))
 """
 
