@@ -153,4 +153,4 @@ def _say_how_it_fits(record: "VersionRecord") -> None:
     seconds, accuracy = record.engine_seconds, record.accuracy
     say(f"  Fitted in {seconds:.2f} s, with {accuracy:.1%} of the votes classified correctly.")
     if record.n_dropped:
-        say(f"  {record.n_dropped:,} other votes were left out. The macro `dropped` says why.")
+        say(f"  Votes left out: {record.n_dropped:,}. The macro `dropped` says why.")
