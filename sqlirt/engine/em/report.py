@@ -27,12 +27,14 @@ def report(solution: Solution, frame: Frame, method: EM, small_body_draws: bool)
     if frame.conventions.standard:
         variance = once_standardised(variance, theta - theta.mean(0))
     item_covariance = scale.item_covariance(item_covariance)
+    items = _normal(scale.items(marginals.items), diagonal(item_covariance))
+    _keep_signs(items, solution.side.problem.signs != 0)
     draws = None
     if small_body_draws and len(theta) <= _SMALL_BODY:
         draws = _draws(marginals.theta, row_covariance, frame)
     return Summary(
         theta=_normal(theta, variance),
-        items=_normal(scale.items(marginals.items), diagonal(item_covariance)),
+        items=items,
         item_covariance=item_covariance,
         hyperparameters=_hyperparameters(solution, frame),
         draws=draws,
@@ -45,6 +47,15 @@ def report(solution: Solution, frame: Frame, method: EM, small_body_draws: bool)
 def _normal(mean: Array, variance: Array) -> Estimates:
     sd = np.sqrt(np.maximum(variance, 0))
     return Estimates(mean, sd, mean - Z_95 * sd, mean + Z_95 * sd)
+
+
+def _keep_signs(items: Estimates, is_signed: Array) -> None:
+    """A slope of known sign gets a gamma's interval (Wilson and Hilferty 1931), which like its
+    posterior runs from exponential at the bound to normal far from it."""
+    mean = items.mean[is_signed, 0]
+    ninth = np.minimum(np.square(items.sd[is_signed, 0] / mean), 1) / 9
+    ends = mean * (1 - ninth + np.outer([-Z_95, Z_95], np.sqrt(ninth))) ** 3
+    items.lower[is_signed, 0], items.upper[is_signed, 0] = np.sort(ends, axis=0)
 
 
 def _even_normals(*shape: int) -> Array:

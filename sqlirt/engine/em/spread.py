@@ -19,11 +19,17 @@ def with_gauge(side: ItemSide, marginals: Marginals, whole: bool) -> tuple[Array
     own, cross = marginals.row_moments[:, 0], marginals.row_moments[:, 1]
     blocks = np.repeat(own[:, None], dims, axis=1)
     diagonal(blocks)[:] += _item_stiffness(side, marginals)
+    # A first row that its own prior holds neither follows the gauge nor holds it back in full.
+    x, careers = with_one(marginals.theta), problem.subjects.careers
+    pull = careers.pull * ~careers.follows
+    held = np.minimum(pull[:, None] * diagonal(rows), 0.999)
+    slack = np.einsum("r,rk,ra,rb->rkab", careers.weights * pull, held, x, x)
+    np.subtract.at(blocks, side.row_eras, slack)
     shared = np.linalg.inv(blocks.sum(0) - (cross + cross.swapaxes(1, 2)).sum(0))
     freedom = _chain_inverse(blocks, cross) - (0 if whole else shared)
 
-    x, rows = with_one(marginals.theta), rows.copy()
-    diagonal(rows)[:] += np.maximum(np.einsum("ra,rkab,rb->rk", x, freedom[side.row_eras], x), 0)
+    rows, carried = rows.copy(), np.einsum("ra,rkab,rb->rk", x, freedom[side.row_eras], x)
+    diagonal(rows)[:] += (1 - held) ** 2 * np.maximum(carried, 0)
     by_item = np.einsum("jk,jkab->jab", marginals.items[:, :dims] ** 2, freedom[side.eras])
     by_item[:, dims, :dims] *= -1  # slopes shrink as ideal points stretch
     by_item[:, :dims, dims] *= -1
