@@ -10,6 +10,7 @@ include "matrices.pxi"
 include "items/system.pxi"
 include "items/records.pxi"
 include "items/newton.pxi"
+include "items/skew.pxi"
 include "items/metropolis.pxi"
 
 
@@ -24,7 +25,7 @@ cdef class Items:
     cdef Shape shape
     cdef object arrays
     cdef readonly int64_t n_items
-    cdef readonly int size, sums_size, exact_sums_size
+    cdef readonly int size, sums_size, final_sums_size, exact_sums_size
 
     def __cinit__(
         self, const int32_t[::1] n_levels not None, const int32_t[::1] anchors not None,
@@ -44,6 +45,7 @@ cdef class Items:
         self.arrays = n_levels, anchors, signs, counts
         self.shape = Shape(
             dims, levels, shared_slope, &n_levels[0], &anchors[0], &signs[0], &counts[0, 0])
+        self.final_sums_size = final_sums_size(dims, levels > 2)
         self.exact_sums_size = exact_sums_size(dims, levels > 2)
         self.size, self.sums_size = dims + levels - 1, sums_size(dims, levels > 2)
 
@@ -101,6 +103,23 @@ cdef class Items:
                     newton_item(&self.shape, j, &sums[0, 0], &values[j, 0], &forms[0, 0, 0], kept,
                                 &mean[j, 0], &covariance[j, 0, 0], &work[0], levels, d)
         return result
+
+    def widen(
+        self, const double[:, ::1] final_sums not None, const double[:, ::1] states not None,
+        double[:, :, ::1] covariance not None,
+    ):
+        """Add to each item's covariance what its skewness hides."""
+        cdef int64_t j, levels = self.shape.levels, size = self.size
+        require(tuple(final_sums.shape)[:2] == (self.n_items * levels, self.final_sums_size),
+                "table of sums")
+        require(tuple(states.shape)[:2] == (self.n_items, size * (size + 1)), "state")
+        require(tuple(covariance.shape)[:3] == (self.n_items, size, size), "array of covariances")
+        cdef double[::1] work = np.empty(3 * size * size)
+        with nogil:
+            for j in range(self.n_items):
+                widen_item(&final_sums[j * levels, self.sums_size], self.shape.n_levels[j],
+                           self.final_sums_size, &states[j, 0], &covariance[j, 0, 0], &work[0],
+                           size, self.shape.d)
 
     def propose(
         self, const double[:, ::1] sums not None, const double[:, ::1] values not None,

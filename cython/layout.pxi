@@ -8,6 +8,7 @@
 #   sums     the gradient in psi, then
 #            blurred: the curvature in psi and, for ordinal items, the sums that part the
 #                     interval's two ends: `upper`, `upper_bend` and the spring between them
+#            final:   the blurred sums, then the curvature's change as the slope grows
 #            exact:   log P and `upper`
 
 from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint32_t
@@ -40,6 +41,10 @@ cdef inline int ends_field(int d) noexcept nogil:
 
 cdef inline int sums_size(int d, bint two_sided) noexcept nogil:
     return in_fours(ends_field(d) + (3 if two_sided else 0))
+
+
+cdef inline int final_sums_size(int d, bint two_sided) noexcept nogil:
+    return sums_size(d, two_sided) + in_fours(triangle(d + 1))
 
 
 cdef inline int exact_sums_size(int d, bint two_sided) noexcept nogil:

@@ -31,13 +31,27 @@ cdef inline void add_pair(System* system, int a, int b, double amount) noexcept 
 
 
 cdef inline void add_end(
-    System* system, const double* sums, int at, double share, int d
+    System* system, const double* square, int at, double share, int d
 ) noexcept nogil:
-    """A share of a slot's curvature goes to the threshold at `at`."""
     cdef int a
     for a in range(d):
-        add_pair(system, a, at, -share * sums[d + 1 + packed(d, a)])
-    system.curvature[at * system.size + at] += share * sums[d + 1 + packed(d, d)]
+        add_pair(system, a, at, -share * square[packed(d, a)])
+    system.curvature[at * system.size + at] += share * square[packed(d, d)]
+
+
+cdef inline void add_curvature(
+    System* system, const double* square, int level, int n_levels, double upper_share, int d
+) noexcept nogil:
+    """Add a slot's packed curvature, which an inner level parts between its two thresholds."""
+    cdef int a, b, low = d + max(level - 1, 0)
+    for a in range(d):
+        for b in range(d):
+            system.curvature[a * system.size + b] += square[packed(a, b)]
+    if 0 < level < n_levels - 1:
+        add_end(system, square, low, 1 - upper_share, d)
+        add_end(system, square, low + 1, upper_share, d)
+    else:
+        add_end(system, square, low, 1, d)
 
 
 cdef inline void add_votes(
@@ -47,17 +61,15 @@ cdef inline void add_votes(
     cdef const double* sums
     cdef const double* ends
     cdef double sign, gap, upper, spring, share, count
-    cdef int level, a, b, low
+    cdef int level, a, low
     for level in range(n_levels):
         sums = all_sums + (item * levels + level) * sums_size(d, levels > 2)
         sign, low = 1 if level else -1, d + max(level - 1, 0)
         for a in range(d):
             system.gradient[a] += sign * sums[a]
-            for b in range(d):
-                system.curvature[a * system.size + b] += sums[d + 1 + packed(a, b)]
         system.gradient[low] -= sign * sums[d]
         if level == 0 or level == n_levels - 1:
-            add_end(system, sums, low, 1, d)
+            add_curvature(system, sums + d + 1, level, n_levels, 0, d)
             continue
         ends, gap = sums + ends_field(d), value[low + 1] - value[low]
         upper, spring = ends[0], ends[2]
@@ -68,8 +80,7 @@ cdef inline void add_votes(
         upper, spring = upper + 1 / gap, spring + 1 / (gap * gap)  # the barrier
         system.gradient[low] -= upper
         system.gradient[low + 1] += upper
-        add_end(system, sums, low, 1 - share, d)
-        add_end(system, sums, low + 1, share, d)
+        add_curvature(system, sums + d + 1, level, n_levels, share, d)
         add_pair(system, low, low + 1, -spring)
         system.curvature[low * system.size + low] += spring
         system.curvature[(low + 1) * system.size + low + 1] += spring

@@ -311,6 +311,36 @@ cdef inline void scatter_row(
         at += LANES
 
 
+cdef inline void scatter_twist(
+    const Chunk* chunk, const Sweep* sweep, int64_t row, bint two_sided, int d
+) noexcept nogil:
+    """The derivative of each item's curvature along Cov(psi, beta) beta."""
+    cdef vec x[MAX_DIMS + 1]
+    cdef vec fields[MAX_FIELDS]
+    cdef vec growth, along
+    cdef int64_t _, at = row_start(chunk, row), stop = row_start(chunk, row + 1)
+    cdef int64_t stride = chunk.stride
+    cdef const float* here
+    cdef int a, b
+    for a in range(d + 1):
+        x[a] = splat(sweep.mean[row * d + a] if a < d else 1)
+    clear(fields, in_fours(triangle(d + 1)))
+    for _ in range(vectors_in(stop - at)):
+        here, along = chunk.columns + at, splat(0)
+        for a in range(d):
+            along += load(here + (BETA + a) * stride) * load(here + (BETA + d + a) * stride)
+        growth = load(here + ITEM_GROWTH * stride)
+        along *= load(here + TWIST * stride) * growth * growth * growth
+        along = first_lanes(along * splat(sweep.weights[row]), stop - at)
+        for a in range(d + 1):
+            for b in range(a + 1):
+                fields[packed(a, b)] = along * x[a] * x[b]
+        for a in range(in_fours(triangle(d + 1)) // 4):
+            scatter_four(chunk.sums + sums_size(d, two_sided) + 4 * a, chunk.sums_at + at,
+                         fields + 4 * a)
+        at += LANES
+
+
 cdef inline void propagate_block(
     Chunk* chunk, const Sweep* sweep, bint two_sided, int d
 ) noexcept nogil:
@@ -335,6 +365,8 @@ cdef inline void propagate_block(
                         curvature + r * d * d, information + r * d * d, work, d)
         for row in range(chunk.first_row, chunk.stop_row):
             scatter_row(chunk, sweep, row, two_sided, d)
+            if sweep.final:
+                scatter_twist(chunk, sweep, row, two_sided, d)
 
 
 def propagate(
@@ -358,6 +390,7 @@ def propagate(
     require(pull.shape[0] == rows and weights.shape[0] == rows, "prior")
     require(tuple(squares_out.shape)[:4] == (4, rows, d, d), "array of covariances")
     sweep.noise = noise_of(link, block.levels)
+    cdef bint two_sided = sweep.noise.two_sided
     sweep.final, sweep.slack, sweep.curvature = final, slack, &squares_out[3, 0, 0, 0]
     sweep.state, sweep.centre = &state[0, 0], &centre[0, 0]
     sweep.pull, sweep.weights, sweep.mean = &pull[0], &weights[0], &mean_out[0, 0]
@@ -365,13 +398,14 @@ def propagate(
     sweep.lag, sweep.excess = &squares_out[1, 0, 0, 0], &squares_out[2, 0, 0, 0]
     _scratch = open_chunks(
         &chunk, block, records, sums_out, record_size(d, True),
-        sums_size(d, sweep.noise.two_sided), BETA + 2 * d + triangle(d), 2 * d + 3 * d * d)
+        final_sums_size(d, two_sided) if final else sums_size(d, two_sided),
+        BETA + 2 * d + triangle(d), 2 * d + 3 * d * d)
     with nogil:  # the common shapes get their own unrolled code
-        if d == 1 and not sweep.noise.two_sided:
+        if d == 1 and not two_sided:
             propagate_block(&chunk, &sweep, False, 1)
         elif d == 1:
             propagate_block(&chunk, &sweep, True, 1)
         elif d == 2:
-            propagate_block(&chunk, &sweep, sweep.noise.two_sided, 2)
+            propagate_block(&chunk, &sweep, two_sided, 2)
         else:
-            propagate_block(&chunk, &sweep, sweep.noise.two_sided, d)
+            propagate_block(&chunk, &sweep, two_sided, d)

@@ -93,8 +93,9 @@ class Sweeps:
         nodes = self._grid.at(self.state, self.subject_hypers) if self._grid else None
         if nodes is None:
             self._grid = None
+        width = kernel.final_sums_size if final else kernel.sums_size
         orders = rows.Orders(
-            side.problem.link, kernel.records(self.state), kernel.sums_size, self.subject_hypers,
+            side.problem.link, kernel.records(self.state), width, self.subject_hypers,
             side.n_eras, self._slack, self._mixing, final, nodes.table if nodes else None,
         )  # fmt: skip
         sums, row_moments = self.crew.total(rows.sweep, orders)
@@ -156,9 +157,11 @@ class Sweeps:
         """One more pass, which measures the information that is reported."""
         side, problem = self.side, self.side.problem
         sums, row_moments, forms, nodes = self._pass(final=True)
-        covariance = side.covariance(sums, self.state, forms)
+        covariance = side.covariance(sums[:, : side.kernel.sums_size].copy(), self.state, forms)
         if nodes:
             covariance = nodes.item_covariance(self.crew, self.subject_hypers, forms, covariance)
+        else:
+            side.kernel.widen(sums, self.state, covariance)
         parts = zip(*self.crew.each(rows.collect), strict=True)
         theta, squares, row_state = (np.concatenate(part) for part in parts)
         return Marginals(

@@ -4,6 +4,7 @@ class Items:
     n_items: int
     size: int
     sums_size: int
+    final_sums_size: int
     exact_sums_size: int
     def __init__(
         self,
@@ -18,6 +19,7 @@ class Items:
     def newton(
         self, sums: Array, values: Array, forms: Array, kept: float = ...
     ) -> tuple[Array, Array]: ...
+    def widen(self, final_sums: Array, states: Array, covariance: Array) -> None: ...
     def propose(
         self,
         sums: Array,
