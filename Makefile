@@ -32,8 +32,13 @@ lint: $(VENV)/has-lint
 bench: $(VENV)/has-all
 	"$(BIN)/python" -m benchmarks $(ARGS)
 
-fuzz: $(VENV)/has-test
-	"$(BIN)/pytest" -m hypothesis --hypothesis-profile fuzz $(ARGS)
+# Linux and GCC. The kernels are built apart, with bounds checks and AddressSanitizer.
+fuzz:
+	SKBUILD_CMAKE_DEFINE=SQLIRT_CHECKED=ON SKBUILD_BUILD_DIR=build/checked SKBUILD_INSTALL_STRIP=false \
+	    $(MAKE) VENV=build/fuzz build/fuzz/has-test
+	PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
+	    LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so.6)" \
+	    build/fuzz/bin/python -m pytest --capture=sys -m hypothesis --hypothesis-profile fuzz $(ARGS)
 
 clean:
 	rm -rf .venv build dist
