@@ -66,7 +66,7 @@ def reason_to_hold(
     previous: Previous | None,
 ) -> str | None:
     """Every gate that the fit fails, in sentences. `published` is the version that it follows."""
-    reasons = [] if posterior.converged else [f"It did not converge. {posterior.convergence}"]
+    reasons = [] if posterior.converged else [posterior.convergence]
     if published is not None:
         reasons += _shrinkage(policy, dataset, published)
         reasons += _movement(policy, posterior, published, previous)

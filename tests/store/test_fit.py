@@ -53,7 +53,7 @@ def test_a_fit_that_did_not_converge_is_stored_and_not_published(bare, caplog):
     version = store.fit("m", VOTES, RIGHT, EM(max_sweeps=1))
     assert (version.converged, version.published) == (False, False)
     assert [record.levelno for record in caplog.records] == [logging.WARNING]
-    with pytest.raises(SqlirtError, match=r"no published version.*did not converge"):
+    with pytest.raises(SqlirtError, match=r"no published version.*Not converged"):
         store.version("m")
     mended = store.fit("m", max_sweeps=None)
     assert (mended.number, mended.published) == (2, True)
