@@ -79,7 +79,7 @@ class Posterior:
     sweeps: int
     engine_seconds: float
 
-    # Always there after Gibbs. EM draws only for a small body and on request: elsewhere its ideal
+    # Always there after Gibbs. EM draws on request, where they matter: elsewhere its ideal
     # points are independent normals of `theta.mean` and `theta.sd`.
     draws: Draws | None
 

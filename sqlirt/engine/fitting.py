@@ -24,7 +24,7 @@ def fit(
     *,
     previous: Previous | None = None,
     progress: Progress | None = None,
-    small_body_draws: bool = False,
+    em_draws: bool = False,
 ) -> Posterior:
     """Given `previous`, start from it and report on its scale."""
     started = time.perf_counter()
@@ -39,7 +39,7 @@ def fit(
         marginals = solution.marginals
         frame = identify(conventions, marginals, previous)
         if isinstance(method, EM):
-            summary = report(solution, frame, method, small_body_draws)
+            summary = report(solution, frame, method, em_draws)
         else:
             summary = sample(solution, frame, method, progress)
         row_fit, item_fit = solution.fit_counts(summary.theta.mean, summary.items.mean)

@@ -139,7 +139,7 @@ class Job:
                 self.method,
                 previous=previous,
                 progress=self._tell,
-                small_body_draws=True,
+                em_draws=True,
             )
             log.info("%s: Fitted in %.2f s.", standing.model, posterior.engine_seconds)
 

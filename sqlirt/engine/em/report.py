@@ -3,21 +3,20 @@
 import numpy as np
 import polars as pl
 
-from sqlirt.data import Draws, Estimates
+from sqlirt.data import Estimates
 from sqlirt.engine.affine import Affine
 from sqlirt.engine.arrays import Array, diagonal
+from sqlirt.engine.em.draws import even_normals, joint_draws, needs_draws
 from sqlirt.engine.em.solution import Solution
 from sqlirt.engine.em.spread import once_standardised, with_gauge
 from sqlirt.engine.identify import Frame
 from sqlirt.engine.summary import Z_95, Summary, hyperparameter_table
 from sqlirt.spec import EM
 
-# Among few ideal points, standardising ties each to the others, and only joint draws show it.
-_SMALL_BODY = 200
 _DRAWS = 2000
 
 
-def report(solution: Solution, frame: Frame, method: EM, small_body_draws: bool) -> Summary:
+def report(solution: Solution, frame: Frame, method: EM, em_draws: bool) -> Summary:
     marginals, scale = solution.marginals, frame.scale
     theta = scale.rows(marginals.theta)
     row_covariance, item_covariance = with_gauge(
@@ -29,15 +28,13 @@ def report(solution: Solution, frame: Frame, method: EM, small_body_draws: bool)
     item_covariance = scale.item_covariance(item_covariance)
     items = _normal(scale.items(marginals.items), diagonal(item_covariance))
     _keep_signs(items, solution.side.problem.signs != 0)
-    draws = None
-    if small_body_draws and len(theta) <= _SMALL_BODY:
-        draws = _draws(marginals.theta, row_covariance, frame)
+    has_draws = em_draws and needs_draws(solution, frame)
     return Summary(
         theta=_normal(theta, variance),
         items=items,
         item_covariance=item_covariance,
         hyperparameters=_hyperparameters(solution, frame),
-        draws=draws,
+        draws=joint_draws(solution, frame) if has_draws else None,
         converged=solution.converged,
         convergence=_convergence(solution, method),
         sweeps=solution.sweeps,
@@ -58,19 +55,6 @@ def _keep_signs(items: Estimates, is_signed: Array) -> None:
     items.lower[is_signed, 0], items.upper[is_signed, 0] = np.sort(ends, axis=0)
 
 
-def _even_normals(*shape: int) -> Array:
-    """Seeded normals in opposite pairs, with mean 0 and SD 1 exactly along the first axis."""
-    half = np.random.default_rng(0).standard_normal((shape[0] // 2, *shape[1:]))
-    half /= np.sqrt(np.square(half).mean(0))
-    return np.stack([half, -half], axis=1).reshape(shape)
-
-
-def _draws(mean: Array, covariance: Array, frame: Frame) -> Draws:
-    noise = _even_normals(_DRAWS, *mean.shape)
-    theta = mean + np.einsum("rab,srb->sra", np.linalg.cholesky(covariance), noise)
-    return Draws(frame.align(theta).rows(theta)[None].astype(np.float32))
-
-
 def _hyperparameters(solution: Solution, frame: Frame) -> pl.DataFrame:
     marginals, side = solution.marginals, solution.side
     problem, scale, lines = side.problem, frame.scale, []
@@ -80,7 +64,8 @@ def _hyperparameters(solution: Solution, frame: Frame) -> pl.DataFrame:
     if len(hypers := marginals.item_hypers):
         moments = side.moments(marginals.items, marginals.item_covariance).sum(0)
         covariance = problem.items.covariance(hypers, moments, side.moments(marginals.items).sum(0))
-        population = _population(frame, len(marginals.theta))
+        careers = problem.subjects.careers
+        population = _population(frame, careers.weights[~careers.follows].sum())
         lines += problem.items.report(_around(hypers, covariance), scale, population)
     draws = np.reshape([line.draws for line in lines], (len(lines), _DRAWS))
     bounds = np.quantile(draws, [0.025, 0.975], axis=1) if lines else np.zeros((2, 0))
@@ -89,13 +74,13 @@ def _hyperparameters(solution: Solution, frame: Frame) -> pl.DataFrame:
 
 def _around(hypers: Array, covariance: Array) -> Array:
     values, vectors = np.linalg.eigh(covariance)
-    return hypers + _even_normals(_DRAWS, len(hypers)) * np.sqrt(np.maximum(values, 0)) @ vectors.T
+    return hypers + even_normals(_DRAWS, len(hypers)) * np.sqrt(np.maximum(values, 0)) @ vectors.T
 
 
-def _population(frame: Frame, count: int) -> Affine:
-    """Draws of where the prior lies on a scale that a sample of `count` has fixed."""
+def _population(frame: Frame, count: float) -> Affine:
+    """Draws of where the prior lies on a scale that a sample of `count` subjects has fixed."""
     dims = len(frame.own.shift)
-    noise = _even_normals(_DRAWS, 2, dims) * frame.conventions.standard / np.sqrt(count)
+    noise = even_normals(_DRAWS, 2, dims) * frame.conventions.standard / np.sqrt(count)
     stretch = np.exp(noise[:, 0, :, None] / np.sqrt(2)) * np.eye(dims)
     return Affine(stretch, noise[:, 1]).then(frame.scale)
 

@@ -1,10 +1,70 @@
 """What independent marginals miss of the posterior's spread, and what standardising takes away."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from sqlirt.engine.arrays import Array, diagonal, with_one
 from sqlirt.engine.em.sweeps import Marginals
 from sqlirt.engine.item_side import ItemSide
+
+
+@dataclass(frozen=True)
+class Gauge:
+    """The Gaussian of the maps that move each era: a row's dimension k moves by (theta, 1) . map.
+
+    Its precision has `blocks` [eras, dims, dims + 1, dims + 1] on the diagonal and `-cross` below.
+    """
+
+    blocks: Array
+    cross: Array
+    followed: Array  # [rows, dims]: the share of its era's move that a row makes
+
+    @classmethod
+    def of(cls, side: ItemSide, marginals: Marginals) -> "Gauge":
+        own, cross = marginals.row_moments[:, 0], marginals.row_moments[:, 1]
+        blocks = np.repeat(own[:, None], side.problem.dims, axis=1)
+        diagonal(blocks)[:] += _item_stiffness(side, marginals)
+        # A first row that its own prior holds neither follows the gauge nor holds it back in full.
+        x, careers = with_one(marginals.theta), side.problem.subjects.careers
+        pull = careers.pull * ~careers.follows
+        held = np.minimum(pull[:, None] * diagonal(marginals.squares[0]), 0.999)
+        slack = np.einsum("r,rk,ra,rb->rkab", careers.weights * pull, held, x, x)
+        np.subtract.at(blocks, side.row_eras, slack)
+        return cls(blocks, cross, 1 - held)
+
+    def shared(self) -> Array:
+        """The covariance of one map for all eras."""
+        return np.linalg.inv(self.blocks.sum(0) - (self.cross + self.cross.swapaxes(1, 2)).sum(0))
+
+    def covariances(self) -> Array:
+        blocks = self._given_the_next()
+        for era in range(len(blocks) - 2, -1, -1):
+            carried = blocks[era] @ self.cross[era + 1].T
+            blocks[era] += carried @ blocks[era + 1] @ carried.swapaxes(1, 2)
+        return blocks
+
+    def draws(self, noise: Array, whole: bool) -> Array:
+        """Maps [draws, eras, dims, dims + 1], from standard normals of that shape."""
+        blocks, cross = self._given_the_next(), self.cross
+        values, vectors = np.linalg.eigh(blocks)
+        maps = vectors * np.sqrt(np.maximum(values, 0))[..., None, :] @ noise[..., None]
+        for era in range(len(blocks) - 2, -1, -1):
+            maps[:, era] += blocks[era] @ cross[era + 1].T @ maps[:, era + 1]
+        if not whole:
+            columns = self.blocks - cross.swapaxes(1, 2)[:, None]
+            columns[:-1] -= cross[1:, None]
+            maps -= self.shared() @ (columns @ maps).sum(1, keepdims=True)
+        return maps[..., 0]
+
+    def _given_the_next(self) -> Array:
+        """Each era's covariance, given the map of the era after it."""
+        blocks, cross = self.blocks.copy(), self.cross
+        for era in range(len(blocks)):
+            if era:
+                blocks[era] -= cross[era] @ blocks[era - 1] @ cross[era].T
+            blocks[era] = np.linalg.inv(blocks[era])
+        return blocks
 
 
 def with_gauge(side: ItemSide, marginals: Marginals, whole: bool) -> tuple[Array, Array]:
@@ -16,20 +76,11 @@ def with_gauge(side: ItemSide, marginals: Marginals, whole: bool) -> tuple[Array
     if side.n_eras == 1 and not whole:
         return rows, items
     dims, problem = side.problem.dims, side.problem
-    own, cross = marginals.row_moments[:, 0], marginals.row_moments[:, 1]
-    blocks = np.repeat(own[:, None], dims, axis=1)
-    diagonal(blocks)[:] += _item_stiffness(side, marginals)
-    # A first row that its own prior holds neither follows the gauge nor holds it back in full.
-    x, careers = with_one(marginals.theta), problem.subjects.careers
-    pull = careers.pull * ~careers.follows
-    held = np.minimum(pull[:, None] * diagonal(rows), 0.999)
-    slack = np.einsum("r,rk,ra,rb->rkab", careers.weights * pull, held, x, x)
-    np.subtract.at(blocks, side.row_eras, slack)
-    shared = np.linalg.inv(blocks.sum(0) - (cross + cross.swapaxes(1, 2)).sum(0))
-    freedom = _chain_inverse(blocks, cross) - (0 if whole else shared)
+    gauge, x = Gauge.of(side, marginals), with_one(marginals.theta)
+    freedom = gauge.covariances() - (0 if whole else gauge.shared())
 
     rows, carried = rows.copy(), np.einsum("ra,rkab,rb->rk", x, freedom[side.row_eras], x)
-    diagonal(rows)[:] += (1 - held) ** 2 * np.maximum(carried, 0)
+    diagonal(rows)[:] += gauge.followed**2 * np.maximum(carried, 0)
     by_item = np.einsum("jk,jkab->jab", marginals.items[:, :dims] ** 2, freedom[side.eras])
     by_item[:, dims, :dims] *= -1  # slopes shrink as ideal points stretch
     by_item[:, :dims, dims] *= -1
@@ -64,19 +115,6 @@ def _item_stiffness(side: ItemSide, marginals: Marginals) -> Array:
     missing = np.zeros_like(stiffness)
     np.add.at(missing, side.eras, unknown)
     return np.maximum(stiffness - missing, 0.1 * stiffness) + 1e-9
-
-
-def _chain_inverse(blocks: Array, cross: Array) -> Array:
-    """The diagonal blocks of the inverse of a matrix with `blocks` there and `-cross` below."""
-    blocks = blocks.copy()
-    for era in range(len(blocks)):
-        if era:
-            blocks[era] -= cross[era] @ blocks[era - 1] @ cross[era].T
-        blocks[era] = np.linalg.inv(blocks[era])
-    for era in range(len(blocks) - 2, -1, -1):
-        carried = blocks[era] @ cross[era + 1].T
-        blocks[era] += carried @ blocks[era + 1] @ carried.swapaxes(1, 2)
-    return blocks
 
 
 def once_standardised(variance: Array, centred: Array) -> Array:
