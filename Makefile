@@ -36,7 +36,7 @@ bench: $(VENV)/has-all
 fuzz:
 	SKBUILD_CMAKE_DEFINE=SQLIRT_CHECKED=ON SKBUILD_BUILD_DIR=build/checked SKBUILD_INSTALL_STRIP=false \
 	    $(MAKE) VENV=build/fuzz build/fuzz/has-test
-	PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
+	SQLIRT_FUZZ_EXAMPLES=$${SQLIRT_FUZZ_EXAMPLES:-2000} PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
 	    LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so.6)" \
 	    build/fuzz/bin/python -m pytest --capture=sys -m hypothesis --hypothesis-profile fuzz $(ARGS)
 

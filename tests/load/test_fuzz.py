@@ -13,6 +13,7 @@ from sqlirt import SqlirtError
 from sqlirt.load.formats import legiscan, polis, scdb, voteview
 from sqlirt.load.formats.ord import is_ord, read_ord
 
+EXAMPLES = settings().max_examples  # `make fuzz` raises it
 ORD = (
     "1129991199 0USA     100  OBAMA      9916\n"
     "1122030041 1ALABAMA 20001BONNER     1160\n"
@@ -38,14 +39,14 @@ def damaged(draw, samples):
     return text
 
 
-@settings(max_examples=150)
+@settings(max_examples=6 * EXAMPLES)
 @given(st.binary(max_size=80) | st.lists(scraps, max_size=8).map("".join))
 def test_any_bytes(content):
     with suppress(SqlirtError):
         assert all(table_of(content).values())
 
 
-@settings(max_examples=150)
+@settings(max_examples=6 * EXAMPLES)
 @given(damaged(PUBLISHED))
 def test_damaged_published_files(text):
     with suppress(SqlirtError):
@@ -55,7 +56,7 @@ def test_damaged_published_files(text):
                 assert piece.layout.table_of([piece.rows]).rows.height == piece.rows.height
 
 
-@settings(max_examples=300)
+@settings(max_examples=12 * EXAMPLES)
 @given(damaged([ORD]) | st.text())
 def test_damaged_ord_files(text):
     with suppress(SqlirtError):
@@ -81,7 +82,7 @@ def test_ord_gives_back_its_matrix(seed):
 cells = st.text('ab,;\t|"\n é', max_size=5).map(lambda text: f"x{text}y")
 
 
-@settings(max_examples=100)
+@settings(max_examples=4 * EXAMPLES)
 @given(
     st.lists(st.lists(cells, min_size=3, max_size=3), min_size=1, max_size=4),
     st.sampled_from(",;\t"),
