@@ -36,7 +36,6 @@ def demo(
     from sqlirt.spec import Model, Votes
     from sqlirt.store import connect
 
-    # Simulated votes must never reach a PostgreSQL that the environment names.
     store = connect(database, push=False)
     if store.database.exists:
         _refuse_another_file(store.database, database)

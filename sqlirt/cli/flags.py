@@ -100,6 +100,7 @@ POLICY = {
     "max_move": Flag("SDS", "A score jumps where it moves further than this.", float),
     "max_moved": Flag("SHARE", "Hold where more than this share of scores jump.", float),
     "paused": Flag(None, "Leave the model out of a refresh of all models.", bool),
+    "to_postgres": Flag(None, "Push it. By default, only if its votes come from there.", bool),
 }
 
 PANELS = {

@@ -31,7 +31,7 @@ Postgres = Annotated[
 ]
 Push = Annotated[
     bool,
-    Option(help="Publish to PostgreSQL too, where one is named.", rich_help_panel=_CONNECTION),
+    Option(help="Push the models that go to PostgreSQL.", rich_help_panel=_CONNECTION),
 ]
 Scratch = Annotated[
     Path | None,

@@ -115,10 +115,12 @@ def configure(
     as_json: options.Json = False,
     schema: options.Schema = "irt",
     lock_timeout: options.LockTimeout = DEFAULT_LOCK_TIMEOUT,
+    postgres: options.Postgres = None,
     **typed: Any,
 ) -> None:
-    """Show or change the gates of a model or family, or pause its refreshes."""
-    policies = _store(database, schema, lock_timeout).configure(model, **flags.given(typed))
+    """Show or change a model's or family's gates, pause it, or send it to PostgreSQL."""
+    store = _store(database, schema, lock_timeout, postgres=postgres)
+    policies = store.configure(model, **flags.given(typed))
     lines = [{"model": name} | policy.to_dict() for name, policy in policies.items()]
     if as_json:
         print_json(lines)

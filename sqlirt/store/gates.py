@@ -23,12 +23,14 @@ class Policy:
     A version is held where the votes or the subjects fall by more than the share `max_shrink`, or
     where more than the share `max_moved` of the scores jump. A jump is beyond chance, and longer
     than `max_move` SDs of the published scores. A refresh of all models leaves out a `paused` one.
+    `to_postgres` says whether it is pushed; by default it is where its votes come from PostgreSQL.
     """
 
     max_shrink: float = 0.2
     max_move: float = 0.5
     max_moved: float = 0.1
     paused: bool = False
+    to_postgres: bool | None = None
 
     def __post_init__(self) -> None:
         for name in ("max_shrink", "max_moved"):
@@ -40,6 +42,7 @@ class Policy:
             object.__setattr__(self, name, float(share))
         object.__setattr__(self, "max_move", positive_number("max_move", self.max_move))
         one_of("paused", self.paused, (False, True))
+        one_of("to_postgres", self.to_postgres, (None, False, True))
 
     @property
     def thresholds(self) -> list[float]:

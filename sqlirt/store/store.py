@@ -13,10 +13,10 @@ from sqlirt.database.connection import Database
 from sqlirt.database.export import export
 from sqlirt.database.query import query_frame
 from sqlirt.database.session import Parameters
-from sqlirt.errors import SqlirtError, listed
+from sqlirt.errors import LockedError, SqlirtError, listed
 from sqlirt.limits import DEFAULT_LOCK_TIMEOUT
 from sqlirt.spec import EM, Method, Model
-from sqlirt.store import fitting
+from sqlirt.store import fitting, pushing
 from sqlirt.store.checking import store_checks
 from sqlirt.store.gates import Policy
 from sqlirt.store.job import Workshop
@@ -173,7 +173,9 @@ class Store:
         given = {"threads": threads, "memory_limit": memory_limit, "cluster": cluster}
         changes = {key: value for key, value in given.items() if value is not None}
         EM(**changes)  # a bad value is refused even where nothing needs fitting
-        return Refresh(self._workshop, force, changes, progress).run(name) + self._push("refresh")
+        outcomes = Refresh(self._workshop, force, changes, progress).run(name)
+        is_locked_out = outcomes and all(isinstance(o.error, LockedError) for o in outcomes)
+        return outcomes if is_locked_out else outcomes + self._push("refresh")
 
     def status(self, name: str | None = None) -> pl.DataFrame:
         """Whether each model is fresh, with its last run. It scans the votes and writes nothing."""
@@ -215,7 +217,7 @@ class Store:
             history.publish(db, name, number, note)
             record = history.record(db, name, number)
         log.info("%s: Version %d is published.", name, number)
-        self._workshop.warehouse.push(self.database)
+        pushing.push(self._workshop)
         return Version(record, self.database)
 
     def check(
@@ -260,7 +262,7 @@ class Store:
             return {}
         with self._ledger.writing() as db:
             removed = {each.model: history.prune(db, each.model, keep) for each in select(db, name)}
-        self._workshop.warehouse.push(self.database)
+        pushing.push(self._workshop)
         return removed
 
     def configure(self, name: str, **changes: Any) -> dict[str, Policy]:
@@ -270,6 +272,8 @@ class Store:
             policies = {each.model: changed(each.policy, changes) for each in select(db, name)}
             for model, policy in policies.items() if changes else ():
                 history.save_settings(db, model, policy.to_dict())
+        if "to_postgres" in changes:
+            pushing.push(self._workshop)
         return policies
 
     def export(
@@ -290,7 +294,7 @@ class Store:
         """A failed push loses no version, and the next run makes it good."""
         started_at = now()
         try:
-            self._workshop.warehouse.push(self.database)
+            pushing.push(self._workshop)
         except SqlirtError as error:
             outcome = Outcome.of_failure(None, error).logged()
             self._ledger.record([outcome.to_run(command, started_at)])

@@ -1,7 +1,7 @@
 """A PostgreSQL database that votes are read from and results are published to, through ADBC."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -10,6 +10,7 @@ from sqlirt.spec import Votes
 
 if TYPE_CHECKING:
     from sqlirt.database.connection import Database
+    from sqlirt.database.schema import Schema
 
 VARIABLE = "SQLIRT_POSTGRES"
 PREFIX = "postgres:"
@@ -25,7 +26,9 @@ class Warehouse:
                 "Give an address, as in postgresql://user@host/database."
             )
         self._address = os.environ.get(VARIABLE) if address is None else address
-        self._pushes = push
+        self.has_address = bool(self._address)
+        self.is_named_in_call = bool(address)
+        self.pushes = push
 
     @contextmanager
     def fetched(self, votes: Votes, extra_columns: Iterable[str | None] = ()) -> Iterator[Votes]:
@@ -44,13 +47,14 @@ class Warehouse:
         with copied(self._address, votes, remote, extra_columns) as local:
             yield local
 
-    def push(self, database: "Database") -> list[tuple[str, int]]:
-        """Bring PostgreSQL level with what is published. Returns the versions that it lacked."""
-        if not (self._address and self._pushes and database.exists):
-            return []
+    def push(
+        self, database: "Database", chosen: Callable[["Schema"], Iterable[str]]
+    ) -> list[tuple[str, int]]:
+        """Bring PostgreSQL level with the `chosen` models. Returns the versions that it lacked."""
+        assert self._address
         from sqlirt.warehouse.mirror import push
 
-        return push(self._address, database)
+        return push(self._address, database, chosen)
 
 
 def remote_relations(votes: Votes) -> dict[str, str]:

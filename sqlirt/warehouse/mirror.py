@@ -5,6 +5,7 @@ left out is a difference that the next one finds.
 """
 
 import logging
+from collections.abc import Callable, Iterable
 
 import polars as pl
 
@@ -24,7 +25,9 @@ _FAILURE = (
 )
 
 
-def push(address: str, database: Database) -> list[tuple[str, int]]:
+def push(
+    address: str, database: Database, chosen: Callable[[Schema], Iterable[str]]
+) -> list[tuple[str, int]]:
     with database.read() as session:
         db = Schema(session)
         identity = published.identity(db) if db.exists() else None
@@ -35,7 +38,10 @@ def push(address: str, database: Database) -> list[tuple[str, int]]:
         # The store is read after the lock is taken, so that of two pushes the later knows more.
         mirror.lock(database.lock_timeout)
         with database.read() as session:
-            wanted = published.publications(Schema(session))
+            models = set(chosen(db := Schema(session)))
+            wanted = [one for one in published.publications(db) if one.model in models]
+        if not wanted and mirror.publisher() != identity:
+            return []
         mirror.check_publisher(identity)
         present = mirror.versions()
         lacking = [one for one in wanted if present.get((one.model, one.version)) != one.fit_id]
@@ -68,10 +74,14 @@ class _Mirror:
             "SELECT 1 FROM pg_advisory_xact_lock(hashtext($1))", [f"sqlirt {self._schema}"]
         )
 
-    def check_publisher(self, identity: str) -> None:
+    def publisher(self) -> str | None:
         if "publisher" not in self._tables():
-            return
-        if self._server.rows(f"SELECT * FROM {self._home}.publisher") not in ([], [(identity,)]):
+            return None
+        rows = self._server.rows(f"SELECT * FROM {self._home}.publisher")
+        return rows[0][0] if rows else None
+
+    def check_publisher(self, identity: str) -> None:
+        if self.publisher() not in (None, identity):
             raise WarehouseError(
                 f"{_FAILURE} Another DuckDB store publishes to the schema {self._schema!r} there. "
                 "Give this store another schema, or pass --no-push. To replace the other's "

@@ -23,7 +23,7 @@ def database():
 
 
 def push(remote, database):
-    return Warehouse(remote.address).push(database)
+    return Warehouse(remote.address).push(database, history.models)
 
 
 def change(database, action, *arguments):
@@ -165,7 +165,7 @@ def test_a_role_that_may_only_create_in_the_schema_and_a_reader(remote, database
         "CREATE SCHEMA irt; GRANT CREATE, USAGE ON SCHEMA irt TO job",
     )
     made_up().write(database)
-    Warehouse(remote.address.replace("//postgres:", "//job:")).push(database)
+    Warehouse(remote.address.replace("//postgres:", "//job:")).push(database, history.models)
     remote.psql(
         "GRANT USAGE ON SCHEMA irt TO reader; GRANT SELECT ON ALL TABLES IN SCHEMA irt TO reader"
     )
