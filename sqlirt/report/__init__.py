@@ -38,9 +38,8 @@ def write_report(
         check_size(source)
     else:
         source.fewest = FEWEST_IN_A_GROUP
-    # Kept open, so that no prune or load comes between the queries, and they need not reopen it.
-    with version.database.read():
-        sections = Sections(source, individuals).all()
+    # A version never changes, so each query opens the file anew, and a refresh can write between.
+    sections = Sections(source, individuals).all()
     style, script = _asset("page.css"), _asset("page.js")
     page = templates.from_string(_asset("page.html")).render(
         record=source.record,

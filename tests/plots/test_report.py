@@ -113,3 +113,16 @@ def test_64600_respondents_take_under_5_mb_even_when_listed(public, tmp_path, mo
     page = page_of(version, tmp_path, individuals=True)
     assert version.record.n_subjects == 64_600 and "222168628" in page
     assert len(page.encode()) < 5_000_000
+
+
+def test_the_file_is_free_while_charts_are_drawn(tmp_path, monkeypatch):
+    path = tmp_path / "votes.duckdb"
+    version = sqlirt.connect(path).fit("m", sqlirt.simulate("survey", subjects=40, items=8).votes)
+
+    def after_a_write(specification):
+        sqlirt.connect(path, lock_timeout=0).sql("CREATE TABLE IF NOT EXISTS written (x INT)")
+        return "<svg/>"
+
+    monkeypatch.setattr(blocks, "svg", after_a_write)
+    page_of(version, tmp_path)
+    assert sqlirt.connect(path).sql("FROM written").is_empty()
