@@ -50,7 +50,7 @@ WITH _either AS (
     UNION ALL SELECT true, * FROM irt._levels(later)
 )
 SELECT
-    is_later, answer, item, slopes, below, above,
+    is_later, answer, item, slopes, below, above, doubts,
     CASE WHEN n_levels = 2 THEN ['no', 'yes'][level + 1] ELSE codes[1] END AS response,
     dense_rank() OVER (ORDER BY item) AS question,
     dense_rank() OVER (ORDER BY item, codes[1]) AS choice,
@@ -104,7 +104,7 @@ WITH
     ),
     -- A mover is scored twice: as 2 * who with the earlier votes, and as the next with the later.
     _answers AS MATERIALIZED (
-        SELECT v.who, c.slopes, c.below, c.above
+        SELECT v.who, c.slopes, c.below, c.above, c.doubts
         FROM (
             SELECT unnest([2 * who, 2 * who + 1]) AS who, unnest([before, after]) AS choice
             FROM _pairs SEMI JOIN _movers USING (who)
@@ -154,8 +154,8 @@ WITH
     _changed AS (
         SELECT
             v.who, v.sign, c.question, c.item, c.response, c.slopes, c.below, c.above,
-            f.link = 'logit' AS is_logit, list_dot_product(c.slopes, t.thetas) AS eta,
-            c.slopes[f.dim] AS slope
+            c.doubts, f.link = 'logit' AS is_logit, t.thetas AS place,
+            irt._products(t.thetas) AS products, f.dim AS axis
         FROM (
             SELECT who, unnest([-1, 1]) AS sign, unnest([before, after]) AS choice
             FROM irt._paired_votes('_old', '_fit', '_people', '_options')
@@ -170,8 +170,11 @@ WITH
             who, question, any_value(item) AS item,
             any_value(response) FILTER (sign < 0) AS response_before,
             any_value(response) FILTER (sign > 0) AS response_after,
-            sum(sign * gradient * slope) AS pull
-        FROM irt._likelihood('_changed') GROUP BY who, question
+            sum(sign * (
+                gradient * slopes[axis] / width
+                + by_width * irt._flare(is_logit, doubts, place, width, axis)
+            )) AS pull
+        FROM irt._averaged('_changed') GROUP BY who, question
     )
 SELECT
     p.subject, p.name, p.term, v.item, v.response_before, v.response_after,

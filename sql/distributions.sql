@@ -23,6 +23,11 @@ CREATE OR REPLACE MACRO irt._margin(sd) AS 1.959963984540054e0 * sd;
 CREATE OR REPLACE MACRO irt._by_link(is_logit, logit, probit) AS
 is_logit::DOUBLE * logit + (1 - is_logit::DOUBLE) * probit;
 
+-- How much a normal predictor of this variance widens the noise: exact for probit, and for logit
+-- good to 0.01 in probability.
+CREATE OR REPLACE MACRO irt._widening(is_logit, variance) AS
+sqrt(1 + irt._by_link(is_logit, 0.346e0, 1) * variance);
+
 CREATE OR REPLACE MACRO irt._log_cdf(is_logit, x) AS
 irt._by_link(is_logit, (x - abs(x)) / 2 - ln(1 + exp(-abs(x))), irt._normal_log_cdf(x));
 

@@ -9,16 +9,54 @@ SELECT
 FROM query_table(points) p GROUP BY point;
 
 -- One line for each level of each item, with the thresholds `below` and `above` it. The
--- outermost lie where no predictor reaches.
+-- outermost lie where no predictor reaches. `doubts` is the covariance of the slopes and of minus
+-- the mean threshold, so the predictor's variance at x = (theta, 1) is x' doubts x.
 CREATE OR REPLACE MACRO irt._levels(fit) AS TABLE
 SELECT
     item_index, item, term, n_levels, level, (first_answer + level)::INTEGER AS answer,
     codes[level + 1] AS codes, slopes,
-    coalesce(thresholds[level], -1e4) AS below, coalesce(thresholds[level + 1], 1e4) AS above
+    coalesce(thresholds[level], -1e4) AS below, coalesce(thresholds[level + 1], 1e4) AS above, doubts
 FROM (
-    SELECT i.*, len(i.codes) AS n_levels, unnest(range(len(i.codes))) AS level
+    SELECT
+        i.*, len(i.codes) AS n_levels, round(sqrt(len(covariance)))::INTEGER AS side,
+        list_append(
+            list_transform(range(len(slopes)), lambda a: [a]),
+            range(len(slopes), len(slopes) + len(thresholds))
+        ) AS parts,
+        flatten(list_transform(parts, lambda x, a: list_transform(parts, lambda y, b:
+            (1 - 2 * ((a = len(parts)) <> (b = len(parts)))::INTEGER) * list_avg(flatten(
+                list_transform(x, lambda r: list_transform(y, lambda c:
+                    covariance[r * side + c + 1]::DOUBLE))))
+        ))) AS doubts,
+        unnest(range(len(i.codes))) AS level
     FROM irt._item_parameters i SEMI JOIN query_table(fit) f USING (serial)
 );
+
+-- x x' for x = (place, 1).
+CREATE OR REPLACE MACRO irt._products(place) AS flatten(list_transform(
+    list_append(place, 1), lambda x: list_transform(list_append(place, 1), lambda y: x * y)));
+
+-- `_likelihood` at a `place` with its `products`, averaged over the item's posterior. At the item's
+-- mean, a vote that divided the fitted subjects cleanly would outweigh a newcomer's whole record.
+-- `by_width` is the derivative of `log_p` in log(width).
+CREATE OR REPLACE MACRO irt._averaged(votes) AS TABLE
+WITH
+    _spread AS (
+        SELECT *, irt._widening(is_logit, abs(list_dot_product(doubts, products))) AS width
+        FROM query_table(votes)
+    ),
+    _widened AS (
+        SELECT
+            * REPLACE (below / width AS below, above / width AS above),
+            list_dot_product(slopes, place) / width AS eta
+        FROM _spread
+    )
+SELECT *, far * at_far - near * at_near AS by_width FROM irt._likelihood('_widened');
+
+-- On a line of `_averaged`, the derivative of log(width) along the dimension `a`.
+CREATE OR REPLACE MACRO irt._flare(is_logit, doubts, place, width, a) AS
+(irt._widening(is_logit, 1) ** 2 - 1) / (width * width) * list_dot_product(
+    doubts[(a - 1) * (len(place) + 1) + 1:a * (len(place) + 1)], list_append(place, 1));
 
 -- Cholesky elimination: where H = L L', turns the rows of [H, I, g] into [L', inv(L), inv(L) g].
 -- The pivots are wrapped in lists since list_reduce wants them of the matrix's type.
@@ -40,7 +78,8 @@ CREATE OR REPLACE MACRO irt._moved(origin, factor, z, d) AS CASE
         list_transform(z, lambda y, r: y * factor[(r - 1) * (2 * d + 1) + d + a])))
 END;
 
--- `answers` has `who, slopes, below, above`, one line a vote. Gives `who, dim, theta, sd`.
+-- `answers` has `who, slopes, below, above, doubts`, one line a vote.
+-- Gives `who, dim, theta, sd`.
 -- Newton's method finds each mode, halving a step that does not climb. The posterior is then
 -- weighed at the version's nodes around the mode, which gives its mean and not just its peak.
 CREATE OR REPLACE MACRO irt._posterior(fit, answers) AS TABLE
@@ -60,17 +99,28 @@ WITH RECURSIVE
         UNION ALL
         (
             WITH
-                _open AS MATERIALIZED (FROM _search WHERE NOT is_done),
+                _open AS MATERIALIZED (
+                    SELECT *, irt._products(trial) AS products FROM _search WHERE NOT is_done
+                ),
                 _tried AS (
-                    SELECT
-                        who, is_logit, slopes, below, above, list_dot_product(slopes, trial) AS eta
+                    SELECT who, is_logit, slopes, below, above, doubts, trial AS place, products
                     FROM query_table(answers) JOIN _open USING (who), _prior
                 ),
+                _flared AS (
+                    SELECT
+                        *, irt._flare(is_logit, doubts, place, width, a) AS flare_a,
+                        irt._flare(is_logit, doubts, place, width, b) AS flare_b,
+                        sign(distance) * near AS margin
+                    FROM irt._averaged('_tried'), _cells
+                ),
+                -- The gradient is exact, and the curvature is Gauss-Newton's.
                 _sums AS (
                     SELECT
-                        who, a, b, sum(log_p) AS log_p, sum(gradient * slopes[a]) AS gradient,
-                        sum(curvature * slopes[a] * slopes[b]) AS curvature
-                    FROM irt._likelihood('_tried'), _cells GROUP BY who, a, b
+                        who, a, b, sum(log_p) AS log_p,
+                        sum(gradient * slopes[a] / width + by_width * flare_a) AS gradient,
+                        sum(curvature * (slopes[a] / width - margin * flare_a)
+                            * (slopes[b] / width - margin * flare_b)) AS curvature
+                    FROM _flared GROUP BY who, a, b
                 ),
                 _rows AS (
                     SELECT
@@ -114,13 +164,15 @@ WITH RECURSIVE
         )
     ),
     _places AS MATERIALIZED (
-        SELECT who, n.node, n.log_weight, irt._moved(best, factor, n.offsets, d) AS place
+        SELECT
+            who, n.node, n.log_weight, irt._moved(best, factor, n.offsets, d) AS place,
+            irt._products(place) AS products
         FROM _search, _prior,
             (SELECT n.* FROM irt._nodes n SEMI JOIN query_table(fit) f USING (serial)) n
         WHERE is_done
     ),
     _weighed AS (
-        SELECT who, node, is_logit, below, above, list_dot_product(slopes, place) AS eta
+        SELECT who, node, is_logit, slopes, below, above, doubts, place, products
         FROM query_table(answers) JOIN _places USING (who), _prior
     ),
     _heights AS (
@@ -129,7 +181,7 @@ WITH RECURSIVE
                 * (place[(i - 1) // d + 1] - prior_mean[(i - 1) // d + 1])
                 * (place[(i - 1) % d + 1] - prior_mean[(i - 1) % d + 1])
         )) AS height
-        FROM (SELECT who, node, sum(log_p) AS log_p FROM irt._likelihood('_weighed') GROUP BY ALL)
+        FROM (SELECT who, node, sum(log_p) AS log_p FROM irt._averaged('_weighed') GROUP BY ALL)
         JOIN _places USING (who, node), _prior
     ),
     _masses AS (

@@ -43,11 +43,6 @@ CREATE OR REPLACE MACRO irt._chances(is_logit, predictor, thresholds, widened) A
         list_append(tails, 0), lambda tail, k: greatest(coalesce(tails[k - 1], 1) - tail, 0))
 )[1];
 
--- How much a normal predictor of this variance widens the noise: exact for probit, and for logit
--- good to 0.01 in probability.
-CREATE OR REPLACE MACRO irt._widening(is_logit, variance) AS
-sqrt(1 + irt._by_link(is_logit, 0.346e0, 1) * variance);
-
 -- `votes` has the predictor's posterior `mean` and `variance`, and a guess at its `centre` and
 -- `spread` without the vote. Improves the guess, by dividing out the Gaussian that the vote adds
 -- to it. This is a step of expectation propagation, run backwards.

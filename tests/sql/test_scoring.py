@@ -10,16 +10,22 @@ from polars.testing import assert_frame_equal
 from scipy import optimize, special, stats
 from support.made_up import made_up, normal
 
-from sqlirt import SqlirtError
+from sqlirt import SqlirtError, connect
 from sqlirt.spec import Votes
 
 LOG_CDF = {"probit": special.log_ndtr, "logit": special.log_expit}
+WIDENING = {"probit": 1, "logit": 0.346}
 
 
 def exact(fit, levels):
     """The posterior mean and SD for one record, by importance sampling around its mode."""
-    posterior, log_cdf = fit.posterior, LOG_CDF[fit.specification["model"]["link"]]
+    posterior, link = fit.posterior, fit.specification["model"]["link"]
+    log_cdf, dims = LOG_CDF[link], len(posterior.population_mean)
     items = np.flatnonzero(levels >= 0)
+    has_step = ~np.isnan(posterior.tau.mean[items])
+    averaging = np.tile(np.eye(dims + has_step.shape[1])[: dims + 1], (len(items), 1, 1))
+    averaging[:, dims, dims:] = has_step / has_step.sum(axis=1, keepdims=True)
+    doubts = averaging @ posterior.item_covariance[items] @ averaging.transpose(0, 2, 1)
     cuts = np.pad(np.nan_to_num(posterior.tau.mean, nan=np.inf), [(0, 0), (1, 1)])
     cuts[:, 0], cuts[:, -1] = -np.inf, np.inf
     below, above = cuts[items, levels[items]], cuts[items, levels[items] + 1]
@@ -27,12 +33,14 @@ def exact(fit, levels):
 
     def height(theta):
         eta = theta @ posterior.beta.mean[items].T
-        side = np.where(eta < below, -1, 1)
+        ones = np.ones((*theta.shape[:-1], 1))
+        x = np.concatenate([theta, -ones], axis=-1)
+        variance = np.einsum("...a,jab,...b->...j", x, doubts, x)
+        side = np.where(eta < below, -1, 1) / np.sqrt(1 + WIDENING[link] * variance)
         ends = log_cdf(side * (above - eta)), log_cdf(side * (below - eta))
         log_p = np.maximum(*ends) + np.log1p(-np.exp(-np.abs(ends[0] - ends[1])))
         return log_p.sum(axis=-1) + prior.logpdf(theta)
 
-    dims = len(prior.mean)
     peak = optimize.minimize(lambda theta: -height(theta), np.zeros(dims), jac="3-point")
     mean, covariance = peak.x, peak.hess_inv
     for power in (9, 10 if dims == 1 else 13):
@@ -80,6 +88,23 @@ def test_long_records_and_a_vote_far_on_the_wrong_side(database, link):
     records[1, 0] = 1
     records[2, np.abs(tau / beta)[:, 0] > 1] = -1
     assert_scores(fit, fit.write(database), records, 0.05)
+
+
+def test_new_senators_score_as_a_refit_would_place_them(public):
+    votes = pl.read_csv(public / "data/voteview/S118_votes.csv", infer_schema=False).select(
+        subject=pl.col("icpsr").str.strip_suffix(".0"),
+        item="rollnumber",
+        response=pl.col("cast_code").replace_strict({"1": 1, "6": 0}, default=None),
+    )
+    store = connect(":memory:")
+    refit = store.fit("all", votes).scores().sort("theta")
+    is_new = pl.col("subject").is_in(refit["subject"][::10].implode())
+    version = store.fit("others", votes.filter(~is_new))
+    shared = refit.join(version.scores(), on="subject")
+    link = np.polyfit(shared["theta_right"], shared["theta"], 1)
+    new = refit.join(version.score(votes.filter(is_new)), on="subject")
+    errors = (np.polyval(link, new["theta_right"]) - new["theta"]) / new["sd"]
+    assert np.sqrt((errors**2).mean()) < 0.75
 
 
 def test_together_and_one_at_a_time_and_in_sql_are_the_same(shelf):
