@@ -15,7 +15,8 @@ CREATE OR REPLACE MACRO irt._key_at(cells, places) AS list_reduce(
 CREATE OR REPLACE MACRO irt._new_votes(fit, given) AS TABLE
 WITH
     _items AS (
-        SELECT i.item FROM irt._item_parameters i SEMI JOIN query_table(fit) f USING (serial)
+        SELECT i.item, count(*) OVER (PARTITION BY lower(i.item)) = 1 AS is_unlike_others
+        FROM irt._item_parameters i SEMI JOIN query_table(fit) f USING (serial)
     ),
     _found AS (
         SELECT
@@ -26,20 +27,29 @@ WITH
             CASE WHEN f.dynamic THEN irt._columns_at(lowered, [s.term_column], ['term'])
             END AS term_at,
             list_position(lowered, lower(s.latest_column)) AS latest_at,
-            (SELECT list(i.item) FROM _items i WHERE list_contains(g.names, i.item)) AS wide
+            (
+                SELECT list(i.item) FROM _items i WHERE list_contains(g.names, i.item)
+                    OR (i.is_unlike_others AND list_contains(
+                        list_transform(g.names, lambda entry: lower(entry)), lower(i.item)))
+            ) AS wide
         FROM irt._scoring s JOIN query_table(fit) f USING (serial),
             (SELECT names FROM query_table(given) LIMIT 1) g
     ),
     _layout AS MATERIALIZED (
         SELECT subject_at, item_at, response_at, term_at, latest_at, CASE
             WHEN subject_at[1] + item_at[1] + response_at IS NOT NULL THEN NULL
+            -- Numbered rows would pass for the keys of other subjects.
+            WHEN wide IS NOT NULL AND subject_at IS NULL AND subject_columns <> ['subject']
+                THEN error(concat(
+                    'The new votes have no column ', array_to_string(subject_columns, ', '),
+                    ', which keys the subjects of the fit. Add it, or one named subject.'))
             WHEN wide IS NOT NULL THEN wide
             ELSE error(concat(
                 'The new votes have the columns ', irt._listed(names), '. They need ',
                 array_to_string(subject_columns || item_columns || [response_column], ', '),
                 ' as in the fit, or subject, item, response, or a column for each item.'))
         END AS wide,
-        list_transform(wide, lambda entry: list_position(names, entry)) AS wide_at
+        list_transform(wide, lambda entry: list_position(lowered, lower(entry))) AS wide_at
         FROM _found
     ),
     _long AS (

@@ -139,9 +139,16 @@ def test_a_wide_table_is_scored_like_a_long_one(shelf):
     wide = long.pivot("item", index="subject").with_columns(age=40)
     expected = version.score(long)
     assert_frame_equal(version.score(wide), expected)
+    assert_frame_equal(version.score(wide.rename({"q0": "Q0", "q1": "Q1"})), expected)
     numbered = version.score(wide.drop("subject"))
     assert numbered["subject"].to_list() == ["1", "2", "3"]
     assert_allclose(numbered["theta"], expected["theta"])
+
+
+def test_a_wide_table_needs_the_key_that_the_fit_had(database):
+    version = made_up(votes=Votes("v", subject="case_id")).write(database)
+    with pytest.raises(SqlirtError, match="no column case_id"):
+        version.score(pl.DataFrame({"id": [500], "q0": 1}))
 
 
 def test_a_subject_with_no_usable_vote_has_no_score(shelf):
