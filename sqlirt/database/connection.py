@@ -8,6 +8,7 @@ import logging
 import os
 import random
 import re
+import signal
 import threading
 import time
 from collections.abc import Iterator
@@ -20,7 +21,7 @@ import duckdb
 from sqlirt.database.session import Session, explained, identifier, literal
 from sqlirt.errors import DatabaseError, LockedError, SqlirtError, StorageError
 from sqlirt.limits import DEFAULT_LOCK_TIMEOUT
-from sqlirt.spec.values import is_number
+from sqlirt.spec.values import is_number, refuse_address
 
 __all__ = ["Database", "Session", "explained", "identifier", "literal"]
 
@@ -57,6 +58,7 @@ class Database:
         if isinstance(target, str) and target == ":memory:":
             target = duckdb.connect(config=_SETTINGS)
         if isinstance(target, str | os.PathLike):
+            refuse_address("The database", target)
             self.path = Path(target).expanduser().resolve()
         elif isinstance(target, duckdb.DuckDBPyConnection):
             self._connection = target
@@ -121,7 +123,8 @@ class Database:
             _refuse_open_transaction(session)
             try:
                 self._session = session
-                yield session
+                with _interruptible(self._connection):
+                    yield session
             finally:
                 self._session = None
 
@@ -139,7 +142,8 @@ class Database:
             if _file_of(session) is None:
                 raise _no_database(path)
             session.execute("SET enable_progress_bar = false")
-            yield session
+            with _interruptible(connection):
+                yield session
         except BaseException:
             if is_new:
                 _remove_if_empty(session, path)
@@ -182,6 +186,28 @@ class Database:
                 f"The database and the store's schema are both named {catalog!r}, which DuckDB "
                 "cannot tell apart. Rename the file, or choose another schema."
             )
+
+
+@contextmanager
+def _interruptible(connection: duckdb.DuckDBPyConnection) -> Iterator[None]:
+    """Pass Ctrl-C on to the query. Left alone, DuckDB waits for its other threads to finish."""
+    usual = signal.getsignal(signal.SIGINT)
+    if not callable(usual) or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+
+    def stop(*arguments: Any) -> None:
+        try:
+            usual(*arguments)
+        except BaseException:
+            connection.interrupt()
+            raise
+
+    signal.signal(signal.SIGINT, stop)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual)
 
 
 def _check_path(path: Path, create: bool) -> bool:

@@ -17,7 +17,7 @@ from sqlirt.database.results import labelled
 from sqlirt.database.schema import Schema, versioned_tables
 from sqlirt.database.session import literal
 from sqlirt.errors import SqlirtError, StorageError, listed
-from sqlirt.spec.values import one_of
+from sqlirt.spec.values import one_of, refuse_address
 
 _SUFFIXES = {".duckdb": "duckdb", ".ddb": "duckdb", ".db": "duckdb"}
 _SUFFIXES |= {".parquet": "parquet", ".csv": "csv"}
@@ -50,6 +50,7 @@ def export(
     A path that ends in .parquet or .csv gets the scores alone. For those formats any other path
     is a folder, which gets a file for each table. Each file is replaced in one step.
     """
+    refuse_address("The export's path", path)
     target = Path(path).expanduser().resolve()
     by_suffix = _SUFFIXES.get(target.suffix.lower())
     format = _format(target, format, by_suffix)

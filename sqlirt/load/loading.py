@@ -22,6 +22,7 @@ from sqlirt.load.formats.layout import Format, Piece, labels_of
 from sqlirt.load.formats.ord import is_ord, read_ord
 from sqlirt.spec import Model, Votes
 from sqlirt.spec.columns import named_columns
+from sqlirt.spec.values import refuse_address
 
 log = logging.getLogger(__name__)
 
@@ -89,6 +90,8 @@ def _paths(files: Iterable[Any]) -> list[Path]:
             f"load takes the paths of files, and was given a {type(odd[0]).__name__}. "
             "A frame or a matrix goes straight to fit."
         )
+    for entry in flat:
+        refuse_address("A file to load", entry)
     if not flat:
         raise SqlirtError("No file was given to load. Name at least one.")
     return list(dict.fromkeys(Path(entry).expanduser() for entry in flat))

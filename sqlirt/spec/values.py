@@ -1,6 +1,7 @@
 """Checks and spellings that every part of a specification shares."""
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import fields
 from numbers import Integral, Real
@@ -20,6 +21,15 @@ def key_text(value: object) -> str:
     whole, point, zeros = str(value).partition(".")
     is_whole = point and whole.removeprefix("-").isdecimal() and set(zeros) == {"0"}
     return whole if is_whole else str(value)
+
+
+def refuse_address(what: str, value: object) -> None:
+    """Keep a URL's password out of later messages. A `Path` has only one of the two slashes."""
+    if re.match(r"[a-zA-Z][\w+]+:/", str(value)):
+        raise SqlirtError(
+            f"{what} is given as a URL. sqlirt works on local files, so download any other. For "
+            "PostgreSQL, set SQLIRT_POSTGRES, and fit a DuckDB file with --source postgres:TABLE."
+        )
 
 
 def one_of(name: str, value: object, choices: tuple[object, ...]) -> None:

@@ -8,6 +8,7 @@ from sqlirt.errors import SqlirtError
 from sqlirt.prepare.columns import with_roles_by_name
 from sqlirt.prepare.frames import long_frame, to_polars
 from sqlirt.spec import Model, Votes
+from sqlirt.spec.values import refuse_address
 from sqlirt.store.gates import Policy
 from sqlirt.store.job import Job, Workshop
 from sqlirt.store.outcome import Outcome, now
@@ -40,6 +41,7 @@ class Request:
         if not isinstance(self.name, str) or not self.name.strip() or not self.name.isprintable():
             shown = repr(self.name) if isinstance(self.name, str) else type(self.name).__name__
             raise SqlirtError(f'The name of the model is {shown}. Give a text, such as "senate".')
+        refuse_address("The model", self.name)
         if not isinstance(self.model, Model | None):
             raise SqlirtError(
                 f"model is {self.model!r}. Give a Model. The order is name, votes, model, method."

@@ -6,6 +6,7 @@ from sqlirt.database import history
 from sqlirt.database.history import VersionRecord
 from sqlirt.database.schema import Schema
 from sqlirt.errors import SqlirtError, listed
+from sqlirt.spec.values import refuse_address
 from sqlirt.store.gates import Policy
 from sqlirt.store.specification import Family, Specification
 
@@ -80,5 +81,6 @@ def select(db: Schema, name: str | None) -> list[Standing]:
         return [Standing.read(db, model) for model in known if name in (None, model)]
     if found := members(db, name):
         return found
+    refuse_address("The model", name)
     remedy = f"Fit it, or use one of {listed(known)}." if known else "Fit it first."
     raise SqlirtError(f"The model {name!r} has no version. {remedy}")

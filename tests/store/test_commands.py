@@ -154,6 +154,15 @@ def test_light_commands_load_no_numerical_library(path, arguments):
     assert ("duckdb" in loaded) == ("sql" in arguments)
 
 
+@pytest.mark.parametrize(
+    "line", ["refresh URL", "load DB URL", "export DB URL", "refresh DB URL", "fit DB URL"]
+)
+def test_an_address_in_the_wrong_place_does_not_show_its_password(path, line):
+    places = {"DB": path, "URL": "postgresql://me:hunter2@127.0.0.1/votes"}
+    said = run(*(places.get(word, word) for word in line.split()), code=1).stderr
+    assert "SQLIRT_POSTGRES" in said and "hunter2" not in said
+
+
 def test_a_terminal_shows_progress_and_ctrl_c_stops_the_fit(path):
     before = contents(path, "irt")
     endless = "FROM votes WHERE (SELECT sum(hash(range)) FROM range(100000000000)) > 0"
