@@ -4,14 +4,13 @@ The outcome is a result or a refusal, never a crash. `make fuzz` runs many more 
 bounds checks and AddressSanitizer, which also see the faults that happen not to crash.
 """
 
-import os
 from contextlib import suppress
 from functools import lru_cache
 from random import Random
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from support.kernels import Toy
 
@@ -24,7 +23,6 @@ from sqlirt.engine.priors import ItemPrior
 # A failed bounds check in code that holds no GIL is printed and not raised.
 pytestmark = pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
 
-EXAMPLES = int(os.environ.get("SQLIRT_FUZZ_EXAMPLES", "25"))
 FLOATS = [np.nan, np.inf, -np.inf, 0, -1, 1e30, -1e30, 1e-42]
 WHOLE = [0, 1, 2, -1, 9, 101, 127, 255, 1000, -(2**31), 2**31 - 1, 2**63 - 1]
 SHAPES = st.tuples(
@@ -126,7 +124,6 @@ ENTRY_POINTS = list(valid_calls("plain", ("probit", 2, 1, 2, 1)))
 
 
 @pytest.mark.parametrize("name", ENTRY_POINTS)
-@settings(max_examples=EXAMPLES)
 @given(st.sampled_from(kernels.SUPPORTED), SHAPES, st.integers(0, 2**32).map(Random))
 def test_a_result_or_a_refusal(name, build, shape, random):
     function, *valid = valid_calls(build, shape)[name]
