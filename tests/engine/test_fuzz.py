@@ -21,7 +21,9 @@ from sqlirt.engine.kernels import diagnostics, gauge, items
 from sqlirt.engine.priors import ItemPrior
 
 # A failed bounds check in code that holds no GIL is printed and not raised.
-pytestmark = pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "error::pytest.PytestUnraisableExceptionWarning", "ignore::RuntimeWarning"
+)
 
 FLOATS = [np.nan, np.inf, -np.inf, 0, -1, 1e30, -1e30, 1e-42]
 WHOLE = [0, 1, 2, -1, 9, 101, 127, 255, 1000, -(2**31), 2**31 - 1, 2**63 - 1]
@@ -50,7 +52,7 @@ def valid_calls(build, shape):
     of_rows = (theta, squares, *prior, toy.follows, row_eras, 3)
     of_items = (values, covariance, toy.n_levels, eras, 3, d)
     proposing = (exact, values, forms, covariance, ones(count), ones(values.size))
-    draws = toy.rng.random((2, 16), "f4")
+    draws, final = toy.rng.random((2, 16), "f4"), ones((slots, kernel.final_sums_size))
 
     def through_passes(*arguments):
         made = passes.Block(*arguments)
@@ -65,7 +67,7 @@ def valid_calls(build, shape):
     return {
         "Block": (through_passes, *toy.block_arguments),
         "propagate": (passes.propagate, block, link, kernel.records(state), row_state, *prior,
-                      True, 1e-3, theta, squares, blurred),
+                      True, 1e-3, theta, squares, final),
         "sample_rows": (passes.sample_rows, block, link, records, theta, squares[0], *prior,
                         ones(subjects), ones(theta.size), ones(subjects), ones(subjects, "u1"),
                         exact),
@@ -83,6 +85,7 @@ def valid_calls(build, shape):
         "Items": (through_items, *toy.item_arguments),
         "records": (kernel.records, state),
         "newton": (kernel.newton, blurred, state, forms, 0.3),
+        "widen": (kernel.widen, final, state, covariance),
         "propose": (kernel.propose, *proposing),
         "accept": (kernel.accept, exact, values, forms, ones(count), *kernel.propose(*proposing),
                    ones(count), ones(count, "u1")),
