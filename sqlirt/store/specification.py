@@ -118,7 +118,7 @@ def chosen_method(given: Any, stored: Method | None, changes: Mapping[str, Any])
             f"The method is {own}, which does not take {listed(foreign)}. "
             f"Leave that out, or choose the method {other!r}."
         )
-    if given is None and changes.get("cluster") is not None:
+    if not isinstance(given, EM) and changes.get("cluster") is not None:
         changes = {"threads": None, **changes}  # stored threads are for runs on this machine
     return changed(method, changes)
 

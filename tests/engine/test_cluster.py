@@ -10,6 +10,7 @@ from support.recovery import distance, labelled
 
 import sqlirt
 from sqlirt import EM, Model, SqlirtError
+from sqlirt.store.specification import chosen_method
 
 CASES = {
     "static": ({"kind": "survey", "subjects": 600, "items": 40}, Model()),
@@ -62,6 +63,12 @@ def test_by_address_with_slices_that_workers_do_not_keep(client):
 def test_threads_are_refused_beside_a_cluster(client):
     with pytest.raises(SqlirtError, match="threads has no effect"):
         EM(cluster=client, threads=2)
+
+
+@pytest.mark.parametrize("given", [None, "em"])
+def test_stored_threads_do_not_stop_a_run_on_a_cluster(given):
+    method = chosen_method(given, EM(threads=2), {"cluster": "tcp://127.0.0.1:8786"})
+    assert method == EM(cluster="tcp://127.0.0.1:8786")
 
 
 def test_what_is_no_cluster_is_refused():
