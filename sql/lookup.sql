@@ -8,8 +8,23 @@
 --   * A macro's body resolves in the caller's database. Each public one therefore carries the
 --     store's stamp, which `_find` compares with that of the tables it meets.
 
+-- A value as text. A time is in UTC, and midnight is its date.
+CREATE OR REPLACE MACRO irt._spelt(x) AS CASE
+    WHEN typeof(x) = 'TIMESTAMP WITH TIME ZONE' THEN replace(
+        make_timestamp(epoch_us(x::VARCHAR::TIMESTAMPTZ))::VARCHAR, ' 00:00:00', '')
+    WHEN typeof(x) LIKE 'TIMESTAMP%' THEN replace(x::VARCHAR, ' 00:00:00', '')
+    ELSE x::VARCHAR
+END;
+
 -- A key or label as the store spells it: 29147.0 is 29147.
 CREATE OR REPLACE MACRO irt._key(x) AS regexp_replace(x::VARCHAR, '^(-?\d+)\.0+$', '\1');
+
+-- The same for a caller's argument.
+CREATE OR REPLACE MACRO irt._argument(x) AS CASE
+    WHEN typeof(x) LIKE '%]' THEN error(
+        'An argument is the list ' || x::VARCHAR || '. Give one value, or filter with WHERE.')
+    ELSE irt._key(irt._spelt(x))
+END;
 
 -- Some of a list of texts, for a message.
 CREATE OR REPLACE MACRO irt._listed(texts) AS
@@ -27,9 +42,9 @@ WITH
     _asked AS MATERIALIZED (
         SELECT
             coalesce(m, NULL)::VARCHAR AS _model, version::DOUBLE AS _version,
-            as_of::TIMESTAMPTZ AS _as_of, dim::DOUBLE AS _dim, irt._key(term) AS _term,
-            irt._key(party) AS _party, irt._key(ideology) AS _ideology,
-            [irt._key(given), irt._key(also)] AS _given
+            as_of::TIMESTAMPTZ AS _as_of, dim::DOUBLE AS _dim, irt._argument(term) AS _term,
+            irt._argument(party) AS _party, irt._argument(ideology) AS _ideology,
+            [irt._argument(given), irt._argument(also)] AS _given
     ),
     _wanted AS (
         SELECT coalesce(any_value(_version), arg_max(e.version, e.sequence) FILTER (
@@ -49,6 +64,15 @@ WITH
                 }
             }) FILTER (v.model = _model AND v.version = w.wanted) AS found
         FROM _asked CROSS JOIN _wanted w LEFT JOIN irt.versions v ON true
+    ),
+    _lacking AS (
+        SELECT min(f.label) AS lacking
+        FROM (
+            SELECT unnest(['term', 'party', 'ideology']) AS label, found.serial AS serial,
+                unnest([_term, _party, _ideology]) AS kept
+            FROM _asked, _known
+        ) f ANTI JOIN irt._label_names l ON l.serial = f.serial AND l.label = f.label
+        WHERE f.kept IS NOT NULL
     ),
     _here AS (
         SELECT max(s.stamp) AS found_stamp, bool_or(s.is_export) AS is_export FROM irt.store s
@@ -75,11 +99,14 @@ SELECT
         WHEN NOT list_contains(range(1, found.facts.dims + 1), _dim) THEN error(concat(
             'The model ''', _model, ''' has no dimension ', irt._key(_dim),
             '. Give dim from 1 to ', found.facts.dims, '.'))
+        WHEN lacking IS NOT NULL THEN error(concat(
+            'This version has no attribute ''', lacking, ''' to filter on. Name its column when ',
+            'you fit, or leave out the filter.'))
         ELSE found.serial
     END AS serial,
     unnest(found.facts), is_export, _dim::INTEGER AS dim, _term AS term, _party AS party,
     _ideology AS ideology, by_term OR _term IS NOT NULL AS by_term, _given AS given
-FROM _asked, _known, _here;
+FROM _asked, _known, _lacking, _here;
 
 -- The lines of `ideal_points` in the fit's `dim` and `term`, where those are not NULL. With
 -- `by_term`, a static score is repeated for each of its terms, with that term's labels.

@@ -81,7 +81,7 @@ WITH
     _given AS NOT MATERIALIZED (
         SELECT
             list_value(UNPACK(alias(COLUMNS(*)))) AS names,
-            list_value(UNPACK(COLUMNS(*)::VARCHAR)) AS cells
+            list_value(UNPACK(irt._spelt(COLUMNS(*)))) AS cells
         FROM query_table(source)
     ),
     _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, dim, '{stamp}')),

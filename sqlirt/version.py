@@ -137,6 +137,9 @@ class Version(Checks):
 
     def score(self, votes: Any, **keywords: Any) -> pl.DataFrame:
         """Score new subjects against the frozen items, from a frame or the name of a table."""
+        from sqlirt.prepare.frames import long_frame
+
+        votes = votes if isinstance(votes, str) else long_frame(votes)
         with self.database.read() as session, ExitStack() as stack:
             if not isinstance(votes, str):
                 votes = stack.enter_context(session.registered(votes))

@@ -35,6 +35,9 @@ def macro_frame(
     known = [name for name in macro_parameters(macro) if name not in ("m", "version", "as_of")]
     if unknown := [name for name in keywords if name not in known]:
         raise SqlirtError(f"{macro} has no keyword {listed(unknown)}. It takes {listed(known)}.")
+    for name in ("term", "party", "ideology"):
+        if isinstance(value := keywords.get(name), list | tuple | set | range):
+            raise SqlirtError(f"{name} is {value!r}. Give one value, or filter the result.")
     named = {name: None if value is None else key_text(value) for name, value in keywords.items()}
     spelled = [
         *map(literal, [record.model, *arguments]),

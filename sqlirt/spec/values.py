@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import fields
+from datetime import UTC, datetime
 from numbers import Integral, Real
 from typing import Any, TypeVar
 
@@ -18,6 +19,9 @@ def key_text(value: object) -> str:
         return str(value).lower()
     if isinstance(value, tuple | list):
         return "/".join(key_text(part) for part in value)
+    if isinstance(value, datetime):
+        instant = value.astimezone(UTC).replace(tzinfo=None) if value.tzinfo else value
+        return str(instant).removesuffix(" 00:00:00")
     whole, point, zeros = str(value).partition(".")
     is_whole = point and whole.removeprefix("-").isdecimal() and set(zeros) == {"0"}
     return whole if is_whole else str(value)
