@@ -34,7 +34,7 @@ class Estimate:
         return item_table(self.dataset, self.posterior)
 
     def hyperparameters(self) -> pl.DataFrame:
-        return self.posterior.hyperparameters
+        return self.posterior.hyperparameters.rename({"ess_bulk": "ess"})
 
     def item_pairs(self, **keywords: Any) -> pl.DataFrame:
         """As `Version.item_pairs`."""

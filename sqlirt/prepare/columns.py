@@ -42,6 +42,13 @@ def subject_labels(votes: Votes, model: Model) -> dict[str, str]:
     return labels | {name: name for name in model.label_names if name not in labels}
 
 
+def check_value_labels(votes: Votes, columns: Collection[str]) -> None:
+    """A column that is there but unused may keep its texts, so that a label can be unset."""
+    for name in votes.value_labels or ():
+        if not find(name, (*ROLES, *votes.item_columns, votes.response)):
+            require(name, "value_labels", columns)
+
+
 def roles(votes: Votes) -> dict[str, str]:
     return {column: role for role in ROLES if (column := getattr(votes, role))}
 

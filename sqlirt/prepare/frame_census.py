@@ -36,6 +36,7 @@ def read_frame(data: Any, model: Model, keywords: Mapping[str, Any], **resources
 def _take_census(frame: pl.DataFrame, votes: Votes, model: Model) -> Census:
     labels = columns.subject_labels(votes, model)
     term_name = columns.term_column(votes, model, frame.columns)
+    columns.check_value_labels(votes, frame.columns)
     if votes.wide:
         others = [*votes.subject_columns, *labels.values(), term_name, votes.weight, votes.latest]
         frame = _lengthen(frame, votes, model, [name for name in others if name])

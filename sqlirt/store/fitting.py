@@ -7,7 +7,7 @@ from sqlirt.data import Progress
 from sqlirt.errors import SqlirtError
 from sqlirt.prepare.columns import with_roles_by_name
 from sqlirt.prepare.frames import long_frame, to_polars
-from sqlirt.spec import Model, Votes
+from sqlirt.spec import Method, Model, Votes
 from sqlirt.spec.values import refuse_address
 from sqlirt.store.gates import Policy
 from sqlirt.store.job import Job, Workshop
@@ -45,6 +45,12 @@ class Request:
         if not isinstance(self.model, Model | None):
             raise SqlirtError(
                 f"model is {self.model!r}. Give a Model. The order is name, votes, model, method."
+            )
+        if isinstance(self.votes, Model | Method):
+            part = "model" if isinstance(self.votes, Model) else "method"
+            raise SqlirtError(
+                f"The second argument is the votes. To keep the stored ones, name the {part}: "
+                f"{part}={type(self.votes).__name__}(...)."
             )
         if self.votes is not None and "source" in self.settings.votes:
             raise SqlirtError("Both votes and source are given. Leave one of them out.")

@@ -65,7 +65,7 @@ def _needed(votes: Votes, extra_columns: Iterable[str | None], columns: list[str
         return set(columns)
     for name in filter(None, extra_columns):
         named += [name, name.rpartition(".")[2]]  # as in subjects.chamber
-    named.append("term")  # a dynamic model's default
+    named += ["term", *(votes.value_labels or ())]  # the first is a dynamic model's default
     where = (votes.where or "").lower()
     return {
         column

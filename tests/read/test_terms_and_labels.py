@@ -114,3 +114,9 @@ def test_labels_of_the_model_and_of_codes(read):
 def test_bad_weights_are_refused(read, weights):
     with pytest.raises(SqlirtError, match=r"weight.*'w'"):
         read(body([1, 2], [1]).with_columns(w=pl.Series(weights)), weight="w")
+
+
+def test_texts_for_a_column_that_is_not_there_are_refused(read):
+    votes = over([1, 2]).with_columns(pid3=1)
+    with pytest.raises(SqlirtError, match=r"'pid'.*value_labels. Did you mean 'pid3'"):
+        read(votes, party="pid3", value_labels={"pid": {1: "Democrat"}})

@@ -169,3 +169,8 @@ def test_publish_pin_and_prune(store):
 def test_an_unknown_model_is_an_error_that_lists_the_known(store, call):
     with pytest.raises(SqlirtError, match=r"'senate' has no version.*'m'"):
         getattr(store, call)("senate")
+
+
+def test_a_model_in_the_place_of_the_votes_is_told_its_keyword(store):
+    with pytest.raises(SqlirtError, match=r"model=Model\(\.\.\.\)"):
+        store.fit("m", Model(link="logit"))

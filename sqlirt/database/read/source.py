@@ -101,6 +101,8 @@ def bind(session: Session, votes: Votes, model: Model) -> Source:
     items = open_relation(session, votes.items, "items") if votes.items else None
     term = columns.term_column(votes, model, [*relation.types, *(items.types if items else ())])
     labels = columns.subject_labels(votes, model)
+    tables = filter(None, (relation, subjects, items))
+    columns.check_value_labels(votes, [name for table in tables for name in table.types])
     if votes.wide:
         in_use = [*votes.subject_columns, *labels.values(), term, votes.weight, votes.latest]
         relation = _lengthened(session, relation, votes, model, list(filter(None, in_use)))
