@@ -80,6 +80,9 @@ class Schema:
         state = self._state()
         return bool(state and (state.format, state.definitions_hash) == (FORMAT, _hash()))
 
+    def refuse_export(self) -> None:
+        _refuse_export(self._state())
+
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """Write all or nothing, to a store that is made or brought up to date first."""
@@ -129,11 +132,7 @@ class Schema:
 
     def _install(self) -> None:
         old = self._state()
-        if old and old.is_export:
-            raise SqlirtError(
-                "This file is an export, which the next export replaces. "
-                "Write to the database that it came from."
-            )
+        _refuse_export(old)
         self._is_known = True
         if old and (old.format, old.definitions_hash) == (FORMAT, _hash()):
             return
@@ -225,3 +224,11 @@ def _definitions() -> list[_Statement]:
 @cache
 def _hash() -> str:
     return hashlib.sha256(repr(_definitions()).encode()).hexdigest()[:16]
+
+
+def _refuse_export(state: _State | None) -> None:
+    if state and state.is_export:
+        raise SqlirtError(
+            "This file is an export, which the next export replaces. "
+            "Use the database that it came from."
+        )

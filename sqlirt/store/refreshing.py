@@ -35,6 +35,7 @@ class Task:
 def tasks(workshop: Workshop, name: str | None) -> Iterator[Task | Outcome]:
     """The models that `name` stands for, then the new groups of their families."""
     with workshop.ledger.reading() as db:
+        db.refuse_export()
         standings, taken = select(db, name), set(history.models(db))
     active = []
     for standing in standings:

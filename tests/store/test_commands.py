@@ -154,6 +154,12 @@ def test_light_commands_load_no_numerical_library(path, arguments):
     assert ("duckdb" in loaded) == ("sql" in arguments)
 
 
+def test_an_export_is_not_refreshed(path):
+    run("export", path, copy := path.with_name("copy.duckdb"))
+    for command in ("refresh", "status"):
+        assert run(command, copy, code=1).stderr.startswith("Error: This file is an export")
+
+
 @pytest.mark.parametrize(
     "line", ["refresh URL", "load DB URL", "export DB URL", "refresh DB URL", "fit DB URL"]
 )
