@@ -104,3 +104,8 @@ class Previous:
     tau: Floats  # [items, most levels - 1]
     row_state: NDArray[np.float32] | None = None
     item_state: NDArray[np.float32] | None = None
+
+    @property
+    def overlaps(self) -> bool:
+        """Whether it shares a row or an item with the new dataset."""
+        return not (np.isnan(self.theta).all() and np.isnan(self.beta).all())

@@ -29,7 +29,7 @@ def fit(
     """Given `previous`, start from it and report on its scale."""
     started = time.perf_counter()
     progress = progress or (lambda stage, done, total: None)
-    problem, conventions = pose(dataset, model), Conventions.of(dataset, model)
+    problem, conventions = pose(dataset, model), Conventions.of(dataset, model, previous)
     if isinstance(method, EM):
         first = method
     else:  # chains start around EM's answer, and take their axes from it

@@ -27,12 +27,18 @@ class Conventions:
     sign_is_fixed: bool  # by the priors, so that the mirror image is another model
 
     @classmethod
-    def of(cls, dataset: Dataset, model: Model) -> "Conventions":
+    def of(cls, dataset: Dataset, model: Model, previous: Previous | None) -> "Conventions":
         option = "anchors" if model.anchors else "positive"
+        try:
+            sides = [find_side(dataset, selector, option) for selector in model.selectors]
+        except SqlirtError:
+            if previous is None or not previous.overlaps:
+                raise
+            sides = []  # whoever marked the side has left the votes, and the link keeps it
         has_sided_prior = any(mean for mean, _ in (model.subject_priors or {}).values())
         return cls(
             standard=model.scale == "standard",
-            sides=[find_side(dataset, selector, option) for selector in model.selectors],
+            sides=sides,
             anchored=bool(model.anchors),
             sign_is_fixed=bool(model.signs) or has_sided_prior,
         )

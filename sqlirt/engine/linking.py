@@ -19,10 +19,10 @@ def link_to(previous: Previous, theta: Array, items: Array) -> ScaleLink | None:
     Further votes move an estimate by something that the old one cannot predict, so regressing
     new on old is unbiased, where matching spreads would shrink the scale with every refresh.
     """
+    if not previous.overlaps:
+        return None
     dims = theta.shape[1]
     rows, shared = ~np.isnan(previous.theta[:, 0]), ~np.isnan(previous.beta[:, 0])
-    if not (rows.any() or shared.any()):
-        return None
     old, new = with_one(previous.theta[rows]), theta[rows]
     row_weights = 1 / (np.square(previous.theta_sd[rows]).mean(1) + 1e-6)
     old_beta, beta = previous.beta[shared], items[shared, :dims]

@@ -94,7 +94,7 @@ def _shrinkage(policy: Policy, dataset: Dataset, published: VersionRecord) -> li
 def _movement(
     policy: Policy, posterior: Posterior, published: VersionRecord, previous: Previous | None
 ) -> list[str]:
-    if previous is None or (np.isnan(previous.theta).all() and np.isnan(previous.beta).all()):
+    if previous is None or not previous.overlaps:
         return [
             f"It shares no subject and no item with version {published.number}, "
             "so its scale could not be linked."

@@ -203,3 +203,12 @@ def test_an_export_serves_a_reader_that_never_lets_go(store, path):
     assert (
         sqlirt.connect(copy).sql("FROM irt.scores('m')").equals(store.sql("FROM irt.scores('m')"))
     )
+
+
+@pytest.mark.parametrize("end", [0, -1])
+def test_the_link_keeps_the_sign_once_the_positive_subject_has_left(store, path, end):
+    marker = store.version("m").scores().sort("theta")["subject"][end]
+    before = store.fit("marked", VOTES, Model(positive={"subject": marker})).scores()
+    run_sql(path, f"DELETE FROM votes WHERE subject = {marker}")
+    both = store.refresh("marked").scores().join(before, on="subject")
+    assert np.corrcoef(both["theta"], both["theta_right"])[0, 1] > 0.99
