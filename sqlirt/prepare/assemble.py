@@ -49,7 +49,13 @@ def assemble(
     n_needed = int(census.answers.counts[items.choices.of_answer >= 0].sum())
     labels = census.voters.labels
     size = Size(
-        n_needed, subjects.most_rows(), len(items.keys), len(labels), model.dims, bool(votes.latest)
+        n_needed,
+        subjects.most_rows(),
+        len(items.keys),
+        len(labels),
+        model.dims,
+        bool(votes.latest),
+        may_draw=model.is_dynamic or model.scale == "prior",
     )
     check_memory(size, memory_bytes, slices_to is not None)
     threads = threads or available_threads()

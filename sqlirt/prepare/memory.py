@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sqlirt.errors import SqlirtError
+from sqlirt.limits import MAX_EM_DRAWN
 from sqlirt.prepare.blocks import BLOCK_VOTES
 
 # Bytes at the peak of a whole job, engine included.
@@ -15,6 +16,7 @@ _DATABASE_VOTES = 4_000_000
 _LATEST = 12
 _ROW = 300
 _ROW_AND_DIM = 100
+_DRAWN_ROW_AND_DIM = 7000
 _LABEL = 40
 _ITEM_AND_DIM = 1000
 
@@ -30,11 +32,14 @@ class Size:
     labels: int
     dims: int
     has_latest: bool
+    may_draw: bool = False
 
     def bytes_needed(self, is_streamed: bool) -> int:
         latest = _LATEST * self.has_latest
+        drawn = self.rows * self.dims * self.may_draw
         return (
             _PROGRAM
+            + (drawn * _DRAWN_ROW_AND_DIM if drawn <= MAX_EM_DRAWN else 0)
             + self.rows * (_ROW + _ROW_AND_DIM * self.dims + _LABEL * self.labels)
             + self.items * _ITEM_AND_DIM * self.dims
             + min(self.votes, BLOCK_VOTES) * (_VOTE_IN_A_BLOCK + 2 * latest)

@@ -29,3 +29,12 @@ def test_a_folder_that_takes_no_slices_is_named(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(StorageError, match=r"cannot be written to .*file"):
         from_database(body([1, 2], [1]), slices_to=tmp_path / "file" / "slices")
+
+
+def test_the_draws_of_a_long_series_count_toward_the_limit():
+    counts = {"votes": 500_000, "rows": 48_000, "items": 500, "labels": 2, "dims": 1}
+    memory.check_memory(memory.Size(**counts, has_latest=False), 400_000_000, True)
+    with pytest.raises(SqlirtError, match="48,000 ideal points need"):
+        memory.check_memory(
+            memory.Size(**counts, has_latest=False, may_draw=True), 400_000_000, True
+        )

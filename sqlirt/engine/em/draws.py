@@ -7,9 +7,9 @@ from sqlirt.engine.arrays import Array, diagonal, with_one
 from sqlirt.engine.em.solution import Solution
 from sqlirt.engine.em.spread import Gauge
 from sqlirt.engine.identify import Frame
+from sqlirt.limits import MAX_EM_DRAWN
 
 _SMALL_BODY = 200
-_LARGEST_SERIES = 50_000  # ideal points times dimensions
 _BUDGET, _FEWEST, _MOST = 600_000, 200, 2000
 
 
@@ -18,7 +18,7 @@ def needs_draws(solution: Solution, frame: Frame) -> bool:
     and that error does not average out in a group's mean."""
     theta = solution.marginals.theta
     has_gauge = solution.side.n_eras > 1 or not frame.conventions.standard
-    return len(theta) <= _SMALL_BODY or (has_gauge and theta.size <= _LARGEST_SERIES)
+    return len(theta) <= _SMALL_BODY or (has_gauge and theta.size <= MAX_EM_DRAWN)
 
 
 def joint_draws(solution: Solution, frame: Frame) -> Draws:
