@@ -2,17 +2,24 @@
 -- Both helpers give `point, rank_lower, rank_upper, p_lowest, p_median, p_highest`.
 
 -- From joint draws. Where n is even, the two in the middle share the median.
+-- A second sort finds the quantiles: `quantile_disc` takes minutes over some 40,000 points.
 CREATE OR REPLACE MACRO irt._drawn_ranks(fit, members) AS TABLE
 SELECT
-    point, quantile_disc(place, 0.025) AS rank_lower, quantile_disc(place, 0.975) AS rank_upper,
+    point, min(place) FILTER (40 * reached >= f.n_draws) AS rank_lower,
+    min(place) FILTER (40 * reached >= 39 * f.n_draws) AS rank_upper,
     avg((place = 1)::DOUBLE) AS p_lowest,
     avg(greatest(1 - abs(place - (n + 1) / 2e0), 0)) AS p_median,
     avg((place = n)::DOUBLE) AS p_highest
 FROM (
-    SELECT grp, point, row_number() OVER (PARTITION BY grp, draw ORDER BY theta, point) AS place
-    FROM irt._sample(fit, members, NULL)
+    SELECT *, row_number() OVER (PARTITION BY point ORDER BY place) AS reached
+    FROM (
+        SELECT
+            grp, point, row_number() OVER (PARTITION BY grp, draw ORDER BY theta, point) AS place
+        FROM irt._sample(fit, members, NULL)
+    )
 )
 JOIN (SELECT DISTINCT grp, n FROM query_table(members)) USING (grp)
+CROSS JOIN (SELECT n_draws::BIGINT AS n_draws FROM query_table(fit)) f
 GROUP BY point;
 
 -- For a large group of independent normals. There the others' places barely vary, so one draw of
