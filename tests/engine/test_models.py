@@ -191,3 +191,10 @@ def test_jobs_past_a_limit_are_refused():
         sqlirt.estimate(
             many.with_columns(town=pl.format("t{}", "subject")), Model(covariates="town")
         )
+
+
+def test_a_weight_that_outweighs_everybody_is_refused():
+    votes = sqlirt.simulate("survey", subjects=100, items=10).votes
+    weighted = votes.with_columns(weight=pl.when(pl.col("subject") == 7).then(1000).otherwise(1))
+    with pytest.raises(SqlirtError, match=r"100 subjects count as 1\.2.*'7'"):
+        sqlirt.estimate(weighted)

@@ -12,6 +12,8 @@ from sqlirt.engine.naming import placed
 from sqlirt.errors import SqlirtError, listed
 from sqlirt.spec import Model
 
+_FEWEST_EFFECTIVE = 10
+
 
 @dataclass(frozen=True)
 class Careers:
@@ -77,4 +79,11 @@ def _weights(rows: pl.DataFrame) -> Array:
         return np.ones(len(rows))
     weights = rows["weight"].forward_fill().to_numpy()  # a gap in a career has none of its own
     weights = weights / weights.max()
-    return weights * (weights.sum() / np.square(weights).sum())
+    effective = weights.sum() ** 2 / np.square(weights).sum()
+    if effective < min(_FEWEST_EFFECTIVE, len(weights) / 5):
+        raise SqlirtError(
+            f"The weights are so uneven that {len(weights):,} subjects count as {effective:.1f}, "
+            f"too few to learn the items. Subject {rows['subject'][int(weights.argmax())]!r} "
+            "has the largest. Trim the weights, or fit without them."
+        )
+    return weights * (effective / weights.sum())
