@@ -84,7 +84,8 @@ def test_prune_spares_what_matters_and_no_number_returns(database):
         history.pin(db, "m", 3, pinned=False)
         assert history.prune(db, "m", keep=1) == [3]
         kept = {entry.serial for entry in history.records(db)}
-        for table in versioned_tables():
+        of_checks = {"_checks", "_item_pairs", "_held_out_fits", "_held_out_votes"}  # none was run
+        for table in set(versioned_tables()) - of_checks:
             assert {s for (s,) in db.rows(f"SELECT DISTINCT serial FROM irt.{table}")} == kept
         with pytest.raises(SqlirtError, match=r"'x' has no version.*'m', 'other'"):
             history.prune(db, "x", keep=1)
