@@ -23,6 +23,16 @@ class ItemSide:
     n_eras: int
     n_rows: int  # of the dataset, however many are merged
 
+    def only(self, kept: Array) -> "ItemSide":
+        n_levels, signs = self.problem.n_levels[kept], self.problem.signs[kept]
+        problem = replace(self.problem, n_levels=n_levels, signs=signs)
+        anchors, weighted = self.anchors[kept], self.weighted_counts[kept]
+        kernel = items.Items(n_levels, anchors, signs, weighted, problem.dims, problem.shared_slope)
+        return replace(
+            self, problem=problem, kernel=kernel, counts=self.counts[kept],
+            weighted_counts=weighted, anchors=anchors, eras=self.eras[kept],
+        )  # fmt: skip
+
     def moments(self, mean: Array, covariance: Array | None = None) -> Array:
         """By era, the sums on which the items' prior depends."""
         problem = self.problem

@@ -21,6 +21,7 @@ class Problem:
     link: Link
     dims: int
     n_levels: Array  # by item
+    levels: int  # the most of any item, to which arrays by item are padded
     signs: Array  # by item: the slope's sign, or 0 where it is free
     shared_slope: bool
     subjects: SubjectPrior
@@ -30,11 +31,6 @@ class Problem:
     @property
     def n_items(self) -> int:
         return len(self.n_levels)
-
-    @cached_property
-    def levels(self) -> int:
-        """The most of any item. Arrays by item are padded to it."""
-        return int(self.n_levels.max())
 
     @property
     def item_size(self) -> int:
@@ -69,6 +65,7 @@ def pose(dataset: Dataset, model: Model) -> Problem:
         link=LINKS[model.link],
         dims=model.dims,
         n_levels=n_levels,
+        levels=int(n_levels.max()),
         signs=_signs(dataset, model),
         shared_slope=model.parameters == 1,
         subjects=subject_prior(dataset, model),

@@ -48,6 +48,8 @@ class Blocks:
     ) -> None:
         self._subjects, self._choices, self._threads = subjects, choices, threads
         wanted = max(-(-n_votes // BLOCK_VOTES), FEWEST_SLICES if folder else 1)
+        if not folder and wanted > 1:  # in memory the cuts leave no trace, so threads share evenly
+            wanted += -wanted % threads
         self._subject_starts = _cut(subjects, wanted)
         self._line_starts = subjects.line_starts[self._subject_starts]
         self._n_blocks = len(self._subject_starts) - 1
@@ -197,7 +199,7 @@ class Blocks:
 
 
 def _cut(subjects: Subjects, n_blocks: int) -> Counts:
-    """The first subject of each block, and the end. It depends on the votes alone."""
+    """The first subject of each block, and the end."""
     n_subjects = len(subjects.keys)
     if n_blocks == 1 or not n_subjects:
         return np.array([0, n_subjects])

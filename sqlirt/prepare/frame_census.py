@@ -1,6 +1,9 @@
 """Reads votes from a frame in memory."""
 
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from operator import call
 from typing import Any
 
 import numpy as np
@@ -17,8 +20,10 @@ from sqlirt.prepare.distinct import MOST_LINES, Combinations, follows
 from sqlirt.prepare.frames import long_frame, unpivot
 from sqlirt.prepare.keys import take
 from sqlirt.spec import Model, Votes
+from sqlirt.threads import available_threads
 
 _NEED_SQL = ("source", "where", "subjects", "items")
+_BATCH_VOTES = BLOCK_VOTES // 2
 
 
 def read_frame(data: Any, model: Model, keywords: Mapping[str, Any], **resources: Any) -> Dataset:
@@ -30,10 +35,11 @@ def read_frame(data: Any, model: Model, keywords: Mapping[str, Any], **resources
     frame = long_frame(data)
     votes = Votes.from_dict({**keywords, "source": "frame"})
     votes = columns.with_roles_by_name(votes, frame.columns, keywords)
-    return assemble(_take_census(frame, votes, model), votes, model, **resources)
+    census = _take_census(frame, votes, model, resources.get("threads") or available_threads())
+    return assemble(census, votes, model, **resources)
 
 
-def _take_census(frame: pl.DataFrame, votes: Votes, model: Model) -> Census:
+def _take_census(frame: pl.DataFrame, votes: Votes, model: Model, threads: int) -> Census:
     labels = columns.subject_labels(votes, model)
     term_name = columns.term_column(votes, model, frame.columns)
     columns.check_value_labels(votes, frame.columns)
@@ -48,25 +54,32 @@ def _take_census(frame: pl.DataFrame, votes: Votes, model: Model) -> Census:
 
     term = column(term_name, "term") if term_name else None
     voter_of, answer_of = np.empty((2, len(frame)), np.int32)
-    voters = _side(
+    voter_side = partial(
+        _side,
         voter_of,
         [column(name, "subject") for name in votes.subject_columns],
         term,
         {label: column(name, label) for label, name in labels.items()},
         weight=column(votes.weight, "weight") if votes.weight else None,
     )
-    answers = _side(
+    answer_side = partial(
+        _side,
         answer_of,
         [column(name, "item") for name in votes.item_columns],
         term,
         {name: column(name, "an item attribute") for name in votes.item_attributes or ()},
         response=column(votes.response, "response"),
     )
+    if threads > 1 and len(frame) > _BATCH_VOTES:
+        with ThreadPoolExecutor(2) as pool:
+            voters, answers = pool.map(call, (voter_side, answer_side))
+    else:
+        voters, answers = voter_side(), answer_side()
     latest = recency(column(votes.latest, "latest")) if votes.latest else None
 
     def batches(_: Mask) -> Iterator[Batch]:
-        for start in range(0, len(frame), BLOCK_VOTES):
-            part = slice(start, start + BLOCK_VOTES)
+        for start in range(0, len(frame), _BATCH_VOTES):
+            part = slice(start, start + _BATCH_VOTES)
             yield Batch(voter_of[part], answer_of[part], None if latest is None else latest[part])
 
     return Census(voters, answers, batches, columns.roles(votes))

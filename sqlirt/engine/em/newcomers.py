@@ -22,40 +22,51 @@ def settle_newcomers(
     side: ItemSide, crew: Crew, state: Array, new_rows: Array, new_items: Array, hypers: list[Array]
 ) -> None:
     """Fill in the new items' lines of `state`, and the shards' new rows."""
+    touched = new_items | new_rows.any()
+    touched[np.argmin(new_items)] = True  # a known item, which tells a shared slope
+    crew.each(_narrow, new_items, touched, hypers[0], by_row=[new_rows])
+    state[touched] = _fitted(
+        side.only(touched), crew, state[touched], new_items[touched], hypers[1]
+    )
+    crew.each(_widen)
+
+
+def _fitted(side: ItemSide, crew: Crew, state: Array, new_items: Array, hypers: Array) -> Array:
     problem, kernel = side.problem, side.kernel
-    crew.each(_narrow, new_items, hypers[0], by_row=[new_rows])
     if new_items.any():
         fresh = items_from_rows(side, crew)
         if problem.shared_slope:
             known = np.argmin(new_items)
             fresh[:, 0] *= state[known, 0] / fresh[known, 0]
         state[new_items] = fresh[new_items]
-    forms, none = problem.items.forms(hypers[1]), np.zeros(0)
+    forms, none = problem.items.forms(hypers), np.zeros(0)
     unmoved = np.tile(np.eye(problem.dims + 1), (side.n_eras, 2, 1, 1))
     for _ in range(_MOST_SWEEPS):
         orders = rows.Orders(
             problem.link, kernel.records(state), kernel.sums_size, none, side.n_eras
         )
-        mean, covariance = kernel.newton(crew.total(rows.sweep, orders)[0], state, forms)
-        moved, change = gauge.advance_items(
-            state[new_items], mean[new_items], covariance[new_items], problem.n_levels[new_items],
-            unmoved, side.eras[new_items],
-        ) if new_items.any() else (state[new_items], none)  # fmt: skip
-        state[new_items] = moved
+        sums, change = crew.total(rows.sweep, orders)[0], none
+        if new_items.any():
+            mean, covariance = (part[new_items] for part in kernel.newton(sums, state, forms))
+            n_levels, eras = problem.n_levels[new_items], side.eras[new_items]
+            state[new_items], change = gauge.advance_items(
+                state[new_items], mean, covariance, n_levels, unmoved, eras
+            )
         movements = crew.each(rows.settle, unmoved, none, _DAMPING)
         if max(np.abs(change).max(initial=0), *(m.largest / 5 for m in movements)) < _TOLERANCE:
             break
-    crew.each(_widen)
+    return state
 
 
-def _narrow(shard: Shard, new_rows: Array, new_items: Array, hypers: Array) -> tuple[Shard, None]:
+def _narrow(
+    shard: Shard, new_rows: Array, new_items: Array, touched: Array, hypers: Array
+) -> tuple[Shard, None]:
     """Keep only the votes that touch something new. What is known of a row becomes its prior."""
     offsets, items, values = passes.votes_among(shard.block(), new_rows, new_items)
     taken = np.union1d(np.flatnonzero(np.diff(offsets)), [0])
     offsets = np.append(offsets[taken], offsets[-1])
-    block = passes.Block(
-        offsets, items, values, np.arange(len(offsets)), shard.n_items, shard.levels
-    )
+    items, n_items = (np.cumsum(touched, dtype=np.int32) - 1)[items], int(touched.sum())
+    block = passes.Block(offsets, items, values, np.arange(len(offsets)), n_items, shard.levels)
 
     state, careers = shard.work.state[taken], shard.prior.careers.take(taken)
     centre, pull = (part[taken] for part in shard.prior.gaussian(hypers))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sqlirt.engine.arrays import Array
+from sqlirt.engine.arrays import Array, with_one
 from sqlirt.engine.em.grid import Table
 from sqlirt.engine.em.mixing import History, damped
 from sqlirt.engine.kernels import gauge, passes
@@ -41,6 +41,7 @@ class Movement(NamedTuple):
     products: Array
     squared: float  # of the distances from the last sweep's ideal points, in posterior SDs
     largest: float
+    regression: Array | None  # by dimension, the products of (theta, 1, move) in posterior SDs
     statistics: Array
 
 
@@ -72,7 +73,9 @@ def sweep(shard: Shard, orders: Orders) -> tuple[Shard, tuple[Array, Array]]:
     return shard.holding(Work(state, work.history, mean, squares)), (sums, moments)
 
 
-def settle(shard: Shard, maps: Array, hypers: Array, damping: float) -> tuple[Shard, Movement]:
+def settle(
+    shard: Shard, maps: Array, hypers: Array, damping: float, linked: bool = False
+) -> tuple[Shard, Movement]:
     """Carry the rows through the gauge maps, which ends the sweep."""
     work = shard.work
     dims = work.mean.shape[1]
@@ -87,9 +90,15 @@ def settle(shard: Shard, maps: Array, hypers: Array, damping: float) -> tuple[Sh
         history.products(),
         float(np.einsum("ra,ra->", distance, distance)),
         float(distance.max()),
+        _regression(theta, state[:, dims :: dims + 1], moved) if linked else None,
         shard.prior.statistics(hypers, theta, work.squares),
     )
     return shard.holding(Work(state, history)), movement
+
+
+def _regression(theta: Array, sd: Array, moved: Array) -> Array:
+    columns = np.concatenate([with_one(theta).T / sd.T[:, None], moved.T[:, None]], axis=1)
+    return np.einsum("kar,kbr->kab", columns, columns)
 
 
 def collect(shard: Shard) -> tuple[Shard, tuple[Array, Array, Array]]:

@@ -50,7 +50,7 @@ def solved(
         start = previous and warm_start(side, crew, previous, patterns.examples)
         hypers = np.concatenate([problem.subjects.start(), problem.items.start()])
         sweeps = Sweeps(side, crew, *(start or (cold_start(side, crew), hypers)), progress)
-        converged = sweeps.run(method.tolerance, method.max_sweeps, plain=0 if start else 1)
+        converged = sweeps.run(method.tolerance, method.max_sweeps, warm=bool(start))
         marginals = _by_row(sweeps.finish(), patterns.of_row)
         if not (np.isfinite(marginals.theta).all() and np.isfinite(marginals.items).all()):
             raise SqlirtError(

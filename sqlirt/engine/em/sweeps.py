@@ -37,7 +37,9 @@ class Marginals:
 def _still_to_go(steps: list[float]) -> float:
     """The sum of the steps to come, if they shrink as the slower of the last two did. Mixing keeps
     that sum within about one step even where they shrink slowly."""
-    rate = max((b / (a + 1e-300) for a, b in pairwise(steps[-3:])), default=1.0)
+    if len(steps) < 3:  # the first steps shrink quickly even where a slow direction is left
+        return np.inf
+    rate = max(b / (a + 1e-300) for a, b in pairwise(steps[-3:]))
     return steps[-1] * max(rate / (1 - rate), 0.3) if rate < 0.5 else steps[-1]
 
 
@@ -61,22 +63,22 @@ class Sweeps:
     def item_hypers(self) -> Array:
         return self.hypers[self._n_subject_hypers :]
 
-    def run(self, tolerance: float, most_sweeps: int, plain: int) -> bool:
-        """Sweep until the estimates stand still. The first `plain` sweeps are not mixed."""
+    def run(self, tolerance: float, most_sweeps: int, warm: bool) -> bool:
+        """Sweep until the estimates stand still. A cold start's first sweeps are not mixed."""
         mixer, items, hypers = Mixer(), History(), History()
         steps: list[float] = []
         for number in range(most_sweeps):
-            state, change, learned, movements, mirrored = self._sweep(mixer.damping)
+            state, change, learned, movements, mirrored = self._sweep(mixer.damping, warm)
             items = items.with_sweep(state, change)
             hypers = hypers.with_sweep(learned, (learned - self.hypers) / _HYPER_SD)
             products = items.products() + (hypers.products() if len(learned) else 0)
             products += sum(movement.products[-len(products) :] for movement in movements)
             self.count += 1
             steps.append(self._distance(movements, change, hypers.changes[-1]))
-            self.distance = _still_to_go(steps)
+            self.distance = steps[-1]
             if not np.isfinite(products).all():
                 return False
-            if mirrored or number <= plain:
+            if mirrored or number <= (not warm):
                 mixer.forget()
             self._mixing = mixer.weights(products)
             # Where many votes are alike, the slack in their cavities adds up to a jitter.
@@ -84,7 +86,7 @@ class Sweeps:
             self.state = self._in_order(items.mixed(self._mixing), state)
             self.hypers = hypers.mixed(self._mixing)
             self.progress("Fitting", self.count, None)
-            if self.distance < tolerance and number > 0:
+            if _still_to_go(steps) < tolerance:
                 return True
         return False
 
@@ -102,7 +104,9 @@ class Sweeps:
         sums = nodes.item_sums(sums) if nodes else sums
         return sums, row_moments, side.problem.items.forms(self.item_hypers), nodes
 
-    def _sweep(self, damping: float) -> tuple[Array, Array, Array, list[rows.Movement], bool]:
+    def _sweep(
+        self, damping: float, linked: bool
+    ) -> tuple[Array, Array, Array, list[rows.Movement], bool]:
         side, problem = self.side, self.side.problem
         sums, row_moments, forms, _ = self._pass(final=False)
         mean, covariance = side.kernel.newton(sums, self.state, forms)
@@ -116,7 +120,7 @@ class Sweeps:
         state, change = gauge.advance_items(
             self.state, mean, covariance, problem.n_levels, maps, side.eras
         )
-        movements = self.crew.each(rows.settle, maps, self.subject_hypers, damping)
+        movements = self.crew.each(rows.settle, maps, self.subject_hypers, damping, linked)
         learned = self.hypers
         if len(learned):
             statistics = np.sum([movement.statistics for movement in movements], axis=0)
@@ -146,6 +150,11 @@ class Sweeps:
     def _distance(self, movements: list[rows.Movement], items: Array, hypers: Array) -> float:
         problem = self.side.problem
         squared = sum(movement.squared for movement in movements)
+        if regressions := [m.regression for m in movements if m.regression is not None]:
+            # A link undoes any shift or stretch of everything, so that part is no movement.
+            products = np.sum(regressions, axis=0)
+            fitted = np.linalg.pinv(products[:, :-1, :-1]) @ products[:, :-1, -1:]
+            squared = max(squared - float((fitted * products[:, :-1, -1:]).sum()), 0)
         return max(
             np.sqrt(squared / (len(problem.terms) * problem.dims)),
             max(movement.largest for movement in movements) / _LARGEST,
