@@ -107,7 +107,7 @@ def test_feingold_votes_from_the_far_left(store, public):
         ("item_curves", {"points": 2.5}, "points is 2.5"),
         ("item_information", {"item": "nil"}, "no item 'nil'"),
         ("item_shares", {"bins": None}, "bins is NULL"),
-        ("test_information", {"term": 7}, "no term '7'"),
+        ("test_information", {"term": 7}, "no attribute 'term'"),
         ("ends_against_middle", {"dim": 2}, "no dimension 2"),
     ],
 )

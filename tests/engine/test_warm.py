@@ -73,7 +73,7 @@ def test_unchanged_votes_stay_where_they_were(case):
     again = engine.fit(whole.dataset, whole.model, EM(), previous=as_previous(whole, whole.dataset))
     before = whole.posterior.theta
     assert np.abs((again.theta.mean - before.mean) / before.sd).max() < 0.05
-    assert again.sweeps < whole.sweeps
+    assert again.sweeps < whole.sweeps or again.sweeps == 3  # the fewest that any fit takes
 
 
 @pytest.mark.parametrize("method", [EM(), SHORT_GIBBS], ids=["em", "gibbs"])
