@@ -12,8 +12,8 @@ import polars as pl
 
 import sqlirt
 from sqlirt import Model
+from sqlirt.api.estimate import Estimate
 from sqlirt.data import Progress
-from sqlirt.estimation import Estimate
 from sqlirt.spec import Method
 
 _VOTEVIEW_CODES = {1: 1, 2: 1, 3: 1, 4: 0, 5: 0, 6: 0}

@@ -11,8 +11,8 @@ from unittest.mock import patch
 import duckdb
 
 from sqlirt.database.schema import versioned_tables
-from sqlirt.engine.crew import Crew
 from sqlirt.engine.kernels import INSTRUCTIONS, SUPPORTED, passes
+from sqlirt.engine.parallel.executor import Executor
 
 __all__ = ["INSTRUCTIONS", "SUPPORTED"]
 
@@ -50,12 +50,12 @@ def clocked_passes(*names: str) -> Iterator[dict[str, Clock]]:
 @contextmanager
 def clocked_steps() -> Iterator[Clock]:
     """The time that a fit on one thread spends in steps that several threads would share."""
-    clock, run = Clock(), Crew._run
+    clock, run = Clock(), Executor._run
 
-    def clocked(crew: Crew, step: Any, *arguments: Any) -> Any:
-        return run(crew, clock.around(step), *arguments)
+    def clocked(executor: Executor, step: Any, *arguments: Any) -> Any:
+        return run(executor, clock.around(step), *arguments)
 
-    with patch.object(Crew, "_run", clocked):
+    with patch.object(Executor, "_run", clocked):
         yield clock
 
 

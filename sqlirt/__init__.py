@@ -4,12 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from sqlirt.api.estimate import estimate
+    from sqlirt.api.simulate import simulate
+    from sqlirt.api.store import Store, connect
+    from sqlirt.api.version import Version
     from sqlirt.errors import SqlirtError
-    from sqlirt.estimation import estimate
-    from sqlirt.simulation import simulate
     from sqlirt.spec import EM, Gibbs, Model, Votes
-    from sqlirt.store import Store, connect
-    from sqlirt.version import Version
 
 # Names load on first use, so that `sqlirt --help` imports no numerical library.
 _HOMES = {
@@ -17,12 +17,12 @@ _HOMES = {
     "Gibbs": "spec",
     "Model": "spec",
     "SqlirtError": "errors",
-    "Store": "store",
-    "Version": "version",
+    "Store": "api.store",
+    "Version": "api.version",
     "Votes": "spec",
-    "connect": "store",
-    "estimate": "estimation",
-    "simulate": "simulation",
+    "connect": "api.store",
+    "estimate": "api.estimate",
+    "simulate": "api.simulate",
 }
 
 __all__ = [

@@ -12,8 +12,8 @@ from sqlirt import engine
 from sqlirt.checks.prediction import chances
 from sqlirt.checks.split import split
 from sqlirt.data import Dataset, Progress
-from sqlirt.data.beliefs import Beliefs
 from sqlirt.data.posterior import Floats
+from sqlirt.data.summary import PosteriorSummary
 from sqlirt.errors import SqlirtError
 from sqlirt.limits import MAX_DIMS
 from sqlirt.spec import Method, Model
@@ -104,12 +104,12 @@ def hold_out(
     posterior = engine.fit(
         parts.training, _unoriented(model, model.dims), trial.method, progress=progress
     )
-    beliefs = Beliefs.of(posterior, model.link)
+    summary = PosteriorSummary.of(posterior, model.link)
     chance, is_likeliest = np.empty(len(rows)), np.empty(len(rows), bool)
-    size = _CHANCES_AT_ONCE // beliefs.items.shape[1]
+    size = _CHANCES_AT_ONCE // summary.items.shape[1]
     for start in range(0, len(rows), size):
         part = slice(start, start + size)
-        table = chances(beliefs, rows[part], items[part])
+        table = chances(summary, rows[part], items[part])
         chance[part] = table[np.arange(len(table)), levels[part]]
         is_likeliest[part] = table.argmax(1) == levels[part]
     votes = parts.held.with_columns(

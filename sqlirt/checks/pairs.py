@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from scipy import sparse, special
 
 from sqlirt.data import Dataset, Progress, SparseVotes
-from sqlirt.data.beliefs import Beliefs
 from sqlirt.data.posterior import Floats
+from sqlirt.data.summary import PosteriorSummary
 from sqlirt.errors import SqlirtError, listed
 from sqlirt.limits import KEPT_PAIRS, MAX_PAIR_WORK, MAX_PAIRED_ITEMS
 from sqlirt.spec.values import key_text, whole_number
@@ -57,7 +57,7 @@ class Pairs:
 
 def check_pairs(
     dataset: Dataset,
-    beliefs: Beliefs,
+    summary: PosteriorSummary,
     *,
     limit: int | None = KEPT_PAIRS,
     items: Iterable[Any] | None = None,
@@ -78,7 +78,7 @@ def check_pairs(
     tiles = _tiles(voters, len(blocks[0]), votes.n_rows)
     weights = dataset.rows["weight"].fill_null(1).to_numpy()
     weights = weights / weights.max()
-    error = _EM_ERROR if beliefs.item_draws is None else 0.0
+    error = _EM_ERROR if summary.item_draws is None else 0.0
     top_levels = dataset.items["n_levels"].to_numpy() - 1
 
     kept, n_pairs, n_outside = [pl.DataFrame(schema=_COLUMNS | {"outside": pl.Boolean})], 0, 0
@@ -92,7 +92,7 @@ def check_pairs(
             rows = np.sort(rng.choice(rows, room, replace=False))
         seen = codes[:, columns][rows].T.toarray(order="C")
         tile = _Tile(seen, weights[rows], top_levels[columns], len(blocks[a]))
-        lines = tile.judged(_replicates(beliefs, rows, columns, rng), columns, error)
+        lines = tile.judged(_replicates(summary, rows, columns, rng), columns, error)
         n_pairs, n_outside = n_pairs + len(lines), n_outside + int(lines["outside"].sum())
         kept.append(lines)
         if limit and sum(map(len, kept)) > 2 * limit:
@@ -153,33 +153,33 @@ def _noise(link: str) -> Floats:
 
 
 def _parameters(
-    beliefs: Beliefs, rows: Indices, columns: Indices, rng: np.random.Generator
+    summary: PosteriorSummary, rows: Indices, columns: Indices, rng: np.random.Generator
 ) -> Iterator[tuple[Floats, Floats]]:
     """The ideal points and the items of each replicate."""
-    if beliefs.theta_draws is not None and beliefs.item_draws is not None:
-        for draw in np.arange(_REPLICATES) * len(beliefs.item_draws) // _REPLICATES:
-            yield beliefs.theta_draws[draw, rows], beliefs.item_draws[draw, columns]
+    if summary.theta_draws is not None and summary.item_draws is not None:
+        for draw in np.arange(_REPLICATES) * len(summary.item_draws) // _REPLICATES:
+            yield summary.theta_draws[draw, rows], summary.item_draws[draw, columns]
         return
-    theta, sd = (part[rows].astype(np.float32) for part in (beliefs.theta, beliefs.theta_sd))
-    values, vectors = np.linalg.eigh(beliefs.item_covariance[columns])
+    theta, sd = (part[rows].astype(np.float32) for part in (summary.theta, summary.theta_sd))
+    values, vectors = np.linalg.eigh(summary.item_covariance[columns])
     roots = vectors * np.sqrt(np.maximum(values, 0))[:, None]
     for _ in range(_REPLICATES):
         errors = np.einsum("jab,jb->ja", roots, rng.standard_normal(values.shape))
         yield (
             theta + sd * rng.standard_normal(sd.shape, np.float32),
-            beliefs.items[columns] + errors,
+            summary.items[columns] + errors,
         )
 
 
 def _replicates(
-    beliefs: Beliefs, rows: Indices, columns: Indices, rng: np.random.Generator
+    summary: PosteriorSummary, rows: Indices, columns: Indices, rng: np.random.Generator
 ) -> Iterator[Floats]:
     """Levels [items, subjects], as if everyone had answered."""
-    dims = beliefs.dims
-    for theta, drawn in _parameters(beliefs, rows, columns, rng):
+    dims = summary.dims
+    for theta, drawn in _parameters(summary, rows, columns, rng):
         items = drawn.astype(np.float32)
         picks = rng.integers(1 << 16, size=(len(columns), len(rows)), dtype=np.uint16)
-        latent = _noise(beliefs.link).take(picks, mode="wrap")
+        latent = _noise(summary.link).take(picks, mode="wrap")
         for dim in range(dims):
             latent += items[:, dim, None] * theta[:, dim]
         levels = (latent > items[:, dims, None]).view(np.uint8)

@@ -71,8 +71,8 @@ def check(
     lock_timeout: options.LockTimeout = DEFAULT_LOCK_TIMEOUT,
 ) -> None:
     """Check how well a model describes its votes, and store the results for SQL."""
+    from sqlirt.api.store import connect
     from sqlirt.errors import SqlirtError
-    from sqlirt.store import connect
 
     if against is not None and not held_out:
         raise SqlirtError("--against compares held-out votes. Leave out --no-held-out.")

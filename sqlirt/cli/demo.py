@@ -32,9 +32,9 @@ def demo(
     ] = Path("demo.duckdb"),
 ) -> None:
     """Simulate a legislature, fit it, and query the scores."""
+    from sqlirt.api.store import connect
     from sqlirt.database.query import query_rows
     from sqlirt.spec import Model, Votes
-    from sqlirt.store import connect
 
     store = connect(database, push=False)
     if store.database.exists:
@@ -76,8 +76,8 @@ def _refuse_another_file(database: "Database", path: Path) -> None:
 
 
 def _simulate_into(database: "Database") -> None:
+    from sqlirt.api.simulate import simulate
     from sqlirt.database.connection import literal
-    from sqlirt.simulation import simulate
 
     truth = simulate("legislature", subjects=100, items=150, terms=6, seed=1)
     tables = {

@@ -55,7 +55,7 @@ def fit(
         raise SqlirtError(f"There is no setting {listed(unknown)}. See `sqlirt fit --help`.")
 
     with progress_display(quiet=quiet or verbose) as progress:
-        from sqlirt.store import connect
+        from sqlirt.api.store import connect
 
         store = connect(
             database,
@@ -86,7 +86,7 @@ def refresh(
 ) -> None:
     """Refit the models whose votes changed, and publish what passes the gates."""
     with progress_display(quiet=quiet or verbose) as progress:
-        from sqlirt.store import connect
+        from sqlirt.api.store import connect
 
         store = connect(
             database,
@@ -114,7 +114,7 @@ def status(
     postgres: options.Postgres = None,
 ) -> None:
     """Show which models are behind their votes."""
-    from sqlirt.store import connect
+    from sqlirt.api.store import connect
 
     frame = connect(database, schema, lock_timeout=lock_timeout, postgres=postgres).status(model)
     lines = frame.to_dicts()

@@ -48,7 +48,7 @@ def load(
     Voteview, Supreme Court Database, LegiScan and Polis files need no flag.
     """
     from sqlirt.database.connection import Database
-    from sqlirt.load import load
+    from sqlirt.ingest.load import load
 
     report = load(
         Database(database, schema, lock_timeout),

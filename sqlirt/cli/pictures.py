@@ -50,7 +50,7 @@ def plot(
     lock_timeout: options.LockTimeout = DEFAULT_LOCK_TIMEOUT,
 ) -> None:
     """Draw a plot into a file, with no browser or network."""
-    from sqlirt.store import connect
+    from sqlirt.api.store import connect
 
     kind = kind.lower().replace("-", "_")
     flags: dict[str, Any] = {"by": by, "term": term, "party": party, "subjects": subjects or None}
@@ -79,8 +79,8 @@ def report(
     lock_timeout: options.LockTimeout = DEFAULT_LOCK_TIMEOUT,
 ) -> None:
     """Write one page about a model, which works offline."""
-    from sqlirt.report.privacy import are_public_figures
-    from sqlirt.store import connect
+    from sqlirt.api.store import connect
+    from sqlirt.outputs.report.privacy import are_public_figures
 
     version = connect(database, schema, lock_timeout=lock_timeout).version(model, number)
     file = version.report(output, individuals=individuals, title=title, credit=credit)

@@ -72,7 +72,7 @@ def export(
     lock_timeout: options.LockTimeout = DEFAULT_LOCK_TIMEOUT,
 ) -> None:
     """Copy the published results out, replacing an earlier export in one step."""
-    from sqlirt.store import connect
+    from sqlirt.api.store import connect
 
     store = connect(database, schema, lock_timeout=lock_timeout)
     files = store.export(target, format=format, models=model or None)

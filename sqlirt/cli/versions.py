@@ -10,7 +10,7 @@ from sqlirt.cli.output import print_json, print_records, say
 from sqlirt.limits import DEFAULT_LOCK_TIMEOUT
 
 if TYPE_CHECKING:
-    from sqlirt.store import Store
+    from sqlirt.api.store import Store
 
 Number = Annotated[int, Argument(metavar="VERSION", help="The version's number.")]
 
@@ -129,7 +129,7 @@ def configure(
 
 
 def _store(database: Any, schema: str, lock_timeout: float, **others: Any) -> "Store":
-    from sqlirt.store import connect
+    from sqlirt.api.store import connect
 
     return connect(database, schema, lock_timeout=lock_timeout, **others)
 

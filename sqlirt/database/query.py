@@ -70,7 +70,7 @@ def query_rows(database: Database, query: str, limit: int | None = None) -> Rows
 
 
 def query_to_csv(database: Database, query: str, file: BinaryIO, limit: int | None = None) -> None:
-    from sqlirt.database.export import write_csv
+    from sqlirt.database.csv_text import write_csv
 
     with _result(database, query, None) as result:
         if result is None:

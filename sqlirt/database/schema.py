@@ -1,7 +1,7 @@
 """The store's schema: its tables, their format, and the macros and views over them.
 
-`sql/format_N.sql` takes the tables from format N - 1 to N. Every other file there holds
-definitions, which are replaced whenever their text changes. They are written for a schema named
+The files of `sql/formats/N` take the tables from format N - 1 to N. Those of `sql/macros` hold
+definitions, which are replaced whenever their text changes. All are written for a schema named
 `irt`, and end each statement with a semicolon at the end of a line.
 """
 
@@ -197,6 +197,10 @@ def macro_parameters(name: str) -> list[str]:
     return re.findall(r'[(,]\s*"?(\w+)', macros[name].partition(") AS TABLE")[0])
 
 
+def _files(folder: str) -> list[str]:
+    return sorted(entry.name for entry in resources.files("sqlirt.sql").joinpath(folder).iterdir())
+
+
 def _statements(file: str) -> list[_Statement]:
     source = resources.files("sqlirt.sql").joinpath(file).read_text(encoding="utf-8")
     statements = []
@@ -210,15 +214,14 @@ def _statements(file: str) -> list[_Statement]:
 
 @cache
 def _steps(to_format: int) -> list[_Statement]:
-    return _statements(f"format_{to_format}.sql")
+    folder = f"formats/{to_format}"
+    return [step for file in _files(folder) for step in _statements(f"{folder}/{file}")]
 
 
 @cache
 def _definitions() -> list[_Statement]:
-    files = {entry.name for entry in resources.files("sqlirt.sql").iterdir()}
-    rest = sorted(name for name in files if re.fullmatch(r"(?!format_)\w+\.sql", name))
-    ordered = dict.fromkeys([*(name for name in _HELPERS_FIRST if name in files), *rest])
-    return [statement for file in ordered for statement in _statements(file)]
+    ordered = dict.fromkeys([*_HELPERS_FIRST, *_files("macros")])
+    return [statement for file in ordered for statement in _statements(f"macros/{file}")]
 
 
 @cache

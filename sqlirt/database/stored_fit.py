@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from sqlirt.data import Dataset, SparseVotes
-from sqlirt.data.beliefs import Beliefs
 from sqlirt.data.posterior import Floats
+from sqlirt.data.summary import PosteriorSummary
 from sqlirt.database import history
 from sqlirt.database.history import VersionRecord
 from sqlirt.database.results import labelled
@@ -75,7 +75,7 @@ def _votes(db: Schema, here: str, n_rows: int, n_levels: np.ndarray) -> SparseVo
     return SparseVotes(offsets, items[answers], levels.astype(np.uint8)[answers])
 
 
-def stored_beliefs(db: Schema, record: VersionRecord) -> Beliefs:
+def stored_summary(db: Schema, record: VersionRecord) -> PosteriorSummary:
     here = f"WHERE serial = {record.serial}"
     points = db.frame(f"SELECT theta, sd FROM {{irt}}.ideal_points {here} ORDER BY point, dim")
     theta, sd = (column.to_numpy().reshape(-1, record.dims) for column in points)
@@ -86,11 +86,11 @@ def stored_beliefs(db: Schema, record: VersionRecord) -> Beliefs:
     )
     means = items["means"].explode().to_numpy().reshape(len(items), -1)
     covariance = items["covariance"].explode().cast(pl.Float64).to_numpy()
-    beliefs = Beliefs(record.link, theta, sd, means, covariance.reshape(*means.shape, -1))
+    summary = PosteriorSummary(record.link, theta, sd, means, covariance.reshape(*means.shape, -1))
 
     kept = f"SELECT DISTINCT draw FROM {{irt}}._item_draws {here}"
     if not (numbers := db.frame(f"{kept} ORDER BY draw")["draw"]).len():
-        return beliefs
+        return summary
 
     def draws(columns: str, table: str, shape: tuple[int, ...]) -> Floats:
         long = db.frame(f"SELECT draw, {columns} FROM {{irt}}.{table} {here} AND draw IN ({kept})")
@@ -101,7 +101,7 @@ def stored_beliefs(db: Schema, record: VersionRecord) -> Beliefs:
         return values
 
     return replace(
-        beliefs,
+        summary,
         theta_draws=draws("point, dim, theta", "_theta_draws", theta.shape),
         item_draws=draws("item_index, part, value", "_item_draws", means.shape),
     )

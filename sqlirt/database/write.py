@@ -1,4 +1,4 @@
-"""Appending a bundle to the store as a new version."""
+"""Appending a fit to the store as a new version."""
 
 import json
 import time
@@ -8,30 +8,30 @@ from typing import Any
 
 import polars as pl
 
-from sqlirt.database.bundle import Bundle
 from sqlirt.database.history import JSON_FIELDS, VersionRecord
 from sqlirt.database.schema import Schema
+from sqlirt.database.version_tables import VersionTables
 
 
-def append_version(db: Schema, bundle: Bundle, held_reason: str | None = None) -> int:
+def append_version(db: Schema, packed: VersionTables, held_reason: str | None = None) -> int:
     """Write a version, unpublished, inside `Schema.transaction`, and return its number.
 
-    A bundle that was written before keeps the number that it has.
+    A fit that was written before keeps the number that it has.
     """
     started = time.perf_counter()
     db.mark_changed()
     [(written, number, serial)] = db.rows(
         "SELECT max(version) FILTER (fit_id = ?), coalesce(max(version) FILTER (model = ?), 0) + 1,"
         " coalesce(max(serial), 0) + 1 FROM {irt}.versions",
-        [bundle.record.fit_id, bundle.record.model],
+        [packed.record.fit_id, packed.record.model],
     )
     if written:
         return int(written)
-    record = replace(bundle.record, number=number, serial=serial, held_reason=held_reason)
-    for table, frame in bundle.frames.items():
+    record = replace(packed.record, number=number, serial=serial, held_reason=held_reason)
+    for table, frame in packed.frames.items():
         _append(db, table, frame, record)
-    first_answers = bundle.frames["_item_parameters"]["first_answer"].to_numpy()
-    for first_row, _, votes in bundle.vote_slices():
+    first_answers = packed.frames["_item_parameters"]["first_answer"].to_numpy()
+    for first_row, _, votes in packed.vote_slices():
         answers = first_answers[votes["item"].to_numpy()] + votes["value"].to_numpy()
         _append(db, "_votes", votes.select(point=pl.col("row") + first_row, answer=answers), record)
     seconds = time.perf_counter() - started

@@ -4,23 +4,27 @@ import numpy as np
 
 from sqlirt.data import FitCounts
 from sqlirt.engine.arrays import Array
-from sqlirt.engine.crew import Crew
 from sqlirt.engine.item_side import ItemSide
 from sqlirt.engine.kernels import passes
 from sqlirt.engine.links import Link
-from sqlirt.engine.shards import Shard, row_totals
+from sqlirt.engine.parallel.executor import Executor
+from sqlirt.engine.parallel.shards import Shard, row_totals
 
 
 def count_fit(
-    side: ItemSide, crew: Crew, theta: Array, items: Array, of_row: Array | slice = slice(None)
+    side: ItemSide,
+    executor: Executor,
+    theta: Array,
+    items: Array,
+    of_row: Array | slice = slice(None),
 ) -> tuple[FitCounts, FitCounts]:
     """By row and by item. A vote is an error where the model's median response is another."""
     counts = side.counts
     is_minority = np.arange(counts.shape[1]) != counts.argmax(1)[:, None]
     records = side.kernel.records(np.ascontiguousarray(items, float))
     arguments = side.problem.link, records, is_minority.reshape(-1, 1)
-    (by_slot,) = crew.total(_tally, *arguments, by_row=[theta])
-    by_row = np.concatenate(crew.each(_tallied_rows))[of_row]
+    (by_slot,) = executor.total(_tally, *arguments, by_row=[theta])
+    by_row = np.concatenate(executor.each(_tallied_rows))[of_row]
     by_item = by_slot.reshape(*counts.shape, -1).sum(1)
     by_item[:, 2] = (counts * is_minority).sum(1)
     return _counts(by_row), _counts(by_item)

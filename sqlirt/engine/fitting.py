@@ -5,11 +5,11 @@ import time
 import numpy as np
 
 from sqlirt.data import Dataset, Posterior, Previous, Progress
-from sqlirt.engine.em.report import report
-from sqlirt.engine.em.solution import solved
-from sqlirt.engine.em.warm import stored_row_state
-from sqlirt.engine.gibbs.sampling import check_memory, sample
-from sqlirt.engine.identify import Conventions, identify
+from sqlirt.engine.identify.conventions import Conventions, identify
+from sqlirt.engine.methods.em.report import report
+from sqlirt.engine.methods.em.solution import solved
+from sqlirt.engine.methods.em.warm import stored_row_state
+from sqlirt.engine.methods.mcmc.sampling import check_memory, sample
 from sqlirt.engine.problem import pose
 from sqlirt.engine.summary import columns_of
 from sqlirt.spec import EM, Method, Model

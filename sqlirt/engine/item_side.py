@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sqlirt.engine.arrays import Array
-from sqlirt.engine.crew import Crew
 from sqlirt.engine.kernels import gauge, items, passes
+from sqlirt.engine.parallel.executor import Executor
+from sqlirt.engine.parallel.shards import Shard, slot_totals
 from sqlirt.engine.problem import Problem
-from sqlirt.engine.shards import Shard, slot_totals
 
 
 @dataclass(frozen=True)
@@ -59,17 +59,17 @@ class ItemSide:
         return covariance + following[:, :, None] * following[:, None, :] / precision
 
 
-def count_votes(problem: Problem, crew: Crew) -> ItemSide:
+def count_votes(problem: Problem, executor: Executor) -> ItemSide:
     """Count each slot's votes, and tell the shards their eras."""
-    totals, n_rows = crew.total(_count)
+    totals, n_rows = executor.total(_count)
     weighted, counts = totals.T.copy().reshape(2, problem.n_items, problem.levels)
     era_of_term, eras = np.zeros(1, np.int32), np.zeros(problem.n_items, np.int32)
     if problem.terms.any():
-        spans = np.max(crew.each(_spans), axis=0)
+        spans = np.max(executor.each(_spans), axis=0)
         first, last = -spans[:, 0], spans[:, 1]
         era_of_term = _eras(problem, first, last)
         eras = era_of_term[last]
-        crew.each(_set_eras, era_of_term)
+        executor.each(_set_eras, era_of_term)
     below = np.cumsum(counts, axis=1)
     anchors = np.abs(below[:, :-1] - below[:, -1:] / 2).argmin(1)
     anchors = np.minimum(anchors, problem.n_levels - 2).astype(np.int32)

@@ -2,6 +2,5 @@
 
 from sqlirt.store.gates import Policy
 from sqlirt.store.outcome import IncompleteError, Outcome
-from sqlirt.store.store import Store, connect
 
-__all__ = ["IncompleteError", "Outcome", "Policy", "Store", "connect"]
+__all__ = ["IncompleteError", "Outcome", "Policy"]

@@ -3,20 +3,25 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from sqlirt.api.checks import Examination
 from sqlirt.database.stored_checks import CheckRun, append_check
-from sqlirt.store.ledger import Ledger
-from sqlirt.version_checks import Examination
+from sqlirt.store.writer import VersionWriter
 
 if TYPE_CHECKING:
     from sqlirt.checks.held_out import Trial
 
 
 def store_checks(
-    ledger: Ledger, exam: Examination, trial: "Trial", pairs: bool, held_out: bool, dims: int | None
+    writer: VersionWriter,
+    exam: Examination,
+    trial: "Trial",
+    pairs: bool,
+    held_out: bool,
+    dims: int | None,
 ) -> None:
     """Each is written as it ends, so that a failure or Ctrl-C loses none before it."""
     for check in _missing(exam, trial, pairs, held_out, dims):
-        with ledger.writing() as db:
+        with writer.writing() as db:
             append_check(db, exam.record, check)
 
 

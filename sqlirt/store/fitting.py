@@ -5,12 +5,12 @@ from typing import Any
 
 from sqlirt.data import Progress
 from sqlirt.errors import SqlirtError
-from sqlirt.prepare.columns import with_roles_by_name
-from sqlirt.prepare.frames import long_frame, to_polars
+from sqlirt.ingest.encode.columns import with_roles_by_name
+from sqlirt.ingest.sources.frame.convert import long_frame, to_polars
 from sqlirt.spec import Method, Model, Votes
 from sqlirt.spec.values import refuse_address
 from sqlirt.store.gates import Policy
-from sqlirt.store.job import Job, Workshop
+from sqlirt.store.job import Job, JobContext
 from sqlirt.store.outcome import Outcome, now
 from sqlirt.store.specification import (
     Family,
@@ -20,7 +20,7 @@ from sqlirt.store.specification import (
     changed_model,
     chosen_method,
 )
-from sqlirt.store.standing import Standing, families, members
+from sqlirt.store.state import ModelState, families, members
 
 _FRAME = "<frame>"
 
@@ -56,46 +56,46 @@ class Request:
             raise SqlirtError("Both votes and source are given. Leave one of them out.")
 
 
-def fit(workshop: Workshop, request: Request, progress: Progress | None) -> list[Outcome]:
+def fit(context: JobContext, request: Request, progress: Progress | None) -> list[Outcome]:
     """Input that no part can be fitted to raises. A group that fails does not stop the others."""
-    ledger = workshop.ledger
-    ledger.database.check_writable()
-    ledger.catch_up()
-    workshop.tidy()
-    standing, kin = Standing(request.name), []
-    if ledger.database.exists:
-        with ledger.reading() as db:
-            standing, kin = Standing.read(db, request.name), members(db, request.name)
+    writer = context.writer
+    writer.database.check_writable()
+    writer.catch_up()
+    context.tidy()
+    state, kin = ModelState(request.name), []
+    if writer.database.exists:
+        with writer.reading() as db:
+            state, kin = ModelState.read(db, request.name), members(db, request.name)
     family = families(kin).get(request.name)
-    stored = family.whole if family else standing.to_build_on
+    stored = family.whole if family else state.to_build_on
     by = request.by or (family.column if family else None)
-    whole, frames, by = _specification(workshop, request, stored if request.inherit else None, by)
+    whole, frames, by = _specification(context, request, stored if request.inherit else None, by)
     policy = changed(Policy(), request.settings.policy).to_dict()
     policy = {key: policy[key] for key in request.settings.policy}
 
-    def run(standing: Standing, specification: Specification, policy: dict[str, Any]) -> Outcome:
+    def run(state: ModelState, specification: Specification, policy: dict[str, Any]) -> Outcome:
         method = specification.method
-        job = Job(workshop, "fit", standing, specification, method, progress, frames, policy)
+        job = Job(context, "fit", state, specification, method, progress, frames, policy)
         outcome = job.run()
         assert outcome is not None
         return outcome
 
     if by is None:
         return [
-            run(standing, replace(whole, family=stored.family if stored else None), policy).logged()
+            run(state, replace(whole, family=stored.family if stored else None), policy).logged()
         ]
-    if standing.newest:
+    if state.newest:
         raise SqlirtError(
             f"{request.name!r} is one model already, and by={by!r} would make it a family of "
             "several. Give the family another name."
         )
     known = {entry.model: entry for entry in kin}
-    parts = workshop.split(Family(request.name, by, whole, now().isoformat()), frames)
+    parts = context.split(Family(request.name, by, whole, now().isoformat()), frames)
     outcomes = []
     for name, specification in parts.items():
         inherited = kin[0].policy.inheritance if kin and name not in known else {}
         try:
-            outcome = run(known.get(name, Standing(name)), specification, inherited | policy)
+            outcome = run(known.get(name, ModelState(name)), specification, inherited | policy)
         except SqlirtError as error:
             outcome = Outcome.of_failure(name, error)
         outcomes.append(outcome.logged())
@@ -103,11 +103,11 @@ def fit(workshop: Workshop, request: Request, progress: Progress | None) -> list
 
 
 def _specification(
-    workshop: Workshop, request: Request, stored: Specification | None, by: str | None
+    context: JobContext, request: Request, stored: Specification | None, by: str | None
 ) -> tuple[Specification, dict[str, Any], str | None]:
-    from sqlirt.load import recorded, source_names  # which no refresh needs
+    from sqlirt.ingest.load import recorded, source_names  # which no refresh needs
 
-    settings, database = request.settings, workshop.ledger.database
+    settings, database = request.settings, context.writer.database
     model = changed_model(request.model or (stored.model if stored else Model()), settings.model)
     method = chosen_method(request.method, stored.method if stored else None, settings.method)
     given, frames = _without_frames(request)

@@ -12,20 +12,20 @@ from typing import Any
 
 from sqlirt import engine
 from sqlirt.data import Dataset, Progress
-from sqlirt.database.bundle import pack
 from sqlirt.database.connection import Database, Session
 from sqlirt.database.previous import Earlier, read_earlier
-from sqlirt.database.read import fingerprint, read_dataset, split_by
 from sqlirt.database.schema import Schema
+from sqlirt.database.version_tables import pack
 from sqlirt.errors import SqlirtError
+from sqlirt.ingest.sources.table import fingerprint, read_dataset, split_by
+from sqlirt.outputs.warehouse import Warehouse
 from sqlirt.spec import EM, Method, Votes
 from sqlirt.store.folders import remove_abandoned, remove_if_empty, working_folder
 from sqlirt.store.gates import reason_to_hold
-from sqlirt.store.ledger import Ledger
 from sqlirt.store.outcome import Outcome, now
 from sqlirt.store.specification import Family, Specification, changed
-from sqlirt.store.standing import Standing
-from sqlirt.warehouse import Warehouse
+from sqlirt.store.state import ModelState
+from sqlirt.store.writer import VersionWriter
 
 log = logging.getLogger(__name__)
 
@@ -33,10 +33,10 @@ _TABLES = ("source", "subjects", "items")
 
 
 @dataclass(frozen=True)
-class Workshop:
+class JobContext:
     """What every job of one store works with. `scratch` is the user's choice of folder."""
 
-    ledger: Ledger
+    writer: VersionWriter
     warehouse: Warehouse
     scratch: Path | None
 
@@ -45,7 +45,7 @@ class Workshop:
         self, specification: Specification, frames: Mapping[str, Any], by: str | None = None
     ) -> Iterator[tuple[Session, Votes]]:
         """A transaction in which the votes can be read, wherever they are."""
-        database, family = self.ledger.database, specification.family
+        database, family = self.writer.database, specification.family
         columns = [*specification.model.label_names, by or (family.column if family else None)]
         with ExitStack() as stack:
             fetched = self.warehouse.fetched(specification.votes, extra_columns=columns)
@@ -85,24 +85,24 @@ class Workshop:
     def tidy(self) -> None:
         """Remove the slices that killed runs left."""
         remove_abandoned(self._scratch_parent())
-        if self.ledger.database.path and not self.scratch:
+        if self.writer.database.path and not self.scratch:
             remove_if_empty(self._scratch_parent())
 
     def _scratch_parent(self) -> Path:
-        path = self.ledger.database.path
+        path = self.writer.database.path
         return self.scratch or Path(f"{path}.scratch" if path else tempfile.gettempdir())
 
 
 @dataclass(frozen=True)
 class Job:
-    """`standing` was read before the votes will be. `method` is this run's form of the stored one.
+    """`state` was read before the votes will be. `method` is this run's form of the stored one.
 
     `policy` holds the settings of the model that change when the version is written.
     """
 
-    workshop: Workshop
+    context: JobContext
     command: str
-    standing: Standing
+    state: ModelState
     specification: Specification
     method: Method
     progress: Progress | None = None
@@ -112,25 +112,25 @@ class Job:
 
     def fingerprint(self) -> str:
         self._tell("checking for changes", 0, None)
-        with self.workshop.snapshot(self.specification, self.frames) as (session, votes):
+        with self.context.snapshot(self.specification, self.frames) as (session, votes):
             model = self.specification.model
             return fingerprint(session, votes, model, memory_bytes=self._memory_bytes)
 
     def run(self) -> Outcome | None:
         """None says that another run overtook this refresh."""
-        standing, model = self.standing, self.specification.model
-        follows = standing.published if self.command == "refresh" else None
-        with self.workshop.slices_folder(self.method) as folder:
+        state, model = self.state, self.specification.model
+        follows = state.published if self.command == "refresh" else None
+        with self.context.slices_folder(self.method) as folder:
             read_at, started = now(), time.perf_counter()
-            with self.workshop.snapshot(self.specification, self.frames) as (session, votes):
+            with self.context.snapshot(self.specification, self.frames) as (session, votes):
                 earlier: Earlier | None = None
                 if follows:
-                    if Standing.read(db := Schema(session), standing.model).mark != standing.mark:
+                    if ModelState.read(db := Schema(session), state.model).mark != state.mark:
                         return None
-                    earlier = read_earlier(db, standing.model, follows.number)
+                    earlier = read_earlier(db, state.model, follows.number)
                 dataset = self._read(session, votes, folder)
             read_seconds = time.perf_counter() - started
-            log.info("%s: Read the votes in %.2f s.", standing.model, read_seconds)
+            log.info("%s: Read the votes in %.2f s.", state.model, read_seconds)
 
             previous = earlier.line_up(dataset) if earlier else None
             posterior = engine.fit(
@@ -141,12 +141,12 @@ class Job:
                 progress=self._tell,
                 em_draws=True,
             )
-            log.info("%s: Fitted in %.2f s.", standing.model, posterior.engine_seconds)
+            log.info("%s: Fitted in %.2f s.", state.model, posterior.engine_seconds)
 
             self._tell("writing", 0, None)
-            held_reason = reason_to_hold(standing.policy, dataset, posterior, follows, previous)
-            bundle = pack(
-                standing.model,
+            held_reason = reason_to_hold(state.policy, dataset, posterior, follows, previous)
+            packed = pack(
+                state.model,
                 dataset,
                 posterior,
                 self.specification.to_dict(),
@@ -155,7 +155,7 @@ class Job:
                 linked_to=follows.number if follows else None,
                 notes=self._notes(held_reason),
             )
-            return self.workshop.ledger.deliver(bundle)
+            return self.context.writer.deliver(packed)
 
     def _read(self, session: Session, votes: Votes, folder: Path | None) -> Dataset:
         return read_dataset(
@@ -169,13 +169,13 @@ class Job:
         )
 
     def _notes(self, held_reason: str | None) -> dict[str, Any]:
-        """All that the ledger needs, so that a fit which waits is whole in itself."""
+        """All that the writer needs, so that a fit which waits is whole in itself."""
         return {
             "command": self.command,
             "started_at": self.started_at.isoformat(),
-            "mark": self.standing.mark,
+            "mark": self.state.mark,
             "held_reason": held_reason,
-            "thresholds": self.standing.policy.thresholds if self.command == "refresh" else None,
+            "thresholds": self.state.policy.thresholds if self.command == "refresh" else None,
             "policy": dict(self.policy),
             "memory_bytes": self._memory_bytes,
         }
@@ -186,4 +186,4 @@ class Job:
 
     def _tell(self, stage: str, done: int, total: int | None) -> None:
         if self.progress:
-            self.progress(f"{self.standing.model}: {stage}", done, total)
+            self.progress(f"{self.state.model}: {stage}", done, total)

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
+from sqlirt.api.version import Version
 from sqlirt.errors import SqlirtError
-from sqlirt.version import Version
 
 log = logging.getLogger(__name__)
 

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
-from sqlirt.database.bundle import Bundle
+from sqlirt.database.version_tables import VersionTables
 from sqlirt.store.folders import remove_abandoned, remove_if_empty, working_folder
 
 log = logging.getLogger(__name__)
@@ -66,13 +66,13 @@ class Pending:
     def fits(self, model: str) -> list[Entry]:
         return [entry for entry in self.entries() if entry.fit and entry.fit["model"] == model]
 
-    def keep_fit(self, bundle: Bundle) -> None:
+    def keep_fit(self, packed: VersionTables) -> None:
         """A refresh replaces those of the same model that read their input earlier."""
-        record = bundle.record
+        record = packed.record
         fit = {"model": record.model, "fingerprint": record.fingerprint}
         fit |= {key: record.notes[key] for key in ("command", "mark")}
         with self._new_entry(fit, [], record.read_at.timestamp()) as folder:
-            bundle.save(folder)
+            packed.save(folder)
         refreshes = [e for e in self.fits(record.model) if e.fit and e.fit["command"] == "refresh"]
         for entry in refreshes[:-1]:
             entry.remove()

@@ -4,19 +4,19 @@ import logging
 
 from sqlirt.database.schema import Schema
 from sqlirt.errors import listed
-from sqlirt.store.job import Workshop
-from sqlirt.store.standing import select
-from sqlirt.warehouse import VARIABLE, remote_relations
+from sqlirt.outputs.warehouse import VARIABLE, remote_relations
+from sqlirt.store.job import JobContext
+from sqlirt.store.state import select
 
 log = logging.getLogger(__name__)
 
 
-def push(workshop: Workshop) -> None:
+def push(context: JobContext) -> None:
     """Bring PostgreSQL level with the models that belong there."""
-    warehouse, database = workshop.warehouse, workshop.ledger.database
+    warehouse, database = context.warehouse, context.writer.database
     if not (warehouse.pushes and database.exists):
         return
-    with workshop.ledger.reading() as db:
+    with context.writer.reading() as db:
         choices = _choices(db)
     if choices and warehouse.has_address:
         warehouse.push(database, _chosen)
@@ -33,11 +33,11 @@ def push(workshop: Workshop) -> None:
 def _choices(db: Schema) -> dict[str, bool]:
     """Whether each model goes. One that has nothing to do with PostgreSQL is left out."""
     choices = {}
-    for standing in select(db, None):
-        if standing.policy.to_postgres is not None:
-            choices[standing.model] = standing.policy.to_postgres
-        elif "source" in remote_relations(standing.to_refresh.votes):
-            choices[standing.model] = True
+    for state in select(db, None):
+        if state.policy.to_postgres is not None:
+            choices[state.model] = state.policy.to_postgres
+        elif "source" in remote_relations(state.to_refresh.votes):
+            choices[state.model] = True
     return choices
 
 

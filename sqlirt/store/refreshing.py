@@ -9,10 +9,10 @@ from sqlirt.database import history
 from sqlirt.database.history import VersionRecord
 from sqlirt.errors import DatabaseError, LockedError, SqlirtError
 from sqlirt.spec import EM
-from sqlirt.store.job import Job, Workshop
+from sqlirt.store.job import Job, JobContext
 from sqlirt.store.outcome import Outcome, now
 from sqlirt.store.specification import Specification, chosen_method
-from sqlirt.store.standing import Standing, families, select
+from sqlirt.store.state import ModelState, families, select
 
 # Each time that a refresh is overtaken, another has finished, so few rounds are ever needed.
 _ROUNDS = 5
@@ -22,64 +22,64 @@ _ROUNDS = 5
 class Task:
     """A model to look at. `newcomer` is the specification of a group that has no model yet."""
 
-    standing: Standing
+    state: ModelState
     newcomer: Specification | None = None
 
     @property
     def specification(self) -> Specification:
-        if self.newcomer and not self.standing.newest:
+        if self.newcomer and not self.state.newest:
             return self.newcomer
-        return self.standing.to_refresh
+        return self.state.to_refresh
 
 
-def tasks(workshop: Workshop, name: str | None) -> Iterator[Task | Outcome]:
+def tasks(context: JobContext, name: str | None) -> Iterator[Task | Outcome]:
     """The models that `name` stands for, then the new groups of their families."""
-    with workshop.ledger.reading() as db:
+    with context.writer.reading() as db:
         db.refuse_export()
-        standings, taken = select(db, name), set(history.models(db))
+        states, taken = select(db, name), set(history.models(db))
     active = []
-    for standing in standings:
-        is_named = standing.model == name
-        if standing.to_refresh.frames:
+    for state in states:
+        is_named = state.model == name
+        if state.to_refresh.frames:
             message = "It was fitted to a frame, which is not stored. Fit it again with the frame."
             if is_named:
                 raise SqlirtError(f"{name!r} cannot be refreshed. {message}")
-            yield Outcome(standing.model, "skipped", message)
-        elif standing.policy.paused and not is_named:
-            yield Outcome(standing.model, "skipped", "It is paused.")
+            yield Outcome(state.model, "skipped", message)
+        elif state.policy.paused and not is_named:
+            yield Outcome(state.model, "skipped", "It is paused.")
         else:
-            active += [] if is_named else [standing]
-            yield Task(standing)
+            active += [] if is_named else [state]
+            yield Task(state)
     for family in families(active).values():
         elder = next(entry for entry in active if family.name in families([entry]))
         try:
-            parts = workshop.split(family, {})
+            parts = context.split(family, {})
         except SqlirtError as error:
             yield Outcome.of_failure(family.name, error)
             continue
         for model in (model for model in parts if model not in taken):
-            yield Task(Standing(model, policy=elder.policy), parts[model])
+            yield Task(ModelState(model, policy=elder.policy), parts[model])
 
 
 @dataclass
 class Refresh:
     """One run. `changes` are settings of the method for this run alone."""
 
-    workshop: Workshop
+    context: JobContext
     force: bool
     changes: dict[str, Any]
     progress: Progress | None
     refusal: DatabaseError | None = None  # why the fits that were waiting still do
 
     def run(self, name: str | None) -> list[Outcome]:
-        ledger, started_at = self.workshop.ledger, now()
-        ledger.database.check_writable()
-        caught_up, self.refusal = ledger.catch_up()
+        writer, started_at = self.context.writer, now()
+        writer.database.check_writable()
+        caught_up, self.refusal = writer.catch_up()
         written = {outcome.model: outcome for outcome in caught_up}
-        self.workshop.tidy()
+        self.context.tidy()
         outcomes, runs = [], []
         try:
-            for task in tasks(self.workshop, name):
+            for task in tasks(self.context, name):
                 outcome, is_recorded = (
                     self._attempt(task, name) if isinstance(task, Task) else (task, False)
                 )
@@ -95,12 +95,12 @@ class Refresh:
             raise
         finally:
             if runs:
-                ledger.record(runs)
+                writer.record(runs)
         return outcomes
 
     def _attempt(self, task: Task, name: str | None) -> tuple[Outcome, bool]:
         """The outcome, and whether it went into the run history along with a version."""
-        model, ledger = task.standing.model, self.workshop.ledger
+        model, writer = task.state.model, self.context.writer
         try:
             for _ in range(_ROUNDS):
                 job = self._job(task, is_named=model == name)
@@ -108,48 +108,46 @@ class Refresh:
                     return found, False
                 if outcome := job.run():
                     return outcome, outcome.version is not None
-                with ledger.reading() as db:
-                    task = replace(task, standing=Standing.read(db, model))
+                with writer.reading() as db:
+                    task = replace(task, state=ModelState.read(db, model))
         except Exception as error:  # whatever it is, the other models still get their turn
             return Outcome.of_failure(model, error), False
         return Outcome(model, "skipped", "Other refreshes of it kept finishing first."), False
 
     def _job(self, task: Task, is_named: bool) -> Job:
-        specification, standing = task.specification, task.standing
+        specification, state = task.specification, task.state
         changes = self.changes
         # In a run over many models, what only EM takes is for those that use EM.
         if not is_named and not isinstance(specification.method, EM):
             changes = {key: value for key, value in changes.items() if key == "threads"}
         method = chosen_method(specification.method, None, changes)
-        policy = {} if standing.newest else standing.policy.inheritance
-        return Job(
-            self.workshop, "refresh", standing, specification, method, self.progress, {}, policy
-        )
+        policy = {} if state.newest else state.policy.inheritance
+        return Job(self.context, "refresh", state, specification, method, self.progress, {}, policy)
 
     def _without_fitting(self, job: Job) -> Outcome | None:
-        standing, ledger = job.standing, self.workshop.ledger
-        kept = [entry.fit for entry in ledger.pending.fits(standing.model) if entry.fit]
-        if self.force or not (standing.newest or kept):
+        state, writer = job.state, self.context.writer
+        kept = [entry.fit for entry in writer.pending.fits(state.model) if entry.fit]
+        if self.force or not (state.newest or kept):
             return None
         fingerprint = job.fingerprint()
         is_kept = any(
-            (fit["mark"], fit["fingerprint"]) == (standing.mark, fingerprint) for fit in kept
+            (fit["mark"], fit["fingerprint"]) == (state.mark, fingerprint) for fit in kept
         )
         if is_kept and self.refusal:
-            return ledger.waiting(standing.model, self.refusal)
-        if not (record := standing.fitted_to(fingerprint)):
+            return writer.waiting(state.model, self.refusal)
+        if not (record := state.fitted_to(fingerprint)):
             return None
         if record.held_reason and not record.published:
-            return ledger.outcome_of(record)
-        return Outcome(standing.model, "unchanged", describe_match(standing, record))
+            return writer.outcome_of(record)
+        return Outcome(state.model, "unchanged", describe_match(state, record))
 
 
-def describe_match(standing: Standing, record: VersionRecord) -> str:
+def describe_match(state: ModelState, record: VersionRecord) -> str:
     if not record.published:
         return f"The votes are those of version {record.number}, which was rolled back."
     message = f"Nothing changed since version {record.number}."
-    if standing.newest and standing.newest.held_reason and not standing.newest.published:
-        message += f" Version {standing.newest.number} stays held."
+    if state.newest and state.newest.held_reason and not state.newest.published:
+        message += f" Version {state.newest.number} stays held."
     return message
 
 

@@ -6,9 +6,9 @@ import polars as pl
 
 from sqlirt.database import history
 from sqlirt.errors import LockedError, SqlirtError
-from sqlirt.store.job import Job, Workshop
+from sqlirt.store.job import Job, JobContext
 from sqlirt.store.refreshing import Task, describe_match, tasks
-from sqlirt.store.standing import Standing
+from sqlirt.store.state import ModelState
 
 _TIME = pl.Datetime("us", "UTC")
 _COLUMNS: dict[str, Any] = {
@@ -23,37 +23,37 @@ _COLUMNS: dict[str, Any] = {
 }
 
 
-def status(workshop: Workshop, name: str | None) -> pl.DataFrame:
+def status(context: JobContext, name: str | None) -> pl.DataFrame:
     states = {}
-    for task in tasks(workshop, name):
+    for task in tasks(context, name):
         if isinstance(task, Task):
-            states[task.standing.model] = _state(workshop, task)
+            states[task.state.model] = _state(context, task)
         else:
             states[task.model or ""] = ("broken" if task.error else "skipped", task.message)
-    waiting = (entry.fit["model"] for entry in workshop.ledger.pending.entries() if entry.fit)
+    waiting = (entry.fit["model"] for entry in context.writer.pending.entries() if entry.fit)
     for model in waiting:
         if name is None or model in states:
-            states[model] = "waiting", f"A finished fit waits in {workshop.ledger.pending.folder}."
+            states[model] = "waiting", f"A finished fit waits in {context.writer.pending.folder}."
     lines = []
-    with workshop.ledger.reading() as db:
-        for model, (state, detail) in states.items():
-            standing, run = Standing.read(db, model), history.last_run(db, model)
-            published, newest = standing.published, standing.newest
+    with context.writer.reading() as db:
+        for model, (freshness, detail) in states.items():
+            state, run = ModelState.read(db, model), history.last_run(db, model)
+            published, newest = state.published, state.newest
             numbers = (published and published.number, newest and newest.number)
             last = (run.outcome, run.finished_at) if run else (None, None)
             lines.append(
-                (model, state, *numbers, published and published.created_at, *last, detail)
+                (model, freshness, *numbers, published and published.created_at, *last, detail)
             )
     return pl.DataFrame(lines, _COLUMNS, orient="row")
 
 
-def _state(workshop: Workshop, task: Task) -> tuple[str, str | None]:
-    standing, specification = task.standing, task.specification
-    if not standing.newest:
+def _state(context: JobContext, task: Task) -> tuple[str, str | None]:
+    state, specification = task.state, task.specification
+    if not state.newest:
         return "stale", "This group is new, and has no model yet."
     try:
-        job = Job(workshop, "status", standing, specification, specification.method)
-        record = standing.fitted_to(job.fingerprint())
+        job = Job(context, "status", state, specification, specification.method)
+        record = state.fitted_to(job.fingerprint())
     except LockedError:
         raise
     except SqlirtError as error:
@@ -61,7 +61,7 @@ def _state(workshop: Workshop, task: Task) -> tuple[str, str | None]:
     if record is None:
         return "stale", "The votes or their labels have changed."
     if record.published:
-        return "fresh", describe_match(standing, record)
+        return "fresh", describe_match(state, record)
     if record.held_reason:
         return "held", record.held_reason
-    return "rolled back", describe_match(standing, record)
+    return "rolled back", describe_match(state, record)

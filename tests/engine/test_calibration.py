@@ -14,7 +14,7 @@ from support.kernels import NOISES
 
 import sqlirt
 from sqlirt import Gibbs, Model
-from sqlirt.engine.gibbs.chain import Chain
+from sqlirt.engine.methods.mcmc.chain import Chain
 
 SUBJECTS, ITEMS, DRAWS, THIN = 10, 6, 240, 12
 LIMIT = 3.5  # standard errors: passed by chance 9,995 times in 10,000

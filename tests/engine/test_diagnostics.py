@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from sqlirt.engine.gibbs.diagnostics import summarise
+from sqlirt.engine.methods.mcmc.diagnostics import summarise
 
 CHAINS = {
     "independent": lambda x: x,

@@ -16,8 +16,8 @@ from support.kernels import Toy
 
 from sqlirt.engine import kernels
 from sqlirt.engine.arrays import as_state
-from sqlirt.engine.em.grid import NODES
 from sqlirt.engine.kernels import diagnostics, gauge, items
+from sqlirt.engine.methods.em.grid import NODES
 from sqlirt.engine.priors import ItemPrior
 
 # A failed bounds check in code that holds no GIL is printed and not raised.

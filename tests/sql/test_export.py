@@ -10,9 +10,9 @@ import pytest
 from support.made_up import made_up
 
 from sqlirt import SqlirtError
-from sqlirt.database import export as exporting
 from sqlirt.database.connection import Database
 from sqlirt.database.schema import Schema
+from sqlirt.outputs import export as exporting
 
 NAMES = ["=1+1", "+1", "-2+3", "@x", "\t=1", " =1", "-7", "007", "a;=1", "Zoë", "NA", "<b>"]
 

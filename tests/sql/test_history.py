@@ -13,13 +13,13 @@ from polars.testing import assert_frame_equal
 from support.made_up import made_up
 
 from sqlirt import SqlirtError
+from sqlirt.api.version import Version
 from sqlirt.data import ScaleLink
-from sqlirt.database import bundle, history
+from sqlirt.database import history, version_tables
 from sqlirt.database.connection import Session
 from sqlirt.database.previous import read_earlier
 from sqlirt.database.schema import Schema, versioned_tables
 from sqlirt.database.write import append_version
-from sqlirt.version import Version
 
 
 @contextmanager
@@ -36,7 +36,7 @@ def first_score(database, more=""):
 def test_the_record_reads_back(database):
     fit = made_up(dynamic=True, draws=40)
     link = ScaleLink(np.eye(1), np.zeros(1), 3, 4)
-    packed = replace(fit, posterior=replace(fit.posterior, link=link)).bundle(
+    packed = replace(fit, posterior=replace(fit.posterior, link=link)).packed(
         linked_to=5, notes={"z": 1, "a": 2}, read_at=datetime(2020, 1, 2, 3, 4, 5, 6, UTC)
     )
     with writing(database) as db:
@@ -97,7 +97,7 @@ def test_prune_spares_what_matters_and_no_number_returns(database):
 
 def test_a_failed_first_write_leaves_nothing(database):
     with pytest.raises(KeyboardInterrupt), writing(database) as db:
-        append_version(db, made_up().bundle())
+        append_version(db, made_up().packed())
         raise KeyboardInterrupt
     assert not db.exists()
     assert (history.models(db), history.latest(db, "m"), history.settings(db, "m")) == (
@@ -113,18 +113,18 @@ def test_overlapping_writers_cannot_take_one_number():
     with one.transaction():
         pass
     with one.transaction():
-        append_version(one, fit.bundle())
+        append_version(one, fit.packed())
         with pytest.raises(SqlirtError, match="onflict"), two.transaction():
-            append_version(two, fit.bundle())
+            append_version(two, fit.packed())
     assert [entry.number for entry in history.records(two)] == [1]
 
 
-def test_a_saved_bundle_is_written_once_and_whole(database, tmp_path, monkeypatch):
-    monkeypatch.setattr(bundle, "_VOTES_AT_ONCE", 50)
+def test_a_saved_fit_is_written_once_and_whole(database, tmp_path, monkeypatch):
+    monkeypatch.setattr(version_tables, "_VOTES_AT_ONCE", 50)
     fit = made_up(dynamic=True, dims=2, levels=3, draws=20)
-    direct, packed = fit.write(database), fit.bundle()
+    direct, packed = fit.write(database), fit.packed()
     packed.save(tmp_path)
-    loaded = bundle.Bundle.load(tmp_path)
+    loaded = packed.VersionTables.load(tmp_path)
     assert loaded.record == packed.record
     assert len(loaded.votes) > 3
     with writing(database) as db:
@@ -135,7 +135,7 @@ def test_a_saved_bundle_is_written_once_and_whole(database, tmp_path, monkeypatc
         assert_frame_equal(later.call(macro), direct.call(macro), check_row_order=False)
     (tmp_path / "votes-1.parquet").write_bytes(b"cut short")
     with pytest.raises(SqlirtError, match="cannot be read"):
-        bundle.Bundle.load(tmp_path)
+        packed.VersionTables.load(tmp_path)
 
 
 def test_settings_and_runs(database):

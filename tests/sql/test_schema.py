@@ -88,7 +88,7 @@ def test_views_and_use_reach_an_attached_store(reader):
 
 
 def test_no_macro_uses_what_older_duckdb_cannot_run():
-    for entry in resources.files("sqlirt.sql").iterdir():
+    for entry in resources.files("sqlirt.sql").joinpath("macros").iterdir():
         if entry.name.endswith(".sql"):
             assert not re.search(r"(?i)\bif\(", entry.read_text(encoding="utf-8")), entry.name
 

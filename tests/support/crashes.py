@@ -15,7 +15,7 @@ import sqlirt
 
 # Forking a server that has imported sqlirt saves a second a process.
 _PROCESSES = multiprocessing.get_context("forkserver")
-_PROCESSES.set_forkserver_preload(["sqlirt.store", "sqlirt.engine", "support.stores"])
+_PROCESSES.set_forkserver_preload(["sqlirt.api.store", "sqlirt.engine", "support.stores"])
 
 
 def _refresh(path, pipe):

@@ -1,9 +1,9 @@
 """Files read as `load` reads them, with no database."""
 
-from sqlirt.load.files.columns import typed
-from sqlirt.load.files.delimited import read_delimited
-from sqlirt.load.files.readers import decode, read_binary
-from sqlirt.load.files.unpack import File, unpack
+from sqlirt.ingest.files.columns import typed
+from sqlirt.ingest.files.delimited import read_delimited
+from sqlirt.ingest.files.readers import decode, read_binary
+from sqlirt.ingest.files.unpack import File, unpack
 
 
 def sheet_of(content, *, sheet=None, encoding=None, wanted=()):

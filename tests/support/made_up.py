@@ -6,13 +6,13 @@ import numpy as np
 import polars as pl
 from scipy import special
 
+from sqlirt.api.version import Version
 from sqlirt.data import Dataset, Draws, Estimates, FitCounts, Posterior, SparseVotes
 from sqlirt.database import history
-from sqlirt.database.bundle import pack
 from sqlirt.database.schema import Schema
+from sqlirt.database.version_tables import pack
 from sqlirt.database.write import append_version
 from sqlirt.spec import EM, Gibbs, Model, Votes
-from sqlirt.version import Version
 
 LINKS = {"probit": special.ndtr, "logit": special.expit}
 PARTIES = {"100": "Left", "328": "Centre", "200": "Right"}
@@ -45,15 +45,15 @@ class MadeUp:
         rows = self.dataset.rows.with_columns(n_votes=(levels >= 0).sum(axis=1))
         return replace(self, dataset=replace(self.dataset, votes=sparse(levels), rows=rows))
 
-    def bundle(self, name="m", **keywords):
+    def packed(self, name="m", **keywords):
         return pack(name, self.dataset, self.posterior, self.specification, **keywords)
 
     def write(self, database, name="m", publish=True, held_reason=None, **keywords):
-        bundle = self.bundle(name, **keywords)
+        packed = self.packed(name, **keywords)
         with database.write(create=True) as session:
             db = Schema(session)
             with db.transaction():
-                number = append_version(db, bundle, held_reason)
+                number = append_version(db, packed, held_reason)
                 if publish:
                     history.publish(db, name, number)
             return Version(history.record(db, name, number), database)

@@ -7,8 +7,8 @@ from polars.testing import assert_frame_equal
 
 from sqlirt import Model, Votes
 from sqlirt.data import SparseVotes
-from sqlirt.database.read import read_dataset
-from sqlirt.prepare.frame_census import read_frame
+from sqlirt.ingest.sources.frame.read import read_frame
+from sqlirt.ingest.sources.table import read_dataset
 
 _CONNECTION = duckdb.connect()
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sqlirt.engine.affine import Affine
 from sqlirt.engine.arrays import Array
+from sqlirt.engine.identify.affine import Affine
 from sqlirt.engine.priors.lines import Line, by_dimension, gaussian_update, variance_update
 from sqlirt.spec import Model
 

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import linalg, sparse
 
 from sqlirt.data import Dataset
-from sqlirt.engine.affine import Affine
 from sqlirt.engine.arrays import Array
+from sqlirt.engine.identify.affine import Affine
 from sqlirt.engine.priors.careers import Careers
 from sqlirt.engine.priors.covariates import Column, design_of
 from sqlirt.engine.priors.lines import Line, by_dimension, gaussian_update

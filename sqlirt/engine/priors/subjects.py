@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from sqlirt.data import Dataset
-from sqlirt.engine.affine import Affine
 from sqlirt.engine.arrays import Array, diagonal
+from sqlirt.engine.identify.affine import Affine
 from sqlirt.engine.priors.careers import Careers, careers_of
 from sqlirt.engine.priors.lines import Line, by_dimension, variance_update
 from sqlirt.spec import Model

@@ -1,0 +1,1 @@
+"""What users import: the store, its versions, and fits that are stored nowhere."""

@@ -1,0 +1,190 @@
+"""The checks of a version. What is not stored is computed, and nothing here writes."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from sqlirt.data import Dataset, Progress
+from sqlirt.database.connection import Database
+from sqlirt.database.history import VersionRecord
+from sqlirt.database.schema import Schema
+from sqlirt.database.stored_checks import paired, stored_held_votes, stored_settings
+from sqlirt.database.stored_fit import stored_dataset, stored_summary
+from sqlirt.errors import SqlirtError
+from sqlirt.limits import KEPT_PAIRS
+from sqlirt.spec import Method, Model
+from sqlirt.spec.methods import method_from_dict
+
+if TYPE_CHECKING:
+    from sqlirt.checks.held_out import HeldOut, Trial
+    from sqlirt.checks.pairs import Pairs
+
+
+class Examination:
+    """Computes the heavy checks of a version. The store is open only while its votes are read."""
+
+    def __init__(
+        self, record: VersionRecord, database: Database, progress: Progress | None = None
+    ) -> None:
+        self.record, self.database, self.progress = record, database, progress
+        self.model = Model.from_dict(record.specification["model"])
+        with database.read() as session:
+            self.stored = stored_settings(Schema(session), record)
+        self._dataset: Dataset | None = None
+        self._fits: dict[int, HeldOut] = {}
+
+    @property
+    def dataset(self) -> Dataset:
+        if self._dataset is None:
+            with self.database.read() as session, session.transaction():
+                self._dataset = stored_dataset(Schema(session), self.record)
+        return self._dataset
+
+    def pairs(self, **keywords: Any) -> "Pairs":
+        from sqlirt.checks.pairs import check_pairs  # SciPy is slow to import
+
+        with self.database.read() as session, session.transaction():
+            self._dataset = self._dataset or stored_dataset(Schema(session), self.record)
+            summary = stored_summary(Schema(session), self.record)
+        return check_pairs(self._dataset, summary, progress=self.progress, **keywords)
+
+    def trial(self, **settings: Any) -> "Trial":
+        from sqlirt.checks.held_out import Trial
+
+        return Trial.of(method_from_dict(self.record.specification["method"]), **settings)
+
+    def held_out(self, trial: "Trial", model: Model | None = None) -> "HeldOut":
+        """`model` differs from the version's own in its dimensions at most."""
+        from sqlirt.checks.held_out import hold_out
+
+        model = model or self.model
+        if model.dims not in self._fits or self._fits[model.dims].trial != trial:
+            self._fits[model.dims] = hold_out(self.dataset, model, trial, self.progress)
+        return self._fits[model.dims]
+
+    def dimension_gain(self, trial: "Trial", dims: int | None) -> pl.DataFrame:
+        from sqlirt.checks.held_out import by_dimension, gain_table
+
+        return gain_table([self.held_out(trial, model) for model in by_dimension(self.model, dims)])
+
+    def held_votes(self, settings: dict[str, Any]) -> pl.DataFrame:
+        """By their keys. The stored ones serve where they agree with the settings given."""
+        wanted, stored = self.trial(**settings).to_dict(), self.stored.get("held_out")
+        if stored and all(stored[name] == wanted[name] for name in settings):
+            with self.database.read() as session:
+                return stored_held_votes(Schema(session), self.record)
+        return self.held_out(self.trial(**settings)).keyed(self.dataset)
+
+
+class Checks:
+    """The methods of `Version` that check its model.
+
+    `item_pairs`, `held_out` and `dimension_gain` give what `Store.check` last stored. Where there
+    is none, or where they are given settings, they compute their answer.
+    """
+
+    record: VersionRecord
+    database: Database
+
+    def call(self, macro: str, *arguments: Any, **keywords: Any) -> pl.DataFrame:
+        raise NotImplementedError
+
+    def subject_misfit(self) -> pl.DataFrame:
+        return self.call("subject_misfit")
+
+    def item_misfit(self) -> pl.DataFrame:
+        return self.call("item_misfit")
+
+    def surprising_votes(self, n: int = 100, **keywords: Any) -> pl.DataFrame:
+        return self.call("surprising_votes", n=n, **keywords)
+
+    def ends_against_middle(self, **keywords: Any) -> pl.DataFrame:
+        return self.call("ends_against_middle", **keywords)
+
+    def item_curves(self, item: Any = None, **keywords: Any) -> pl.DataFrame:
+        return self.call("item_curves", item=item, **keywords)
+
+    def item_shares(self, item: Any = None, **keywords: Any) -> pl.DataFrame:
+        return self.call("item_shares", item=item, **keywords)
+
+    def item_information(self, item: Any = None, **keywords: Any) -> pl.DataFrame:
+        return self.call("item_information", item=item, **keywords)
+
+    def test_information(self, **keywords: Any) -> pl.DataFrame:
+        return self.call("test_information", **keywords)
+
+    def item_pairs(
+        self,
+        *,
+        limit: int | None = KEPT_PAIRS,
+        items: Iterable[Any] | None = None,
+        term: Any = None,
+    ) -> pl.DataFrame:
+        """The worst `limit` pairs, or with None all, among the items of these keys or this term."""
+        exam = Examination(self.record, self.database)
+        is_usual = items is None and term is None and type(limit) is int and 0 < limit <= KEPT_PAIRS
+        if is_usual and "item_pairs" in exam.stored:
+            return self.call("item_pairs").head(limit or 0)
+        return exam.pairs(limit=limit, items=items, term=term).table(exam.dataset)
+
+    def held_out(
+        self,
+        *,
+        share: float | None = None,
+        seed: int | None = None,
+        method: Method | str | None = None,
+    ) -> pl.DataFrame:
+        """Fit again without a `share` of the votes, 0.1 by default, and predict those."""
+        exam, settings = Examination(self.record, self.database), _given(share, seed, method)
+        if not settings and "held_out" in exam.stored:
+            return self.call("held_out")
+        return exam.held_out(exam.trial(**settings)).table()
+
+    def dimension_gain(
+        self,
+        dims: int | None = None,
+        *,
+        share: float | None = None,
+        seed: int | None = None,
+        method: Method | str | None = None,
+    ) -> pl.DataFrame:
+        """`held_out` in one dimension and up to `dims`: by default, one more than the model has."""
+        exam, settings = Examination(self.record, self.database), _given(share, seed, method)
+        if not settings and dims is None and "dimension_gain" in exam.stored:
+            return self.call("dimension_gain")
+        return exam.dimension_gain(exam.trial(**settings), dims)
+
+    def compare_held_out(
+        self,
+        other: "Checks",
+        *,
+        share: float | None = None,
+        seed: int | None = None,
+        method: Method | str | None = None,
+    ) -> pl.DataFrame:
+        """By how much this version predicts held-out votes better than `other`, of any store."""
+        if not isinstance(other, Checks):
+            raise SqlirtError(f"other is {other!r}. Give a version, such as store.version(name).")
+        exams = [Examination(each.record, each.database) for each in (self, other)]
+        # Both must hold out the same votes, so a stored split serves for the two.
+        stored = exams[0].stored.get("held_out") or exams[1].stored.get("held_out") or {}
+        split = {name: stored.get(name) for name in ("share", "seed")}
+        votes = [exam.held_votes(split | _given(share, seed, method)) for exam in exams]
+        with self.database.read() as session:
+            return paired(Schema(session), *votes)
+
+    def check_summary(self) -> pl.DataFrame:
+        summary = self.call("check_summary")
+        if not summary["n"].has_nulls():
+            return summary
+        pairs = Examination(self.record, self.database).pairs(limit=1)
+        counted = summary.with_columns(
+            pl.col("n").fill_null(pairs.n_pairs), pl.col("flagged").fill_null(pairs.n_outside)
+        )
+        return counted.with_columns(share=(pl.col("flagged") / pl.col("n")).fill_nan(None))
+
+
+def _given(share: float | None, seed: int | None, method: Method | str | None) -> dict[str, Any]:
+    settings = {"share": share, "seed": seed, "method": method}
+    return {name: value for name, value in settings.items() if value is not None}

@@ -1,0 +1,129 @@
+"""Fits a frame or a matrix, with no database."""
+
+import warnings
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import polars as pl
+
+from sqlirt import engine
+from sqlirt.data import Dataset, Posterior, Progress, SparseVotes
+from sqlirt.data.summary import PosteriorSummary
+from sqlirt.data.tables import item_table, score_table
+from sqlirt.errors import SqlirtError
+from sqlirt.ingest.sources.frame.read import read_frame
+from sqlirt.spec import EM, Method, Model
+
+
+@dataclass(frozen=True, repr=False)
+class Estimate:
+    """A fit that is stored nowhere. Where its votes were streamed, their slices are gone."""
+
+    dataset: Dataset
+    posterior: Posterior
+    model: Model
+    method: Method
+
+    def scores(self) -> pl.DataFrame:
+        return score_table(self.dataset, self.posterior)
+
+    def items(self) -> pl.DataFrame:
+        return item_table(self.dataset, self.posterior)
+
+    def hyperparameters(self) -> pl.DataFrame:
+        return self.posterior.hyperparameters.rename({"ess_bulk": "ess"})
+
+    def item_pairs(self, **keywords: Any) -> pl.DataFrame:
+        """As `Version.item_pairs`."""
+        from sqlirt.checks.pairs import check_pairs  # SciPy is slow to import
+
+        summary = PosteriorSummary.of(self.posterior, self.model.link)
+        return check_pairs(self._with_votes(), summary, **keywords).table(self.dataset)
+
+    def held_out(self, **settings: Any) -> pl.DataFrame:
+        """As `Version.held_out`."""
+        from sqlirt.checks.held_out import Trial, hold_out
+
+        return hold_out(self._with_votes(), self.model, Trial.of(self.method, **settings)).table()
+
+    def dimension_gain(self, dims: int | None = None, **settings: Any) -> pl.DataFrame:
+        """As `Version.dimension_gain`."""
+        from sqlirt.checks.held_out import Trial, by_dimension, gain_table, hold_out
+
+        dataset, trial = self._with_votes(), Trial.of(self.method, **settings)
+        return gain_table([hold_out(dataset, m, trial) for m in by_dimension(self.model, dims)])
+
+    def _with_votes(self) -> Dataset:
+        if not isinstance(self.dataset.votes, SparseVotes):
+            raise SqlirtError(
+                "The votes of this estimate were streamed, and a check needs them. "
+                "Fit without memory_limit and cluster, or in a store."
+            )
+        return self.dataset
+
+    @property
+    def dropped(self) -> pl.DataFrame:
+        assert self.dataset.dropped is not None
+        return self.dataset.dropped
+
+    @property
+    def converged(self) -> bool:
+        return self.posterior.converged
+
+    @property
+    def sweeps(self) -> int:
+        return self.posterior.sweeps
+
+    @property
+    def engine_seconds(self) -> float:
+        return self.posterior.engine_seconds
+
+    def __repr__(self) -> str:
+        rows, items = self.dataset.rows, self.dataset.items
+        return (
+            f"<Estimate of {len(rows):,} ideal points and {len(items):,} items from "
+            f"{items['n_votes'].sum():,} votes. {self.posterior.convergence}>"
+        )
+
+
+def estimate(
+    frame: Any,
+    model: Model | None = None,
+    method: Method | None = None,
+    *,
+    progress: Progress | None = None,
+    **columns: Any,
+) -> Estimate:
+    """Fit a Polars, pandas or Arrow frame, or a NumPy or SciPy matrix of subjects by items.
+
+    The keywords are those of `Votes`. Columns called `term`, `weight`, `name`, `party` and
+    `ideology` take those roles unless the keyword says otherwise, as in `weight=None`.
+    """
+    model = Model() if model is None else model
+    method = EM() if method is None else method
+    if not isinstance(model, Model) or not isinstance(method, Method):
+        raise SqlirtError(
+            f"estimate got a {type(model).__name__} and a {type(method).__name__} after the votes. "
+            "Give a Model and then EM() or Gibbs(), or name one, as in method=Gibbs()."
+        )
+    memory_bytes = method.memory_bytes if isinstance(method, EM) else None
+    with ExitStack() as cleanup:
+        folder = None
+        if isinstance(method, EM) and (memory_bytes or method.cluster is not None):
+            folder = Path(cleanup.enter_context(TemporaryDirectory(prefix="sqlirt-")))
+        dataset = read_frame(
+            frame,
+            model,
+            columns,
+            slices_to=folder,
+            memory_bytes=memory_bytes,
+            threads=method.threads,
+            progress=progress,
+        )
+        posterior = engine.fit(dataset, model, method, progress=progress)
+    if not posterior.converged:
+        warnings.warn(posterior.convergence, RuntimeWarning, stacklevel=2)
+    return Estimate(dataset, posterior, model, method)

@@ -1,0 +1,309 @@
+"""The public face of a store."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, overload
+
+import polars as pl
+
+from sqlirt.api.checks import Examination
+from sqlirt.api.version import Version
+from sqlirt.data import Progress
+from sqlirt.database import history
+from sqlirt.database.connection import Database
+from sqlirt.database.query import query_frame
+from sqlirt.database.session import Parameters
+from sqlirt.errors import LockedError, SqlirtError, listed
+from sqlirt.limits import DEFAULT_LOCK_TIMEOUT
+from sqlirt.outputs.export import export
+from sqlirt.outputs.warehouse import Warehouse
+from sqlirt.spec import EM, Method, Model
+from sqlirt.store import fitting, pushing
+from sqlirt.store.checking import store_checks
+from sqlirt.store.gates import Policy
+from sqlirt.store.job import JobContext
+from sqlirt.store.outcome import Outcome, log, now, versions_of
+from sqlirt.store.refreshing import Refresh
+from sqlirt.store.specification import Settings, changed
+from sqlirt.store.state import ModelState, select
+from sqlirt.store.status import status
+from sqlirt.store.writer import VersionWriter
+
+if TYPE_CHECKING:
+    from sqlirt.ingest.load import LoadReport
+
+PathLike = str | os.PathLike[str]
+
+
+def connect(
+    database: Any,
+    schema: str = "irt",
+    *,
+    lock_timeout: float = DEFAULT_LOCK_TIMEOUT,
+    scratch: PathLike | None = None,
+    postgres: str | None = None,
+    push: bool = True,
+) -> "Store":
+    """The store in a DuckDB file, in ":memory:", or behind the caller's open connection.
+
+    A file is open only during a call, which waits up to `lock_timeout` seconds for it. `scratch`
+    is where `EM(memory_limit=)` and `EM(cluster=)` put slices of the votes. `postgres` is the URL
+    to read "postgres:" tables from and, with `push`, to publish to.
+    """
+    folder = None if scratch is None else Path(scratch).expanduser().resolve()
+    return Store(Database(database, schema, lock_timeout), Warehouse(postgres, push=push), folder)
+
+
+class Store:
+    """Models and their versions in one schema of a database. Get one from `connect`."""
+
+    def __init__(self, database: Database, warehouse: Warehouse, scratch: Path | None) -> None:
+        self.database = database
+        self._writer = VersionWriter(database)
+        self._context = JobContext(self._writer, warehouse, scratch)
+
+    def __repr__(self) -> str:
+        return f"<Store {self.database.schema!r} in {self.database}>"
+
+    def __enter__(self) -> "Store":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """There is nothing to close: a store holds no file, and a connection is its caller's."""
+
+    def load(self, *files: PathLike, **options: Any) -> "LoadReport":
+        """Read files of votes into tables, and record how to fit them."""
+        from sqlirt.ingest.load import load
+
+        return load(self.database, files, **options)
+
+    @overload
+    def fit(
+        self,
+        model_name: str,
+        votes: Any = None,
+        model: Model | None = None,
+        method: Method | str | None = None,
+        *,
+        by: None = None,
+        **settings: Any,
+    ) -> Version: ...
+
+    @overload
+    def fit(
+        self,
+        model_name: str,
+        votes: Any = None,
+        model: Model | None = None,
+        method: Method | str | None = None,
+        *,
+        by: str,
+        **settings: Any,
+    ) -> dict[str, Version]: ...
+
+    def fit(
+        self,
+        model_name: str,
+        votes: Any = None,
+        model: Model | None = None,
+        method: Method | str | None = None,
+        *,
+        by: str | None = None,
+        **settings: Any,
+    ) -> Any:
+        """Fit a new version, and publish it if it converged.
+
+        `votes` is a `Votes`, a table's name, a frame or a matrix. A part that is left out keeps
+        its stored value. `settings` changes single keywords of the votes, the model, the method
+        or the policy. A family, made by `by`, gives its versions by name.
+        """
+        versions = versions_of(self.try_fit(model_name, votes, model, method, by=by, **settings))
+        return versions.get(model_name, versions)
+
+    def try_fit(
+        self,
+        model_name: str,
+        votes: Any = None,
+        model: Model | None = None,
+        method: Method | str | None = None,
+        *,
+        by: str | None = None,
+        inherit: bool = True,
+        progress: Progress | None = None,
+        **settings: Any,
+    ) -> list[Outcome]:
+        """As `fit`, with an outcome for each model. Without `inherit`, nothing stored counts."""
+        request = fitting.Request(
+            model_name, votes, model, method, by, inherit, Settings.sort(settings)
+        )
+        outcomes = fitting.fit(self._context, request, progress)
+        return outcomes + self._push("fit") if any(o.version for o in outcomes) else outcomes
+
+    @overload
+    def refresh(self, name: str, **options: Any) -> Version | None: ...
+
+    @overload
+    def refresh(self, name: None = None, **options: Any) -> dict[str, Version | None]: ...
+
+    def refresh(self, name: str | None = None, **options: Any) -> Any:
+        """Refit where the votes changed, on the published scale, and publish what passes.
+
+        It returns the new version, which may be held, or None where nothing changed. For a
+        family, or with no name for all models, it returns these by name, and raises for those
+        that failed only after the others have had their turn. `options` are `try_refresh`'s.
+        """
+        versions = versions_of(self.try_refresh(name, **options))
+        return versions.get(name, versions) if name else versions
+
+    def try_refresh(
+        self,
+        name: str | None = None,
+        *,
+        force: bool = False,
+        threads: int | None = None,
+        memory_limit: int | str | None = None,
+        cluster: Any = None,
+        progress: Progress | None = None,
+    ) -> list[Outcome]:
+        """As `refresh`, but with an outcome for each model, failures included.
+
+        `force` refits unchanged votes too. The method's settings given here are not stored.
+        """
+        given = {"threads": threads, "memory_limit": memory_limit, "cluster": cluster}
+        changes = {key: value for key, value in given.items() if value is not None}
+        EM(**changes)  # a bad value is refused even where nothing needs fitting
+        outcomes = Refresh(self._context, force, changes, progress).run(name)
+        is_locked_out = outcomes and all(isinstance(o.error, LockedError) for o in outcomes)
+        return outcomes if is_locked_out else outcomes + self._push("refresh")
+
+    def status(self, name: str | None = None) -> pl.DataFrame:
+        """Whether each model is fresh, with its last run. It scans the votes and writes nothing."""
+        return status(self._context, name)
+
+    def sql(self, query: str, parameters: Parameters = None) -> pl.DataFrame:
+        """Run SQL. `parameters` fills its `?` or `$name` places."""
+        return query_frame(self.database, query, parameters)
+
+    def models(self) -> list[str]:
+        with self._writer.reading() as db:
+            return history.models(db)
+
+    def version(self, name: str, number: int | None = None) -> Version:
+        """The published version, or the one with this number."""
+        with self._writer.reading() as db:
+            state = _only(select(db, name), name)
+            record = state.published if number is None else history.record(db, name, number)
+        if record is None:
+            assert state.newest is not None
+            raise SqlirtError(
+                f"The model {name!r} has no published version. Version {state.newest.number} is "
+                f"held: {state.newest.held_reason} Ask for it by number, or publish it."
+            )
+        return Version(record, self.database)
+
+    def versions(self, name: str | None = None) -> pl.DataFrame:
+        """A line for each version of a model, a family or all models, oldest first."""
+        with self._writer.reading() as db:
+            if not (models := [state.model for state in select(db, name)]):
+                return pl.DataFrame(schema={"model": pl.String, "version": pl.Int32})
+            query = "FROM {irt}.history WHERE list_contains(?, model) ORDER BY model, version"
+            return db.frame(query, [models])
+
+    def publish(self, name: str, number: int, note: str | None = None) -> Version:
+        """Make a version the one that macros read, past any gate. An older one is a rollback."""
+        with self._writer.writing() as db:
+            _only(select(db, name), name)
+            history.publish(db, name, number, note)
+            record = history.record(db, name, number)
+        log.info("%s: Version %d is published.", name, number)
+        pushing.push(self._context)
+        return Version(record, self.database)
+
+    def check(
+        self,
+        name: str,
+        version: int | None = None,
+        *,
+        pairs: bool = True,
+        held_out: bool = True,
+        dims: int | None = None,
+        share: float | None = None,
+        seed: int | None = None,
+        method: Method | str | None = None,
+        progress: Progress | None = None,
+    ) -> Version:
+        """Compute and store the checks that are too heavy for SQL, and return the version.
+
+        `dims` adds the gain from each dimension up to that many. `share`, `seed` and `method` are
+        those of `Version.held_out`. A check that is stored with the same settings is not repeated.
+        """
+        if not held_out and dims is None and (share, seed, method) != (None, None, None):
+            raise SqlirtError("share, seed and method concern held-out votes. Leave held_out on.")
+        checked = self.version(name, version)
+        exam = Examination(checked.record, self.database, progress)
+        trial = exam.trial(share=share, seed=seed, method=method)
+        store_checks(self._writer, exam, trial, pairs, held_out, dims)
+        return checked
+
+    def pin(self, name: str, number: int) -> None:
+        """Keep a version from being pruned."""
+        self._set_pin(name, number, True)
+
+    def unpin(self, name: str, number: int) -> None:
+        self._set_pin(name, number, False)
+
+    def prune(self, name: str | None = None, keep: int = 10) -> dict[str, list[int]]:
+        """Remove all but the newest `keep` versions of each model, and return their numbers.
+
+        The published version, the pinned ones and the very newest always stay.
+        """
+        if name is None and not self.models():
+            return {}
+        with self._writer.writing() as db:
+            removed = {each.model: history.prune(db, each.model, keep) for each in select(db, name)}
+        pushing.push(self._context)
+        return removed
+
+    def configure(self, name: str, **changes: Any) -> dict[str, Policy]:
+        """Change keywords of the `Policy` of a model or a family, and return each model's."""
+        Policy.from_dict({key: value for key, value in changes.items() if value is not None})
+        with self._writer.writing() if changes else self._writer.reading() as db:
+            policies = {each.model: changed(each.policy, changes) for each in select(db, name)}
+            for model, policy in policies.items() if changes else ():
+                history.save_settings(db, model, policy.to_dict())
+        if "to_postgres" in changes:
+            pushing.push(self._context)
+        return policies
+
+    def export(
+        self, path: PathLike, *, format: str | None = None, models: Sequence[str] | None = None
+    ) -> list[Path]:
+        """Copy the published results to a DuckDB file, or to a folder of Parquet or CSV files."""
+        names = [models] if isinstance(models, str) else models
+        with self._writer.reading() as db:
+            chosen = names and [each.model for name in names for each in select(db, name)]
+            return export(db, Path(path), format, chosen)
+
+    def _set_pin(self, name: str, number: int, pinned: bool) -> None:
+        with self._writer.writing() as db:
+            _only(select(db, name), name)
+            history.pin(db, name, number, pinned)
+
+    def _push(self, command: str) -> list[Outcome]:
+        """A failed push loses no version, and the next run makes it good."""
+        started_at = now()
+        try:
+            pushing.push(self._context)
+        except SqlirtError as error:
+            outcome = Outcome.of_failure(None, error).logged()
+            self._writer.record([outcome.to_run(command, started_at)])
+            return [outcome]
+        return []
+
+
+def _only(states: list[ModelState], name: str) -> ModelState:
+    if [state.model for state in states] != [name]:
+        names = listed(state.model for state in states)
+        raise SqlirtError(f"{name!r} is not one model. Name one of {names}.")
+    return states[0]

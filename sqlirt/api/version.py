@@ -1,0 +1,228 @@
+"""One version of a model, as seen from Python. Every frame comes from the store's own macros."""
+
+from collections.abc import Mapping
+from contextlib import ExitStack
+from datetime import datetime
+from html import escape
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from sqlirt.api.checks import Checks
+from sqlirt.database import history
+from sqlirt.database.connection import Database
+from sqlirt.database.history import VersionRecord
+from sqlirt.database.results import draw_arrays, macro_frame
+from sqlirt.database.schema import Schema
+from sqlirt.errors import SqlirtError
+from sqlirt.spec.values import key_text
+
+if TYPE_CHECKING:
+    import arviz
+
+    from sqlirt.outputs.plots import Plots
+
+
+class Version(Checks):
+    """The results of one fit. It holds no connection: each call opens the store briefly.
+
+    `record` has the counts, timings and fit statistics. The keywords of a method are those of
+    the macro of its name, such as `party=`, `term=` and `dim=`.
+    """
+
+    def __init__(self, record: VersionRecord, database: Database) -> None:
+        self.record = record
+        self.database = database
+
+    @property
+    def model(self) -> str:
+        return self.record.model
+
+    @property
+    def number(self) -> int:
+        return self.record.number
+
+    @property
+    def created_at(self) -> datetime:
+        return self.record.created_at
+
+    @property
+    def converged(self) -> bool:
+        return self.record.converged
+
+    @property
+    def held_reason(self) -> str | None:
+        """Why it was not published when it was written."""
+        return self.record.held_reason
+
+    @property
+    def specification(self) -> dict[str, Any]:
+        return self.record.specification
+
+    @property
+    def published(self) -> bool:
+        """Whether it is the published version now. `record.published` is as it last stood."""
+        with self.database.read() as session:
+            current = history.published(Schema(session), self.model)
+        return current is not None and current.number == self.number
+
+    def scores(self, **keywords: Any) -> pl.DataFrame:
+        return self.call("scores", **keywords)
+
+    def items(self, **keywords: Any) -> pl.DataFrame:
+        return self.call("items", **keywords)
+
+    def thresholds(self, **keywords: Any) -> pl.DataFrame:
+        return self.call("thresholds", **keywords)
+
+    def hyperparameters(self) -> pl.DataFrame:
+        return self.call("hyperparameters")
+
+    def coefficients(self, **keywords: Any) -> pl.DataFrame:
+        return self.call("coefficients", **keywords)
+
+    def dropped(self) -> pl.DataFrame:
+        return self.call("dropped")
+
+    def votes(self) -> pl.DataFrame:
+        return self.call("votes").sort("subject", "term", "item")
+
+    def scores_by_party(self, **keywords: Any) -> pl.DataFrame:
+        return self.call("scores_by_party", **keywords)
+
+    def scores_by_ideology(self, **keywords: Any) -> pl.DataFrame:
+        return self.call("scores_by_ideology", **keywords)
+
+    def scores_by_term(self, **keywords: Any) -> pl.DataFrame:
+        return self.call("scores_by_term", **keywords)
+
+    def scores_by(self, attribute: str, **keywords: Any) -> pl.DataFrame:
+        return self.call("scores_by", attribute, **keywords)
+
+    def polarization(self, **keywords: Any) -> pl.DataFrame:
+        return self.call("polarization", **keywords)
+
+    def trajectory(self, subject: Any, **keywords: Any) -> pl.DataFrame:
+        return self.call("trajectory", subject, **keywords)
+
+    def ranks(self, **keywords: Any) -> pl.DataFrame:
+        return self.call("ranks", **keywords)
+
+    def compare(self, a: Any, b: Any, **keywords: Any) -> pl.DataFrame:
+        return self.call("compare", a, b, **keywords)
+
+    def predict(self, **keywords: Any) -> pl.DataFrame:
+        return self.call("predict", **keywords).sort("subject", "term", "item")
+
+    def fit_statistics(self) -> pl.DataFrame:
+        return self.call("fit_statistics")
+
+    def subject_fit(self) -> pl.DataFrame:
+        return self.call("subject_fit")
+
+    def item_fit(self) -> pl.DataFrame:
+        return self.call("item_fit")
+
+    def changes(self, since: int | None = None, **keywords: Any) -> pl.DataFrame:
+        return self.call("changes", since=since, **keywords)
+
+    def changed_votes(self, since: int | None = None, **keywords: Any) -> pl.DataFrame:
+        return self.call("changed_votes", since=since, **keywords)
+
+    def draws(self, **keywords: Any) -> pl.DataFrame:
+        order = ["chain", "draw", "subject", "term", "dim"]
+        return self.call("draws", **keywords).sort(order)
+
+    def score(self, votes: Any, **keywords: Any) -> pl.DataFrame:
+        """Score new subjects against the frozen items, from a frame or the name of a table."""
+        from sqlirt.ingest.sources.frame.convert import long_frame
+
+        votes = votes if isinstance(votes, str) else long_frame(votes)
+        with self.database.read() as session, ExitStack() as stack:
+            if not isinstance(votes, str):
+                votes = stack.enter_context(session.registered(votes))
+            return macro_frame(Schema(session), self.record, "score_new", [votes], keywords)
+
+    def call(self, macro: str, *arguments: Any, **keywords: Any) -> pl.DataFrame:
+        """What any of the store's macros gives for this version."""
+        with self.database.read() as session:
+            texts = [None if value is None else key_text(value) for value in arguments]
+            return macro_frame(Schema(session), self.record, macro, texts, keywords)
+
+    @property
+    def plot(self) -> "Plots":
+        """Altair charts, such as `version.plot.ideal_points()`."""
+        from sqlirt.outputs.plots import Plots
+
+        return Plots(self)
+
+    def report(
+        self,
+        path: str | PathLike[str],
+        *,
+        individuals: bool | None = None,
+        title: str | None = None,
+        credit: str | None = None,
+    ) -> Path:
+        """Write one offline HTML page. By default, only public figures appear individually."""
+        from sqlirt.outputs.report import write_report
+
+        return write_report(self, path, individuals=individuals, title=title, credit=credit)
+
+    def to_arviz(self, items: bool = False) -> "arviz.InferenceData":
+        """The draws of `theta` and of the hyperparameters.
+
+        With `items`, also `beta` and `tau`, and all of them at the draws that the items kept.
+        """
+        try:
+            import arviz
+        except ImportError as error:
+            raise SqlirtError("to_arviz needs ArviZ. Install sqlirt's extra `arviz`.") from error
+        with self.database.read() as session:
+            found = draw_arrays(Schema(session), self.record, items)
+        return arviz.from_dict(posterior=found.values, coords=found.labels, dims=found.axes)
+
+    def __repr__(self) -> str:
+        lines = (f"  {name:<12}{text}" for name, text in self._summary().items())
+        return "\n".join([f"Version {self.number} of {self.model!r}", *lines])
+
+    def _repr_html_(self) -> str:
+        lines = "".join(
+            f'<tr><th style="text-align:left">{name}</th>'
+            f'<td style="text-align:left">{escape(text)}</td></tr>'
+            for name, text in self._summary().items()
+        )
+        title = f"Version {self.number} of {escape(self.model)}"
+        return f"<table><caption>{title}</caption>{lines}</table>"
+
+    def _summary(self) -> Mapping[str, str]:
+        record = self.record
+        state = "published" if record.published else "not published"
+        held = (
+            f"; held: {record.held_reason}" if record.held_reason and not record.published else ""
+        )
+        kind = [
+            "dynamic" if record.dynamic else "static",
+            f"{'ordinal' if record.ordinal else 'binary'} {record.link}",
+            counted(record.dims, "dimension"),
+            *(["weighted"] if record.weighted else []),
+        ]
+        counts = {"subject": record.n_subjects, "item": record.n_items, "term": record.n_terms}
+        data = ", ".join(counted(count, noun) for noun, count in counts.items() if count)
+        apre = "" if record.apre is None else f", APRE {record.apre:.2f}"
+        method = "EM" if record.method == "em" else "Gibbs"
+        return {
+            "state": f"{state}{held}",
+            "written": f"{record.created_at:%Y-%m-%d %H:%M} UTC",
+            "model": ", ".join(kind),
+            "data": f"{data}, {counted(record.n_votes, 'vote')} ({record.n_dropped:,} dropped)",
+            "method": f"{method}, {record.engine_seconds:.2f} s. {record.convergence}",
+            "fit": f"{record.accuracy:.1%} of votes classified correctly{apre}, "
+            f"geometric mean probability {record.gmp:.2f}",
+        }
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,267 @@
+"""A finished fit as the frames of one version. Making one needs no connection and no lock."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+from importlib import metadata
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+import numpy as np
+import polars as pl
+
+from sqlirt.data import Dataset, FitCounts, Posterior, SparseVotes, VoteSlice
+from sqlirt.data.tables import item_table, score_table, threshold_table
+from sqlirt.database.history import VersionRecord
+from sqlirt.database.quadrature import nodes
+from sqlirt.database.schema import FORMAT, versioned_tables
+from sqlirt.database.thinning import thin
+from sqlirt.errors import SqlirtError
+from sqlirt.spec import Model, Votes
+
+_VOTES_AT_ONCE = 1 << 22
+
+
+@dataclass(frozen=True)
+class VersionTables:
+    record: VersionRecord
+    frames: dict[str, pl.DataFrame]  # by table, without the columns that name the version
+    votes: SparseVotes | tuple[VoteSlice, ...]
+
+    def vote_slices(self) -> Iterator[tuple[int, int, pl.DataFrame]]:
+        """The votes a slice at a time: the first row, the count of rows, and a slice's frame."""
+        if not isinstance(self.votes, SparseVotes):
+            for part in self.votes:
+                yield part.first_row, part.n_rows, pl.read_parquet(part.path)
+            return
+        offsets = self.votes.offsets
+        cuts = np.searchsorted(offsets, np.arange(0, offsets[-1], _VOTES_AT_ONCE))
+        edges = np.unique([*cuts, self.votes.n_rows]).tolist()
+        for first, last in pairwise(edges):
+            span = slice(offsets[first], offsets[last])
+            rows = np.arange(last - first, dtype=np.int32).repeat(
+                np.diff(offsets[first : last + 1])
+            )
+            columns = {
+                "row": rows,
+                "item": self.votes.items[span],
+                "value": self.votes.values[span],
+            }
+            yield first, last - first, pl.DataFrame(columns)
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        for table, frame in self.frames.items():
+            frame.write_parquet(folder / f"{table}.parquet", compression="lz4")
+        slices = []
+        for number, (first_row, n_rows, frame) in enumerate(self.vote_slices()):
+            frame.write_parquet(folder / f"votes-{number}.parquet", compression="lz4")
+            slices.append([first_row, n_rows, len(frame)])
+        contents = {"record": asdict(self.record), "tables": list(self.frames), "slices": slices}
+        text = json.dumps({"format": FORMAT} | contents, default=datetime.isoformat)
+        (folder / "bundle.json").write_text(text, encoding="utf-8")
+
+    @classmethod
+    def load(cls, folder: Path) -> "VersionTables":
+        """Read a saved fit. Its votes stay in the folder until they are written."""
+        try:
+            saved = json.loads((folder / "bundle.json").read_text(encoding="utf-8"))
+            if saved["format"] != FORMAT or not set(saved["tables"]) <= set(versioned_tables()):
+                raise ValueError("it has another format")
+            facts = saved["record"]
+            times = {
+                name: datetime.fromisoformat(facts[name]) for name in ("created_at", "read_at")
+            }
+            frames = {name: pl.read_parquet(folder / f"{name}.parquet") for name in saved["tables"]}
+            votes = tuple(
+                VoteSlice(str(folder / f"votes-{number}.parquet"), *counts)
+                for number, counts in enumerate(saved["slices"])
+            )
+            for part in votes:
+                pl.read_parquet_schema(part.path)
+            return cls(VersionRecord(**facts | times), frames, votes)
+        except (OSError, ValueError, KeyError, TypeError, pl.exceptions.PolarsError) as error:
+            raise SqlirtError(
+                f"The fit saved in {folder} cannot be read ({error}). Delete it, and fit again."
+            ) from error
+
+
+def pack(
+    name: str,
+    dataset: Dataset,
+    posterior: Posterior,
+    specification: Mapping[str, Any],
+    *,
+    read_at: datetime | None = None,
+    read_seconds: float = 0.0,
+    linked_to: int | None = None,
+    notes: Mapping[str, Any] | None = None,
+) -> VersionTables:
+    """`specification` holds at least `votes`, `model` and `method`, each as its `to_dict`."""
+    model = Model.from_dict(specification["model"])
+    draws, theta, now = thin(posterior), posterior.theta, datetime.now(UTC)
+    frames = {
+        **_point_frames(dataset, posterior, model.is_dynamic),
+        **_item_frames(dataset, posterior),
+        **_label_frames(dataset),
+        **draws.frames,
+        "hyperparameters": posterior.hyperparameters.rename(
+            {"ess_bulk": "ess"}, strict=False
+        ).with_row_index("position"),
+        "dropped": pl.DataFrame() if dataset.dropped is None else dataset.dropped,
+        "_scoring": _scoring(Votes.from_dict(specification["votes"]), posterior),
+        "_nodes": nodes(model.dims),
+    }
+    link = vars(posterior.link) if posterior.link else {}
+    record = VersionRecord(
+        model=name,
+        created_at=now,
+        converged=bool(posterior.converged),
+        convergence=posterior.convergence,
+        method=specification["method"]["method"],
+        link=model.link,
+        dims=model.dims,
+        dynamic=model.is_dynamic,
+        **_counts(dataset, frames["ideal_points"]),
+        **_fit_statistics(posterior.item_fit, int(dataset.rows["n_votes"].cast(pl.Int64).sum())),
+        max_rhat=None if theta.rhat is None else float(theta.rhat.max()),
+        min_ess=None if theta.ess_bulk is None else float(theta.ess_bulk.min()),
+        sweeps=int(posterior.sweeps),
+        draws_stored=posterior.draws is not None,
+        n_chains=draws.n_chains,
+        n_draws=draws.n_draws,
+        read_at=read_at or now,
+        read_seconds=read_seconds,
+        engine_seconds=float(posterior.engine_seconds),
+        linked_to=linked_to,
+        scale_link={part: np.asarray(v).tolist() for part, v in link.items()} or None,
+        fingerprint=dataset.fingerprint,
+        specification=json.loads(json.dumps(dict(specification))),
+        notes=dict(notes or {}),
+        sqlirt_version=metadata.version("sqlirt"),
+        fit_id=uuid4().hex,
+    )
+    return VersionTables(record, {table: f for table, f in frames.items() if len(f)}, dataset.votes)
+
+
+def _counts(dataset: Dataset, points: pl.DataFrame) -> dict[str, Any]:
+    return {
+        "ordinal": (dataset.items["n_levels"] > 2).any(),
+        "weighted": dataset.rows["weight"].is_not_null().any(),
+        "n_subjects": points["subject_index"][-1] + 1,
+        "n_rows": len(dataset.rows),
+        "n_items": len(dataset.items),
+        "n_terms": 0 if dataset.terms is None else len(dataset.terms),
+        "n_dropped": 0 if dataset.dropped is None else int(dataset.dropped["n_votes"].sum()),
+    }
+
+
+def _fit_statistics(fit: FitCounts, n_votes: int) -> dict[str, Any]:
+    log_likelihood = float(fit.log_likelihood.sum(dtype=np.float64))
+    errors, minority = int(fit.errors.sum()), int(fit.minority.sum())
+    return {
+        "n_votes": n_votes,
+        "log_likelihood": log_likelihood,
+        "accuracy": 1 - errors / n_votes,
+        "apre": 1 - errors / minority if minority else None,
+        "gmp": float(np.exp(log_likelihood / n_votes)),
+    }
+
+
+def _indexed(table: pl.DataFrame, index: str, fit: FitCounts) -> pl.DataFrame:
+    """Number the rows or items of a table with a line for each dimension, and add their fit."""
+    columns = {index: np.arange(len(fit.errors), dtype=np.int32)} | vars(fit)
+    dims = len(table) // len(fit.errors)
+    return table.with_columns(**{name: values.repeat(dims) for name, values in columns.items()})
+
+
+def _states(index: str, states: np.ndarray) -> pl.DataFrame:
+    return pl.DataFrame({"state": states}).with_row_index(index) if states.size else pl.DataFrame()
+
+
+def _point_frames(dataset: Dataset, posterior: Posterior, dynamic: bool) -> dict[str, pl.DataFrame]:
+    term_order = pl.lit(None, pl.Int32)
+    if dataset.terms is not None:
+        terms = dataset.terms["term"]
+        places = pl.int_range(len(terms), dtype=pl.Int32, eager=True)
+        term_order = pl.col("term").replace_strict(terms, places, default=None)
+    frames = {
+        "ideal_points": _indexed(
+            score_table(dataset, posterior), "point", posterior.row_fit
+        ).with_columns(subject_index=pl.col("subject").rle_id(), term_order=term_order),
+        "_point_states": _states("point", posterior.row_state),
+    }
+    if dataset.term_labels is not None and not dynamic:
+        frames["term_labels"] = (
+            dataset.term_labels.drop("time", strict=False)
+            .rename({"row": "point"})
+            .with_columns(term_order=term_order)
+        )
+    return frames
+
+
+def _item_frames(dataset: Dataset, posterior: Posterior) -> dict[str, pl.DataFrame]:
+    items = dataset.items
+    steps = items["n_levels"].to_numpy().astype(np.int32) - 1
+    parameters = items.select(
+        "item",
+        "term",
+        "codes",
+        first_answer=pl.col("n_levels").cast(pl.Int32).cum_sum().shift(fill_value=0),
+        slopes=pl.Series(posterior.beta.mean),
+        thresholds=pl.lit(pl.Series(posterior.tau.mean))
+        .arr.to_list()
+        .list.head(pl.col("n_levels") - 1),
+        covariance=pl.Series(posterior.item_covariance.reshape(len(items), -1).astype(np.float32)),
+    )
+    return {
+        "item_estimates": _indexed(
+            item_table(dataset, posterior), "item_index", posterior.item_fit
+        ),
+        "thresholds": threshold_table(dataset, posterior).with_columns(
+            item_index=np.arange(len(items)).repeat(steps)
+        ),
+        "_item_parameters": parameters.with_row_index("item_index"),
+        "_item_states": _states("item_index", posterior.item_state),
+    }
+
+
+def _label_frames(dataset: Dataset) -> dict[str, pl.DataFrame]:
+    rows = dataset.rows
+    labels = [
+        role
+        for role in ("name", "party", "ideology")
+        if role in dataset.roles.values() or rows[role].is_not_null().any()
+    ]
+    labels += ["subject"] if dataset.terms is None else ["subject", "term"]
+    labels += rows["attributes"].struct.fields if "attributes" in rows.columns else []
+    names = {column.lower(): role for column, role in dataset.roles.items() if role in labels}
+    names |= {label.lower(): label for label in labels}
+    values = [
+        (label, code, text, position)
+        for label, texts in dataset.value_labels.items()
+        for position, (code, text) in enumerate(texts.items())
+    ]
+    return {
+        "_label_names": pl.DataFrame({"spelling": list(names), "label": list(names.values())}),
+        "value_labels": pl.DataFrame(values, ["label", "code", "value", "position"], orient="row"),
+    }
+
+
+def _scoring(votes: Votes, posterior: Posterior) -> pl.DataFrame:
+    precision = np.linalg.inv(posterior.population_covariance.astype(np.float64))
+    line = {
+        "subject_columns": votes.subject_columns,
+        "item_columns": votes.item_columns,
+        "response_column": votes.response,
+        "term_column": votes.term or "term",
+        "latest_column": votes.latest or "",
+        # An empty cell is missing too, and so is the NaN of a column of floats.
+        "missing_codes": [*votes.missing_codes, "", "nan"],
+        "prior_mean": posterior.population_mean.tolist(),
+        "prior_precision": precision.ravel().tolist(),
+    }
+    return pl.DataFrame([line])

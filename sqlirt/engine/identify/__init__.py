@@ -1,0 +1,1 @@
+"""Location, scale, rotation and sign."""

@@ -1,0 +1,150 @@
+"""The one place that fixes location, scale, rotation and sign."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sqlirt.data import Dataset, Previous, ScaleLink
+from sqlirt.engine.arrays import Array, inverse_root, nearest_rotation
+from sqlirt.engine.identify.affine import Affine
+from sqlirt.engine.identify.linking import link_to
+from sqlirt.engine.methods.em.sweeps import Marginals
+from sqlirt.engine.naming import Side, find_side
+from sqlirt.errors import SqlirtError
+from sqlirt.spec import Model
+
+_CLEAR = 1.645  # posterior SDs from the centre: the side is then right 19 times in 20
+_LEAST_LEAN = 0.05  # in SDs of the ideal points
+
+
+@dataclass(frozen=True)
+class Conventions:
+    """What the model says about its scale, checked against the data before any work is done."""
+
+    standard: bool
+    sides: list[Side]
+    anchored: bool
+    sign_is_fixed: bool  # by the priors, so that the mirror image is another model
+
+    @classmethod
+    def of(cls, dataset: Dataset, model: Model, previous: Previous | None) -> "Conventions":
+        option = "anchors" if model.anchors else "positive"
+        try:
+            sides = [find_side(dataset, selector, option) for selector in model.selectors]
+        except SqlirtError:
+            if previous is None or not previous.overlaps:
+                raise
+            sides = []  # whoever marked the side has left the votes, and the link keeps it
+        has_sided_prior = any(mean for mean, _ in (model.subject_priors or {}).values())
+        return cls(
+            standard=model.scale == "standard",
+            sides=sides,
+            anchored=bool(model.anchors),
+            sign_is_fixed=bool(model.signs) or has_sided_prior,
+        )
+
+
+@dataclass(frozen=True)
+class Frame:
+    """The reported scale, for the Gaussian marginals and for any draw."""
+
+    conventions: Conventions
+    own: Affine
+    reference: Array  # the marginals' ideal points on their own scale, centred
+    link: ScaleLink | None
+
+    @property
+    def scale(self) -> Affine:
+        return self._linked(self.own)
+
+    def _linked(self, own: Affine) -> Affine:
+        return own.then(Affine(self.link.matrix, self.link.shift)) if self.link else own
+
+    def align(self, theta: Array) -> Affine:
+        """A map for each of these draws [draws, rows, dims]: standardised, then turned to match."""
+        dims = theta.shape[-1]
+        scale = Affine.linear(np.tile(np.eye(dims), (len(theta), 1, 1)))
+        if self.conventions.standard:
+            mean = theta.mean(1, dtype=float)
+            centred = theta - mean[:, None].astype(theta.dtype)
+            scale = _standardising(mean, np.einsum("sra,srb->sab", centred, centred, dtype=float)
+                                   / theta.shape[1])  # fmt: skip
+        if not self.conventions.sign_is_fixed:
+            cross = scale.matrix.swapaxes(1, 2) @ np.einsum("sra,rb->sab", theta, self.reference)
+            scale = scale.then(Affine.linear(nearest_rotation(cross)))
+        return self._linked(scale)
+
+
+def identify(conventions: Conventions, marginals: Marginals, previous: Previous | None) -> Frame:
+    theta, covariance = marginals.theta, marginals.squares[0]
+    count, dims = theta.shape
+    own = Affine.linear(np.eye(dims))
+    mean = theta.mean(0)
+    if conventions.standard:
+        spread = np.einsum("ra,rb->ab", theta - mean, theta - mean) / count
+        own = _standardising(mean, spread + covariance.mean(0) * (1 - 1 / count))
+    # A link decides the sign anyway, so a side that has drifted to the centre stops no refresh.
+    own = own.then(Affine.linear(_axes(conventions, marginals, own, strict=previous is None)))
+    link = link_to(previous, own.rows(theta), own.items(marginals.items)) if previous else None
+    return Frame(conventions, own, (theta - mean) @ own.matrix, link)
+
+
+def _standardising(mean: Array, covariance: Array) -> Affine:
+    matrix = inverse_root(covariance)
+    return Affine(matrix, -np.einsum("...a,...ab->...b", mean, matrix))
+
+
+def _axes(conventions: Conventions, marginals: Marginals, scale: Affine, strict: bool) -> Array:
+    """The reported axes as columns: toward the anchors, then the slopes' principal axes."""
+    dims = len(scale.shift)
+    beta = scale.items(marginals.items)[:, :dims]
+    leanings = [_leaning(side, marginals, scale) for side in conventions.sides]
+    axes = np.eye(dims)
+    anchored = len(leanings) if conventions.anchored else 0
+    if anchored:
+        axes = np.linalg.qr(np.array([vector for vector, *_ in leanings]).T, "complete")[0]
+    if dims > anchored + 1:
+        free = beta @ axes[:, anchored:]
+        axes[:, anchored:] = axes[:, anchored:] @ np.linalg.eigh(free.T @ free)[1][:, ::-1]
+    for dim in range(dims):
+        axis = axes[:, dim]
+        if dim >= len(leanings):
+            axis *= 1 if conventions.sign_is_fixed else _default_sign(beta @ axis)
+            continue
+        vector, covariance, least = leanings[dim]
+        lean, side = float(vector @ axis), conventions.sides[dim]
+        if strict and abs(lean) < max(_CLEAR * float(axis @ covariance @ axis) ** 0.5, least):
+            where = "the centre" if dims == 1 else f"the centre of dimension {dim + 1}"
+            raise SqlirtError(
+                f"{side.description} sits at {where} ({abs(lean):.2f} from it), so it cannot "
+                "say which side is positive. Name a subject, group or item that is clearly on one."
+            )
+        if conventions.sign_is_fixed and lean < 0:
+            raise SqlirtError(
+                f"{side.description} is on the negative side of the scale that signs or "
+                "subject_priors fix. Leave one of them out, or make them agree."
+            )
+        axis *= 1 if lean >= 0 else -1
+    return axes
+
+
+def _leaning(side: Side, marginals: Marginals, scale: Affine) -> tuple[Array, Array, float]:
+    """Where a side lies from the centre, with its covariance and the least length that counts."""
+    dims, matrix = len(scale.shift), scale.matrix
+    if side.rows is None:
+        to_slopes, item = scale.slope_matrix, side.item
+        covariance = to_slopes.T @ marginals.item_covariance[item, :dims, :dims] @ to_slopes
+        return marginals.items[item, :dims] @ to_slopes, covariance, 0.0
+    theta = marginals.theta
+    covariance = matrix.T @ marginals.squares[0][side.rows].mean(0) @ matrix / len(side.rows)
+    least = _LEAST_LEAN * float((theta @ matrix).std(0).mean())
+    return (theta[side.rows].mean(0) - theta.mean(0)) @ matrix, covariance, least
+
+
+def _default_sign(slopes: Array) -> float:
+    """Yes is the positive side on balance. Without a clear balance, it is so on the first item
+    of at least the average strength."""
+    strengths = np.abs(slopes)
+    if abs(slopes.sum()) > 0.05 * strengths.sum():
+        return float(np.sign(slopes.sum()))
+    return 1.0 if slopes[np.argmax(strengths >= 0.9 * strengths.mean())] >= 0 else -1.0

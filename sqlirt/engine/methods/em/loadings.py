@@ -1,0 +1,165 @@
+"""A first direction for every item, from linear passes over the centred votes.
+
+The leading singular vectors serve where all items meet the same subjects. Over a long series they
+do not: each stretch of time would pick its own sign, and no later step could tell. There the
+direction is found locally, and carried onward through the subjects who stay.
+"""
+
+import numpy as np
+
+from sqlirt.engine.arrays import Array, diagonal, inverse_root, nearest_rotation
+from sqlirt.engine.item_side import ItemSide
+from sqlirt.engine.parallel.executor import Executor
+from sqlirt.engine.parallel.shards import Shard, row_totals, slot_totals
+
+_MOST_POWER_PASSES = 15
+_MOST_OUTWARD_PASSES = 1000
+_ERA_PASSES, _POOLED_PASSES = 5, 2
+_FAIR_SHARE = 0.3
+
+
+def find_loadings(side: ItemSide, executor: Executor, scores: Array) -> Array:
+    """[items, dims]. `scores` [items, levels] holds the centred value of each response."""
+    if side.n_eras > 1:
+        return _era_by_era(side, executor, scores)
+    near = _neighbourhood(side, executor, scores)
+    loadings = _leading_vectors(side, executor, scores, near)
+    for _ in range(_MOST_OUTWARD_PASSES):
+        if near.all():
+            break
+        loadings, informed = _correlated(side, executor, scores, loadings, pooled=True)
+        # An item waits until a fair share of its voters can speak for it.
+        near |= informed >= _FAIR_SHARE * informed[~near].max()
+        loadings[~near] = 0
+    return loadings
+
+
+def _era_by_era(side: ItemSide, executor: Executor, scores: Array) -> Array:
+    """All eras find their own axes at once. Each is then turned to agree with those before."""
+    dims, careers = side.problem.dims, side.problem.subjects.careers
+    loadings = np.random.default_rng(0).standard_normal((len(scores), dims))
+    for _ in range(_ERA_PASSES):
+        loadings = _correlated(side, executor, scores, loadings, pooled=False)[0]
+    theta = np.concatenate(executor.each(_row_correlations, _table(scores, loadings), dims))
+    subjects = np.cumsum(~careers.follows) - 1
+    so_far, turns = np.zeros((subjects[-1] + 1, dims)), np.empty((side.n_eras, dims, dims))
+    by_era = np.argsort(side.row_eras, kind="stable")
+    for era, rows in enumerate(np.split(by_era, np.cumsum(np.bincount(side.row_eras))[:-1])):
+        known = so_far[subjects[rows]]
+        turns[era] = nearest_rotation(theta[rows].T @ known + 1e-9 * np.eye(dims))
+        so_far[subjects[rows]] = 0.7 * known + theta[rows] @ turns[era]
+    loadings = np.einsum("ja,jab->jb", loadings, turns[side.eras])
+    for _ in range(_POOLED_PASSES):
+        loadings = _correlated(side, executor, scores, loadings, pooled=True)[0]
+    return loadings
+
+
+def by_slot(scores: Array, loadings: Array) -> Array:
+    return (scores[:, :, None] * loadings[:, None, :]).reshape(scores.size, -1)
+
+
+def _by_item(scores: Array, sums: Array) -> Array:
+    return np.einsum("jk,jkc->jc", scores, sums.reshape(*scores.shape, -1))
+
+
+def _row_means(shard: Shard, totals: Array) -> Array:
+    return totals / np.maximum(shard.n_votes, 1)[:, None]
+
+
+def subject_means(shard: Shard, totals: Array) -> Array:
+    """Each row gets the mean over all its subject's votes."""
+    starts = shard.prior.careers.starts
+    if len(starts) > len(totals):
+        return _row_means(shard, totals)
+    n_votes = np.maximum(np.add.reduceat(shard.n_votes, starts[:-1]), 1)
+    means = np.add.reduceat(totals, starts[:-1]) / n_votes[:, None]
+    return np.repeat(means, np.diff(starts), axis=0)
+
+
+def _neighbourhood(side: ItemSide, executor: Executor, scores: Array) -> Array:
+    """The items that share many voters with the most divisive one; all, if nearly all share any."""
+    n_votes = side.counts.sum(1)
+    everything = np.ones(len(n_votes), bool)
+    if not side.problem.terms.any() and np.quantile(n_votes, 0.1) > side.n_rows / 2:
+        return everything
+    seed = np.zeros((*scores.shape, 1))
+    seed[np.einsum("jk,jk->j", side.counts, scores**2).argmax()] = 1
+    (sums,) = executor.total(_overlaps, seed.reshape(-1, 1))
+    overlaps = sums.reshape(scores.shape).sum(1)
+    if np.mean(overlaps > 0) > 0.9 and not np.mean(overlaps > overlaps.max() / 2) > 0.05:
+        return everything  # sparse, but with no order in time
+    near = overlaps >= min(overlaps.max() / 2, np.median(overlaps[overlaps > 0]))
+    return near if side.problem.dims <= near.sum() < 0.9 * len(near) else everything
+
+
+def _overlaps(shard: Shard, seed: Array) -> tuple[Shard, tuple[Array]]:
+    block = shard.block()
+    voted = subject_means(shard, row_totals(block, seed)) > 0
+    return shard, (slot_totals(block, voted * shard.copies[:, None]),)
+
+
+def _leading_vectors(side: ItemSide, executor: Executor, scores: Array, near: Array) -> Array:
+    """Subspace iteration on these items, each side scaled by the root of its vote counts."""
+    dims, count = side.problem.dims, int(near.sum())
+    scale = side.counts[near].sum(1)[:, None] ** -0.5
+    image = np.random.default_rng(0).standard_normal((count, min((dims + 5) // 4 * 4, count)))
+    loadings = np.zeros((len(scores), image.shape[1]))
+    for _ in range(_MOST_POWER_PASSES):
+        basis = np.linalg.qr(image)[0]
+        loadings[near] = basis * scale
+        (sums,) = executor.total(_power_pass, by_slot(scores, loadings))
+        image = _by_item(scores, sums)[near] * scale
+        values, turn = np.linalg.eigh(basis.T @ image)
+        values, turn = values[: -dims - 1 : -1], turn[:, : -dims - 1 : -1]
+        misfit = np.linalg.norm(image @ turn - basis @ turn * values, axis=0)
+        if (misfit <= 0.05 * values).all():
+            break
+    loadings[near, :dims] = image @ turn * scale
+    return loadings[:, :dims]
+
+
+def _power_pass(shard: Shard, table: Array) -> tuple[Shard, tuple[Array]]:
+    block = shard.block()
+    means = subject_means(shard, row_totals(block, table))
+    return shard, (slot_totals(block, means * shard.copies[:, None]),)
+
+
+def _correlated(
+    side: ItemSide, executor: Executor, scores: Array, loadings: Array, pooled: bool
+) -> tuple[Array, Array]:
+    """Each side becomes its correlation with the other, so no part outgrows the rest, and whatever
+    rests on few votes so far counts for little. Also gives how much each item rests on."""
+    dims, ones = side.problem.dims, np.ones_like(scores)
+    (sums,) = executor.total(_correlation_pass, _table(scores, loadings), dims, pooled)
+    means = np.column_stack([_by_item(scores, sums[:, :dims]), _by_item(ones, sums[:, dims:])])
+    means /= side.counts.sum(1)[:, None]
+    return _correlations(means, dims), means[:, dims :: dims + 1].sum(1)
+
+
+def _table(scores: Array, loadings: Array) -> Array:
+    squares = np.repeat(_squares(loadings), scores.shape[1], axis=0)
+    return np.column_stack([by_slot(scores, loadings), squares])
+
+
+def _correlation_pass(
+    shard: Shard, table: Array, dims: int, pooled: bool
+) -> tuple[Shard, tuple[Array]]:
+    block = shard.block()
+    means = (subject_means if pooled else _row_means)(shard, row_totals(block, table))
+    theta = _correlations(means, dims)
+    columns = np.column_stack([theta, _squares(theta)]) * shard.copies[:, None]
+    return shard, (slot_totals(block, columns),)
+
+
+def _row_correlations(shard: Shard, table: Array, dims: int) -> tuple[Shard, Array]:
+    return shard, _correlations(_row_means(shard, row_totals(shard.block(), table)), dims)
+
+
+def _squares(vectors: Array) -> Array:
+    return (vectors[:, :, None] * vectors[:, None, :]).reshape(len(vectors), -1)
+
+
+def _correlations(means: Array, dims: int) -> Array:
+    squares = means[:, dims:].reshape(-1, dims, dims).copy()
+    diagonal(squares)[:] += 1e-3 * diagonal(squares).sum(1, keepdims=True) + 1e-30
+    return np.einsum("nab,nb->na", inverse_root(squares), means[:, :dims])

@@ -1,0 +1,100 @@
+"""Fits a refresh's new rows and items on their own votes first. That costs little, and the sweeps
+over all votes then have only small changes left to make."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from sqlirt.engine.arrays import Array, diagonal
+from sqlirt.engine.item_side import ItemSide
+from sqlirt.engine.kernels import gauge, passes
+from sqlirt.engine.methods.em import rows
+from sqlirt.engine.methods.em.start import items_from_rows
+from sqlirt.engine.parallel.executor import Executor
+from sqlirt.engine.parallel.shards import Shard
+from sqlirt.engine.priors import SubjectPrior
+from sqlirt.engine.priors.careers import Careers
+
+_MOST_SWEEPS, _TOLERANCE, _DAMPING = 12, 0.05, 0.9
+
+
+def settle_newcomers(
+    side: ItemSide,
+    executor: Executor,
+    state: Array,
+    new_rows: Array,
+    new_items: Array,
+    hypers: list[Array],
+) -> None:
+    """Fill in the new items' lines of `state`, and the shards' new rows."""
+    touched = new_items | new_rows.any()
+    touched[np.argmin(new_items)] = True  # a known item, which tells a shared slope
+    executor.each(_narrow, new_items, touched, hypers[0], by_row=[new_rows])
+    state[touched] = _fitted(
+        side.only(touched), executor, state[touched], new_items[touched], hypers[1]
+    )
+    executor.each(_widen)
+
+
+def _fitted(
+    side: ItemSide, executor: Executor, state: Array, new_items: Array, hypers: Array
+) -> Array:
+    problem, kernel = side.problem, side.kernel
+    if new_items.any():
+        fresh = items_from_rows(side, executor)
+        if problem.shared_slope:
+            known = np.argmin(new_items)
+            fresh[:, 0] *= state[known, 0] / fresh[known, 0]
+        state[new_items] = fresh[new_items]
+    forms, none = problem.items.forms(hypers), np.zeros(0)
+    unmoved = np.tile(np.eye(problem.dims + 1), (side.n_eras, 2, 1, 1))
+    for _ in range(_MOST_SWEEPS):
+        inputs = rows.SweepInputs(
+            problem.link, kernel.records(state), kernel.sums_size, none, side.n_eras
+        )
+        sums, change = executor.total(rows.sweep, inputs)[0], none
+        if new_items.any():
+            mean, covariance = (part[new_items] for part in kernel.newton(sums, state, forms))
+            n_levels, eras = problem.n_levels[new_items], side.eras[new_items]
+            state[new_items], change = gauge.advance_items(
+                state[new_items], mean, covariance, n_levels, unmoved, eras
+            )
+        movements = executor.each(rows.settle, unmoved, none, _DAMPING)
+        if max(np.abs(change).max(initial=0), *(m.largest / 5 for m in movements)) < _TOLERANCE:
+            break
+    return state
+
+
+def _narrow(
+    shard: Shard, new_rows: Array, new_items: Array, touched: Array, hypers: Array
+) -> tuple[Shard, None]:
+    """Keep only the votes that touch something new. What is known of a row becomes its prior."""
+    offsets, items, values = passes.votes_among(shard.block(), new_rows, new_items)
+    taken = np.union1d(np.flatnonzero(np.diff(offsets)), [0])
+    offsets = np.append(offsets[taken], offsets[-1])
+    items, n_items = (np.cumsum(touched, dtype=np.int32) - 1)[items], int(touched.sum())
+    block = passes.Block(offsets, items, values, np.arange(len(offsets)), n_items, shard.levels)
+
+    state, careers = shard.work.state[taken], shard.prior.careers.take(taken)
+    centre, pull = (part[taken] for part in shard.prior.gaussian(hypers))
+    dims, new = centre.shape[1], new_rows[taken]
+    starts_afresh = new & ~careers.follows
+    variance = np.square(diagonal(state[:, dims:].reshape(-1, dims, dims))).mean(1)
+    variance = np.where(starts_afresh, 0, variance) + np.where(new, 1 / pull, 0)
+    centre = np.where(starts_afresh[:, None], centre, state[:, :dims])
+    unlinked = np.zeros(len(taken), bool)
+    prior = SubjectPrior(
+        Careers(unlinked, 1 / variance, centre, careers.weights, unlinked), False, None
+    )
+    part = replace(
+        shard, votes=block, prior=prior, copies=shard.copies[taken], eras=shard.eras[taken],
+        work=rows.Work(state), whole=(shard, taken),
+    )  # fmt: skip
+    return part, None
+
+
+def _widen(part: Shard) -> tuple[Shard, None]:
+    shard, taken = part.whole
+    state = shard.work.state.copy()
+    state[taken] = part.work.state
+    return shard.holding(rows.Work(state)), None

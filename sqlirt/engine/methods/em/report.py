@@ -1,0 +1,95 @@
+"""Means, SDs and intervals on the reported scale, from the Gaussian marginals."""
+
+import numpy as np
+import polars as pl
+
+from sqlirt.data import Estimates
+from sqlirt.engine.arrays import Array, diagonal
+from sqlirt.engine.identify.affine import Affine
+from sqlirt.engine.identify.conventions import Frame
+from sqlirt.engine.methods.em.draws import even_normals, joint_draws, needs_draws
+from sqlirt.engine.methods.em.solution import Solution
+from sqlirt.engine.methods.em.spread import once_standardised, with_gauge
+from sqlirt.engine.summary import Z_95, Summary, hyperparameter_table
+from sqlirt.spec import EM
+
+_DRAWS = 2000
+
+
+def report(solution: Solution, frame: Frame, method: EM, em_draws: bool) -> Summary:
+    marginals, scale = solution.marginals, frame.scale
+    theta = scale.rows(marginals.theta)
+    row_covariance, item_covariance = with_gauge(
+        solution.side, marginals, not frame.conventions.standard
+    )
+    variance = diagonal(scale.row_covariance(row_covariance))
+    if frame.conventions.standard:
+        variance = once_standardised(variance, theta - theta.mean(0))
+    item_covariance = scale.item_covariance(item_covariance)
+    items = _normal(scale.items(marginals.items), diagonal(item_covariance))
+    _keep_signs(items, solution.side.problem.signs != 0)
+    has_draws = em_draws and needs_draws(solution, frame)
+    return Summary(
+        theta=_normal(theta, variance),
+        items=items,
+        item_covariance=item_covariance,
+        hyperparameters=_hyperparameters(solution, frame),
+        draws=joint_draws(solution, frame) if has_draws else None,
+        converged=solution.converged,
+        convergence=_convergence(solution, method),
+        sweeps=solution.sweeps,
+    )
+
+
+def _normal(mean: Array, variance: Array) -> Estimates:
+    sd = np.sqrt(np.maximum(variance, 0))
+    return Estimates(mean, sd, mean - Z_95 * sd, mean + Z_95 * sd)
+
+
+def _keep_signs(items: Estimates, is_signed: Array) -> None:
+    """A slope of known sign gets a gamma's interval (Wilson and Hilferty 1931), which like its
+    posterior runs from exponential at the bound to normal far from it."""
+    mean = items.mean[is_signed, 0]
+    ninth = np.minimum(np.square(items.sd[is_signed, 0] / mean), 1) / 9
+    ends = mean * (1 - ninth + np.outer([-Z_95, Z_95], np.sqrt(ninth))) ** 3
+    items.lower[is_signed, 0], items.upper[is_signed, 0] = np.sort(ends, axis=0)
+
+
+def _hyperparameters(solution: Solution, frame: Frame) -> pl.DataFrame:
+    marginals, side = solution.marginals, solution.side
+    problem, scale, lines = side.problem, frame.scale, []
+    if len(hypers := marginals.subject_hypers):
+        covariance = problem.subjects.covariance(hypers, marginals.theta, marginals.squares)
+        lines += problem.subjects.report(_around(hypers, covariance), scale)
+    if len(hypers := marginals.item_hypers):
+        moments = side.moments(marginals.items, marginals.item_covariance).sum(0)
+        covariance = problem.items.covariance(hypers, moments, side.moments(marginals.items).sum(0))
+        careers = problem.subjects.careers
+        population = _population(frame, careers.weights[~careers.follows].sum())
+        lines += problem.items.report(_around(hypers, covariance), scale, population)
+    draws = np.reshape([line.draws for line in lines], (len(lines), _DRAWS))
+    bounds = np.quantile(draws, [0.025, 0.975], axis=1) if lines else np.zeros((2, 0))
+    return hyperparameter_table(lines, Estimates(draws.mean(1), draws.std(1), *bounds))
+
+
+def _around(hypers: Array, covariance: Array) -> Array:
+    values, vectors = np.linalg.eigh(covariance)
+    return hypers + even_normals(_DRAWS, len(hypers)) * np.sqrt(np.maximum(values, 0)) @ vectors.T
+
+
+def _population(frame: Frame, count: float) -> Affine:
+    """Draws of where the prior lies on a scale that a sample of `count` subjects has fixed."""
+    dims = len(frame.own.shift)
+    noise = even_normals(_DRAWS, 2, dims) * frame.conventions.standard / np.sqrt(count)
+    stretch = np.exp(noise[:, 0, :, None] / np.sqrt(2)) * np.eye(dims)
+    return Affine(stretch, noise[:, 1]).then(frame.scale)
+
+
+def _convergence(solution: Solution, method: EM) -> str:
+    if solution.converged:
+        return f"Converged in {solution.sweeps} sweeps."
+    return (
+        f"Not converged: after {solution.sweeps} sweeps the estimates still moved by "
+        f"{solution.distance:.2g} posterior SDs a sweep, and the tolerance is {method.tolerance}. "
+        "Raise max_sweeps, or fit a simpler model."
+    )

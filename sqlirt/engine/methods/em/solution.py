@@ -1,0 +1,80 @@
+"""From a problem to its Gaussian marginals, wherever the votes are held."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sqlirt.data import FitCounts, Previous, Progress
+from sqlirt.engine.arrays import Array
+from sqlirt.engine.fit_counts import count_fit
+from sqlirt.engine.item_side import ItemSide, count_votes
+from sqlirt.engine.methods.em.patterns import Patterns, merge_patterns
+from sqlirt.engine.methods.em.start import cold_start
+from sqlirt.engine.methods.em.sweeps import Marginals, Sweeps
+from sqlirt.engine.methods.em.warm import warm_start
+from sqlirt.engine.parallel.executor import Executor, local_executor
+from sqlirt.engine.parallel.shards import Shard, cut
+from sqlirt.engine.problem import Problem
+from sqlirt.errors import SqlirtError
+from sqlirt.spec import EM
+from sqlirt.threads import available_threads
+
+
+@dataclass(frozen=True)
+class Solution:
+    marginals: Marginals
+    side: ItemSide  # of the whole problem
+    converged: bool
+    sweeps: int
+    distance: float
+    executor: Executor
+    patterns: Patterns
+
+    def fit_counts(self, theta: Array, items: Array) -> tuple[FitCounts, FitCounts]:
+        """By row and by item."""
+        patterns = self.patterns
+        return count_fit(self.side, self.executor, theta[patterns.examples], items, patterns.of_row)
+
+
+@contextmanager
+def solved(
+    problem: Problem, method: EM, previous: Previous | None, progress: Progress, merge: bool
+) -> Iterator[Solution]:
+    """The votes stay within reach until the block ends. `merge` lets equal rows be one."""
+    patterns = merge_patterns(problem) if merge else Patterns(problem)
+    with _executor(cut(patterns.problem, patterns.copies), method) as executor:
+        progress("Starting", 0, None)
+        side = count_votes(patterns.problem, executor)
+        start = previous and warm_start(side, executor, previous, patterns.examples)
+        hypers = np.concatenate([problem.subjects.start(), problem.items.start()])
+        sweeps = Sweeps(side, executor, *(start or (cold_start(side, executor), hypers)), progress)
+        converged = sweeps.run(method.tolerance, method.max_sweeps, warm=bool(start))
+        marginals = _by_row(sweeps.finish(), patterns.of_row)
+        if not (np.isfinite(marginals.theta).all() and np.isfinite(marginals.items).all()):
+            raise SqlirtError(
+                "The fit ran out of range. Look for extreme values in item_sd, walk_variance, "
+                "subject_priors or the weights, and bring them nearer to 1."
+            )
+        whole = replace(side, problem=problem, row_eras=side.row_eras[patterns.of_row])
+        yield Solution(
+            marginals, whole, converged, sweeps.count, sweeps.distance, executor, patterns
+        )
+
+
+def _executor(shards: list[Shard], method: EM) -> AbstractContextManager[Executor]:
+    if method.cluster is None:
+        return local_executor(shards, method.threads or available_threads())
+    from sqlirt.engine.parallel.cluster import cluster_executor
+
+    return cluster_executor(shards, method.cluster, keep_slices=method.memory_limit is None)
+
+
+def _by_row(marginals: Marginals, of_row: Array | slice) -> Marginals:
+    return replace(
+        marginals,
+        theta=marginals.theta[of_row],
+        squares=marginals.squares[:, of_row],
+        row_state=marginals.row_state[of_row],
+    )

@@ -1,0 +1,181 @@
+"""The loop of `EM()`. A sweep updates the rows, the items, the gauge and the hyperparameters."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from sqlirt.data import Progress
+from sqlirt.engine.arrays import Array, nearest_rotation
+from sqlirt.engine.item_side import ItemSide
+from sqlirt.engine.kernels import gauge
+from sqlirt.engine.methods.em import rows
+from sqlirt.engine.methods.em.grid import Grid, Nodes, suits_grid
+from sqlirt.engine.methods.em.mixing import History, Mixer, damped
+from sqlirt.engine.parallel.executor import Executor
+
+_GAUGE_SCANS = 3
+_HYPER_SD = 0.1  # a hyperparameter's change is measured against this
+_LARGEST = 5  # one ideal point may move this many times the tolerance of their average
+
+
+@dataclass(frozen=True)
+class Marginals:
+    """The Gaussians at which the sweeps ended, on the scale of the prior."""
+
+    theta: Array
+    squares: Array  # [3, rows, dims, dims]: covariance, that with the row before, curvature
+    items: Array
+    item_covariance: Array
+    row_moments: Array
+    subject_hypers: Array
+    item_hypers: Array
+    row_state: Array
+    item_state: Array
+
+
+def _still_to_go(steps: list[float]) -> float:
+    """The sum of the steps to come, if they shrink as the slower of the last two did. Mixing keeps
+    that sum within about one step even where they shrink slowly."""
+    if len(steps) < 3:  # the first steps shrink quickly even where a slow direction is left
+        return np.inf
+    rate = max(b / (a + 1e-300) for a, b in pairwise(steps[-3:]))
+    return steps[-1] * max(rate / (1 - rate), 0.3) if rate < 0.5 else steps[-1]
+
+
+class Sweeps:
+    def __init__(
+        self, side: ItemSide, executor: Executor, state: Array, hypers: Array, progress: Progress
+    ) -> None:
+        self.side, self.executor, self.progress = side, executor, progress
+        self.state, self.hypers = state, hypers
+        self.count, self.distance = 0, np.inf
+        self._n_subject_hypers = len(side.problem.subjects.start())
+        self._mixing: Array | None = None
+        self._slack = rows.SLACK
+        self._grid = Grid(side) if suits_grid(side) else None
+
+    @property
+    def subject_hypers(self) -> Array:
+        return self.hypers[: self._n_subject_hypers]
+
+    @property
+    def item_hypers(self) -> Array:
+        return self.hypers[self._n_subject_hypers :]
+
+    def run(self, tolerance: float, most_sweeps: int, warm: bool) -> bool:
+        """Sweep until the estimates stand still. A cold start's first sweeps are not mixed."""
+        mixer, items, hypers = Mixer(), History(), History()
+        steps: list[float] = []
+        for number in range(most_sweeps):
+            state, change, learned, movements, mirrored = self._sweep(mixer.damping, warm)
+            items = items.with_sweep(state, change)
+            hypers = hypers.with_sweep(learned, (learned - self.hypers) / _HYPER_SD)
+            products = items.products() + (hypers.products() if len(learned) else 0)
+            products += sum(movement.products[-len(products) :] for movement in movements)
+            self.count += 1
+            steps.append(self._distance(movements, change, hypers.changes[-1]))
+            self.distance = steps[-1]
+            if not np.isfinite(products).all():
+                return False
+            if mirrored or number <= (not warm):
+                mixer.forget()
+            self._mixing = mixer.weights(products)
+            # Where many votes are alike, the slack in their cavities adds up to a jitter.
+            self._slack = rows.SLACK * min(tolerance / 0.005, 1 if mixer.damping == 1 else 0.005)
+            self.state = self._in_order(items.mixed(self._mixing), state)
+            self.hypers = hypers.mixed(self._mixing)
+            self.progress("Fitting", self.count, None)
+            if _still_to_go(steps) < tolerance:
+                return True
+        return False
+
+    def _pass(self, final: bool) -> tuple[Array, Array, Array, Nodes | None]:
+        side, kernel = self.side, self.side.kernel
+        nodes = self._grid.at(self.state, self.subject_hypers) if self._grid else None
+        if nodes is None:
+            self._grid = None
+        width = kernel.final_sums_size if final else kernel.sums_size
+        inputs = rows.SweepInputs(
+            side.problem.link, kernel.records(self.state), width, self.subject_hypers,
+            side.n_eras, self._slack, self._mixing, final, nodes.table if nodes else None,
+        )  # fmt: skip
+        sums, row_moments = self.executor.total(rows.sweep, inputs)
+        sums = nodes.item_sums(sums) if nodes else sums
+        return sums, row_moments, side.problem.items.forms(self.item_hypers), nodes
+
+    def _sweep(
+        self, damping: float, linked: bool
+    ) -> tuple[Array, Array, Array, list[rows.Movement], bool]:
+        side, problem = self.side, self.side.problem
+        sums, row_moments, forms, _ = self._pass(final=False)
+        mean, covariance = side.kernel.newton(sums, self.state, forms)
+        item_moments = side.moments(mean, covariance)
+        may_mirror = not (problem.signs.any() or (problem.shared_slope and side.n_eras > 1))
+        maps, mirrored = gauge.find_maps(
+            row_moments, item_moments, forms, problem.shared_slope, may_mirror, _GAUGE_SCANS
+        )
+        if problem.dims > 1:
+            self._undo_rotation(maps, item_moments, mean)
+        state, change = gauge.advance_items(
+            self.state, mean, covariance, problem.n_levels, maps, side.eras
+        )
+        movements = self.executor.each(rows.settle, maps, self.subject_hypers, damping, linked)
+        learned = self.hypers
+        if len(learned):
+            statistics = np.sum([movement.statistics for movement in movements], axis=0)
+            subjects = problem.subjects.update(self.subject_hypers, statistics, None)
+            items = problem.items.update(self.item_hypers, item_moments.sum(0), None)
+            learned = np.concatenate([subjects, items])
+        return damped(self.state, state, damping), change, learned, movements, mirrored
+
+    def _undo_rotation(self, maps: Array, item_moments: Array, mean: Array) -> None:
+        """No prior resists a rotation of everything, and a slow spin would never look still."""
+        dims = self.side.problem.dims
+        slopes = np.einsum("jab,jb->ja", maps[self.side.eras, 1, :dims, :dims], mean[:, :dims])
+        turn = np.eye(dims + 2)
+        turn[:dims, :dims] = nearest_rotation(slopes.T @ self.state[:, :dims]).T
+        maps[:] = turn[:-1, :-1] @ maps
+        item_moments[:] = turn @ item_moments @ turn.T
+
+    def _in_order(self, mixed: Array, unmixed: Array) -> Array:
+        """An item whose thresholds the mixing would cross keeps its plain update."""
+        problem = self.side.problem
+        if problem.levels > 2:
+            gaps = [np.diff(s[:, problem.dims : problem.item_size]) for s in (mixed, unmixed)]
+            crossed = (gaps[0] < 0.2 * gaps[1]) & problem.item_mask[:, problem.dims + 1 :]
+            mixed[crossed.any(1)] = unmixed[crossed.any(1)]
+        return mixed
+
+    def _distance(self, movements: list[rows.Movement], items: Array, hypers: Array) -> float:
+        problem = self.side.problem
+        squared = sum(movement.squared for movement in movements)
+        if regressions := [m.regression for m in movements if m.regression is not None]:
+            # A link undoes any shift or stretch of everything, so that part is no movement.
+            products = np.sum(regressions, axis=0)
+            fitted = np.linalg.pinv(products[:, :-1, :-1]) @ products[:, :-1, -1:]
+            squared = max(squared - float((fitted * products[:, :-1, -1:]).sum()), 0)
+        return max(
+            np.sqrt(squared / (len(problem.terms) * problem.dims)),
+            max(movement.largest for movement in movements) / _LARGEST,
+            np.sqrt(np.einsum("ja,ja->", items, items) / (problem.n_items * problem.item_size)),
+            np.abs(hypers).max(initial=0) / _LARGEST,
+        )
+
+    def finish(self) -> Marginals:
+        """One more pass, which measures the information that is reported."""
+        side, problem = self.side, self.side.problem
+        sums, row_moments, forms, nodes = self._pass(final=True)
+        covariance = side.covariance(sums[:, : side.kernel.sums_size].copy(), self.state, forms)
+        if nodes:
+            covariance = nodes.item_covariance(
+                self.executor, self.subject_hypers, forms, covariance
+            )
+        else:
+            side.kernel.widen(sums, self.state, covariance)
+        parts = zip(*self.executor.each(rows.collect), strict=True)
+        theta, squares, row_state = (np.concatenate(part) for part in parts)
+        return Marginals(
+            theta, squares.swapaxes(0, 1), self.state[:, : problem.item_size].copy(), covariance,
+            row_moments, self.subject_hypers, self.item_hypers, row_state, self.state,
+        )  # fmt: skip

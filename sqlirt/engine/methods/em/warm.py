@@ -1,0 +1,76 @@
+"""Starts a fit where an earlier version ended."""
+
+import numpy as np
+
+from sqlirt.data import Previous
+from sqlirt.engine.arrays import Array, as_state
+from sqlirt.engine.item_side import ItemSide
+from sqlirt.engine.kernels import gauge
+from sqlirt.engine.methods.em import rows
+from sqlirt.engine.methods.em.newcomers import settle_newcomers
+from sqlirt.engine.methods.em.sweeps import Marginals
+from sqlirt.engine.parallel.executor import Executor
+from sqlirt.engine.problem import Problem
+
+_MOST_NEW = 0.5  # of the items: with more, the votes alone give the better start
+
+
+def stored_row_state(problem: Problem, marginals: Marginals) -> Array:
+    remembered = problem.subjects.remembered(marginals.subject_hypers).astype(np.float32)
+    state = marginals.row_state
+    return np.column_stack([state, np.broadcast_to(remembered, (len(state), len(remembered)))])
+
+
+def warm_start(
+    side: ItemSide, executor: Executor, previous: Previous, examples: Array | slice
+) -> tuple[Array, Array] | None:
+    """Give the shards their state, and return the items' and the hyperparameters, if it can."""
+    problem, dims = side.problem, side.problem.dims
+    if previous.row_state is None or previous.item_state is None:
+        return None
+    size, row_size = problem.item_size, dims + dims * dims
+    n_remembered = len(problem.subjects.remembered(problem.subjects.start()))
+    state, items = previous.row_state[examples], previous.item_state.astype(float)
+    new_rows, new_items = np.isnan(state[:, 0]), np.isnan(items[:, 0])
+    if (
+        state.shape[1] != row_size + n_remembered
+        or items.shape[1] != size + size * size
+        or (n_remembered and new_rows.all())
+    ):
+        return None
+    remembered = state[np.argmin(new_rows), row_size:]
+    state = _filled(state[:, :row_size], new_rows, problem)
+    executor.each(rows.with_state, by_row=[state])
+    gaps = np.diff(items[:, dims:size])  # the store keeps float32, in which a gap may vanish
+    new_items |= ((gaps <= 0) & problem.item_mask[:, dims + 1 :]).any(1)
+    if new_items.mean() > _MOST_NEW:
+        return None
+    hypers = [
+        problem.subjects.resumed(remembered, state[:, :dims]),
+        _item_hypers(side, items[~new_items], problem.n_levels[~new_items]),
+    ]
+    if new_items.any() or new_rows.any():
+        settle_newcomers(side, executor, items, new_rows, new_items, hypers)
+    return items, np.concatenate(hypers)
+
+
+def _item_hypers(side: ItemSide, state: Array, n_levels: Array) -> Array:
+    problem, size = side.problem, side.problem.item_size
+    hypers = problem.items.start()
+    if len(hypers):
+        factors, eras = state[:, size:].reshape(-1, size, size), np.zeros(len(state), np.int32)
+        mean, covariance = state[:, :size].copy(), factors @ factors.swapaxes(1, 2)
+        moments = gauge.item_moments(mean, covariance, n_levels, eras, 1, problem.dims)[0]
+        for _ in range(10):
+            hypers = problem.items.update(hypers, moments, None)
+    return hypers
+
+
+def _filled(state: Array, new: Array, problem: Problem) -> Array:
+    """A new row starts as the row before it in the career, or at the centre."""
+    if not new.any():
+        return state
+    dims, follows = problem.dims, problem.subjects.careers.follows
+    state = state.copy()
+    state[new & ~follows] = as_state(np.zeros((1, dims)), np.full(dims, 0.3))
+    return state[np.maximum.accumulate(np.where(new & follows, 0, np.arange(len(new))))]

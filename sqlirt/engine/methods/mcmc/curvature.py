@@ -1,0 +1,79 @@
+"""The shape of the chains' proposals: the curvature that EM found, less that of the priors."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sqlirt.engine.arrays import Array, diagonal, nearest_rotation
+from sqlirt.engine.item_side import ItemSide
+from sqlirt.engine.methods.em.sweeps import Marginals
+
+
+@dataclass(frozen=True)
+class Curvature:
+    """With several dimensions a chain rotates freely, and the curvature must turn with it. Each
+    side's turn is read from the other side, which stands still meanwhile, so the step stays exact.
+    """
+
+    rows: Array
+    items: Array
+    theta: Array
+    beta: Array
+
+    @classmethod
+    def of(cls, side: ItemSide, marginals: Marginals) -> "Curvature":
+        rows, beta = marginals.squares[2].copy(), marginals.items[:, : side.problem.dims]
+        return cls(rows, _item_curvature(side, marginals), marginals.theta, beta)
+
+    def of_rows(self, items: Array) -> Array:
+        dims = self.beta.shape[1]
+        if dims == 1:
+            return self.rows
+        turn = nearest_rotation(self.beta.T @ items[:, :dims])
+        return _turned(self.rows, turn)
+
+    def of_items(self, theta: Array) -> Array:
+        dims = theta.shape[1]
+        if dims == 1:
+            return self.items
+        turn = np.eye(self.items.shape[1])
+        turn[:dims, :dims] = nearest_rotation(self.theta.T @ theta)
+        return _turned(self.items, turn)
+
+
+def _turned(squares: Array, turn: Array) -> Array:
+    size = len(turn)
+    half = (squares.reshape(-1, size) @ turn).reshape(squares.shape).swapaxes(1, 2)
+    return (half.reshape(-1, size) @ turn).reshape(squares.shape)
+
+
+def _item_curvature(side: ItemSide, marginals: Marginals) -> Array:
+    """In the coordinates that the kernel moves: slopes, the anchor threshold, and log gaps."""
+    problem = side.problem
+    dims, size, mask = problem.dims, problem.item_size, problem.item_mask
+    factors = marginals.item_state[:, size:].reshape(-1, size, size).copy()
+    diagonal(factors)[~mask] = 1
+    if problem.shared_slope:
+        factors[:, 0], factors[:, :, 0], factors[:, 0, 0] = 0, 0, 1
+    # Row k of `moved` is how threshold k follows each coordinate.
+    moved = np.tile(np.eye(size), (len(factors), 1, 1))
+    place, anchor = np.arange(size - dims), side.anchors[:, None, None]
+    gaps = np.diff(marginals.items[:, dims:], prepend=0, append=0)
+    above = (place > anchor) & (place[:, None] >= place)
+    below = (place < anchor) & (place[:, None] <= place)
+    moved[:, dims:, dims:] = (
+        (place == anchor) + above * gaps[:, None, :-1] - below * gaps[:, None, 1:]
+    ) * mask[:, dims:, None]
+    whitened = np.linalg.solve(factors, moved)
+    curvature = whitened.swapaxes(1, 2) @ whitened
+
+    slope_form, threshold_form = problem.items.forms(marginals.item_hypers)[:, :-1, :-1]
+    prior = slope_form + (problem.n_levels - 1)[:, None, None] * threshold_form
+    picked = np.zeros((len(factors), dims + 1, size))
+    picked[:, :dims, :dims] = np.eye(dims)
+    picked[np.arange(len(factors)), dims, dims + side.anchors] = 1
+    if not len(marginals.item_hypers):
+        return curvature - picked.swapaxes(1, 2) @ prior @ picked
+    # A learned prior may loosen, so what is left must be positive by itself.
+    values, vectors = np.linalg.eigh(curvature - picked.swapaxes(1, 2) @ prior @ picked)
+    return vectors * np.abs(values)[:, None] @ vectors.swapaxes(1, 2)

@@ -1,0 +1,1 @@
+"""Shards of votes, and the threads or cluster that work on them."""

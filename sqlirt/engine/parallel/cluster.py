@@ -1,0 +1,136 @@
+"""Shards on a Dask cluster.
+
+Each step is a task whose input is the shard's last task, so a worker keeps the votes that it read
+and only results travel. If a worker dies, the scheduler replays its shards' steps on another.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from sqlirt.data import SparseVotes
+from sqlirt.engine.parallel.executor import Executor, Step
+from sqlirt.engine.parallel.shards import Shard, open_votes
+from sqlirt.errors import SqlirtError
+
+_CONNECT_SECONDS = 20
+_WORKER_SECONDS = 120
+_FAN_IN = 16
+
+
+class ClusterExecutor(Executor):
+    def __init__(self, shards: list[Shard], client: Any) -> None:
+        super().__init__(shards)
+        self._client = client
+        self._shards = [self._submit(_first, _Sealed(shard)) for shard in shards]
+
+    def _submit(self, function: Any, *arguments: Any) -> Any:
+        return self._client.submit(function, *arguments, pure=False)
+
+    def _start(self, step: Step, shared: tuple[Any, ...], own: Sequence[Any]) -> list[Any]:
+        # As a task and not scattered data, the message outlives any worker.
+        message = self._submit(_unsealed, _Sealed((step, shared)))
+        sealed = [_Sealed(part) for part in own]
+        self._shards = self._client.map(_next, self._shards, sealed, message=message, pure=False)
+        return self._shards
+
+    def _run(self, step: Step, shared: tuple[Any, ...], own: Sequence[Any]) -> Iterator[Any]:
+        results = self._client.map(_result, self._start(step, shared, own), pure=False)
+        return iter(self._gather(results))
+
+    def total(self, step: Step, *shared: Any, by_row: Sequence[Any] = ()) -> tuple[Any, ...]:
+        sums = self._client.map(_result, self._start(step, shared, self._parts(by_row)), pure=False)
+        while len(sums) > _FAN_IN:  # workers add up, so that the coordinator's share stays small
+            groups = range(0, len(sums), _FAN_IN)
+            sums = [self._submit(_added, *sums[first : first + _FAN_IN]) for first in groups]
+        return _added(*self._gather(sums))
+
+    def _gather(self, futures: list[Any]) -> list[Any]:
+        from distributed import KilledWorker, TimeoutError, wait
+
+        try:
+            while True:
+                try:
+                    with self._client.as_current():
+                        wait(futures, timeout=_CONNECT_SECONDS)
+                    return self._client.gather(futures)
+                except TimeoutError:
+                    _wait_for_a_worker(self._client)
+        except FileNotFoundError as error:
+            raise SqlirtError(
+                f"A worker cannot read its slice of the votes ({error}). "
+                "Give the store a scratch folder that every worker reaches by the same path."
+            ) from error
+        except KilledWorker as error:
+            raise SqlirtError(
+                "Workers died again and again on one slice of the votes. Give them more memory, "
+                "or set memory_limit so that they read slices as they need them."
+            ) from error
+
+
+class _Sealed:
+    """Keeps Dask from searching an argument for futures, and from rebuilding its tuples."""
+
+    def __init__(self, content: Any) -> None:
+        self.content = content
+
+
+def _unsealed(sealed: _Sealed) -> Any:
+    return sealed.content
+
+
+def _first(sealed: _Sealed) -> tuple[Shard, None]:
+    return sealed.content, None
+
+
+def _next(last: tuple[Shard, Any], own: _Sealed, message: Any) -> tuple[Shard, Any]:
+    step, shared = message
+    return step(last[0], *own.content, *shared)
+
+
+def _result(pair: tuple[Shard, Any]) -> Any:
+    return pair[1]
+
+
+def _added(*results: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple(sum(parts[1:], parts[0].copy()) for parts in zip(*results, strict=True))
+
+
+def _wait_for_a_worker(client: Any) -> None:
+    try:
+        client.wait_for_workers(1, timeout=_WORKER_SECONDS)
+    except TimeoutError as error:
+        raise SqlirtError(
+            f"The cluster has had no worker for {_WORKER_SECONDS} s. Start one, and fit again."
+        ) from error
+
+
+def _connect(address: str) -> Any:
+    try:
+        from distributed import Client
+    except ImportError as error:
+        raise SqlirtError('A cluster needs Dask. Install the extra "cluster".') from error
+    try:
+        return Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError):
+        # The address stays out of the message, which the run history stores.
+        raise SqlirtError(
+            "No Dask scheduler answers at the address given as cluster. "
+            "Start one, or correct the address, which looks like tcp://host:8786."
+        ) from None
+
+
+@contextmanager
+def cluster_executor(shards: list[Shard], cluster: Any, keep_slices: bool) -> Iterator[Executor]:
+    if any(isinstance(shard.votes, SparseVotes) for shard in shards):
+        raise ValueError("a cluster reads its votes from slices")
+    with ExitStack() as cleanup:
+        if isinstance(cluster, str):
+            cluster = cleanup.enter_context(_connect(cluster))
+        elif not hasattr(cluster, "wait_for_workers") or not hasattr(cluster, "submit"):
+            raise SqlirtError(
+                f"cluster is a {type(cluster).__name__}. Give a Dask Client or its address."
+            )
+        executor = ClusterExecutor(shards, cluster)
+        executor.each(open_votes, keep_slices)
+        yield executor

@@ -1,0 +1,221 @@
+"""Sorts votes in blocks of whole subjects.
+
+A block is small enough to sort in the processor's cache, on a thread of its own, and to be a slice
+on disk. So one path serves a survey in memory and a hundred million votes under a memory limit.
+"""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from io import BytesIO
+from pathlib import Path
+from threading import Lock
+from typing import TypeVar
+
+import numpy as np
+import polars as pl
+
+from sqlirt.data import SparseVotes, VoteSlice
+from sqlirt.ingest.encode.dictionary import Batch, Counts, Indices, offsets_of
+from sqlirt.ingest.encode.items import Choices
+from sqlirt.ingest.encode.spill import FileSpill, MemorySpill
+from sqlirt.ingest.encode.subjects import Rows, Subjects
+from sqlirt.ingest.kernels import _sorting
+
+BLOCK_VOTES = 2_000_000
+FEWEST_SLICES = 4
+
+_EXAMPLES = 3
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Deduplicated:
+    choice_votes: Counts
+    repeats: int
+    replaced: int
+    conflicts: int
+    examples: list[list[int]]  # the line and item of the first conflicts
+
+
+class Blocks:
+    """Call `partition`, `settle` and `decode`, and then `gather` or `write`."""
+
+    def __init__(
+        self, subjects: Subjects, choices: Choices, n_votes: int, folder: Path | None, threads: int
+    ) -> None:
+        self._subjects, self._choices, self._threads = subjects, choices, threads
+        wanted = max(-(-n_votes // BLOCK_VOTES), FEWEST_SLICES if folder else 1)
+        if not folder and wanted > 1:  # in memory the cuts leave no trace, so threads share evenly
+            wanted += -wanted % threads
+        self._subject_starts = _cut(subjects, wanted)
+        self._line_starts = subjects.line_starts[self._subject_starts]
+        self._n_blocks = len(self._subject_starts) - 1
+        blocks = np.arange(self._n_blocks, dtype=np.int32)
+        self._block_of_line = np.repeat(blocks, np.diff(self._line_starts))
+        room = 0 if self._n_blocks == 1 else BLOCK_VOTES * 3 // 2
+        self._spill = FileSpill(folder) if folder else MemorySpill(room)
+        self._turns = [Lock() for _ in range(self._n_blocks)]
+        self._has_latest = False
+
+    def partition(self, batches: Iterable[Batch]) -> Iterator[int]:
+        """Hand votes to their blocks. Yields each batch's count of those with a needed answer."""
+        if min(self._threads, self._n_blocks) == 1:
+            yield from map(self._add, batches)
+            return
+        with ThreadPoolExecutor(self._threads) as pool:
+            pending: deque[Future[int]] = deque()
+            for batch in batches:
+                pending.append(pool.submit(self._add, batch))
+                if len(pending) >= self._threads:
+                    yield pending.popleft().result()
+            yield from (future.result() for future in pending)
+
+    def _add(self, batch: Batch) -> int:
+        lines = _recode(batch.voters, self._subjects.line_of)
+        choices = _recode(batch.answers, self._choices.of_answer)
+        columns: dict[str, np.ndarray] = {"lines": lines, "choices": choices}
+        if batch.latest is not None:
+            columns["latest"], self._has_latest = batch.latest, True
+        n_needed = len(choices)
+        if n_needed and min(lines.min(), choices.min()) < 0:
+            n_needed = int(np.count_nonzero(choices >= 0))
+            is_usable = (lines | choices) >= 0
+            columns = {name: column[is_usable] for name, column in columns.items()}
+        starts = np.array([0, len(columns["lines"])])
+        if self._n_blocks > 1:
+            blocks = _sorting.look_up(self._block_of_line, columns["lines"])
+            starts = _group(blocks, self._n_blocks, columns)
+        for block in np.flatnonzero(np.diff(starts)).tolist():
+            with self._turns[block]:
+                for name, column in columns.items():
+                    self._spill.add(block, name, column[starts[block] : starts[block + 1]])
+        return n_needed
+
+    def deduplicate(self) -> Deduplicated:
+        """Sort each block, and leave one vote for each line and item."""
+        choice_votes = np.zeros(len(self._choices.item), np.int64)
+        turn = Lock()
+
+        def settle_block(block: int) -> tuple[tuple[int, int, int], Counts]:
+            offsets, choices, latest = self._sorted(block)
+            kept, examples = np.zeros_like(choice_votes), np.zeros((_EXAMPLES, 2), np.int64)
+            counts = _sorting.settle(
+                offsets, choices, latest, self._choices.item, self._choices.value, kept, examples
+            )
+            self._spill.add(block, "offsets", offsets)
+            self._spill.add(block, "choices", choices[: offsets[-1]])
+            examples[:, 0] += self._line_starts[block]
+            with turn:
+                np.add(choice_votes, kept, out=choice_votes)
+            return counts, examples[: counts[2]]
+
+        counts, examples = zip(*self._each(settle_block), strict=True)
+        repeats, replaced, conflicts = np.sum(counts, axis=0).tolist()
+        first = np.concatenate(examples)[:_EXAMPLES].tolist()
+        return Deduplicated(choice_votes, repeats, replaced, conflicts, first)
+
+    def decode(self, item_of_choice: Indices) -> Counts:
+        """Turn choices into items and values, without item -1. Returns each cell's votes."""
+        subjects = self._subjects
+        has_several_terms = len(subjects.cell_terms) > subjects.line_starts[-1]
+        term_of = np.where(item_of_choice < 0, np.int32(-1), self._choices.term)
+
+        def decode_block(block: int) -> Counts:
+            offsets = self._spill.take(block, "offsets", np.int64)
+            choices = self._spill.take(block, "choices", np.int32)
+            if has_several_terms:
+                first, end = self._subject_starts[block : block + 2]
+                cells = subjects.cell_starts[first : end + 1]
+                terms = subjects.cell_terms[cells[0] : cells[-1]]
+                by_term = _sorting.count_by_term(
+                    offsets, choices, term_of, cells - cells[0], terms, len(subjects.terms)
+                )
+            values, by_line = _sorting.decode(offsets, choices, item_of_choice, self._choices.value)
+            self._spill.add(block, "items", choices[: len(values)])
+            self._spill.add(block, "values", values)
+            return by_term if has_several_terms else by_line
+
+        return np.concatenate(self._each(decode_block))
+
+    def gather(self, rows: Rows) -> SparseVotes:
+        offsets = offsets_of(rows.frame["n_votes"].to_numpy())
+        take = self._spill.take
+        if self._n_blocks == 1:
+            return SparseVotes(offsets, take(0, "items", np.int32), take(0, "values", np.uint8))
+        votes = SparseVotes(
+            offsets, np.empty(offsets[-1], np.int32), np.empty(offsets[-1], np.uint8)
+        )
+        starts = offsets[rows.starts[self._subject_starts]]
+
+        def copy_block(block: int) -> None:
+            votes.items[starts[block] : starts[block + 1]] = take(block, "items", np.int32)
+            votes.values[starts[block] : starts[block + 1]] = take(block, "values", np.uint8)
+
+        self._each(copy_block)
+        return votes
+
+    def write(self, rows: Rows, folder: Path) -> tuple[VoteSlice, ...]:
+        n_votes = rows.frame["n_votes"].to_numpy()
+        row_starts = rows.starts[self._subject_starts].tolist()
+
+        def write_block(block: int) -> VoteSlice | None:
+            first, end = row_starts[block : block + 2]
+            columns = {
+                "row": np.repeat(np.arange(end - first, dtype=np.int32), n_votes[first:end]),
+                "item": self._spill.take(block, "items", np.int32),
+                "value": self._spill.take(block, "values", np.uint8),
+            }
+            if first == end:
+                return None
+            path = folder.resolve() / f"slice-{block:05}.parquet"
+            # A slice is read again in every sweep, so speed counts for more than size.
+            pl.DataFrame(columns).write_parquet(packed := BytesIO(), compression="lz4")
+            # Python reports a full disk as an OSError, where Polars blames the file's format.
+            path.write_bytes(packed.getbuffer())
+            return VoteSlice(str(path), first, end - first, len(columns["item"]))
+
+        return tuple(piece for piece in self._each(write_block) if piece)
+
+    def _sorted(self, block: int) -> tuple[Counts, Indices, Counts | None]:
+        first, end = self._line_starts[block : block + 2].tolist()
+        lines = self._spill.take(block, "lines", np.int32)
+        lines -= first
+        columns = {"lines": lines, "choices": self._spill.take(block, "choices", np.int32)}
+        if self._has_latest:
+            columns["latest"] = self._spill.take(block, "latest", np.int64)
+        if not _sorting.rises_by_line(lines, columns["choices"], end - first):
+            _group(columns["choices"], len(self._choices.item), columns)
+        offsets = _group(columns.pop("lines"), end - first, columns)
+        return offsets, columns["choices"], columns.get("latest")
+
+    def _each(self, work: Callable[[int], T]) -> list[T]:
+        if min(self._threads, self._n_blocks) == 1:
+            return [work(block) for block in range(self._n_blocks)]
+        with ThreadPoolExecutor(self._threads) as pool:
+            return list(pool.map(work, range(self._n_blocks)))
+
+
+def _cut(subjects: Subjects, n_blocks: int) -> Counts:
+    """The first subject of each block, and the end."""
+    n_subjects = len(subjects.keys)
+    if n_blocks == 1 or not n_subjects:
+        return np.array([0, n_subjects])
+    before = offsets_of(subjects.votes_read())
+    cuts = np.searchsorted(before, before[-1] * np.arange(n_blocks) // n_blocks)
+    return np.unique(np.append(cuts, n_subjects))
+
+
+def _recode(codes: Indices, table: Indices) -> Indices:
+    return _sorting.look_up(table, codes, codes if codes.flags.writeable else None)
+
+
+def _group(keys: Indices, n_keys: int, columns: dict[str, np.ndarray]) -> Counts:
+    """Put the columns in order of `keys`, stably. Returns where each key begins."""
+    starts = offsets_of(_sorting.tally(keys, n_keys))
+    if (keys[1:] < keys[:-1]).any():
+        for name, column in columns.items():
+            columns[name] = _sorting.scatter(keys, starts, column)
+    return starts

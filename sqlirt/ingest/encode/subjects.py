@@ -1,0 +1,167 @@
+"""Numbers subjects and their terms, and lays out the rows of a dataset.
+
+A *cell* is a subject in one term. A *line* is what may vote once on an item: a subject, or in a
+dynamic model a cell. The lines that keep a vote, with the gaps inside careers, become the rows.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from sqlirt.errors import SqlirtError
+from sqlirt.ingest.encode.chronology import Terms
+from sqlirt.ingest.encode.dictionary import Counts, Indices, Side, offsets_of, sum_by
+from sqlirt.ingest.encode.dropped import Dropped
+from sqlirt.ingest.encode.keys import number_keys, rank_where, take
+from sqlirt.ingest.encode.labels import (
+    check_weights,
+    label_texts,
+    one_each,
+    value_labels,
+    weights_as_numbers,
+)
+from sqlirt.limits import MAX_IDEAL_POINTS
+from sqlirt.spec import Votes
+from sqlirt.spec.votes import ROLES
+
+
+@dataclass(frozen=True)
+class Rows:
+    frame: pl.DataFrame
+    term_labels: pl.DataFrame | None
+    starts: Counts  # [all subjects + 1]: each one's first row; a dropped subject has none
+
+
+class Subjects:
+    """All the subjects that were read, kept or not."""
+
+    def __init__(
+        self, voters: Side, term_of: Indices, terms: Terms, votes: Votes, is_dynamic: bool
+    ) -> None:
+        self._voters, self.terms, self.is_dynamic = voters, terms, is_dynamic
+        self.value_labels = value_labels(voters.labels, votes)
+        subject_of, self.keys = number_keys(voters.keys)
+        is_placed = (subject_of >= 0) & ((term_of > 0) | (not is_dynamic))
+        cell = subject_of.astype(np.int64) * len(terms) + term_of
+        self._cell_of, first = rank_where(cell, is_placed)
+        self.cell_subjects, self.cell_terms = subject_of[first], term_of[first]
+        self.cell_starts = offsets_of(np.bincount(self.cell_subjects, minlength=len(self.keys)))
+        self.line_of = self._cell_of if is_dynamic else subject_of
+        self.line_starts = self.cell_starts if is_dynamic else np.arange(len(self.keys) + 1)
+
+    def votes_read(self) -> Counts:
+        """For each subject, missing votes included."""
+        by_line = sum_by(self.line_of, self._voters.counts, self.line_starts[-1])
+        return np.diff(offsets_of(by_line)[self.line_starts])
+
+    def most_rows(self) -> int:
+        """How many rows there are where no vote is dropped."""
+        if not self.is_dynamic:
+            return len(self.keys)
+        first, last = _runs(self.cell_subjects)
+        return int((self.cell_terms[last] - self.cell_terms[first] + 1).sum())
+
+    def describe_line(self, line: int) -> str:
+        return self._describe_cell(line) if self.is_dynamic else f"subject {self.keys[line]!r}"
+
+    def keep(self, cell_votes: Counts, dropped: Dropped) -> Rows:
+        used = np.flatnonzero(cell_votes)
+        subject, term = self.cell_subjects[used], self.cell_terms[used]
+        first, last = _runs(subject)
+        n_rows = np.zeros(len(self.keys), np.int64)
+        n_rows[subject[first]] = term[last] - term[first] + 1 if self.is_dynamic else 1
+        starts = offsets_of(n_rows)
+        if starts[-1] > MAX_IDEAL_POINTS:
+            raise SqlirtError(
+                f"There are {starts[-1]:,} ideal points, and the limit is {MAX_IDEAL_POINTS:,}. "
+                "Use longer terms, or fit a part with where."
+            )
+        if len(gone := np.flatnonzero(n_rows == 0)):
+            dropped.name("subject without votes", n_rows[gone], subject=take(self.keys, gone))
+
+        cells = self._label_cells(used, cell_votes[used])
+        if self._voters.term is None:
+            return Rows(cells, None, starts)
+        row = starts[subject]
+        if self.is_dynamic:
+            row = row + term - np.repeat(term[first], last - first + 1)
+            frame = self._fill_gaps(cells, row, term, starts[-1])
+        else:
+            frame = cells[last.astype(np.uint32)].with_columns(
+                term=pl.lit(None, pl.String),
+                time=pl.lit(None, pl.Float64),
+                n_votes=np.add.reduceat(cell_votes[used], first),
+            )
+        term_labels = cells.select(pl.Series("row", row, pl.Int32), pl.all())
+        return Rows(frame, term_labels if term.all() else term_labels.filter(term > 0), starts)
+
+    def _fill_gaps(
+        self, cells: pl.DataFrame, row: Counts, term: Indices, n_rows: int
+    ) -> pl.DataFrame:
+        """A gap has the labels of the term before it."""
+        if len(cells) == n_rows:
+            return cells
+        before = np.repeat(np.arange(len(row)), np.diff(row, append=n_rows))
+        since = np.arange(n_rows) - row[before]
+        return cells[before.astype(np.uint32)].with_columns(
+            term=take(self.terms.texts, term[before] + since),
+            time=take(self.terms.times, term[before] + since),
+            n_votes=np.where(since, 0, cells["n_votes"].to_numpy()[before]),
+        )
+
+    def _label_cells(self, used: Counts, n_votes: Counts) -> pl.DataFrame:
+        labels, weight = self._settle_labels(used)
+        no_text, no_number = pl.lit(None, pl.String), pl.lit(None, pl.Float64)
+        is_all = len(used) == len(self.cell_subjects) == len(self.keys) and not self.is_dynamic
+        has_terms = self._voters.term is not None
+        columns: dict[str, pl.Series | pl.Expr] = {
+            "subject": self.keys if is_all else take(self.keys, self.cell_subjects[used]),
+            "term": take(self.terms.texts, self.cell_terms[used]) if has_terms else no_text,
+            **{role: labels.pop(role, no_text) for role in ROLES},
+            "time": take(self.terms.times, self.cell_terms[used]) if has_terms else no_number,
+            "weight": no_number if weight is None else weight,
+            "n_votes": pl.Series(n_votes),
+        }
+        if labels:
+            columns["attributes"] = pl.DataFrame(labels).to_struct()
+        return pl.select(eager=True, **columns)
+
+    def _settle_labels(self, used: Counts) -> tuple[dict[str, pl.Series], pl.Series | None]:
+        voters = self._voters
+        if not voters.labels and voters.weight is None:
+            return {}, None
+        place = np.full(len(self.cell_subjects) + 1, -1, np.int32)
+        place[used] = np.arange(len(used))
+        owners = place[self._cell_of]
+        remedy = (
+            "Keep one value for each subject and term."
+            if voters.term is not None
+            else "Keep one value for each subject or, if it changes over time, give term."
+        )
+
+        def describe(owner: int) -> str:
+            return self._describe_cell(int(used[owner]))
+
+        labels = {}
+        for label, values in voters.labels.items():
+            texts = label_texts(values, self.value_labels.get(label)).alias(values.name)
+            labels[label] = one_each(texts, owners, len(used), describe, remedy)
+        if voters.weight is None:
+            return labels, None
+        weight = one_each(weights_as_numbers(voters.weight), owners, len(used), describe, remedy)
+        check_weights(weight, describe)
+        return labels, weight
+
+    def _describe_cell(self, cell: int) -> str:
+        term = self.terms.texts[int(self.cell_terms[cell])]
+        subject = f"subject {self.keys[int(self.cell_subjects[cell])]!r}"
+        return subject if term is None else f"{subject} in term {term!r}"
+
+
+def _runs(values: Indices) -> tuple[Counts, Counts]:
+    """The first and last position of each run of equal values."""
+    is_edge = np.full(len(values) + 1, len(values) > 0)
+    np.not_equal(values[1:], values[:-1], out=is_edge[1:-1])
+    edges = np.flatnonzero(is_edge)
+    return edges[:-1], edges[1:] - 1

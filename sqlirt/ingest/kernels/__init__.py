@@ -1,0 +1,1 @@
+"""The compiled passes over votes that reading needs."""

@@ -1,0 +1,155 @@
+"""What a fit takes from a loaded source: its columns, codes, labels, sign and chambers."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from sqlirt.data.delivery import Source
+from sqlirt.database.connection import Database
+from sqlirt.database.session import Session, identifier, literal
+from sqlirt.database.sources import read_sources, relation_of
+from sqlirt.errors import SqlirtError, listed
+from sqlirt.ingest.formats import voteview
+from sqlirt.ingest.formats.other import response_columns
+from sqlirt.ingest.load import slices
+from sqlirt.ingest.load.codes import with_coded_responses
+from sqlirt.spec import Model, Votes
+from sqlirt.spec.columns import named_columns
+from sqlirt.spec.votes import code_text
+
+# Which way a party of any other file leans, where its label says so.
+_LEANS = dict.fromkeys(("republican", "conservative", "right"), 1) | dict.fromkeys(
+    ("democrat", "democratic", "labour", "left"), -1
+)
+
+
+def source_names(database: Database) -> list[str]:
+    if not database.exists:
+        return []
+    with database.read() as session:
+        sources = read_sources(session)
+    return [*(source.name for source in sources.values()), *_variants(sources)]
+
+
+def recorded(
+    database: Database,
+    source: str | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    model: Model | None = None,
+    by: str | None = None,
+) -> tuple[Votes, Model, str | None]:
+    """The votes, model and `by` for a fit. Whatever the user gives stands."""
+    given = {setting: value for setting, value in (overrides or {}).items() if value is not None}
+    model = model or Model()
+    with database.read() as session:
+        sources = read_sources(session)
+        chosen = _chosen(sources, source, given)
+        votes = _votes(session, chosen, sources, given, model)
+        if by is None and chosen.by and slices.count_values(session, votes, chosen.by) > 1:
+            by = chosen.by
+        if not (model.positive or model.anchors or model.signs or model.subject_priors):
+            positive = chosen.positive or _positive(session, chosen, votes, is_split=bool(by))
+            model = replace(model, positive=positive)
+    return votes, model, by
+
+
+def _variants(sources: dict[str, Source]) -> dict[str, Source]:
+    """Views that take their source's mapping, but are fitted only when asked for by name."""
+    view = voteview.WITH_PRESIDENTS
+    return {
+        source.name_of(view).lower(): replace(source, relation=view)
+        for source in sources.values()
+        if source.format == voteview.FORMAT.name
+    }
+
+
+def _chosen(sources: dict[str, Source], name: str | None, given: Mapping[str, Any]) -> Source:
+    names = [source.name for source in sources.values()]
+    if not sources:
+        raise SqlirtError("Nothing has been loaded. Run `sqlirt load`, or name a table of votes.")
+    if name is not None:
+        if not (named := (_variants(sources) | sources).get(name.lower())):
+            raise SqlirtError(f"No source is named {name!r}. The database has {listed(names, 30)}.")
+        return named
+    sides = {str(given.get(side)).lower() for side in ("subjects", "items")}
+    candidates = [source for key, source in sources.items() if key not in sides]
+    if not named_columns(given) and "wide" not in given:
+        candidates = [source for source in candidates if source.mapping] or candidates
+    if len(candidates) != 1:
+        raise SqlirtError(
+            f"Several sources are loaded: {listed(names, 30)}. Choose one with --source."
+        )
+    return candidates[0]
+
+
+def _votes(
+    session: Session,
+    source: Source,
+    sources: dict[str, Source],
+    given: dict[str, Any],
+    model: Model,
+) -> Votes:
+    mapping = dict(source.mapping)
+    if "levels" in given and not isinstance(given["levels"], Mapping):
+        mapping |= {"yes": None, "no": None}
+    if "yes" in given and not isinstance(mapping.get("levels"), Mapping):
+        mapping["levels"] = None
+    if "where" in given and "where" in mapping:
+        given = given | {"where": f"({mapping['where']}\n) AND ({given['where']}\n)"}
+    mapping = mapping | given | {"source": relation_of(source)}
+    if {"yes", "no", "levels"} & given.keys() and "missing" not in given:
+        mapping["missing"] = _still_missing(mapping)
+    votes = Votes.from_dict(mapping)
+
+    sides = [sources.get(str(side).lower()) for side in (votes.subjects, votes.items)]
+    labelled: list[Mapping[str, Mapping[str, str]]] = [s.value_labels for s in sides if s]
+    labelled += [source.value_labels, votes.value_labels or {}]
+    labels = {column.lower(): texts for each in labelled for column, texts in each.items()}
+    # Keys and responses stay codes.
+    shown = named_columns(votes.to_dict() | dict.fromkeys(("subject", "item", "response", "term")))
+    kept = {
+        name: labels[name.lower()] for name in shown + model.label_names if name.lower() in labels
+    }
+    # A factor of terms gives their order.
+    if (terms := labels.get((votes.term or "").lower())) and list(terms) == list(terms.values()):
+        kept[str(votes.term)] = terms
+    responses = response_columns(votes, slices.column_names(session, relation_of(source)))
+    answers = {column: labels.get(column.lower(), {}) for column in responses}
+    return with_coded_responses(replace(votes, value_labels=kept), answers)
+
+
+def _still_missing(mapping: dict[str, Any]) -> list[Any]:
+    """The recorded missing codes, less those that the user has given a meaning."""
+    unmarked = Votes.from_dict(mapping | {"missing": None})
+    used = {code for level in unmarked.common_coding for code in level}
+    return [code for code in mapping.get("missing") or () if code_text(code) not in used]
+
+
+def _positive(session: Session, source: Source, votes: Votes, is_split: bool) -> Any:
+    """A party if the slice has two, else one subject; None leaves the sign to the fixed rule."""
+    columns = {name.lower() for name in slices.column_names(session, relation_of(source))}
+    if votes.party and votes.party.lower() not in columns:
+        return None
+    lean = source.lean or _lean_by_label(votes)
+    if lean is None:
+        return None
+    if (party := slices.leaning_party(session, votes, lean)) is not None:
+        return {"party": party}
+    # One subject cannot be in every part of a split.
+    if is_split or not source.lean:
+        return None
+    subject = slices.leaning_subject(session, votes, lean)
+    return subject and {"subject": subject}
+
+
+def _lean_by_label(votes: Votes) -> str | None:
+    if not votes.party:
+        return None
+    texts = (votes.value_labels or {}).get(votes.party) or {word: word for word in _LEANS}
+    cases = [
+        f"WHEN {literal(code.lower())} THEN {_LEANS[text.lower()]}"
+        for code, text in texts.items()
+        if text.lower() in _LEANS
+    ]
+    party = f"lower({identifier(votes.party)}::VARCHAR)"
+    return f"CASE {party} {' '.join(cases)} END" if cases else None

@@ -1,0 +1,195 @@
+"""A load: read and check every file with the database closed, then write them all at once."""
+
+import logging
+import os
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from sqlirt.data.delivery import Delivery, Loaded, Source
+from sqlirt.database.connection import Database
+from sqlirt.database.sources import read_sources, write_deliveries
+from sqlirt.errors import SqlirtError, listed
+from sqlirt.ingest.files.delimited import read_delimited
+from sqlirt.ingest.files.readers import decode, read_binary
+from sqlirt.ingest.files.sheet import Sheet
+from sqlirt.ingest.files.unpack import File, stem_of, unpack
+from sqlirt.ingest.formats import legiscan, other, polis, scdb, voteview
+from sqlirt.ingest.formats.layout import Format, Piece, labels_of
+from sqlirt.ingest.formats.ord import is_ord, read_ord
+from sqlirt.ingest.load.editions import following
+from sqlirt.spec import Model, Votes
+from sqlirt.spec.columns import named_columns
+from sqlirt.spec.values import refuse_address
+
+log = logging.getLogger(__name__)
+
+_FORMATS = (voteview.FORMAT, scdb.FORMAT, legiscan.FORMAT, polis.FORMAT)
+
+
+@dataclass(frozen=True)
+class LoadReport:
+    tables: list[Loaded]
+    notes: list[str]  # what was left out, or decided for the user
+
+
+@dataclass
+class _Contents:
+    published: dict[Format, list[Piece]] = field(default_factory=dict)
+    others: list[Sheet] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def load(
+    database: Database,
+    files: Iterable[Any],
+    *,
+    source: str | None = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    replace: bool = False,
+    positive: Any = None,
+    **mapping: Any,
+) -> LoadReport:
+    """Load files, folders and archives. `mapping` holds keywords of `Votes`, for other files."""
+    if source is not None and not (isinstance(source, str) and re.fullmatch(r"[^\W\d]\w*", source)):
+        raise SqlirtError(f"source is {source!r}. Give a name of letters, digits and underscores.")
+    mapping = _checked(mapping)
+    positive = Model(positive=positive).positive
+    contents = _Contents()
+    for path in _paths(files):
+        _read_path(path, contents, sheet, encoding, named_columns(mapping))
+    earlier = {}
+    if database.exists:
+        with database.read() as session:
+            earlier = read_sources(session)
+    deliveries = [
+        following(delivery, earlier.get(delivery.source.name.lower()), positive, replace)
+        for delivery in _deliveries(contents, source, mapping, {} if replace else earlier)
+    ]
+    with database.write(create=True) as session:
+        tables = write_deliveries(session, deliveries, replace)
+    for table in tables:
+        log.info("Loaded %d rows into %s", table.rows_loaded, table.table)
+    return LoadReport(tables, contents.notes)
+
+
+def _checked(mapping: dict[str, Any]) -> dict[str, Any]:
+    given = {setting: value for setting, value in mapping.items() if value is not None}
+    tidy = Votes.from_dict({**given, "source": "file"}).to_dict()
+    return {setting: tidy[setting] for setting in given if tidy[setting] is not None}
+
+
+def _paths(files: Iterable[Any]) -> list[Path]:
+    several = list | tuple | Iterator
+    flat = [one for entry in files for one in (entry if isinstance(entry, several) else [entry])]
+    if odd := [entry for entry in flat if not isinstance(entry, str | os.PathLike)]:
+        raise SqlirtError(
+            f"load takes the paths of files, and was given a {type(odd[0]).__name__}. "
+            "A frame or a matrix goes straight to fit."
+        )
+    for entry in flat:
+        refuse_address("A file to load", entry)
+    if not flat:
+        raise SqlirtError("No file was given to load. Name at least one.")
+    return list(dict.fromkeys(Path(entry).expanduser() for entry in flat))
+
+
+def _read_path(
+    path: Path, contents: _Contents, sheet: str | None, encoding: str | None, wanted: list[str]
+) -> None:
+    unknown: list[Sheet] = []
+    n_published, is_packed = 0, False
+    for file in unpack(path):
+        is_packed = file.is_packed
+        found = _read_file(file, contents.notes, sheet, encoding, wanted)
+        if isinstance(found, Sheet):
+            unknown.append(found)
+        else:
+            contents.published.setdefault(found[0], []).extend(found[1])
+            n_published += 1
+    if n_published and is_packed:
+        # A publisher's archive holds more than votes.
+        contents.notes += [f"{table.label} is not needed, and was left out." for table in unknown]
+    elif n_published or unknown:
+        contents.others += unknown
+    else:
+        contents.notes.append(f"{path} holds no data, and was left out.")
+
+
+def _read_file(
+    file: File, notes: list[str], sheet: str | None, encoding: str | None, wanted: list[str]
+) -> tuple[Format, list[Piece]] | Sheet:
+    table = read_binary(file, sheet, wanted)
+    if table is None:
+        text, used = decode(file, encoding)
+        if used == "Windows-1252" and not encoding:
+            notes.append(f"{file.label} was read as Windows-1252. --encoding names another.")
+        if is_ord(text):
+            return voteview.FORMAT, read_ord(file.label, text)
+        table = read_delimited(file.label, text)
+    notes += table.notes
+    for kind in _FORMATS:
+        if pieces := kind.recognise(table):
+            return kind, pieces
+    return table
+
+
+def _deliveries(
+    contents: _Contents, source: str | None, mapping: dict[str, Any], earlier: dict[str, Source]
+) -> list[Delivery]:
+    deliveries = [
+        _from_files(kind.deliver(source or kind.name, pieces), labels_of(pieces))
+        for kind, pieces in contents.published.items()
+    ]
+    if mapping and not contents.others and deliveries:
+        raise SqlirtError(
+            f"The columns and codes of {deliveries[0].source.format} files are known, so load "
+            f"takes no {listed(mapping)} for them. To depart from these, give that to fit."
+        )
+    deliveries += _other_deliveries(contents.others, source, mapping, earlier)
+    if not deliveries:
+        raise SqlirtError(f"There is nothing to load. {' '.join(contents.notes)}")
+    names = [delivery.source.name.lower() for delivery in deliveries]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise SqlirtError(
+            f"Files of different kinds cannot make the one source {twice[0]!r}. "
+            "Load them one kind at a time, each with its own --source."
+        )
+    return deliveries
+
+
+def _other_deliveries(
+    sheets: list[Sheet], source: str | None, mapping: dict[str, Any], earlier: dict[str, Source]
+) -> list[Delivery]:
+    def mapping_for(name: str) -> dict[str, Any]:
+        before = earlier.get(name.lower())
+        return mapping or (before.mapping if before and before.format == other.FORMAT else {})
+
+    # Tables of subjects and items go by their files' names, and share the votes' keys.
+    names = [other.table_name(stem_of(sheet.label)) for sheet in sheets]
+    mappings = [mapping_for(name) for name in ([source] if source else names)]
+    sides = {
+        str(m.get(side)).lower(): m
+        for m in mappings
+        for side in ("subjects", "items")
+        if m.get(side)
+    }
+    groups: dict[str, list[Sheet]] = {}
+    for name, sheet in zip(names, sheets, strict=True):
+        groups.setdefault(name if name in sides else source or name, []).append(sheet)
+    return [
+        _from_files(
+            other.deliver(name, group, sides.get(name) or mapping_for(name), name not in sides),
+            [sheet.label for sheet in group],
+        )
+        for name, group in groups.items()
+    ]
+
+
+def _from_files(delivery: Delivery, labels: list[str]) -> Delivery:
+    # A name that is not valid Unicode can be opened, but not stored.
+    files = tuple(label.encode(errors="replace").decode() for label in labels)
+    return replace(delivery, source=replace(delivery.source, files=files))

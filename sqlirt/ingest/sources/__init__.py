@@ -1,0 +1,1 @@
+"""Where votes are read from. Each source feeds the one encoder."""

@@ -1,0 +1,1 @@
+"""Votes in a frame or a matrix in memory."""

@@ -1,0 +1,1 @@
+"""What leaves the store: plots, the report, exports and warehouse copies."""

@@ -1,0 +1,83 @@
+"""Plots of one version. Each kind is a function from a `Source` to a `Figure`."""
+
+import inspect
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
+
+from sqlirt.errors import SqlirtError, listed
+from sqlirt.outputs.plots import chains, changes, files, groups, items, scatter, subjects, terms
+from sqlirt.outputs.plots.extra import library
+from sqlirt.outputs.plots.figure import WIDTH, Figure
+from sqlirt.outputs.plots.marks import Spec
+from sqlirt.outputs.plots.source import Source
+from sqlirt.spec.values import whole_number
+
+if TYPE_CHECKING:
+    from altair import TopLevelMixin
+
+    from sqlirt.api.version import Version
+
+Options = ParamSpec("Options")
+
+KINDS: dict[str, Callable[..., Figure]] = {}
+
+
+def _method(
+    kind: str, draw: Callable[Concatenate[Source, Options], Figure]
+) -> Callable[Concatenate["Plots", Options], "TopLevelMixin"]:
+    """The method that gives a kind of figure as an Altair chart."""
+    KINDS[kind] = draw
+
+    def chart(self: "Plots", /, *arguments: Options.args, **options: Options.kwargs) -> Any:
+        altair = library("altair")
+        specification = self._specification(kind, *arguments, **options)
+        whole = altair.LayerChart if "layer" in specification else altair.ConcatChart
+        return whole.from_dict(specification, validate=False)
+
+    chart.__name__, chart.__doc__ = kind, draw.__doc__
+    signature = inspect.signature(draw).replace(return_annotation="altair.TopLevelMixin")
+    chart.__signature__ = signature  # type: ignore[attr-defined]
+    return chart
+
+
+class Plots:
+    """`version.plot`. Each plot is an Altair chart, `width` pixels wide in all."""
+
+    def __init__(self, version: "Version") -> None:
+        self._version = version
+
+    ideal_points = _method("ideal_points", subjects.ideal_points)
+    densities = _method("densities", subjects.densities)
+    distribution = _method("distribution", groups.distribution)
+    careers = _method("careers", terms.careers)
+    trend = _method("trend", terms.trend)
+    polarization = _method("polarization", terms.polarization)
+    discriminations = _method("discriminations", items.discriminations)
+    curves = _method("curves", items.curves)
+    vote_count = _method("vote_count", scatter.vote_count)
+    map = _method("map", scatter.plane)
+    item_pairs = _method("item_pairs", items.item_pairs)
+    traces = _method("traces", chains.traces)
+    chain_ranks = _method("chain_ranks", chains.chain_ranks)
+    changes = _method("changes", changes.changes)
+
+    def save(self, kind: str, path: str | os.PathLike[str], **options: Any) -> Path:
+        """Write a plot as PNG, SVG, PDF or Vega-Lite JSON, replacing the file in one step."""
+        target = files.checked_target(path, files.SUFFIXES, self._version.database)
+        specification = self._specification(kind, **options)
+        files.write(target, files.rendered(specification, target.suffix.lower()))
+        return target
+
+    def _specification(self, kind: str, /, *arguments: Any, **options: Any) -> Spec:
+        if kind not in KINDS:
+            raise SqlirtError(f"There is no plot {kind!r}. Use one of {listed(KINDS, 20)}.")
+        known = list(inspect.signature(KINDS[kind]).parameters)[1:]
+        if unknown := [name for name in options if name not in known]:
+            raise SqlirtError(f"{kind} has no option {listed(unknown)}. It takes {listed(known)}.")
+        width = whole_number("width", options.get("width", WIDTH), 300, 4000)
+        return KINDS[kind](Source(self._version), *arguments, **options).specification(width)
+
+    def __repr__(self) -> str:
+        return f"Plots of version {self._version.number}: {', '.join(KINDS)}"

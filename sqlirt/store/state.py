@@ -1,0 +1,86 @@
+"""Where a model stands: its published and newest versions, its policy and its family."""
+
+from dataclasses import dataclass
+
+from sqlirt.database import history
+from sqlirt.database.history import VersionRecord
+from sqlirt.database.schema import Schema
+from sqlirt.errors import SqlirtError, listed
+from sqlirt.spec.values import refuse_address
+from sqlirt.store.gates import Policy
+from sqlirt.store.specification import Family, Specification
+
+
+@dataclass(frozen=True)
+class ModelState:
+    model: str
+    published: VersionRecord | None = None
+    newest: VersionRecord | None = None
+    policy: Policy = Policy()  # noqa: RUF009 (it is frozen)
+
+    @classmethod
+    def read(cls, db: Schema, model: str) -> "ModelState":
+        newest = history.latest(db, model)
+        published = newest if newest and newest.published else history.published(db, model)
+        return cls(model, published, newest, Policy.from_dict(history.settings(db, model)))
+
+    @property
+    def mark(self) -> list[str | None]:
+        """Changes when a version is added or published, also in a file made anew."""
+        return [record.fit_id if record else None for record in (self.published, self.newest)]
+
+    @property
+    def to_refresh(self) -> Specification:
+        """A refresh follows the published version, so a rollback restores its settings too."""
+        record = self.published or self.newest
+        assert record is not None
+        return Specification.from_dict(record.specification)
+
+    @property
+    def to_build_on(self) -> Specification | None:
+        """A fit starts from a held attempt, which is what its user is trying to mend."""
+        if self.newest and self.newest.held_reason and self.newest.linked_to is None:
+            return Specification.from_dict(self.newest.specification)
+        return self.to_refresh if self.newest else None
+
+    def fitted_to(self, fingerprint: str) -> VersionRecord | None:
+        """The version that a refresh of this input would only make again."""
+        published, newest = self.published, self.newest
+        if published and published.fingerprint == fingerprint:
+            return published
+        if not newest or newest.fingerprint != fingerprint:
+            return None
+        if newest.specification != (published or newest).specification:
+            return None
+        if not newest.held_reason:
+            return newest  # it was rolled back, which a refresh must not undo
+        has_same_gates = newest.notes.get("thresholds") == self.policy.thresholds and (
+            newest.linked_to == (published and published.number)
+        )
+        return newest if has_same_gates or not newest.converged else None
+
+
+def members(db: Schema, family: str) -> list[ModelState]:
+    named = (
+        ModelState.read(db, name) for name in history.models(db) if name.startswith(f"{family}/")
+    )
+    return [entry for entry in named if (own := entry.to_refresh.family) and own.name == family]
+
+
+def families(states: list[ModelState]) -> dict[str, Family]:
+    """The latest definition of each family that these models belong to."""
+    found = [entry.to_refresh.family for entry in states]
+    ordered = sorted(filter(None, found), key=lambda family: family.defined_at)
+    return {family.name: family for family in ordered}
+
+
+def select(db: Schema, name: str | None) -> list[ModelState]:
+    """One model, the members of a family, or with None every model."""
+    known = history.models(db)
+    if name is None or name in known:
+        return [ModelState.read(db, model) for model in known if name in (None, model)]
+    if found := members(db, name):
+        return found
+    refuse_address("The model", name)
+    remedy = f"Fit it, or use one of {listed(known)}." if known else "Fit it first."
+    raise SqlirtError(f"The model {name!r} has no version. {remedy}")
