@@ -42,7 +42,7 @@ def senate(public: Path, congress: int, link: str) -> Case:
     )
     parties = members.select(subject=_whole("icpsr"), party=_whole("party_code"))
     votes = _recode(votes, _VOTEVIEW_CODES).join(parties, on="subject", how="left")
-    model = Model(link=link, positive={"party": 200})
+    model = Model(link=link, **_fixed_prior(link), positive={"party": 200})
     return Case(votes, model, **_references(public, f"senate{congress}_{link}"))
 
 
@@ -63,7 +63,7 @@ def cces_2018(public: Path, link: str) -> Case:
         "^CC18_.*$", subject=_whole("case_id"), party=_whole("pid3")
     )
     votes = _recode(_long(wide, ["subject", "party"]), {1: 1, 2: 0})
-    model = Model(link=link, positive={"party": 2})
+    model = Model(link=link, **_fixed_prior(link), positive={"party": 2})
     return Case(votes, model, **_references(public, f"cces18_{link}"))
 
 
@@ -82,7 +82,7 @@ def court_2022(public: Path, pooled: bool) -> Case:
         .select(subject="justiceName", item="caseId", response=_whole("direction"))
     )
     model = Model(
-        item_sd="pooled" if pooled else None, positive={"subject": "CThomas"}, keep_unanimous=True
+        item_sd="pooled" if pooled else 2.5, positive={"subject": "CThomas"}, keep_unanimous=True
     )
     file = "court2022_pooled_items" if pooled else "court2022_probit"
     return Case(_recode(votes, {1: 1, 2: 0}), model, **_references(public, file))
@@ -102,7 +102,7 @@ def bfi_agreeableness(public: Path) -> Case:
     wide = _read(public, "psychometric/bfi.csv").select(r"^A\d$", subject=_whole("id"))
     return Case(
         _long(wide, ["subject"]),
-        Model(link="logit", positive={"item": "A5"}),
+        Model(link="logit", **_fixed_prior("logit"), positive={"item": "A5"}),
         {"levels": [1, 2, 3, 4, 5, 6]},
         **_references(public, "bfi_agreeableness"),
     )
@@ -131,6 +131,10 @@ REFERENCES: dict[str, Callable[[Path], Case]] = {
     "bfi_agreeableness": bfi_agreeableness,
     "court_1937_2013": court_1937_2013,
 }
+
+
+def _fixed_prior(link: str) -> dict[str, Any]:
+    return {"item_sd": 2.5 if link == "probit" else 3, "keep_unanimous": False}
 
 
 def _read(public: Path, name: str) -> pl.DataFrame:

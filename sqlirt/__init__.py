@@ -9,10 +9,11 @@ if TYPE_CHECKING:
     from sqlirt.api.store import Store, connect
     from sqlirt.api.version import Version
     from sqlirt.errors import SqlirtError
-    from sqlirt.spec import EM, Gibbs, Model, Votes
+    from sqlirt.spec import EM, Auto, Gibbs, Model, Votes
 
 # Names load on first use, so that `sqlirt --help` imports no numerical library.
 _HOMES = {
+    "Auto": "spec",
     "EM": "spec",
     "Gibbs": "spec",
     "Model": "spec",
@@ -27,6 +28,7 @@ _HOMES = {
 
 __all__ = [
     "EM",
+    "Auto",
     "Gibbs",
     "Model",
     "SqlirtError",

@@ -15,7 +15,7 @@ from sqlirt.data.summary import PosteriorSummary
 from sqlirt.data.tables import item_table, score_table
 from sqlirt.errors import SqlirtError
 from sqlirt.ingest.sources.frame.read import read_frame
-from sqlirt.spec import EM, Method, Model
+from sqlirt.spec import Auto, Method, Model
 
 
 @dataclass(frozen=True, repr=False)
@@ -103,23 +103,22 @@ def estimate(
     `ideology` take those roles unless the keyword says otherwise, as in `weight=None`.
     """
     model = Model() if model is None else model
-    method = EM() if method is None else method
+    method = Auto() if method is None else method
     if not isinstance(model, Model) or not isinstance(method, Method):
         raise SqlirtError(
             f"estimate got a {type(model).__name__} and a {type(method).__name__} after the votes. "
-            "Give a Model and then EM() or Gibbs(), or name one, as in method=Gibbs()."
+            "Give a Model and then a method, or name one, as in method=Gibbs()."
         )
-    memory_bytes = method.memory_bytes if isinstance(method, EM) else None
     with ExitStack() as cleanup:
         folder = None
-        if isinstance(method, EM) and (memory_bytes or method.cluster is not None):
+        if method.streams:
             folder = Path(cleanup.enter_context(TemporaryDirectory(prefix="sqlirt-")))
         dataset = read_frame(
             frame,
             model,
             columns,
             slices_to=folder,
-            memory_bytes=memory_bytes,
+            memory_bytes=method.memory_bytes,
             threads=method.threads,
             progress=progress,
         )

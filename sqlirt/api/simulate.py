@@ -17,7 +17,7 @@ Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 
 _VOTES_A_BLOCK = 1 << 20
-_LOGIT_SCALE = 1.2  # as the two links' default priors differ
+_LOGIT_SCALE = 1.2  # logit items are drawn this much sharper
 _IDEOLOGIES = ("1 far left", "2 left", "3 middle", "4 right", "5 far right")
 
 
@@ -95,12 +95,8 @@ def simulate(
     body = _BODIES[kind]
     if item_sd is not None and kind != "prior":
         raise SqlirtError(f'A simulated {kind} has its own items. Use item_sd with kind="prior".')
-    model = Model(
-        link=link,
-        parameters=parameters,
-        dims=dims,
-        item_sd=None if item_sd is None else positive_number("item_sd", item_sd),
-    )
+    item_sd = positive_number("item_sd", _or(item_sd, 3.0 if link == "logit" else 2.5))
+    model = Model(link=link, parameters=parameters, dims=dims, item_sd=item_sd)
     step = 0.0 if walk_variance is None else positive_number("walk_variance", walk_variance) ** 0.5
     seats = whole_number("subjects", _or(subjects, body.subjects), 2, MAX_IDEAL_POINTS)
     asked = whole_number("items", _or(items, body.items), 1, MAX_ITEMS)

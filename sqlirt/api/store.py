@@ -18,7 +18,7 @@ from sqlirt.errors import LockedError, SqlirtError, listed
 from sqlirt.limits import DEFAULT_LOCK_TIMEOUT
 from sqlirt.outputs.export import export
 from sqlirt.outputs.warehouse import Warehouse
-from sqlirt.spec import EM, Method, Model
+from sqlirt.spec import Auto, Method, Model
 from sqlirt.store import fitting, pushing
 from sqlirt.store.checking import store_checks
 from sqlirt.store.gates import Policy
@@ -48,7 +48,7 @@ def connect(
     """The store in a DuckDB file, in ":memory:", or behind the caller's open connection.
 
     A file is open only during a call, which waits up to `lock_timeout` seconds for it. `scratch`
-    is where `EM(memory_limit=)` and `EM(cluster=)` put slices of the votes. `postgres` is the URL
+    is where `memory_limit` and `cluster` put slices of the votes. `postgres` is the URL
     to read "postgres:" tables from and, with `push`, to publish to.
     """
     folder = None if scratch is None else Path(scratch).expanduser().resolve()
@@ -172,7 +172,7 @@ class Store:
         """
         given = {"threads": threads, "memory_limit": memory_limit, "cluster": cluster}
         changes = {key: value for key, value in given.items() if value is not None}
-        EM(**changes)  # a bad value is refused even where nothing needs fitting
+        Auto(**changes)  # a bad value is refused even where nothing needs fitting
         outcomes = Refresh(self._context, force, changes, progress).run(name)
         is_locked_out = outcomes and all(isinstance(o.error, LockedError) for o in outcomes)
         return outcomes if is_locked_out else outcomes + self._push("refresh")

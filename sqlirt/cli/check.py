@@ -63,7 +63,7 @@ def check(
     ] = None,
     method: Annotated[
         str | None,
-        Option(help="em or gibbs. By default the version's own.", rich_help_panel=_HELD_OUT),
+        Option(help="auto, em or gibbs. By default the version's own.", rich_help_panel=_HELD_OUT),
     ] = None,
     as_json: options.Json = False,
     quiet: options.Quiet = False,

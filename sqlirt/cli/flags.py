@@ -1,4 +1,4 @@
-"""A flag for each keyword of `Votes`, `Model`, `EM`, `Gibbs` and `Policy`."""
+"""A flag for each keyword of `Votes`, `Model`, the methods and `Policy`."""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -57,14 +57,14 @@ VOTES = {
 MODEL = {
     "link": Flag("LINK", "probit (the default) or logit."),
     "parameters": Flag("N", "2 (the default), or 1 for one slope shared by all items.", int),
-    "item_sd": Flag("SD", "The prior SD of item parameters, or pooled.", str, parse.number_or_text),
+    "item_sd": Flag("SD", "A fixed prior SD of items, or pooled.", str, parse.number_or_text),
     "positive": _many("KEY=VALUE", "Who is on the positive side: party=200.", parse.selectors),
     "signs": _many("SIGNS", "Known signs of slopes: ITEM=1, ITEM=-1, or 1 for all.", _number_each),
     "scale": Flag("SCALE", "standard (the default) or prior."),
     "subject_priors": _many(
         "PRIOR", "A mean and a variance, as in Black=-2,0.1.", parse.one_or_each(parse.numbers)
     ),
-    "keep_unanimous": Flag(None, "Fit unanimous items too.", bool),
+    "keep_unanimous": Flag(None, "Fit unanimous items. By default, those with few votes.", bool),
     "dims": Flag("N", "The number of dimensions.", int),
     "anchors": _many("KEY=VALUE", "Fixes one axis; once for each dimension.", parse.selectors),
     "walk_variance": _many("VARIANCE", "A number, SUBJECT=NUMBER, or learned.", _number_each),
@@ -72,8 +72,9 @@ MODEL = {
 }
 
 METHOD = {
-    "method": Flag("METHOD", "em (the default) or gibbs."),
+    "method": Flag("METHOD", "auto (the default), em or gibbs."),
     "threads": Flag("N", "By default, the cores available.", int),
+    "seed": Flag("N", "Fixes the result of any sampling.", int),
 }
 
 EM = {
@@ -89,7 +90,6 @@ GIBBS = {
     "chains": Flag("N", "The number of chains.", int),
     "draws": Flag("N", "Draws to keep from each chain.", int),
     "warmup": Flag("N", "Sweeps before the first draw.", int),
-    "seed": Flag("N", "Fixes the result.", int),
     "min_ess": Flag("N", "Sample on until every ESS is at least this.", float),
     "max_rhat": Flag("R", "Sample on until every R-hat is at most this.", float),
     "max_draws": Flag("N", "The most sweeps of each chain.", int),
@@ -107,7 +107,7 @@ PANELS = {
     "Votes": VOTES,
     "Model": MODEL,
     "Method": METHOD,
-    "EM": EM,
+    "EM and Auto": EM,
     "Gibbs": GIBBS,
     "Refresh policy": POLICY,
 }

@@ -10,7 +10,7 @@ from sqlirt.errors import SqlirtError
 
 Parser = Callable[[list[str]], Any]
 
-_TABLES = ("votes", "model", "method", "em", "gibbs", "policy")
+_TABLES = ("votes", "model", "method", "auto", "em", "gibbs", "policy")
 
 
 def number_or_text(text: str) -> int | float | str:
@@ -99,7 +99,7 @@ def read_spec(path: Path) -> dict[str, Any]:
     for key, value in document.items():
         if key in _TABLES and isinstance(value, dict):
             entries += value.items()
-            entries += [("method", key)] if key in ("em", "gibbs") else []
+            entries += [("method", key)] if key in ("auto", "em", "gibbs") else []
         else:
             entries.append(("source" if key == "votes" else key, value))
     keywords: dict[str, Any] = {}

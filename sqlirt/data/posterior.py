@@ -1,11 +1,13 @@
 """What comes out of the engine. All of it is on the reported scale, in the dataset's order."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
+
+from sqlirt.data.evidence import Evidence
 
 Floats = NDArray[np.floating]
 
@@ -88,6 +90,8 @@ class Posterior:
     item_state: NDArray[np.float32]  # [items, any]
 
     link: ScaleLink | None = None
+    method: str = "em"  # the one that gave the result: "em" or "gibbs"
+    evidence: Evidence = field(default_factory=Evidence)
 
 
 @dataclass(frozen=True)

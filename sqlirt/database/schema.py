@@ -20,7 +20,7 @@ from sqlirt.errors import SqlirtError, listed
 if TYPE_CHECKING:
     import polars as pl
 
-FORMAT = 1
+FORMAT = 2
 
 # DuckDB wants a macro's helpers to exist first. Files that are not named here follow.
 _HELPERS_FIRST = ("lookup.sql", "distributions.sql", "draws.sql", "posterior.sql", "residuals.sql")

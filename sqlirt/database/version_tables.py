@@ -121,7 +121,7 @@ def pack(
         created_at=now,
         converged=bool(posterior.converged),
         convergence=posterior.convergence,
-        method=specification["method"]["method"],
+        method=posterior.method,
         link=model.link,
         dims=model.dims,
         dynamic=model.is_dynamic,

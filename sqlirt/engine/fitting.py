@@ -5,6 +5,7 @@ import time
 import numpy as np
 
 from sqlirt.data import Dataset, Posterior, Previous, Progress
+from sqlirt.engine.evidence import measure_evidence
 from sqlirt.engine.identify.conventions import Conventions, identify
 from sqlirt.engine.methods.em.report import report
 from sqlirt.engine.methods.em.solution import solved
@@ -12,7 +13,7 @@ from sqlirt.engine.methods.em.warm import stored_row_state
 from sqlirt.engine.methods.mcmc.sampling import check_memory, sample
 from sqlirt.engine.problem import pose
 from sqlirt.engine.summary import columns_of
-from sqlirt.spec import EM, Method, Model
+from sqlirt.spec import EM, Gibbs, Method, Model
 
 _SWEEPS_BEFORE_CHAINS = 200
 
@@ -30,7 +31,7 @@ def fit(
     started = time.perf_counter()
     progress = progress or (lambda stage, done, total: None)
     problem, conventions = pose(dataset, model), Conventions.of(dataset, model, previous)
-    if isinstance(method, EM):
+    if not isinstance(method, Gibbs):
         first = method
     else:  # chains start around EM's answer, and take their axes from it
         check_memory(problem, method)
@@ -38,10 +39,11 @@ def fit(
     with solved(problem, first, previous, progress, merge=first is method) as solution:
         marginals = solution.marginals
         frame = identify(conventions, marginals, previous)
-        if isinstance(method, EM):
+        if not isinstance(method, Gibbs):
             summary = report(solution, frame, method, em_draws)
         else:
             summary = sample(solution, frame, method, progress)
+        evidence = measure_evidence(solution, frame, summary)
         row_fit, item_fit = solution.fit_counts(summary.theta.mean, summary.items.mean)
     dims, mask, scale = problem.dims, problem.item_mask, frame.scale
     population = problem.subjects.population(marginals.subject_hypers)
@@ -62,5 +64,7 @@ def fit(
         row_state=stored_row_state(problem, marginals),
         item_state=marginals.item_state.astype(np.float32),
         link=frame.link,
+        method=summary.method,
+        evidence=evidence,
         engine_seconds=time.perf_counter() - started,
     )

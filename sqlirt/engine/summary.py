@@ -25,6 +25,12 @@ class Summary:
     converged: bool
     convergence: str
     sweeps: int
+    method: str
+
+    # In a dynamic model, draws [draws, terms, dims, dims + 1] of the error that all the rows of a
+    # term share, from its tie to the others: a row at theta lies at theta + errors @ (theta, 1).
+    # They are on the reported scale, have mean zero, and are part of each row's SD.
+    term_errors: Array | None = None
 
 
 def columns_of(estimates: Estimates, part: slice, mask: Array) -> Estimates:

@@ -1,7 +1,7 @@
 """What a user asks for. A specification is plain JSON and needs no connection."""
 
-from sqlirt.spec.methods import EM, Gibbs, Method, method_from_dict
+from sqlirt.spec.methods import EM, METHODS, Auto, Gibbs, Method, method_from_dict
 from sqlirt.spec.model import Model
 from sqlirt.spec.votes import Votes
 
-__all__ = ["EM", "Gibbs", "Method", "Model", "Votes", "method_from_dict"]
+__all__ = ["EM", "METHODS", "Auto", "Gibbs", "Method", "Model", "Votes", "method_from_dict"]

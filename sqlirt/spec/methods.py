@@ -1,9 +1,9 @@
-"""The two ways to compute a posterior, and their settings."""
+"""The ways to compute a posterior, and their settings."""
 
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, ClassVar
 
 from sqlirt.errors import SqlirtError
 from sqlirt.spec.values import from_keywords, one_of, positive_number, whole_number
@@ -12,12 +12,10 @@ _SIZE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*([kmgt])(i?)b?\s*", re.IGNORECASE)
 
 
 @dataclass(frozen=True, kw_only=True)
-class EM:
-    """Fast, deterministic posterior means, SDs and intervals, by expectation propagation.
+class _Sweeping:
+    """The settings of expectation propagation, which can stream its votes."""
 
-    `tolerance` is the distance still to go, in posterior SDs, at which sweeps stop.
-    `memory_limit` is bytes, or text such as "1.5GB". `cluster` is a Dask client or address.
-    """
+    name: ClassVar[str]
 
     threads: int | None = None
     tolerance: float = 0.005
@@ -40,10 +38,42 @@ class EM:
     def memory_bytes(self) -> int | None:
         return _size_in_bytes(self.memory_limit)
 
+    @property
+    def streams(self) -> bool:
+        """Whether the votes are read in slices from disk."""
+        return self.memory_limit is not None or self.cluster is not None
+
     def to_dict(self) -> dict[str, Any]:
         # A cluster belongs to one run, and its address may hold a secret.
         kept = (field.name for field in fields(self) if field.name != "cluster")
-        return {"method": "em"} | {name: getattr(self, name) for name in kept}
+        return {"method": self.name} | {name: getattr(self, name) for name in kept}
+
+
+@dataclass(frozen=True, kw_only=True)
+class EM(_Sweeping):
+    """Fast, deterministic posterior means, SDs and intervals, by expectation propagation.
+
+    `tolerance` is the distance still to go, in posterior SDs, at which sweeps stop.
+    `memory_limit` is bytes, or text such as "1.5GB". `cluster` is a Dask client or address.
+    """
+
+    name = "em"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Auto(_Sweeping):
+    """EM where its approximation holds on these votes, and sampling where it does not.
+
+    It takes the settings of `EM`, and the `seed` of any sampling.
+    """
+
+    name = "auto"
+
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        whole_number("seed", self.seed, 0)
 
 
 @dataclass(frozen=True)
@@ -53,6 +83,10 @@ class Gibbs:
     Each chain takes `warmup` sweeps, keeps `draws`, and goes on, up to `max_draws` sweeps, until
     every ideal point has an R-hat of at most `max_rhat` and an ESS of at least `min_ess`.
     """
+
+    name: ClassVar[str] = "gibbs"
+    memory_bytes: ClassVar[None] = None
+    streams: ClassVar[bool] = False
 
     chains: int = 4
     draws: int = 1000
@@ -80,17 +114,18 @@ class Gibbs:
         return self.max_draws or max(100_000, self.draws)
 
     def to_dict(self) -> dict[str, Any]:
-        return {"method": "gibbs"} | {f.name: getattr(self, f.name) for f in fields(self)}
+        return {"method": self.name} | {f.name: getattr(self, f.name) for f in fields(self)}
 
 
-Method = EM | Gibbs
+Method = Auto | EM | Gibbs
+METHODS: dict[str, type[Method]] = {kind.name: kind for kind in (Auto, EM, Gibbs)}
 
 
 def method_from_dict(keywords: Mapping[str, Any]) -> Method:
     settings = dict(keywords)
-    name = str(settings.pop("method", "em")).lower()
-    one_of("method", name, ("em", "gibbs"))
-    return from_keywords(EM, settings) if name == "em" else from_keywords(Gibbs, settings)
+    name = str(settings.pop("method", Auto.name)).lower()
+    one_of("method", name, tuple(METHODS))
+    return from_keywords(METHODS[name], settings)
 
 
 def _check_threads(threads: int | None) -> None:

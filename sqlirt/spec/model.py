@@ -18,8 +18,6 @@ from sqlirt.spec.values import (
 # Picks subjects by their labels, as in {"party": 200}, or one item, as in {"item": "wall"}.
 Selector = Mapping[str, Any]
 
-_DEFAULT_ITEM_SD = {"probit": 2.5, "logit": 3.0}
-
 
 @dataclass(frozen=True, kw_only=True)
 class Model:
@@ -32,20 +30,20 @@ class Model:
     signs: Mapping[Any, int] | int | None = None
     scale: str = "standard"
     subject_priors: Mapping[Any, Sequence[float]] | None = None
-    keep_unanimous: bool = False
+    keep_unanimous: bool | None = None
     dims: int = 1
     anchors: Sequence[Selector] | None = None
     walk_variance: float | Mapping[Any, float] | str | None = None
     covariates: Sequence[str] | Mapping[str, str] | None = None
 
     def __post_init__(self) -> None:
-        one_of("link", self.link, tuple(_DEFAULT_ITEM_SD))
+        one_of("link", self.link, ("probit", "logit"))
         one_of("parameters", self.parameters, (1, 2))
         one_of("scale", self.scale, ("standard", "prior"))
-        one_of("keep_unanimous", self.keep_unanimous, (False, True))
+        one_of("keep_unanimous", self.keep_unanimous, (None, False, True))
         tidy = {
             "dims": whole_number("dims", self.dims, 1, MAX_DIMS),
-            "item_sd": _item_sd(self.item_sd, self.link),
+            "item_sd": _item_sd(self.item_sd),
             "positive": _positive(self.positive),
             "anchors": _selectors("anchors", self.anchors) or None,
             "signs": _signs(self.signs),
@@ -100,10 +98,12 @@ class Model:
                 )
 
 
-def _item_sd(value: Any, link: str) -> float | str:
-    if value is None:
-        return _DEFAULT_ITEM_SD[link]
-    return value if value == "pooled" else positive_number("item_sd", value, ', or "pooled"')
+def _item_sd(value: Any) -> float | str | None:
+    if value is None or value == "learned":
+        return None
+    if value == "pooled":
+        return value
+    return positive_number("item_sd", value, ', "learned" or "pooled"')
 
 
 def _selectors(name: str, value: Any) -> list[dict[str, str]]:

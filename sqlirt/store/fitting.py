@@ -17,7 +17,6 @@ from sqlirt.store.specification import (
     Settings,
     Specification,
     changed,
-    changed_model,
     chosen_method,
 )
 from sqlirt.store.state import ModelState, families, members
@@ -108,7 +107,7 @@ def _specification(
     from sqlirt.ingest.load import recorded, source_names  # which no refresh needs
 
     settings, database = request.settings, context.writer.database
-    model = changed_model(request.model or (stored.model if stored else Model()), settings.model)
+    model = changed(request.model or (stored.model if stored else Model()), settings.model)
     method = chosen_method(request.method, stored.method if stored else None, settings.method)
     given, frames = _without_frames(request)
     source = given.get("source")

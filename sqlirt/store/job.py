@@ -19,7 +19,7 @@ from sqlirt.database.version_tables import pack
 from sqlirt.errors import SqlirtError
 from sqlirt.ingest.sources.table import fingerprint, read_dataset, split_by
 from sqlirt.outputs.warehouse import Warehouse
-from sqlirt.spec import EM, Method, Votes
+from sqlirt.spec import Method, Votes
 from sqlirt.store.folders import remove_abandoned, remove_if_empty, working_folder
 from sqlirt.store.gates import reason_to_hold
 from sqlirt.store.outcome import Outcome, now
@@ -68,7 +68,7 @@ class JobContext:
     @contextmanager
     def slices_folder(self, method: Method) -> Iterator[Path | None]:
         """Beside the file, as a temporary folder is often in memory and out of workers' reach."""
-        if not isinstance(method, EM) or (method.memory_limit is None and method.cluster is None):
+        if not method.streams:
             yield None
             return
         with ExitStack() as stack:
@@ -114,7 +114,7 @@ class Job:
         self._tell("checking for changes", 0, None)
         with self.context.snapshot(self.specification, self.frames) as (session, votes):
             model = self.specification.model
-            return fingerprint(session, votes, model, memory_bytes=self._memory_bytes)
+            return fingerprint(session, votes, model, memory_bytes=self.method.memory_bytes)
 
     def run(self) -> Outcome | None:
         """None says that another run overtook this refresh."""
@@ -163,7 +163,7 @@ class Job:
             votes,
             self.specification.model,
             slices_to=folder,
-            memory_bytes=self._memory_bytes,
+            memory_bytes=self.method.memory_bytes,
             threads=self.method.threads,
             progress=self._tell,
         )
@@ -177,12 +177,8 @@ class Job:
             "held_reason": held_reason,
             "thresholds": self.state.policy.thresholds if self.command == "refresh" else None,
             "policy": dict(self.policy),
-            "memory_bytes": self._memory_bytes,
+            "memory_bytes": self.method.memory_bytes,
         }
-
-    @property
-    def _memory_bytes(self) -> int | None:
-        return self.method.memory_bytes if isinstance(self.method, EM) else None
 
     def _tell(self, stage: str, done: int, total: int | None) -> None:
         if self.progress:

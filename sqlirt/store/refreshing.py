@@ -8,7 +8,7 @@ from sqlirt.data import Progress
 from sqlirt.database import history
 from sqlirt.database.history import VersionRecord
 from sqlirt.errors import DatabaseError, LockedError, SqlirtError
-from sqlirt.spec import EM
+from sqlirt.spec import Gibbs
 from sqlirt.store.job import Job, JobContext
 from sqlirt.store.outcome import Outcome, now
 from sqlirt.store.specification import Specification, chosen_method
@@ -117,8 +117,8 @@ class Refresh:
     def _job(self, task: Task, is_named: bool) -> Job:
         specification, state = task.specification, task.state
         changes = self.changes
-        # In a run over many models, what only EM takes is for those that use EM.
-        if not is_named and not isinstance(specification.method, EM):
+        # In a run over many models, Gibbs is spared the resources that it cannot use.
+        if not is_named and isinstance(specification.method, Gibbs):
             changes = {key: value for key, value in changes.items() if key == "threads"}
         method = chosen_method(specification.method, None, changes)
         policy = {} if state.newest else state.policy.inheritance

@@ -7,12 +7,14 @@ from dataclasses import dataclass, fields, replace
 from difflib import get_close_matches
 from typing import Any, TypeVar
 
+from sqlirt.database.history import VersionRecord
 from sqlirt.errors import SqlirtError, listed
-from sqlirt.spec import EM, Gibbs, Method, Model, Votes, method_from_dict
+from sqlirt.spec import EM, METHODS, Auto, Method, Model, Votes, method_from_dict
 from sqlirt.spec.values import one_of
 from sqlirt.store.gates import Policy
 
-_METHODS: dict[str, type[Method]] = {"em": EM, "gibbs": Gibbs}
+_FIRST_RELEASE = "0.1.0"
+_FIRST_ITEM_SD = {"probit": 2.5, "logit": 3.0}
 
 # As in a connection string or a URL that a SELECT hands to one of DuckDB's readers.
 _PASSWORD = re.compile(r"(?i)'[^']*(\b(password|secret\w*)=[^\s']|://[^\s'/:]+:[^\s'/]+@)")
@@ -73,6 +75,24 @@ class Specification:
             Family(**family | {"whole": cls.from_dict(family["whole"])}) if family else None,
         )
 
+    @classmethod
+    def to_refit(cls, record: VersionRecord) -> "Specification":
+        """What a version asked for. The first release stored its defaults as values."""
+        stored = cls.from_dict(record.specification)
+        return stored._with_defaults_open() if record.sqlirt_version == _FIRST_RELEASE else stored
+
+    def _with_defaults_open(self) -> "Specification":
+        model, method, family = self.model, self.method, self.family
+        # Priors of single subjects and the prior's scale have their meaning from `item_sd`.
+        sets_scale = model.scale == "prior" or model.subject_priors
+        if model.item_sd == _FIRST_ITEM_SD[model.link] and not sets_scale:
+            model = replace(model, item_sd=None)
+        model = replace(model, keep_unanimous=model.keep_unanimous or None)
+        if isinstance(method, EM):
+            method = Auto(**vars(method))
+        family = family and replace(family, whole=family.whole._with_defaults_open())
+        return replace(self, model=model, method=method, family=family)
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -85,7 +105,8 @@ class Settings:
 
     @classmethod
     def sort(cls, keywords: Mapping[str, Any]) -> "Settings":
-        parts = [_names(Votes), _names(Model), _names(EM) + _names(Gibbs), _names(Policy)]
+        methods = [name for kind in METHODS.values() for name in _names(kind)]
+        parts = [_names(Votes), _names(Model), methods, _names(Policy)]
         known = [name for part in parts for name in part]
         for name in keywords:
             if name not in known:
@@ -95,30 +116,24 @@ class Settings:
         return cls(*({k: v for k, v in keywords.items() if k in part} for part in parts))
 
 
-def changed_model(model: Model, changes: Mapping[str, Any]) -> Model:
-    # A default prior follows the link.
-    is_default = model.item_sd == Model(link=model.link).item_sd
-    return changed(model, ({"item_sd": None} if is_default else {}) | dict(changes))
-
-
 def chosen_method(given: Any, stored: Method | None, changes: Mapping[str, Any]) -> Method:
     """`given` is a method, the name of one, or None for the stored one."""
-    method = stored or EM()
+    method = stored or Auto()
     if isinstance(given, str):
-        one_of("method", given.lower(), tuple(_METHODS))
-        kind = _METHODS[given.lower()]
+        one_of("method", given.lower(), tuple(METHODS))
+        kind = METHODS[given.lower()]
         method = method if isinstance(method, kind) else kind()
     elif given is not None:
-        if not isinstance(given, EM | Gibbs):
-            raise SqlirtError(f"method is {given!r}. Give EM() or Gibbs().")
+        if not isinstance(given, Method):
+            raise SqlirtError(f"method is {given!r}. Give Auto(), EM() or Gibbs().")
         method = given
     if foreign := [name for name in changes if name not in _names(type(method))]:
-        own, other = ("EM", "gibbs") if isinstance(method, EM) else ("Gibbs", "em")
+        other = next(name for name, kind in METHODS.items() if foreign[0] in _names(kind))
         raise SqlirtError(
-            f"The method is {own}, which does not take {listed(foreign)}. "
+            f"The method is {type(method).__name__}, which does not take {listed(foreign)}. "
             f"Leave that out, or choose the method {other!r}."
         )
-    if not isinstance(given, EM) and changes.get("cluster") is not None:
+    if not isinstance(given, Method) and changes.get("cluster") is not None:
         changes = {"threads": None, **changes}  # stored threads are for runs on this machine
     return changed(method, changes)
 

@@ -34,13 +34,13 @@ class ModelState:
         """A refresh follows the published version, so a rollback restores its settings too."""
         record = self.published or self.newest
         assert record is not None
-        return Specification.from_dict(record.specification)
+        return Specification.to_refit(record)
 
     @property
     def to_build_on(self) -> Specification | None:
         """A fit starts from a held attempt, which is what its user is trying to mend."""
         if self.newest and self.newest.held_reason and self.newest.linked_to is None:
-            return Specification.from_dict(self.newest.specification)
+            return Specification.to_refit(self.newest)
         return self.to_refresh if self.newest else None
 
     def fitted_to(self, fingerprint: str) -> VersionRecord | None:
@@ -50,7 +50,7 @@ class ModelState:
             return published
         if not newest or newest.fingerprint != fingerprint:
             return None
-        if newest.specification != (published or newest).specification:
+        if Specification.to_refit(newest) != self.to_refresh:
             return None
         if not newest.held_reason:
             return newest  # it was rolled back, which a refresh must not undo

@@ -124,7 +124,7 @@ def test_a_saved_fit_is_written_once_and_whole(database, tmp_path, monkeypatch):
     fit = made_up(dynamic=True, dims=2, levels=3, draws=20)
     direct, packed = fit.write(database), fit.packed()
     packed.save(tmp_path)
-    loaded = packed.VersionTables.load(tmp_path)
+    loaded = version_tables.VersionTables.load(tmp_path)
     assert loaded.record == packed.record
     assert len(loaded.votes) > 3
     with writing(database) as db:
@@ -135,7 +135,7 @@ def test_a_saved_fit_is_written_once_and_whole(database, tmp_path, monkeypatch):
         assert_frame_equal(later.call(macro), direct.call(macro), check_row_order=False)
     (tmp_path / "votes-1.parquet").write_bytes(b"cut short")
     with pytest.raises(SqlirtError, match="cannot be read"):
-        packed.VersionTables.load(tmp_path)
+        version_tables.VersionTables.load(tmp_path)
 
 
 def test_settings_and_runs(database):

@@ -134,8 +134,9 @@ def test_older_formats_and_macros_are_brought_up_to_date(monkeypatch):
         "UPDATE irt.store SET definitions_hash = 'old', "
         "definitions = list_append(definitions, 'MACRO TABLE retired')"
     )
-    steps = {2: [schema._Statement("", "", "ALTER TABLE irt.runs ADD COLUMN host VARCHAR")]}
-    monkeypatch.setattr(schema, "FORMAT", 2)
+    newer = schema.FORMAT + 1
+    steps = {newer: [schema._Statement("", "", "ALTER TABLE irt.runs ADD COLUMN host VARCHAR")]}
+    monkeypatch.setattr(schema, "FORMAT", newer)
     monkeypatch.setattr(schema, "_steps", steps.get)
     assert not Schema(Session(connection)).is_current()
     assert Schema(Session(install(connection))).is_current()

@@ -43,7 +43,7 @@ def test_flags_and_a_spec_file_give_the_same_fit(bare, tmp_path):
     spec.write_text(
         'link = "logit"\npositive = {party = "Right"}\nmax-shrink = 0.5\n'
         '[votes]\nsource = "votes"\nsubjects = "members"\nparty = "party"\nyes = "1"\nno = "0"\n'
-        "[em]\ntolerance = 0.01\n",
+        "[auto]\ntolerance = 0.01\n",
         encoding="utf-8-sig",
     )
     typed = "--subjects members --party party --yes 1 --no 0 --link logit --positive party=Right"

@@ -24,7 +24,7 @@ def test_a_part_left_out_keeps_its_stored_value(store):
     first = store.version("m").specification
     assert store.fit("m").specification == first
     logit = store.fit("m", link="logit", tolerance=0.01, where="item > 5").specification
-    assert logit["model"] == first["model"] | {"link": "logit", "item_sd": 3.0}
+    assert logit["model"] == first["model"] | {"link": "logit"}
     assert logit["votes"] == first["votes"] | {"where": "item > 5"}
     whole = store.fit("m", model=Model(parameters=1), where=None)
     assert whole.specification["model"] == Model(parameters=1).to_dict()
@@ -74,7 +74,7 @@ def test_a_fit_that_did_not_converge_is_stored_and_not_published(bare, caplog):
         ({"votes": VOTES, "model": Model(positive={"party": "Whig"})}, "Whig"),
         ({"votes": "votes", "model": EM()}, "Give a Model"),
         ({"votes": "votes", "method": "nuts"}, "'em', 'gibbs'"),
-        ({"votes": "votes", "chains": 2}, "EM, which does not take 'chains'"),
+        ({"votes": "votes", "chains": 2}, "Auto, which does not take 'chains'"),
         ({"votes": "votes", "dim": 2}, "Did you mean 'dims'"),
         ({"votes": "votes", "max_shrink": 20}, "share from 0 to 1"),
         ({"votes": "FROM postgres_scan('password=hunter2', 'a', 'b')"}, "^source seems to hold"),

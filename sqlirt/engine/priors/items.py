@@ -171,6 +171,8 @@ class PooledItems(ItemPrior):
 
 
 def item_prior(model: Model) -> ItemPrior:
+    if model.item_sd is None:
+        return ItemPrior(model.dims, {"probit": 2.5, "logit": 3.0}[model.link])
     if isinstance(model.item_sd, float):
         return ItemPrior(model.dims, model.item_sd)
     return PooledItems(model.dims, _SD_SCALE, shared_slope=model.parameters == 1)

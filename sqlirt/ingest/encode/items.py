@@ -20,6 +20,8 @@ from sqlirt.spec.votes import code_text
 MISSING = 255
 _UNKNOWN = 254
 _MOST_CODES = 10_000
+# So few voters often agree by chance, and dropping their item would select on the outcome.
+_FEW_VOTES = 30
 
 Coding = list[list[str]]
 
@@ -66,7 +68,7 @@ class Items:
             dropped.count(f"missing code {code}" if code else "no response", n_votes)
 
     def keep(
-        self, counts: Counts, keep_unanimous: bool, dropped: Dropped
+        self, counts: Counts, keep_unanimous: bool | None, dropped: Dropped
     ) -> tuple[pl.DataFrame, Indices]:
         """Given each choice's votes: the kept items, and each choice's place among them or -1."""
         choices, n_items = self.choices, len(self.keys)
@@ -78,7 +80,10 @@ class Items:
         np.maximum.at(last_term, item, choices.term[is_cast])
         term = np.where(_varies(choices.term[is_cast], item, n_items), 0, last_term)
 
-        is_kept = n_votes > 0 if keep_unanimous else is_split
+        most_unanimous = {None: _FEW_VOTES, False: 0, True: np.inf}[keep_unanimous]
+        is_kept = is_split | ((n_votes > 0) & (n_votes <= most_unanimous))
+        if not (keep_unanimous or is_split.any()):
+            is_kept = is_split
         for reason, which in (("unanimous", n_votes > 0), ("item without votes", n_votes == 0)):
             if len(gone := np.flatnonzero(which & ~is_kept)):
                 texts = take(self._terms.texts, term[gone])

@@ -43,7 +43,7 @@ def by_hand(frame, is_dynamic, has_latest):
 @pytest.mark.parametrize("seed", range(3))
 def test_every_path_follows_the_rules(seed, is_dynamic, has_latest, tmp_path, monkeypatch):
     frame = messy_votes(seed, has_latest)
-    model = Model(walk_variance=0.1 if is_dynamic else None)
+    model = Model(walk_variance=0.1 if is_dynamic else None, keep_unanimous=False)
     keywords = {"yes": 2, "no": 1, "missing": 9, "term": "term", "party": "party"}
     keywords |= {"latest": "stamp" if has_latest else None}
     dataset = from_frame(frame, model, **keywords)

@@ -70,11 +70,18 @@ def test_levels_by_item_mix_with_binary_items(read):
 
 def test_unanimous_items_are_listed_or_kept(read):
     votes = pl.concat([body([1, 2], [1]), ballots([(1, 2, 1), (2, 2, 1), (3, 2, 1)])])
-    assert read(votes).dropped.rows() == [
+    assert read(votes, Model(keep_unanimous=False)).dropped.rows() == [
         (None, "2", None, "unanimous", 3),
         ("3", None, None, "subject without votes", 0),
     ]
     assert len(cells(read(votes, Model(keep_unanimous=True)))) == 5
+
+
+def test_by_default_a_unanimous_item_stays_only_if_it_has_few_votes(read):
+    agreed = [(subject, item, 1) for item in (30, 31) for subject in range(item)]
+    votes = pl.concat([body(range(40), [1]), ballots(agreed)])
+    assert read(votes).items["item"].to_list() == ["1", "30"]
+    assert read(votes).dropped.rows() == [(None, "31", None, "unanimous", 31)]
 
 
 def test_no_usable_vote_is_an_error(read):

@@ -6,7 +6,7 @@ from support.reading import ballots, body, dropped
 
 from sqlirt import Model, SqlirtError
 
-DYNAMIC = Model(walk_variance=0.1)
+DYNAMIC = Model(walk_variance=0.1, keep_unanimous=False)
 
 
 def over(terms):

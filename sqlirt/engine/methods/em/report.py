@@ -11,12 +11,12 @@ from sqlirt.engine.methods.em.draws import even_normals, joint_draws, needs_draw
 from sqlirt.engine.methods.em.solution import Solution
 from sqlirt.engine.methods.em.spread import once_standardised, with_gauge
 from sqlirt.engine.summary import Z_95, Summary, hyperparameter_table
-from sqlirt.spec import EM
+from sqlirt.spec import EM, Auto
 
 _DRAWS = 2000
 
 
-def report(solution: Solution, frame: Frame, method: EM, em_draws: bool) -> Summary:
+def report(solution: Solution, frame: Frame, method: Auto | EM, em_draws: bool) -> Summary:
     marginals, scale = solution.marginals, frame.scale
     theta = scale.rows(marginals.theta)
     row_covariance, item_covariance = with_gauge(
@@ -38,6 +38,7 @@ def report(solution: Solution, frame: Frame, method: EM, em_draws: bool) -> Summ
         converged=solution.converged,
         convergence=_convergence(solution, method),
         sweeps=solution.sweeps,
+        method=EM.name,
     )
 
 
@@ -85,7 +86,7 @@ def _population(frame: Frame, count: float) -> Affine:
     return Affine(stretch, noise[:, 1]).then(frame.scale)
 
 
-def _convergence(solution: Solution, method: EM) -> str:
+def _convergence(solution: Solution, method: Auto | EM) -> str:
     if solution.converged:
         return f"Converged in {solution.sweeps} sweeps."
     return (

@@ -18,7 +18,7 @@ from sqlirt.engine.parallel.executor import Executor, local_executor
 from sqlirt.engine.parallel.shards import Shard, cut
 from sqlirt.engine.problem import Problem
 from sqlirt.errors import SqlirtError
-from sqlirt.spec import EM
+from sqlirt.spec import EM, Auto
 from sqlirt.threads import available_threads
 
 
@@ -40,7 +40,7 @@ class Solution:
 
 @contextmanager
 def solved(
-    problem: Problem, method: EM, previous: Previous | None, progress: Progress, merge: bool
+    problem: Problem, method: Auto | EM, previous: Previous | None, progress: Progress, merge: bool
 ) -> Iterator[Solution]:
     """The votes stay within reach until the block ends. `merge` lets equal rows be one."""
     patterns = merge_patterns(problem) if merge else Patterns(problem)
@@ -63,7 +63,7 @@ def solved(
         )
 
 
-def _executor(shards: list[Shard], method: EM) -> AbstractContextManager[Executor]:
+def _executor(shards: list[Shard], method: Auto | EM) -> AbstractContextManager[Executor]:
     if method.cluster is None:
         return local_executor(shards, method.threads or available_threads())
     from sqlirt.engine.parallel.cluster import cluster_executor

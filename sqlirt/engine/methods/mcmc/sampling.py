@@ -72,6 +72,7 @@ def sample(solution: Solution, frame: Frame, method: Gibbs, progress: Progress) 
         converged=shortfall <= 1,
         convergence=_convergence(theta, method, chains.sweeps, shortfall <= 1),
         sweeps=method.warmup + chains.sweeps,
+        method=Gibbs.name,
     )
 
 

@@ -1,0 +1,1 @@
+-- Format 2. Each topic has its own file, and they run in the order of their names.
