@@ -15,6 +15,7 @@ import polars as pl
 
 from sqlirt.data import Dataset, FitCounts, Posterior, SparseVotes, VoteSlice
 from sqlirt.data.tables import item_table, score_table, threshold_table
+from sqlirt.database.evidence import evidence_frames
 from sqlirt.database.history import VersionRecord
 from sqlirt.database.quadrature import nodes
 from sqlirt.database.schema import FORMAT, versioned_tables
@@ -69,8 +70,8 @@ class VersionTables:
         """Read a saved fit. Its votes stay in the folder until they are written."""
         try:
             saved = json.loads((folder / "bundle.json").read_text(encoding="utf-8"))
-            if saved["format"] != FORMAT or not set(saved["tables"]) <= set(versioned_tables()):
-                raise ValueError("it has another format")
+            if saved["format"] > FORMAT or not set(saved["tables"]) <= set(versioned_tables()):
+                raise ValueError("it has a newer format")
             facts = saved["record"]
             times = {
                 name: datetime.fromisoformat(facts[name]) for name in ("created_at", "read_at")
@@ -108,6 +109,7 @@ def pack(
         **_item_frames(dataset, posterior),
         **_label_frames(dataset),
         **draws.frames,
+        **evidence_frames(dataset, posterior),
         "hyperparameters": posterior.hyperparameters.rename(
             {"ess_bulk": "ess"}, strict=False
         ).with_row_index("position"),
