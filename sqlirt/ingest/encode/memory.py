@@ -1,11 +1,11 @@
 """What a job will need, so that one that cannot fit is refused before it starts."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 from sqlirt.errors import SqlirtError
 from sqlirt.ingest.encode.blocks import BLOCK_VOTES
 from sqlirt.limits import MAX_EM_DRAWN
+from sqlirt.threads import available_memory
 
 # Bytes at the peak of a whole job, engine included.
 _PROGRAM = 170_000_000
@@ -21,7 +21,6 @@ _LABEL = 40
 _ITEM_AND_DIM = 1000
 
 _ANY_MACHINE = 500_000_000
-_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 @dataclass(frozen=True)
@@ -84,9 +83,7 @@ def _check(job: str, needed: int, streamed: int, limit: int | None) -> None:
 def _room_on_machine() -> int:
     import psutil
 
-    room = psutil.virtual_memory().available + psutil.Process().memory_info().rss
-    limit = _CONTAINER_LIMIT.read_text().strip() if _CONTAINER_LIMIT.exists() else ""
-    return min(room, int(limit)) if limit.isdecimal() else room
+    return available_memory() + psutil.Process().memory_info().rss
 
 
 def _shown(n_bytes: int) -> str:
