@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks import report
-from benchmarks.measure import Run, in_fresh_process
+from benchmarks.measure import REPORTED_SEED, Run, in_fresh_process
 from benchmarks.sections import SECTIONS
 
 
@@ -17,6 +17,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)}; default: all")
     parser.add_argument("--quick", action="store_true", help="tiny sizes, and no docs are written")
+    parser.add_argument("--seed", type=int, default=REPORTED_SEED, help="of calibration and trends")
     options = parser.parse_args()
     if unknown := [name for name in options.sections if name not in SECTIONS]:
         parser.error(
@@ -26,7 +27,8 @@ def main() -> int:
         parser.error("pinning to cores and reading peak memory need Linux.")
     public = os.environ.get("SQLIRT_TEST_DATA")
     with TemporaryDirectory(prefix="sqlirt-benchmarks-") as scratch:
-        run = Run(Path(public).resolve() if public else None, Path(scratch), options.quick)
+        folder = Path(public).resolve() if public else None
+        run = Run(folder, Path(scratch), options.quick, options.seed)
         failed = [name for name in options.sections or SECTIONS if not _run_section(name, run)]
     if failed:
         print(f"Not measured: {', '.join(failed)}.", file=sys.stderr)

@@ -17,12 +17,16 @@ T = TypeVar("T")
 _THREAD_COUNTS = ("OMP", "OPENBLAS", "MKL")
 _QUICK_DIVISOR = 50
 
+# The first seed of the figures in the docs. Tune on others.
+REPORTED_SEED = 1_000_000
+
 
 @dataclass(frozen=True)
 class Run:
     public: Path | None
     scratch: Path
     quick: bool
+    seed: int = REPORTED_SEED
 
     @property
     def data(self) -> Path:
@@ -52,6 +56,11 @@ def peak_bytes() -> int:
     return 1024 * int(kibibytes[0])
 
 
+def thread_limits(cores: int) -> dict[str, str]:
+    names = [*(f"{library}_NUM_THREADS" for library in _THREAD_COUNTS), "POLARS_MAX_THREADS"]
+    return dict.fromkeys(names, str(cores))
+
+
 def in_fresh_process(
     work: Callable[..., T],
     *arguments: Any,
@@ -61,8 +70,7 @@ def in_fresh_process(
     """Libraries size their thread pools as they load, so a limit needs a process of its own."""
     allowed, variables = os.sched_getaffinity(0), dict(environment or {})
     if cores:
-        variables |= {f"{library}_NUM_THREADS": str(cores) for library in _THREAD_COUNTS}
-        variables["POLARS_MAX_THREADS"] = str(cores)
+        variables |= thread_limits(cores)
     if cores == 1:
         variables["XLA_FLAGS"] = "--xla_cpu_multi_thread_eigen=false intra_op_parallelism_threads=1"
     os.sched_setaffinity(0, sorted(allowed)[:cores])

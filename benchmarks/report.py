@@ -71,7 +71,9 @@ def provenance(section: str, took: float) -> str:
 
 
 def rewrite(section: str, text: str, page: Path = PAGE) -> None:
+    """A section that has no place on the page yet goes at its end."""
     begin, end = f"<!-- begin {section} -->", f"<!-- end {section} -->"
-    before, rest = page.read_text().split(begin)
+    present = page.read_text()
+    before, rest = (present if begin in present else f"{present}\n{begin}{end}\n").split(begin)
     _, after = rest.split(end)
     page.write_text(f"{before}{begin}\n{text}\n{end}{after}")

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from benchmarks.measure import Run
 from benchmarks.sections import (
+    calibration,
     cluster,
     em,
     gibbs,
@@ -27,6 +28,7 @@ SECTIONS = {
     "em": Section(em.measure, cores=1, needs_public=True),
     "gibbs": Section(gibbs.measure, cores=1, needs_public=True),
     "accuracy": Section(references.measure, needs_public=True),
+    "calibration": Section(calibration.measure),
     "kernels": Section(kernels.measure, cores=1),
     "threads": Section(threads.measure),
     "job": Section(scale.measure_growth),

@@ -1,0 +1,1 @@
+"""Default fits of votes whose truth is known: `python -m benchmarks.calibration --help`."""
