@@ -8,7 +8,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 import sqlirt
 from sqlirt import Model
@@ -16,7 +19,7 @@ from sqlirt.api.estimate import Estimate
 from sqlirt.data import Progress
 from sqlirt.spec import Method
 
-_VOTEVIEW_CODES = {1: 1, 2: 1, 3: 1, 4: 0, 5: 0, 6: 0}
+VOTEVIEW_CODES = {1: 1, 2: 1, 3: 1, 4: 0, 5: 0, 6: 0}
 COURT_PRIORS = {"Black": (-2, 0.1), "Stewart": (1, 0.1), "Rehnquist": (3, 0.1)}
 
 
@@ -36,12 +39,12 @@ class Case:
 
 
 def senate(public: Path, congress: int, link: str) -> Case:
-    members = _read(public, f"voteview/S{congress}_members.csv")
-    votes = _read(public, f"voteview/S{congress}_votes.csv").select(
-        subject=_whole("icpsr"), item=_whole("rollnumber"), response=_whole("cast_code")
+    members = read_text(public, f"voteview/S{congress}_members.csv")
+    votes = read_text(public, f"voteview/S{congress}_votes.csv").select(
+        subject=whole("icpsr"), item=whole("rollnumber"), response=whole("cast_code")
     )
-    parties = members.select(subject=_whole("icpsr"), party=_whole("party_code"))
-    votes = _recode(votes, _VOTEVIEW_CODES).join(parties, on="subject", how="left")
+    parties = members.select(subject=whole("icpsr"), party=whole("party_code"))
+    votes = recode(votes, VOTEVIEW_CODES).join(parties, on="subject", how="left")
     model = Model(link=link, **_fixed_prior(link), positive={"party": 200})
     return Case(votes, model, **_references(public, f"senate{congress}_{link}"))
 
@@ -55,42 +58,72 @@ def house_112(public: Path) -> Case:
         }
     )
     votes = members.with_columns(item=pl.int_ranges(1, pl.col("response").list.len() + 1))
-    return Case(_recode(votes.explode("item", "response"), _VOTEVIEW_CODES), Model())
+    return Case(recode(votes.explode("item", "response"), VOTEVIEW_CODES), Model())
 
 
 def cces_2018(public: Path, link: str) -> Case:
-    wide = _read(public, "cces/cces18_sample.csv").select(
-        "^CC18_.*$", subject=_whole("case_id"), party=_whole("pid3")
+    wide = read_text(public, "cces/cces18_sample.csv").select(
+        "^CC18_.*$", subject=whole("case_id"), party=whole("pid3")
     )
-    votes = _recode(_long(wide, ["subject", "party"]), {1: 1, 2: 0})
+    votes = recode(_long(wide, ["subject", "party"]), {1: 1, 2: 0})
     model = Model(link=link, **_fixed_prior(link), positive={"party": 2})
     return Case(votes, model, **_references(public, f"cces18_{link}"))
 
 
 def cces_2016(public: Path) -> Case:
-    wide = _read(public, "cces/cces16_items.csv").select("^CC16_.*$", subject=_whole("V101"))
-    return Case(_recode(_long(wide, ["subject"]), {1: 1, 2: 0}), Model())
+    wide = read_text(public, "cces/cces16_items.csv").select("^CC16_.*$", subject=whole("V101"))
+    return Case(recode(_long(wide, ["subject"]), {1: 1, 2: 0}), Model())
 
 
-def court_2022(public: Path, pooled: bool) -> Case:
+def ces_2023(public: Path) -> Case:
+    wide = pl.read_parquet(public / "data/ces_2023/answers.parquet").select(
+        "^CC23_.*$", subject=whole("caseid"), party="pid3", weight="commonweight"
+    )
+    votes = recode(_long(wide, ["subject", "party", "weight"]), {1: 1, 2: 0})
+    return Case(votes, Model(positive={"party": 2}))
+
+
+def united_nations(public: Path) -> Case:
+    """A chain of matched resolutions is one item."""
+    pairs = pl.read_csv(public / "data/un/matched_resolutions.csv").to_numpy()
+    votes = pl.read_parquet(public / "data/un/votes.parquet").filter(pl.col("vote") <= 3)
+    size = max(pairs.max(), votes["rcid"].to_numpy().max()) + 1
+    _, chain = connected_components(coo_array((np.ones(len(pairs)), pairs.T), (size, size)))
+    votes = votes.select(
+        subject="ccode", item=chain[votes["rcid"].to_numpy()], term="session", response="vote"
+    )
+    published = pl.read_csv(
+        public / "data/un/IdealpointestimatesAll_Apr2020.csv",
+        columns=["ccode", "session", "IdealPoint"],
+        encoding="cp1252",
+    ).select(subject="ccode", term="session", known="IdealPoint")
+    model = Model(walk_variance="learned")
+    return Case(votes, model, {"levels": [3, 2, 1]}, known=published)
+
+
+def court_votes(public: Path) -> pl.DataFrame:
+    """1946 to 2022. A conservative vote is 1."""
     name = "SCDB_2023_01_justiceCentered_Citation.csv"
     with zipfile.ZipFile(public / f"data/scdb/{name}.zip") as archive:
         text = archive.read(name).decode("cp1252")
-    votes = (
-        pl.read_csv(io.StringIO(text), infer_schema=False)
-        .filter(pl.col("term") == "2022")
-        .select(subject="justiceName", item="caseId", response=_whole("direction"))
+    votes = pl.read_csv(io.StringIO(text), infer_schema=False).select(
+        subject="justiceName", item="caseId", term=whole("term"), response=whole("direction")
     )
+    return recode(votes, {1: 1, 2: 0})
+
+
+def court_2022(public: Path, pooled: bool) -> Case:
+    votes = court_votes(public).filter(term=2022).drop("term")
     model = Model(
         item_sd="pooled" if pooled else 2.5, positive={"subject": "CThomas"}, keep_unanimous=True
     )
     file = "court2022_pooled_items" if pooled else "court2022_probit"
-    return Case(_recode(votes, {1: 1, 2: 0}), model, **_references(public, file))
+    return Case(votes, model, **_references(public, file))
 
 
 def court_1937_2013(public: Path) -> Case:
-    votes = _read(public, "court_1937_2013/votes.csv").select(
-        subject="justice", item=_whole("case"), term=_whole("term"), response=_whole("vote")
+    votes = read_text(public, "court_1937_2013/votes.csv").select(
+        subject="justice", item=whole("case"), term=whole("term"), response=whole("vote")
     )
     model = Model(item_sd=1, walk_variance=0.1, scale="prior", subject_priors=COURT_PRIORS)
     references = _references(public, "court_1937_2013")
@@ -99,7 +132,7 @@ def court_1937_2013(public: Path) -> Case:
 
 
 def bfi_agreeableness(public: Path) -> Case:
-    wide = _read(public, "psychometric/bfi.csv").select(r"^A\d$", subject=_whole("id"))
+    wide = read_text(public, "psychometric/bfi.csv").select(r"^A\d$", subject=whole("id"))
     return Case(
         _long(wide, ["subject"]),
         Model(link="logit", **_fixed_prior("logit"), positive={"item": "A5"}),
@@ -112,7 +145,7 @@ def asahi_todai(public: Path) -> Case:
     votes = pl.read_parquet(public / "data/asahi_todai/answers.parquet").select(
         subject="respondent", item="question", response="answer"
     )
-    published = _read(public, "asahi_todai/respondents.csv").select(
+    published = read_text(public, "asahi_todai/respondents.csv").select(
         subject="respondent", known=pl.col("mcmc_3").cast(pl.Float64)
     )
     return Case(votes, Model(), {"levels": [1, 2, 3]}, known=published)
@@ -137,21 +170,21 @@ def _fixed_prior(link: str) -> dict[str, Any]:
     return {"item_sd": 2.5 if link == "probit" else 3, "keep_unanimous": False}
 
 
-def _read(public: Path, name: str) -> pl.DataFrame:
+def read_text(public: Path, name: str) -> pl.DataFrame:
     return pl.read_csv(public / "data" / name, infer_schema=False, null_values=["NA"])
 
 
-def _whole(column: str) -> pl.Expr:
+def whole(column: str) -> pl.Expr:
     # Voteview writes some whole numbers as 29147.0.
     return pl.col(column).cast(pl.Float64).cast(pl.Int64)
 
 
 def _long(wide: pl.DataFrame, index: list[str]) -> pl.DataFrame:
     long = wide.unpivot(index=index, variable_name="item", value_name="response")
-    return long.with_columns(_whole("response")).drop_nulls("response")
+    return long.with_columns(whole("response")).drop_nulls("response")
 
 
-def _recode(votes: pl.DataFrame, codes: dict[int, int]) -> pl.DataFrame:
+def recode(votes: pl.DataFrame, codes: dict[int, int]) -> pl.DataFrame:
     response = pl.col("response").replace_strict(codes, default=None)
     return votes.with_columns(response).drop_nulls("response")
 

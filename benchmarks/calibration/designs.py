@@ -46,24 +46,36 @@ def waves(rng: Generator, batteries: tuple[int, ...], shift: float) -> Truth:
     return Truth.cast(rng, rows, *_questions(rng, max(batteries)), asked)
 
 
-def panel(rng: Generator, subjects: int = 600, terms: int = 4, items: int = 12) -> Truth:
+def panel(
+    rng: Generator, subjects: int = 600, terms: int = 4, items: int = 12, shift: float = 0.15
+) -> Truth:
     """The same questions in every wave. Everybody shifts, and a tenth drop out each time."""
     wave, parts = _public(rng, subjects), []
     for term in range(1, terms + 1):
         parts.append(wave.with_columns(term=term))
         wave = wave.filter(rng.random(len(wave)) > 0.1)
-        wave = wave.with_columns(pl.col("theta") + 0.15 + _steps(rng, len(wave), 0.2))
+        wave = wave.with_columns(pl.col("theta") + shift + _steps(rng, len(wave), 0.2))
     rows = pl.concat(parts).sort("subject", "term")
     return Truth.cast(rng, rows, *_questions(rng, items), rng.random((len(rows), items)) > 0.03)
 
 
-def chamber(rng: Generator, seats: int, items: int, terms: int = 1) -> Truth:
+def chamber(rng: Generator, seats: int, items: int, terms: int = 1, step: float = 0.1) -> Truth:
     """Over terms, 15% of the seats turn over, and the agenda's sharpness varies by 30%."""
-    rows = _body(rng, _seats(seats, 0.46), partial(_partisans, sd=0.3), terms, 0.15, step=0.1)
+    rows = _body(rng, _seats(seats, 0.46), partial(_partisans, sd=0.3), terms, 0.15, step)
     term = np.repeat(np.arange(terms), items)
     sharpness = rng.lognormal(0, 0.3, terms)[term] if terms > 1 else 1
-    beta, tau = roll_calls(rng, len(term), 2.5 * sharpness)
+    beta, tau = _roll_calls(rng, len(term), 2.5 * sharpness)
     return _cast_by_term(rng, rows, beta, tau, term + 1, absent=0.04)
+
+
+def still_chamber(rng: Generator, mean_slopes: Floats, seats: int = 100, items: int = 600) -> Truth:
+    """Nobody moves or leaves, and each term's agenda has its own mean slope."""
+    terms = len(mean_slopes)
+    rows = _body(rng, _seats(seats, 0.46), partial(_partisans, sd=0.3), terms, 0, step=0)
+    term = np.repeat(np.arange(terms), items)
+    beta, tau = _roll_calls(rng, len(term), 1)
+    scale = mean_slopes[term] / np.abs(beta).mean()
+    return _cast_by_term(rng, rows, scale * beta, scale * tau, term + 1, absent=0.04)
 
 
 def court(rng: Generator, cases: int, terms: int = 1) -> Truth:
@@ -83,7 +95,7 @@ def ratings(rng: Generator, subjects: int = 2000, items: int = 300) -> Truth:
     return Truth.cast(rng, _public(rng, subjects), beta, tau, asked)
 
 
-def roll_calls(rng: Generator, count: int, median: float | Floats) -> tuple[Floats, Floats]:
+def _roll_calls(rng: Generator, count: int, median: float | Floats) -> tuple[Floats, Floats]:
     """Most cut between the parties. The rest split one of them, or are lopsided."""
     beta = _slopes(rng, count, median, spread=0.5)
     partisan = rng.random(count) < 0.6

@@ -7,6 +7,7 @@ from benchmarks.measure import Run
 from benchmarks.sections import (
     calibration,
     cluster,
+    defaults,
     em,
     gibbs,
     kernels,
@@ -15,6 +16,7 @@ from benchmarks.sections import (
     refresh,
     scale,
     threads,
+    trends,
 )
 
 
@@ -29,6 +31,8 @@ SECTIONS = {
     "gibbs": Section(gibbs.measure, cores=1, needs_public=True),
     "accuracy": Section(references.measure, needs_public=True),
     "calibration": Section(calibration.measure),
+    "trends": Section(trends.measure, needs_public=True),
+    "defaults": Section(defaults.measure, needs_public=True),
     "kernels": Section(kernels.measure, cores=1),
     "threads": Section(threads.measure),
     "job": Section(scale.measure_growth),
