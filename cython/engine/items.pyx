@@ -19,45 +19,50 @@ cdef class Items:
     """The fixed facts of all items. `counts` is [items, most levels].
 
     Values are [items, size], with size = dims + most levels - 1. A state has, after each value,
-    a square root of its covariance. `forms` [2, dims + 2, dims + 2] is the prior: see `add_form`.
+    a square root of its covariance. `forms` [terms, 2, dims + 2, dims + 2] is the prior of the
+    items of each term: see `add_form`.
     """
 
     cdef Shape shape
     cdef object arrays
+    cdef int32_t last_term
     cdef readonly int64_t n_items
     cdef readonly int size, sums_size, final_sums_size, exact_sums_size
 
     def __cinit__(
         self, const int32_t[::1] n_levels not None, const int32_t[::1] anchors not None,
-        const int8_t[::1] signs not None, const double[:, ::1] counts not None, int dims,
-        bint shared_slope,
+        const int8_t[::1] signs not None, const int32_t[::1] terms not None,
+        const double[:, ::1] counts not None, int dims, bint shared_slope,
     ):
         cdef int64_t item
         cdef int levels = counts.shape[1]
         self.n_items = n_levels.shape[0]
         require(0 < dims <= MAX_DIMS and 1 < counts.shape[1] <= MAX_SIZE - MAX_DIMS + 1, "shape")
-        require(0 < self.n_items == anchors.shape[0] == signs.shape[0] == counts.shape[0],
-                "count of items")
+        require(0 < self.n_items == anchors.shape[0] == signs.shape[0] == counts.shape[0]
+                == terms.shape[0], "count of items")
         require(dims == 1 or not shared_slope, "shape")
         for item in range(self.n_items):
             require(1 < n_levels[item] <= levels, "count of levels")
             require(0 <= anchors[item] < n_levels[item] - 1, "anchor")
-        self.arrays = n_levels, anchors, signs, counts
+            require(terms[item] >= 0, "term")
+            self.last_term = max(self.last_term, terms[item])
+        self.arrays = n_levels, anchors, signs, terms, counts
         self.shape = Shape(
-            dims, levels, shared_slope, &n_levels[0], &anchors[0], &signs[0], &counts[0, 0])
+            dims, levels, shared_slope, &n_levels[0], &anchors[0], &signs[0], &terms[0],
+            &counts[0, 0])
         self.final_sums_size = final_sums_size(dims, levels > 2)
         self.exact_sums_size = exact_sums_size(dims, levels > 2)
         self.size, self.sums_size = dims + levels - 1, sums_size(dims, levels > 2)
 
     cdef int check(
         self, const double[:, ::1] sums, int width, const double[:, ::1] values,
-        const double[:, :, ::1] forms,
+        const double[:, :, :, ::1] forms,
     ) except -1:
         require(sums.shape[0] == self.n_items * self.shape.levels and sums.shape[1] == width,
                 "table of sums")
         require(values.shape[0] == self.n_items and values.shape[1] >= self.size, "array of items")
-        return require(forms.shape[0] == 2 and forms.shape[1] == forms.shape[2] == self.shape.d + 2,
-                       "prior")
+        return require(forms.shape[0] > self.last_term and forms.shape[1] == 2
+                       and forms.shape[2] == forms.shape[3] == self.shape.d + 2, "prior")
 
     def records(self, const double[:, ::1] values not None):
         """The records of values (exact) or of states (blurred)."""
@@ -78,7 +83,7 @@ cdef class Items:
 
     def newton(
         self, const double[:, ::1] sums not None, const double[:, ::1] values not None,
-        const double[:, :, ::1] forms not None, double kept=0.3,
+        const double[:, :, :, ::1] forms not None, double kept=0.3,
     ):
         """From states, each item's mean and covariance after one Newton step.
 
@@ -97,11 +102,11 @@ cdef class Items:
         with nogil:
             for j in range(self.n_items):
                 if d == 1 and levels == 2:
-                    newton_item(&self.shape, j, &sums[0, 0], &values[j, 0], &forms[0, 0, 0], kept,
-                                &mean[j, 0], &covariance[j, 0, 0], small, 2, 1)
+                    newton_item(&self.shape, j, &sums[0, 0], &values[j, 0], &forms[0, 0, 0, 0],
+                                kept, &mean[j, 0], &covariance[j, 0, 0], small, 2, 1)
                 else:
-                    newton_item(&self.shape, j, &sums[0, 0], &values[j, 0], &forms[0, 0, 0], kept,
-                                &mean[j, 0], &covariance[j, 0, 0], &work[0], levels, d)
+                    newton_item(&self.shape, j, &sums[0, 0], &values[j, 0], &forms[0, 0, 0, 0],
+                                kept, &mean[j, 0], &covariance[j, 0, 0], &work[0], levels, d)
         return result
 
     def widen(
@@ -123,7 +128,7 @@ cdef class Items:
 
     def propose(
         self, const double[:, ::1] sums not None, const double[:, ::1] values not None,
-        const double[:, :, ::1] forms not None, const double[:, :, ::1] curvature not None,
+        const double[:, :, :, ::1] forms not None, const double[:, :, ::1] curvature not None,
         const double[::1] strides not None, const double[::1] normals not None,
     ):
         """A proposal for each item, and a memo for `accept`. A memo's first column is the forward
@@ -138,7 +143,7 @@ cdef class Items:
         cdef double[:, ::1] proposal = result[0], memo = result[1]
         cdef double[::1] work = np.empty(size * size)
         cdef Step step = Step(
-            &self.shape, &sums[0, 0], &forms[0, 0, 0], &curvature[0, 0, 0], &strides[0])
+            &self.shape, &sums[0, 0], &forms[0, 0, 0, 0], &curvature[0, 0, 0], &strides[0])
         with nogil:
             for j in range(count):
                 if size == 2:
@@ -153,7 +158,7 @@ cdef class Items:
 
     def accept(
         self, const double[:, ::1] sums not None, double[:, ::1] values not None,
-        const double[:, :, ::1] forms not None, const double[::1] strides not None,
+        const double[:, :, :, ::1] forms not None, const double[::1] strides not None,
         const double[:, ::1] proposal not None, const double[:, ::1] memo not None,
         const double[::1] exponentials not None, uint8_t[::1] accepted_out not None,
     ):
@@ -166,7 +171,7 @@ cdef class Items:
         self.check(sums, self.exact_sums_size, proposal, forms)
         require(self.n_items == strides.shape[0] == memo.shape[0] == exponentials.shape[0]
                 == accepted_out.shape[0] and memo.shape[1] == 1 + size + size * size, "memo")
-        cdef Step step = Step(&self.shape, &sums[0, 0], &forms[0, 0, 0], NULL, &strides[0])
+        cdef Step step = Step(&self.shape, &sums[0, 0], &forms[0, 0, 0, 0], NULL, &strides[0])
         with nogil:
             for j in range(self.n_items):
                 if size == 2:

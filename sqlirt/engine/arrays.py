@@ -41,3 +41,10 @@ def as_state(mean: Array, sd: Array | float) -> Array:
 
 def with_one(theta: Array) -> Array:
     return np.column_stack([theta, np.ones(len(theta))])
+
+
+def even_normals(*shape: int, rng: np.random.Generator | None = None, dtype: type = float) -> Array:
+    """Seeded normals in opposite pairs, with mean 0 and SD 1 exactly along the first axis."""
+    half = (rng or np.random.default_rng(0)).standard_normal((shape[0] // 2, *shape[1:]))
+    half /= np.sqrt(np.square(half).mean(0))
+    return np.stack([half, -half], axis=1, dtype=dtype).reshape(-1, *shape[1:])

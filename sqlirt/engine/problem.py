@@ -25,7 +25,7 @@ class Problem:
     signs: Array  # by item: the slope's sign, or 0 where it is free
     shared_slope: bool
     subjects: SubjectPrior
-    items: ItemPrior
+    items: ItemPrior  # with all items in one term, until the votes have been counted
     terms: Array  # by row: the term's place in time, from 0
 
     @property
@@ -60,16 +60,17 @@ def pose(dataset: Dataset, model: Model) -> Problem:
     terms = np.zeros(len(dataset.rows), np.int32)
     if model.is_dynamic:
         terms = np.unique(dataset.rows["time"].to_numpy(), return_inverse=True)[1].astype(np.int32)
+    link = LINKS[model.link]
     return Problem(
         votes=dataset.votes,
-        link=LINKS[model.link],
+        link=link,
         dims=model.dims,
         n_levels=n_levels,
         levels=int(n_levels.max()),
         signs=_signs(dataset, model),
         shared_slope=model.parameters == 1,
         subjects=subject_prior(dataset, model),
-        items=item_prior(model),
+        items=item_prior(model, link.spread**0.5, np.zeros(len(n_levels), np.int32), 1),
         terms=terms,
     )
 

@@ -22,37 +22,37 @@ cdef inline void map_item(
         x[a * step] += dot(matrix + d * (d + 1), beta, d)
 
 
-cdef int check_maps(const double[:, :, :, ::1] maps, const int32_t[::1] eras, int64_t n) except -1:
+cdef int check_maps(const double[:, :, :, ::1] maps, const int32_t[::1] terms, int64_t n) except -1:
     require(maps.shape[1] == 2 and 1 < maps.shape[2] == maps.shape[3] <= MAX_DIMS + 1, "map")
-    check_eras(eras, n, maps.shape[0])
+    check_terms(terms, n, maps.shape[0])
     return maps.shape[2] - 1
 
 
 def map_rows(
     double[:, ::1] theta not None, const double[:, :, :, ::1] maps not None,
-    const int32_t[::1] eras not None,
+    const int32_t[::1] terms not None,
 ):
-    cdef int a, d = check_maps(maps, eras, theta.shape[0])
+    cdef int a, d = check_maps(maps, terms, theta.shape[0])
     cdef double moved[MAX_DIMS]
     cdef int64_t r
     require(theta.shape[1] == d, "array of rows")
     with nogil:
         for r in range(theta.shape[0]):
-            map_row(&maps[eras[r], 0, 0, 0], &theta[r, 0], moved, d)
+            map_row(&maps[terms[r], 0, 0, 0], &theta[r, 0], moved, d)
             for a in range(d):
                 theta[r, a] = moved[a]
 
 
 def map_items(
     double[:, ::1] values not None, const int32_t[::1] n_levels not None,
-    const double[:, :, :, ::1] maps not None, const int32_t[::1] eras not None,
+    const double[:, :, :, ::1] maps not None, const int32_t[::1] terms not None,
 ):
-    cdef int d = check_maps(maps, eras, values.shape[0])
+    cdef int d = check_maps(maps, terms, values.shape[0])
     cdef int64_t j
     check_items(values, None, n_levels, d)
     with nogil:
         for j in range(values.shape[0]):
-            map_item(&maps[eras[j], 1, 0, 0], &values[j, 0], 1, d + n_levels[j] - 1, d)
+            map_item(&maps[terms[j], 1, 0, 0], &values[j, 0], 1, d + n_levels[j] - 1, d)
 
 
 cdef inline void advance_row(
@@ -86,11 +86,11 @@ cdef inline void advance_row(
 def advance_rows(
     const float[:, ::1] old not None, const double[:, ::1] mean not None,
     const double[:, :, ::1] covariance not None, const double[:, :, :, ::1] maps not None,
-    const int32_t[::1] eras not None,
+    const int32_t[::1] terms not None,
 ):
     """The rows' mapped states, and their change from `old` in posterior SDs."""
     cdef int64_t r, count = mean.shape[0]
-    cdef int d = check_maps(maps, eras, count)
+    cdef int d = check_maps(maps, terms, count)
     require(old.shape[0] == count and old.shape[1] == d + d * d and mean.shape[1] == d
             and tuple(covariance.shape)[:3] == (count, d, d), "array of rows")
     result = np.empty((count, d + d * d), "f4"), np.empty((count, d + d * d), "f4")
@@ -98,10 +98,10 @@ def advance_rows(
     with nogil:
         for r in range(count):
             if d == 1:
-                advance_row(&maps[eras[r], 0, 0, 0], &mean[r, 0], &covariance[r, 0, 0], &old[r, 0],
+                advance_row(&maps[terms[r], 0, 0, 0], &mean[r, 0], &covariance[r, 0, 0], &old[r, 0],
                             &new[r, 0], &change[r, 0], 1)
             else:
-                advance_row(&maps[eras[r], 0, 0, 0], &mean[r, 0], &covariance[r, 0, 0], &old[r, 0],
+                advance_row(&maps[terms[r], 0, 0, 0], &mean[r, 0], &covariance[r, 0, 0], &old[r, 0],
                             &new[r, 0], &change[r, 0], d)
     return result
 
@@ -136,11 +136,11 @@ cdef inline void advance_item(
 def advance_items(
     const double[:, ::1] old not None, const double[:, ::1] mean not None,
     const double[:, :, ::1] covariance not None, const int32_t[::1] n_levels not None,
-    const double[:, :, :, ::1] maps not None, const int32_t[::1] eras not None,
+    const double[:, :, :, ::1] maps not None, const int32_t[::1] terms not None,
 ):
     """The items' mapped states, and their change from `old` in posterior SDs."""
     cdef int64_t j, count = mean.shape[0], size = mean.shape[1]
-    cdef int d = check_maps(maps, eras, count)
+    cdef int d = check_maps(maps, terms, count)
     cdef double small[8]
     check_items(mean, covariance, n_levels, d)
     require(old.shape[0] == count and old.shape[1] == size + size * size, "array of items")
@@ -150,9 +150,9 @@ def advance_items(
     with nogil:
         for j in range(count):
             if size == 2:
-                advance_item(&maps[eras[j], 1, 0, 0], &mean[j, 0], &covariance[j, 0, 0], &old[j, 0],
+                advance_item(&maps[terms[j], 1, 0, 0], &mean[j, 0], &covariance[j, 0, 0], &old[j, 0],
                              &new[j, 0], &change[j, 0], small, 2, 2, 1)
             else:
-                advance_item(&maps[eras[j], 1, 0, 0], &mean[j, 0], &covariance[j, 0, 0], &old[j, 0],
+                advance_item(&maps[terms[j], 1, 0, 0], &mean[j, 0], &covariance[j, 0, 0], &old[j, 0],
                              &new[j, 0], &change[j, 0], &work[0], d + n_levels[j] - 1, size, d)
     return result

@@ -1,12 +1,15 @@
 # The priors as quadratic forms, so that their value after any affine map costs nothing a vote.
 #
-# With x = (theta, 1), each era has four (dims + 1)-square tables. The subjects' energy is the sum
-# over dimensions k of OWN[k, k] / 2 - CROSS[k, k] - LINEAR[k, k], where CROSS ties an era to the
+# With x = (theta, 1), each term has four (dims + 1)-square tables. The subjects' energy is the sum
+# over dimensions k of OWN[k, k] / 2 - CROSS[k, k] - LINEAR[k, k], where CROSS ties a term to the
 # one before. FORCE holds the entropy's pull on the map, with the count of rows on its diagonal.
+# The steps of the walk have a second set of tables, so that their variance can be changed later.
 
 cdef enum:
     OWN, CROSS, LINEAR, FORCE
     N_TABLES
+
+OWN_TABLE, CROSS_TABLE, LINEAR_TABLE, FORCE_TABLE = OWN, CROSS, LINEAR, FORCE
 
 
 cdef inline void add_outer(
@@ -41,20 +44,49 @@ cdef struct Rows:
     const double* pull
     const double* weights
     const uint8_t* follows
-    const int32_t* eras
+    const int32_t* terms
 
 
-cdef inline void add_rows(const Rows* rows, double* moments, int d) noexcept nogil:
+cdef inline double step_into(const Rows* rows, int64_t r, int a, int d) noexcept nogil:
+    cdef int64_t at = r * d + a
+    return rows.mean[at] - rows.centre[at] - rows.mean[at - d] + rows.centre[at - d]
+
+
+cdef inline void add_step(double* sums, const Rows* rows, int64_t r, int d) noexcept nogil:
+    """Over the prior's variance: E[step^2] and, where there is one, E[step * the step before]."""
+    cdef int a, square = d * d
+    cdef double step, own, lagged, weight = rows.weights[r] * rows.pull[r]
+    cdef const double* variance
+    cdef const double* lag
+    for a in range(d):
+        step = step_into(rows, r, a, d)
+        own = step * step
+        lagged = step * step_into(rows, r - 1, a, d) if rows.follows[r - 1] else 0
+        if rows.squares:
+            variance = rows.squares + r * square + a * d + a
+            lag = variance + rows.count * square
+            own += variance[0] + variance[-square] - 2 * lag[0]
+            if rows.follows[r - 1]:  # a Markov chain's covariance at lag two follows from lag one
+                lagged += (lag[0] - variance[-square]) * (1 - lag[-square] / variance[-square])
+        sums[0] += rows.weights[r]
+        sums[1] += weight * own
+        sums[2] += rows.weights[r] * rows.follows[r - 1]
+        sums[3] += weight * lagged
+
+
+cdef inline void add_rows(
+    const Rows* rows, double* firsts, double* walk, double* steps, int d
+) noexcept nogil:
     cdef int a, b, n = d + 1, square = d * d
     cdef double target[MAX_DIMS]
     cdef double weight
     cdef const double* x
     cdef const double* covariance = NULL
-    cdef double* era
+    cdef double* term
     cdef double* before
     cdef int64_t r
     for r in range(rows.count):
-        era, x = moments + rows.eras[r] * N_TABLES * n * n, rows.mean + r * d
+        term, x = firsts + rows.terms[r] * N_TABLES * n * n, rows.mean + r * d
         weight = rows.weights[r] * rows.pull[r]
         if rows.squares:
             covariance = rows.squares + r * square
@@ -62,66 +94,63 @@ cdef inline void add_rows(const Rows* rows, double* moments, int d) noexcept nog
             target[a] = rows.centre[r * d + a]
             if rows.follows[r]:
                 target[a] -= rows.centre[(r - 1) * d + a]
-            era[FORCE * n * n + a * n + a] += rows.weights[r]
+            term[FORCE * n * n + a * n + a] += rows.weights[r]
             if covariance:
                 for b in range(d):
-                    era[FORCE * n * n + a * n + b] += (
+                    term[FORCE * n * n + a * n + b] += (
                         rows.weights[r] * covariance[2 * rows.count * square + a * d + b])
-        add_outer(era + OWN * n * n, weight, x, x, covariance, d)
-        add_linear(era + LINEAR * n * n, weight, target, x, d)
+        if rows.follows[r]:
+            term = walk + rows.terms[r] * N_TABLES * n * n
+        add_outer(term + OWN * n * n, weight, x, x, covariance, d)
+        add_linear(term + LINEAR * n * n, weight, target, x, d)
         if not rows.follows[r]:
             continue
-        before = moments + rows.eras[r - 1] * N_TABLES * n * n
+        add_step(steps + 4 * rows.terms[r], rows, r, d)
+        before = walk + rows.terms[r - 1] * N_TABLES * n * n
         add_outer(before + OWN * n * n, weight, x - d, x - d,
                   covariance - square if covariance else NULL, d)
         add_linear(before + LINEAR * n * n, -weight, target, x - d, d)
         if covariance:
             covariance += rows.count * square
-        if era == before:  # made symmetric by the caller
-            add_outer(era + OWN * n * n, -2 * weight, x, x - d, covariance, d)
-        else:
-            add_outer(era + CROSS * n * n, weight, x, x - d, covariance, d)
+        add_outer(term + CROSS * n * n, weight, x, x - d, covariance, d)
 
 
-cdef int check_eras(const int32_t[::1] eras, int64_t count, int64_t n_eras) except -1:
+cdef int check_terms(const int32_t[::1] terms, int64_t count, int64_t n_terms) except -1:
     cdef int64_t k
     cdef uint32_t top = 0
-    require(0 < count == eras.shape[0], "array of eras")
+    require(0 < count == terms.shape[0], "array of terms")
     for k in range(count):
-        top = max(top, <uint32_t>eras[k])
-    return require(top < n_eras, "era")
+        top = max(top, <uint32_t>terms[k])
+    return require(top < n_terms, "term")
 
 
 def row_moments(
     const double[:, ::1] mean not None, const double[:, :, :, ::1] squares,
     const double[:, ::1] centre not None, const double[::1] pull not None,
     const double[::1] weights not None, const uint8_t[::1] follows not None,
-    const int32_t[::1] eras not None, int64_t n_eras,
+    const int32_t[::1] terms not None, int64_t n_terms,
 ):
-    """The tables [eras, 4, dims + 1, dims + 1]. `follows` marks rows after a subject's first."""
-    cdef int a, b, d = mean.shape[1]
-    cdef int64_t era, count = mean.shape[0]
-    check_eras(eras, count, n_eras)
+    """The tables [2, terms, 4, dims + 1, dims + 1] of first rows and of the walk, and the sums of
+    `add_step` [terms, 4]. `follows` marks rows after a subject's first."""
+    cdef int d = mean.shape[1]
+    cdef int64_t count = mean.shape[0]
+    check_terms(terms, count, n_terms)
     require(0 < d <= MAX_DIMS and centre.shape[0] == count and centre.shape[1] == d, "shape")
     require(count == pull.shape[0] == weights.shape[0] == follows.shape[0] and not follows[0],
             "prior")
     cdef Rows rows = Rows(
-        count, &mean[0, 0], NULL, &centre[0, 0], &pull[0], &weights[0], &follows[0], &eras[0])
+        count, &mean[0, 0], NULL, &centre[0, 0], &pull[0], &weights[0], &follows[0], &terms[0])
     if squares is not None:
         require(tuple(squares.shape)[:4] == (4, count, d, d), "array of covariances")
         rows.squares = &squares[0, 0, 0, 0]
-    result = np.zeros((n_eras, N_TABLES, d + 1, d + 1))
-    cdef double[:, :, :, ::1] out = result
+    result = np.zeros((2, n_terms, N_TABLES, d + 1, d + 1)), np.zeros((n_terms, 4))
+    cdef double[:, :, :, :, ::1] out = result[0]
+    cdef double[:, ::1] steps = result[1]
     with nogil:
         if d == 1:
-            add_rows(&rows, &out[0, 0, 0, 0], 1)
+            add_rows(&rows, &out[0, 0, 0, 0, 0], &out[1, 0, 0, 0, 0], &steps[0, 0], 1)
         else:
-            add_rows(&rows, &out[0, 0, 0, 0], d)
-        for era in range(n_eras):
-            for a in range(d + 1):
-                for b in range(a):
-                    out[era, OWN, a, b] = (out[era, OWN, a, b] + out[era, OWN, b, a]) / 2
-                    out[era, OWN, b, a] = out[era, OWN, a, b]
+            add_rows(&rows, &out[0, 0, 0, 0, 0], &out[1, 0, 0, 0, 0], &steps[0, 0], d)
     return result
 
 
@@ -155,15 +184,15 @@ cdef int check_items(
 
 def item_moments(
     const double[:, ::1] mean not None, const double[:, :, ::1] covariance,
-    const int32_t[::1] n_levels not None, const int32_t[::1] eras not None, int64_t n_eras, int d,
+    const int32_t[::1] n_levels not None, const int32_t[::1] terms not None, int64_t n_terms, int d,
 ):
-    """[eras, 2, d + 2, d + 2]: the sums of E[z z'] over items, and over all their thresholds."""
+    """[terms, 2, d + 2, d + 2]: the sums of E[z z'] over items, and over all their thresholds."""
     cdef int k, size = mean.shape[1]
     cdef int64_t j
     cdef const double* square = NULL
-    check_eras(eras, mean.shape[0], n_eras)
+    check_terms(terms, mean.shape[0], n_terms)
     check_items(mean, covariance, n_levels, d)
-    result = np.zeros((n_eras, 2, d + 2, d + 2))
+    result = np.zeros((n_terms, 2, d + 2, d + 2))
     cdef double[:, :, :, ::1] out = result
     cdef bint blurred = covariance is not None
     with nogil:
@@ -171,10 +200,10 @@ def item_moments(
             if blurred:
                 square = &covariance[j, 0, 0]
             if size == 2:
-                add_item(&out[eras[j], 0, 0, 0], &mean[j, 0], square, 1, 2, 1)
+                add_item(&out[terms[j], 0, 0, 0], &mean[j, 0], square, 1, 2, 1)
                 continue
-            add_item(&out[eras[j], 0, 0, 0], &mean[j, 0], square, d, size, d)
+            add_item(&out[terms[j], 0, 0, 0], &mean[j, 0], square, d, size, d)
             for k in range(d + 1, d + n_levels[j] - 1):
-                add_item(&out[eras[j], 1, 0, 0], &mean[j, 0], square, k, size, d)
+                add_item(&out[terms[j], 1, 0, 0], &mean[j, 0], square, k, size, d)
     result[:, 1] += result[:, 0]
     return result

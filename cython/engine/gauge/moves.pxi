@@ -2,15 +2,25 @@
 # items. Only the priors resist them, so they are the slowest directions for any method that
 # moves subjects and items in turn. Here each is maximised or sampled (Liu and Sabatti 2000)
 # directly, one shear or stretch at a time, over single eras, pairs, fours and so on up to all.
+#
+# A learned prior moves with its items, and then only its own prior resists. That is the density
+# of some pseudo-items under it: `base` ones that stay where they are, and `common` ones that tie
+# each term to the others and follow a move of all terms.
 
 cdef struct Gauge:
     int d
-    int64_t n_eras
+    int64_t n_terms
     bint shared_slope
     double* rows  # the tables of `row_moments`, kept up to date
     double* items  # those of `item_moments`, likewise
-    const double* forms
-    double* maps  # by era: what has been done to (theta, 1), then to (beta, tau)
+    double* forms  # by term
+    const uint8_t* learned  # for the slopes, and for the thresholds
+    const double* base
+    double* common
+    const double* degrees  # by term: the power of a stretch in the density of `base`, of `common`
+    const int64_t* edges  # each era's first term, and the end
+    int64_t n_eras
+    double* maps  # by term: what has been done to (theta, 1), then to (beta, tau)
     const double* normals  # NULL to maximise
     const double* exponentials
 
@@ -19,12 +29,25 @@ cdef struct Stretch:
     double a, b, c, e, n
 
 
-cdef inline double* row_table(const Gauge* gauge, int64_t era, int which) noexcept nogil:
-    return gauge.rows + (era * N_TABLES + which) * (gauge.d + 1) ** 2
+cdef inline double* row_table(const Gauge* gauge, int64_t term, int which) noexcept nogil:
+    return gauge.rows + (term * N_TABLES + which) * (gauge.d + 1) ** 2
 
 
-cdef inline double* item_table(const Gauge* gauge, int64_t era, int which) noexcept nogil:
-    return gauge.items + (era * 2 + which) * (gauge.d + 2) ** 2
+cdef inline int64_t item_table(const Gauge* gauge, int64_t term, int which) noexcept nogil:
+    """The place of a table among the items' moments, forms or pseudo-items."""
+    return (term * 2 + which) * (gauge.d + 2) ** 2
+
+
+cdef inline void resisting(
+    const Gauge* gauge, int64_t at, int which, int k, bint is_whole, double* line
+) noexcept nogil:
+    """Row k of the moments that resist a move: the items' own, or the pseudo-items'."""
+    cdef int a, n = gauge.d + 2
+    for a in range(n):
+        if gauge.learned[which]:
+            line[a] = gauge.base[at + k * n + a] + (0 if is_whole else gauge.common[at + k * n + a])
+        else:
+            line[a] = gauge.items[at + k * n + a]
 
 
 cdef inline void mix_rows(double* table, int n, int to, int source, double amount) noexcept nogil:
@@ -41,26 +64,34 @@ cdef inline void mix_columns(
         table[k * n + to] += amount * table[k * n + source]
 
 
+cdef inline void mix_both(double* table, int n, int to, int source, double amount) noexcept nogil:
+    mix_rows(table, n, to, source, amount)
+    mix_columns(table, n, to, source, amount)
+
+
 cdef void move(
     Gauge* gauge, int64_t first, int64_t stop, int k, int source, double amount
 ) noexcept nogil:
-    """x[k] += amount * x[source] in these eras, and the reverse in their items."""
+    """x[k] += amount * x[source] in these terms, and the reverse in their items."""
     cdef int which, n = gauge.d + 1
     cdef double reverse = (
         1 / (1 + amount) - 1 if source == k else amount if source == gauge.d else -amount)
-    cdef int64_t era
-    for era in range(first, stop):
-        mix_rows(row_table(gauge, era, OWN), n, k, source, amount)
-        mix_columns(row_table(gauge, era, OWN), n, k, source, amount)
-        mix_columns(row_table(gauge, era, LINEAR), n, k, source, amount)
-        mix_rows(row_table(gauge, era, CROSS), n, k, source, amount)
-        if era + 1 < gauge.n_eras:
-            mix_columns(row_table(gauge, era + 1, CROSS), n, k, source, amount)
+    cdef int64_t term, at
+    for term in range(first, stop):
+        mix_both(row_table(gauge, term, OWN), n, k, source, amount)
+        mix_columns(row_table(gauge, term, LINEAR), n, k, source, amount)
+        mix_rows(row_table(gauge, term, CROSS), n, k, source, amount)
+        if term + 1 < gauge.n_terms:
+            mix_columns(row_table(gauge, term + 1, CROSS), n, k, source, amount)
         for which in range(2):
-            mix_rows(item_table(gauge, era, which), n + 1, source, k, reverse)
-            mix_columns(item_table(gauge, era, which), n + 1, source, k, reverse)
-        mix_rows(gauge.maps + 2 * era * n * n, n, k, source, amount)
-        mix_rows(gauge.maps + (2 * era + 1) * n * n, n, source, k, reverse)
+            at = item_table(gauge, term, which)
+            mix_both(gauge.items + at, n + 1, source, k, reverse)
+            if gauge.learned[which]:
+                mix_both(gauge.forms + at, n + 1, k, source, amount if source == k else -reverse)
+                if stop - first == gauge.n_terms:
+                    mix_both(gauge.common + at, n + 1, source, k, reverse)
+        mix_rows(gauge.maps + 2 * term * n * n, n, k, source, amount)
+        mix_rows(gauge.maps + (2 * term + 1) * n * n, n, source, k, reverse)
 
 
 cdef void shear(Gauge* gauge, int64_t first, int64_t stop, int k, int source) noexcept nogil:
@@ -69,22 +100,25 @@ cdef void shear(Gauge* gauge, int64_t first, int64_t stop, int k, int source) no
     cdef double force = 0, stiffness = 0, sign = 1 if source == gauge.d else -1
     cdef const double* cross
     cdef const double* form
-    cdef int64_t era
-    for era in range(first, stop):
-        force += (row_table(gauge, era, LINEAR)[k * n + source]
-                  + row_table(gauge, era, FORCE)[k * n + source]
-                  - row_table(gauge, era, OWN)[k * n + source])
-        stiffness += row_table(gauge, era, OWN)[source * n + source]
-        cross = row_table(gauge, era, CROSS)
+    cdef double line[MAX_DIMS + 2]
+    cdef int64_t term, at
+    for term in range(first, stop):
+        force += (row_table(gauge, term, LINEAR)[k * n + source]
+                  + row_table(gauge, term, FORCE)[k * n + source]
+                  - row_table(gauge, term, OWN)[k * n + source])
+        stiffness += row_table(gauge, term, OWN)[source * n + source]
+        cross = row_table(gauge, term, CROSS)
         force += cross[source * n + k]
-        if era > first:
+        if term > first:
             stiffness -= 2 * cross[source * n + source]
-        if era + 1 < gauge.n_eras:
-            force += row_table(gauge, era + 1, CROSS)[k * n + source]
+        if term + 1 < gauge.n_terms:
+            force += row_table(gauge, term + 1, CROSS)[k * n + source]
         for which in range(2):
-            form = gauge.forms + (which * (n + 1) + source) * (n + 1)
-            force -= sign * dot(form, item_table(gauge, era, which) + k * (n + 1), n + 1)
-            stiffness += form[source] * item_table(gauge, era, which)[k * (n + 1) + k]
+            at = item_table(gauge, term, which)
+            resisting(gauge, at, which, k, stop - first == gauge.n_terms, line)
+            form = gauge.forms + at + source * (n + 1)
+            force += (sign if gauge.learned[which] else -sign) * dot(form, line, n + 1)
+            stiffness += form[source] * line[k]
     if not stiffness > 0:
         return
     if gauge.normals:
@@ -97,21 +131,30 @@ cdef Stretch stretch_of(const Gauge* gauge, int64_t first, int64_t stop, int k) 
     cdef int which, n = gauge.d + 1, at = k * (gauge.d + 1) + k
     cdef Stretch s = Stretch(0, 0, 0, 0, 0)
     cdef const double* form
-    cdef const double* table
-    cdef int64_t era
-    for era in range(first, stop):
-        s.a += row_table(gauge, era, OWN)[at]
-        s.b += row_table(gauge, era, LINEAR)[at]
-        if era > first:
-            s.a -= 2 * row_table(gauge, era, CROSS)[at]
-        s.n += row_table(gauge, era, FORCE)[at] - item_table(gauge, era, 0)[(n + 1) ** 2 - 1]
+    cdef double line[MAX_DIMS + 2]
+    cdef bint is_whole = stop - first == gauge.n_terms
+    cdef int64_t term
+    for term in range(first, stop):
+        s.a += row_table(gauge, term, OWN)[at]
+        s.b += row_table(gauge, term, LINEAR)[at]
+        if term > first:
+            s.a -= 2 * row_table(gauge, term, CROSS)[at]
+        s.n += row_table(gauge, term, FORCE)[at] + gauge.degrees[2 * term]
+        if not is_whole:
+            s.n += gauge.degrees[2 * term + 1]
+        if not gauge.learned[0]:
+            s.n -= gauge.items[item_table(gauge, term, 1) - 1]
         for which in range(2):
-            form = gauge.forms + (which * (n + 1) + k) * (n + 1)
-            table = item_table(gauge, era, which) + k * (n + 1)
-            s.c += form[k] * table[k]
-            s.e += dot(form, table, n + 1) - form[k] * table[k]
+            resisting(gauge, item_table(gauge, term, which), which, k, is_whole, line)
+            form = gauge.forms + item_table(gauge, term, which) + k * (n + 1)
+            if gauge.learned[which]:
+                s.a += form[k] * line[k]
+                s.b -= dot(form, line, n + 1) - form[k] * line[k]
+            else:
+                s.c += form[k] * line[k]
+                s.e += dot(form, line, n + 1) - form[k] * line[k]
     s.b += row_table(gauge, first, CROSS)[at]
-    if stop < gauge.n_eras:
+    if stop < gauge.n_terms:
         s.b += row_table(gauge, stop, CROSS)[at]
     return s
 
@@ -145,34 +188,35 @@ cdef void stretch(Gauge* gauge, int64_t first, int64_t stop, int k) noexcept nog
 
 
 cdef void scan(Gauge* gauge) noexcept nogil:
-    cdef int64_t first, stop, span = 1
+    cdef int64_t era, first, stop, span = 1
     cdef int k, source
     while span < 2 * gauge.n_eras:
-        first = 0
-        while first < gauge.n_eras:
-            stop = min(first + span, gauge.n_eras)
+        era = 0
+        while era < gauge.n_eras:
+            first, stop = gauge.edges[era], gauge.edges[min(era + span, gauge.n_eras)]
             for k in range(gauge.d):
                 for source in range(gauge.d, -1, -1):
                     if source != k:
                         shear(gauge, first, stop, k, source)
                     elif span >= gauge.n_eras or not gauge.shared_slope:
                         stretch(gauge, first, stop, k)
-            first = stop
+            era += span
         span *= 2
 
 
 cdef bint mend_mirrors(Gauge* gauge) noexcept nogil:
     """Mirror all eras from some point on, where the priors prefer it. Small steps never would."""
-    cdef int64_t era
+    cdef int64_t era, first
     cdef int k
     cdef Stretch s
     cdef bint mirrored = False
     for era in range(gauge.n_eras - 1, -1, -1):
+        first = gauge.edges[era]
         for k in range(gauge.d):
-            if era == 0 or row_table(gauge, era, CROSS)[k * (gauge.d + 1) + k] < 0:
-                s = stretch_of(gauge, era, gauge.n_eras, k)
+            if first == 0 or row_table(gauge, first, CROSS)[k * (gauge.d + 1) + k] < 0:
+                s = stretch_of(gauge, first, gauge.n_terms, k)
                 if s.b - s.e < -1e-6:
-                    move(gauge, era, gauge.n_eras, k, k, -2)
+                    move(gauge, first, gauge.n_terms, k, k, -2)
                     mirrored = True
     return mirrored
 
@@ -182,35 +226,53 @@ def noise_needed(int64_t n_eras, int d):
     return (2 * n_eras + (<object>n_eras).bit_length()) * d * (d + 1)
 
 
+cdef int check_tables(const double[:, :, :, ::1] tables, int64_t n_terms, int d) except -1:
+    return require(tables.shape[0] == n_terms and tables.shape[1] == 2
+                   and tables.shape[2] == tables.shape[3] == d + 2, "table of items")
+
+
 def find_maps(
     double[:, :, :, ::1] rows not None, double[:, :, :, ::1] items not None,
-    const double[:, :, ::1] forms not None, bint shared_slope, bint mirror, int scans,
+    double[:, :, :, ::1] forms not None, hyperprior, const int64_t[::1] edges not None,
+    bint shared_slope, bint mirror, int scans,
     const double[::1] normals=None, const double[::1] exponentials=None,
 ):
-    """Return the maps [eras, 2, dims + 1, dims + 1], and whether any era was mirrored.
+    """Return the maps [terms, 2, dims + 1, dims + 1], and whether any era was mirrored.
 
-    Given noise, the maps are sampled. The tables are updated in place.
+    Given noise, the maps are sampled. The tables, and what is learned of the items' prior, are
+    updated in place. `hyperprior` has `learned`, `base`, `common` and `stretch_degrees`.
     """
     cdef int _, k, d = rows.shape[2] - 1
-    cdef int64_t era, n_eras = rows.shape[0]
-    cdef bint mirrored = False
-    require(n_eras > 0 and 0 < d <= MAX_DIMS, "shape")
+    cdef int64_t term, n_terms = rows.shape[0], n_eras = edges.shape[0] - 1
+    cdef const uint8_t[::1] learned = hyperprior.learned
+    cdef const double[:, :, :, ::1] base = hyperprior.base
+    cdef double[:, :, :, ::1] common = hyperprior.common
+    cdef const double[:, ::1] degrees = hyperprior.stretch_degrees
+    cdef bint mirrored = False, ordered = n_eras > 0 and edges[0] == 0 and edges[n_eras] == n_terms
+    require(n_terms > 0 and 0 < d <= MAX_DIMS, "shape")
     require(rows.shape[1] == N_TABLES and rows.shape[3] == d + 1, "table of rows")
-    require(items.shape[0] == n_eras and items.shape[1] == forms.shape[0] == 2
-            and d + 2 == items.shape[2] == items.shape[3] == forms.shape[1] == forms.shape[2],
-            "table of items")
-    result = np.zeros((n_eras, 2, d + 1, d + 1))
+    check_tables(items, n_terms, d)
+    check_tables(forms, n_terms, d)
+    check_tables(base, n_terms, d)
+    check_tables(common, n_terms, d)
+    require(learned.shape[0] == degrees.shape[1] == 2 and degrees.shape[0] == n_terms, "prior")
+    for term in range(n_eras):
+        ordered &= edges[term] < edges[term + 1]
+    require(ordered, "list of eras")
+    result = np.zeros((n_terms, 2, d + 1, d + 1))
     cdef double[:, :, :, ::1] maps = result
-    cdef Gauge gauge = Gauge(d, n_eras, shared_slope, &rows[0, 0, 0, 0], &items[0, 0, 0, 0],
-                             &forms[0, 0, 0], &maps[0, 0, 0, 0], NULL, NULL)
+    cdef Gauge gauge = Gauge(
+        d, n_terms, shared_slope, &rows[0, 0, 0, 0], &items[0, 0, 0, 0], &forms[0, 0, 0, 0],
+        &learned[0], &base[0, 0, 0, 0], &common[0, 0, 0, 0], &degrees[0, 0], &edges[0], n_eras,
+        &maps[0, 0, 0, 0], NULL, NULL)
     if normals is not None and exponentials is not None:
         require(min(normals.shape[0], exponentials.shape[0])
                 >= max(scans, 1) * noise_needed(n_eras, d), "noise")
         gauge.normals, gauge.exponentials = &normals[0], &exponentials[0]
     with nogil:
-        for era in range(n_eras):
+        for term in range(n_terms):
             for k in range(d + 1):
-                maps[era, 0, k, k] = maps[era, 1, k, k] = 1
+                maps[term, 0, k, k] = maps[term, 1, k, k] = 1
         if mirror:
             mirrored = mend_mirrors(&gauge)
         for _ in range(scans):

@@ -19,7 +19,8 @@ cdef inline double log_posterior(
     cdef double sign, gap, upper
     for a in range(size):
         gradient[a] = 0
-    cdef double log_p = add_prior(gradient, step.forms, value, size, d)
+    cdef double log_p = add_prior(
+        gradient, forms_of(step.shape, step.forms, item, d), value, size, d)
     for level in range(n_levels):
         sums = step.sums + (item * levels + level) * exact_sums_size(d, levels > 2)
         sign, low = 1 if level else -1, d + max(level - 1, 0)
@@ -64,11 +65,12 @@ cdef inline double propose_item(
     cdef int anchor = d if levels == 2 else d + step.shape.anchors[item]
     cdef int a, b, size = d + n_levels - 1, padded = d + levels - 1
     cdef double stride = step.strides[item], noise_scale = sqrt(stride * (2 - stride))
+    cdef const double* forms = forms_of(step.shape, step.forms, item, d)
     for a in range(size):
         for b in range(size):
             work[a * size + b] = step.curvature[(item * padded + a) * padded + b]
-    add_form_curvature(work, step.forms, 1, anchor, size, d)
-    add_form_curvature(work, step.forms + (d + 2) * (d + 2), n_levels - 1, anchor, size, d)
+    add_form_curvature(work, forms, 1, anchor, size, d)
+    add_form_curvature(work, forms + (d + 2) * (d + 2), n_levels - 1, anchor, size, d)
     if step.shape.shared_slope:
         hold_slope(work, size)
     cholesky(work, lower, size)

@@ -17,6 +17,7 @@ cdef struct Shape:
     const int32_t* n_levels
     const int32_t* anchors
     const int8_t* signs
+    const int32_t* terms  # whose prior each item has
     const double* counts  # weighted votes by slot
 
 cdef struct System:
@@ -86,6 +87,12 @@ cdef inline void add_votes(
         system.curvature[(low + 1) * system.size + low + 1] += spring
 
 
+cdef inline const double* forms_of(
+    const Shape* shape, const double* forms, int64_t item, int d
+) noexcept nogil:
+    return forms + <int64_t>shape.terms[item] * 2 * (d + 2) * (d + 2)
+
+
 cdef inline double add_form(
     double* gradient, const double* form, const double* value, int at, int d
 ) noexcept nogil:
@@ -135,7 +142,7 @@ cdef inline void build_system(
 ) noexcept nogil:
     cdef int n_levels = 2 if levels == 2 else shape.n_levels[item]
     cdef int a, b, size = d + n_levels - 1
-    system.size = size
+    system.size, forms = size, forms_of(shape, forms, item, d)
     for a in range(size):
         system.gradient[a] = 0
         for b in range(size):

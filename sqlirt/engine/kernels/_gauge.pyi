@@ -1,4 +1,10 @@
 from sqlirt.engine.arrays import Array
+from sqlirt.engine.priors import Hyperprior
+
+OWN_TABLE: int
+CROSS_TABLE: int
+LINEAR_TABLE: int
+FORCE_TABLE: int
 
 def row_moments(
     mean: Array,
@@ -7,28 +13,31 @@ def row_moments(
     pull: Array,
     weights: Array,
     follows: Array,
-    eras: Array,
-    n_eras: int,
-) -> Array: ...
+    terms: Array,
+    n_terms: int,
+) -> tuple[Array, Array]: ...
 def item_moments(
-    mean: Array, covariance: Array | None, n_levels: Array, eras: Array, n_eras: int, d: int
+    mean: Array, covariance: Array | None, n_levels: Array, terms: Array, n_terms: int, d: int
 ) -> Array: ...
 def noise_needed(n_eras: int, d: int) -> int: ...
 def find_maps(
     rows: Array,
     items: Array,
     forms: Array,
+    hyperprior: Hyperprior,
+    edges: Array,
     shared_slope: bool,
     mirror: bool,
     scans: int,
     normals: Array | None = None,
     exponentials: Array | None = None,
 ) -> tuple[Array, bool]: ...
-def map_rows(theta: Array, maps: Array, eras: Array) -> None: ...
-def map_items(values: Array, n_levels: Array, maps: Array, eras: Array) -> None: ...
+def map_rows(theta: Array, maps: Array, terms: Array) -> None: ...
+def map_items(values: Array, n_levels: Array, maps: Array, terms: Array) -> None: ...
 def advance_rows(
-    old: Array, mean: Array, covariance: Array, maps: Array, eras: Array
+    old: Array, mean: Array, covariance: Array, maps: Array, terms: Array
 ) -> tuple[Array, Array]: ...
 def advance_items(
-    old: Array, mean: Array, covariance: Array, n_levels: Array, maps: Array, eras: Array
+    old: Array, mean: Array, covariance: Array, n_levels: Array, maps: Array, terms: Array
 ) -> tuple[Array, Array]: ...
+def solve_roots(moments: Array, right: Array) -> Array: ...

@@ -11,6 +11,7 @@ class Items:
         n_levels: Array,
         anchors: Array,
         signs: Array,
+        terms: Array,
         counts: Array,
         dims: int,
         shared_slope: bool,

@@ -32,7 +32,7 @@ class Shard:
     prior: SubjectPrior
     copies: Array  # how many rows of the dataset each row stands for
     n_votes: Array  # by row, once the votes have been counted
-    eras: Array  # by row: its term, until the eras are known
+    terms: Array  # by row
     work: Any = None  # whatever a method keeps between steps
     whole: Any = None  # where this is a part of another shard: that one, and the rows taken
 
@@ -46,7 +46,7 @@ class Shard:
 
     def __sizeof__(self) -> int:
         """Tells a scheduler that a shard is costly to move."""
-        return 5 * int(self.n_votes.sum()) + 200 * len(self.eras)
+        return 5 * int(self.n_votes.sum()) + 200 * len(self.terms)
 
 
 def cut(problem: Problem, copies: Array | None = None, most: int = _MOST_SHARDS) -> list[Shard]:

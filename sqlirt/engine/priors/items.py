@@ -1,23 +1,29 @@
 """Priors of the items, as quadratic forms in z = (beta, tau, 1).
 
 The first form counts once an item, and the second once a threshold. They are learned from the
-matching sums of z z', which are called moments here.
+matching sums of z z', which are called moments here. Both have a first axis for the term in
+which an item was first asked; a static model has one term.
 """
 
-import math
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from sqlirt.engine.arrays import Array
 from sqlirt.engine.identify.affine import Affine
-from sqlirt.engine.priors.lines import Line, by_dimension, gaussian_update, variance_update
-from sqlirt.spec import Model
+from sqlirt.engine.priors.lines import Line
 
-_MEAN_VARIANCE = 4.0  # of every learned mean
-_SD_DEGREES, _SD_SCALE = 3.0, 2.5  # every learned SD is half-t
-# On few or perfectly separated votes a point estimate would slide to zero or to infinity.
-_POINT_SDS = 0.1, 8.0
+
+class Hyperprior(NamedTuple):
+    """The prior of forms that move with the scale, as pseudo-items: see cython/engine/gauge."""
+
+    learned: Array  # uint8 [2]: whether the slopes' form, and the thresholds', is such a one
+    base: Array  # moments [terms, 2, dims + 2, dims + 2]
+    common: Array
+    degrees: Array  # [terms, 2]: how many slopes and thresholds both count for in a variance
+    stretch_degrees: Array  # [terms, 2]: the power of a stretch in the density of each
 
 
 @dataclass(frozen=True)
@@ -26,13 +32,21 @@ class ItemPrior:
 
     dims: int
     sd: float
+    shared_slope: bool
+    terms: Array  # by item
+    n_terms: int
+
+    @property
+    def sets_scale(self) -> bool:
+        """Whether it holds the ideal points' scale against the subjects' prior."""
+        return True
 
     @property
     def n_stretches(self) -> int:
         return 0
 
     def stretch(
-        self, hypers: Array, values: Array, which: int, amount: float
+        self, hypers: Array, values: Array, hyperprior: Hyperprior, which: int, amount: float
     ) -> tuple[Array, Array, float]:
         """Hyperparameters scaled by exp(amount), the items that keep their places under them,
         and the log ratio of the priors."""
@@ -42,156 +56,44 @@ class ItemPrior:
         return np.zeros(0)
 
     def forms(self, hypers: Array) -> Array:
-        return _forms(np.zeros(self.dims), self.sd, 0.0, np.zeros(self.dims), self.sd)
+        return self._fixed_forms
 
-    def update(self, hypers: Array, moments: Array, rng: np.random.Generator | None) -> Array:
+    def hyperprior(self, hypers: Array, sampling: bool) -> Hyperprior:
+        tables, degrees = np.zeros_like(self._fixed_forms), np.zeros((self.n_terms, 2))
+        return Hyperprior(np.zeros(2, np.uint8), tables, tables, degrees, degrees)
+
+    def update(
+        self, hypers: Array, moments: Array, hyperprior: Hyperprior, rng: np.random.Generator | None
+    ) -> Array:
+        return hypers
+
+    def pool(self, hypers: Array, moments: Array, mean_moments: Array) -> Array:
+        """EM's update of how alike the terms are. `mean_moments` leave out the covariances."""
         return hypers
 
     def covariance(self, hypers: Array, moments: Array, mean_moments: Array) -> Array:
-        """The hyperparameters' uncertainty after EM. `mean_moments` leave out the items' own."""
+        """The uncertainty after EM of the hyperparameters that are reported."""
         return np.zeros((0, 0))
 
     def report(self, draws: Array, scale: Affine, population: Affine) -> list[Line]:
         return []
 
+    @cached_property
+    def _fixed_forms(self) -> Array:
+        return self._normal_forms(np.zeros(self.dims), self.sd, 0.0, np.zeros(self.dims), self.sd)
 
-@dataclass(frozen=True)
-class PooledItems(ItemPrior):
-    """Slopes, thresholds and ideal points each have a learned mean and SD.
-
-    Ideal points stay standard normal, and their two hyperparameters move here without changing
-    the model: their mean is a regression (`tilt`) of thresholds on slopes, and their SD (`unit`)
-    appears only in the hyperpriors. The vector is: slope mean, tilt, threshold mean, and the
-    logs of the slope SD, the threshold SD and the unit. A shared slope keeps the fixed prior.
-    """
-
-    shared_slope: bool
-
-    def start(self) -> Array:
-        return np.r_[np.zeros(2 * self.dims + 1), np.log([self.sd, self.sd, 1.0])]
-
-    def _parts(self, hypers: Array) -> tuple[Array, Array, Array, Array]:
-        d = self.dims
-        return hypers[..., :d], hypers[..., d : 2 * d], hypers[..., 2 * d], np.exp(hypers[..., -3:])
-
-    def forms(self, hypers: Array) -> Array:
-        slope_mean, tilt, threshold_mean, (slope_sd, threshold_sd, _) = self._parts(hypers)
-        return _forms(slope_mean, slope_sd, float(threshold_mean), tilt, threshold_sd)
-
-    def update(self, hypers: Array, moments: Array, rng: np.random.Generator | None) -> Array:
-        d = self.dims
-        slope_mean, _, _, (slope_sd, threshold_sd, unit) = self._parts(hypers)
-        slopes, thresholds = moments
-        precision = self._line_precision(thresholds / threshold_sd**2, unit)
-        line = gaussian_update(precision, np.delete(thresholds[d], d) / threshold_sd**2, rng)
-        residual = np.r_[-line[:d], 1, -line[d]]
-        squares = residual @ thresholds @ residual
-        threshold_sd = _half_t_update(threshold_sd, _SD_SCALE, thresholds[-1, -1], squares, rng)
-        if not self.shared_slope:
-            count, sums = slopes[-1, -1], slopes[-1, :d]
-            precision = np.eye(d) * (count / slope_sd**2 + 1 / (_MEAN_VARIANCE * unit**2))
-            slope_mean = gaussian_update(precision, sums / slope_sd**2, rng)
-            squares = np.trace(slopes[:d, :d]) + slope_mean @ (count * slope_mean - 2 * sums)
-            slope_sd = _half_t_update(slope_sd, _SD_SCALE * unit, count * d, squares, rng)
-        hypers = np.concatenate([slope_mean, line, np.log([slope_sd, threshold_sd, unit])])
-        if rng is None or self.shared_slope:
-            return hypers
-        proposal = hypers.copy()
-        proposal[-1] += rng.standard_normal()
-        log_ratio = self._log_hyperprior(proposal) - self._log_hyperprior(hypers)
-        return proposal if log_ratio > -rng.standard_exponential() else hypers
-
-    def _log_hyperprior(self, hypers: Array) -> float:
-        slope_mean, tilt, threshold_mean, (slope_sd, threshold_sd, unit) = self._parts(hypers)
-        means = slope_mean @ slope_mean / unit**2 + tilt @ tilt * unit**2 + threshold_mean**2
-        return -means / (2 * _MEAN_VARIANCE) + sum(
-            math.log(sd) - (_SD_DEGREES + 1) / 2 * math.log1p((sd / _SD_SCALE) ** 2 / _SD_DEGREES)
-            for sd in (slope_sd / unit, threshold_sd, unit)
-        )
-
-    @property
-    def n_stretches(self) -> int:
-        return 1 if self.shared_slope else 3
-
-    def stretch(
-        self, hypers: Array, values: Array, which: int, amount: float
-    ) -> tuple[Array, Array, float]:
-        """The thresholds' spread, the slopes' spread, or all of the predictor."""
-        d, factor = self.dims, math.exp(amount)
-        slope_mean, tilt, threshold_mean, _ = self._parts(hypers)
-        new, moved, log_jacobian = hypers.copy(), values.copy(), 0.0
-        if which == 0:
-            new[-2] += amount
-            line = (threshold_mean + values[:, :d] @ tilt)[:, None]
-            moved[:, d:] = line + factor * (values[:, d:] - line)
-        elif which == 1:
-            new[-3] += amount
-            moved[:, :d] = slope_mean + factor * (values[:, :d] - slope_mean)
-            moved[:, d:] += ((moved - values)[:, :d] @ tilt)[:, None]
-        else:
-            new[-3:-1] += amount
-            new[:d] *= factor
-            new[2 * d] *= factor
-            moved, log_jacobian = factor * values, (d + 1) * amount
-        return new, moved, self._log_hyperprior(new) - self._log_hyperprior(hypers) + log_jacobian
-
-    def _line_precision(self, thresholds: Array, unit: float) -> Array:
-        used = [*range(self.dims), self.dims + 1]
-        prior = np.r_[np.full(self.dims, unit**2), 1] / _MEAN_VARIANCE
-        return thresholds[np.ix_(used, used)] + np.diag(prior)
-
-    def covariance(self, hypers: Array, moments: Array, mean_moments: Array) -> Array:
-        d, counts = self.dims, moments[:, -1, -1] * (self.dims, 1)
-        *_, (slope_sd, threshold_sd, unit) = self._parts(hypers)
-        # An item informs the hyperparameters by the share of its prior variance that votes remove.
-        left = np.einsum("kab,kab->k", self.forms(hypers), moments - mean_moments) / counts
-        shares = np.clip(1 - left, 0.01, 1)
-        square = np.zeros((len(hypers), len(hypers)))
-        line = self._line_precision(shares[1] * mean_moments[1] / threshold_sd**2, unit)
-        square[d : 2 * d + 1, d : 2 * d + 1] = np.linalg.inv(line)
-        square[-3:-1, -3:-1] = np.diag(1 / (2 * counts * shares**2 + 2))
-        square[:d, :d] = np.eye(d) / (shares[0] * counts[0] / d / slope_sd**2 + 1 / _MEAN_VARIANCE)
-        return square
-
-    def report(self, draws: Array, scale: Affine, population: Affine) -> list[Line]:
-        slope_mean, tilt, threshold_mean, sds = self._parts(draws)
-        to_slopes = scale.slope_matrix
-        lean = tilt + np.einsum("...ab,...b->...a", to_slopes, scale.shift)
-        lines = by_dimension(population.shift, "theta_mean")
-        lines += by_dimension(np.linalg.norm(population.matrix, axis=-2), "theta_sd")
-        if self.shared_slope:  # the thresholds' mean would depend on that slope
-            return [*lines, Line(sds[:, 1], "tau_sd")]
-        return [
-            *lines,
-            *by_dimension(np.einsum("...a,...ab->...b", slope_mean, to_slopes), "beta_mean"),
-            *by_dimension(sds[:, :1] * np.linalg.norm(to_slopes, axis=-2), "beta_sd"),
-            Line(threshold_mean + (slope_mean * lean).sum(-1), "tau_mean"),
-            Line(np.hypot(sds[:, 1], sds[:, 0] * np.linalg.norm(lean, axis=-1)), "tau_sd"),
-        ]
+    def _normal_forms(
+        self, slope_mean: Array, slope_sd: float, threshold_mean: float, tilt: Array, sd: float
+    ) -> Array:
+        slopes = np.eye(self.dims, self.dims + 2)
+        slopes[:, -1] = -slope_mean
+        threshold = np.concatenate([-tilt, (1, -threshold_mean)]) / sd
+        forms = np.array([[slopes.T @ slopes / slope_sd**2, np.outer(threshold, threshold)]])
+        return forms.repeat(self.n_terms, axis=0)
 
 
-def item_prior(model: Model) -> ItemPrior:
-    if model.item_sd is None:
-        return ItemPrior(model.dims, {"probit": 2.5, "logit": 3.0}[model.link])
-    if isinstance(model.item_sd, float):
-        return ItemPrior(model.dims, model.item_sd)
-    return PooledItems(model.dims, _SD_SCALE, shared_slope=model.parameters == 1)
-
-
-def _forms(
-    slope_mean: Array, slope_sd: float, threshold_mean: float, tilt: Array, threshold_sd: float
-) -> Array:
-    dims = len(slope_mean)
-    slopes = np.eye(dims, dims + 2)
-    slopes[:, -1] = -slope_mean
-    threshold = np.concatenate([-tilt, (1, -threshold_mean)]) / threshold_sd
-    return np.array([slopes.T @ slopes / slope_sd**2, np.outer(threshold, threshold)])
-
-
-def _half_t_update(
-    sd: float, scale: float, count: float, squares: float, rng: np.random.Generator | None
-) -> float:
-    """A half-t is an inverse gamma whose own scale is inverse gamma (Huang and Wand 2013)."""
-    mixing = variance_update(_SD_DEGREES + 1, 2 * (_SD_DEGREES / sd**2 + 1 / scale**2), rng)
-    sd = variance_update(_SD_DEGREES + count, 2 * _SD_DEGREES / mixing + squares, rng) ** 0.5
-    return sd if rng else min(max(sd, _POINT_SDS[0]), _POINT_SDS[1])
+def determined_shares(forms: Array, moments: Array, mean_moments: Array) -> Array:
+    """[terms, 2]: the share of the slopes' and the thresholds' prior variance that votes remove."""
+    counts = moments[:, :, -1, -1] * (forms.shape[-1] - 2, 1)
+    left = np.einsum("twab,twab->tw", forms, moments - mean_moments) / np.maximum(counts, 1e-9)
+    return np.clip(1 - left, 0.01, 1)

@@ -10,6 +10,7 @@ from sqlirt.engine.arrays import Array
 from sqlirt.engine.identify.affine import Affine
 from sqlirt.engine.priors.careers import Careers
 from sqlirt.engine.priors.covariates import Column, design_of
+from sqlirt.engine.priors.drift import parted_weights
 from sqlirt.engine.priors.lines import Line, by_dimension, gaussian_update
 from sqlirt.spec import Model
 
@@ -41,7 +42,7 @@ class Regression:
         steps = _differences(careers) @ design
         grams = [
             centring.T @ (steps.T @ sparse.diags_array(weights) @ steps) @ centring
-            for weights in _parted(careers)
+            for weights in parted_weights(careers)
         ]
         return cls(design, centring, np.array(grams), names, model.dims)
 
@@ -58,7 +59,7 @@ class Regression:
     def statistics(self, careers: Careers, theta: Array) -> Array:
         steps = careers.steps(theta - careers.centre)
         sums = []
-        for weights in _parted(careers):
+        for weights in parted_weights(careers):
             forces = steps * weights[:, None]
             forces[:-1] -= forces[1:] * careers.follows[1:, None]
             sums.append(self.centring.T @ (self.design.T @ forces))
@@ -106,11 +107,6 @@ class Regression:
                 level=column.level,
             )
         ]
-
-
-def _parted(careers: Careers) -> tuple[Array, Array]:
-    weights = careers.weights * careers.pull
-    return weights * ~careers.follows, weights * careers.follows
 
 
 def _differences(careers: Careers) -> sparse.csr_array:

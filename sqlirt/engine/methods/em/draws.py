@@ -3,10 +3,10 @@
 import numpy as np
 
 from sqlirt.data import Draws
-from sqlirt.engine.arrays import Array, diagonal, with_one
+from sqlirt.engine.arrays import Array, diagonal, even_normals, with_one
 from sqlirt.engine.identify.conventions import Frame
 from sqlirt.engine.methods.em.solution import Solution
-from sqlirt.engine.methods.em.spread import Gauge
+from sqlirt.engine.methods.em.spread import SharedErrors
 from sqlirt.limits import MAX_EM_DRAWN
 
 _SMALL_BODY = 200
@@ -17,13 +17,13 @@ def needs_draws(solution: Solution, frame: Frame) -> bool:
     """Standardising ties a few ideal points to each other. A gauge moves any number together,
     and that error does not average out in a group's mean."""
     theta = solution.marginals.theta
-    has_gauge = solution.side.n_eras > 1 or not frame.conventions.standard
+    has_gauge = solution.side.timeline.n_eras > 1 or not frame.conventions.standard
     return len(theta) <= _SMALL_BODY or (has_gauge and theta.size <= MAX_EM_DRAWN)
 
 
-def joint_draws(solution: Solution, frame: Frame) -> Draws:
+def joint_draws(solution: Solution, frame: Frame, shared: SharedErrors | None) -> Draws:
     side, marginals = solution.side, solution.marginals
-    mean, whole = marginals.theta, not frame.conventions.standard
+    mean = marginals.theta
     count = min(max(_BUDGET // mean.size, _FEWEST), _MOST)
     rng = np.random.default_rng(0)
     noise = even_normals(count, *mean.shape, rng=rng, dtype=np.float32)
@@ -31,20 +31,12 @@ def joint_draws(solution: Solution, frame: Frame) -> Draws:
     roots = np.linalg.cholesky(marginals.squares[0]).astype(np.float32)
     theta = np.einsum("rab,srb->sra", roots, noise)
     theta += mean
-    if side.n_eras > 1 or whole:
-        gauge, x = Gauge.of(side, marginals), with_one(mean)
-        maps = gauge.draws(even_normals(count, *gauge.blocks.shape[:-1], rng=rng), whole)
-        for era in range(side.n_eras):
-            rows = np.flatnonzero(side.row_eras == era)
-            theta[:, rows] += (maps[:, era] @ x[rows].T).swapaxes(1, 2) * gauge.followed[rows]
+    if shared:
+        maps, x = shared.draws(count, rng), with_one(mean)
+        for term in range(side.timeline.n_terms):
+            rows = np.flatnonzero(side.problem.terms == term)
+            theta[:, rows] += (maps[:, term] @ x[rows].T).swapaxes(1, 2)
     return Draws(frame.align(theta).rows(theta)[None])
-
-
-def even_normals(*shape: int, rng: np.random.Generator | None = None, dtype: type = float) -> Array:
-    """Seeded normals in opposite pairs, with mean 0 and SD 1 exactly along the first axis."""
-    half = (rng or np.random.default_rng(0)).standard_normal((shape[0] // 2, *shape[1:]))
-    half /= np.sqrt(np.square(half).mean(0))
-    return np.stack([half, -half], axis=1, dtype=dtype).reshape(-1, *shape[1:])
 
 
 def _tie_careers(noise: Array, squares: Array, follows: Array) -> None:

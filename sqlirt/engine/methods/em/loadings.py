@@ -20,7 +20,7 @@ _FAIR_SHARE = 0.3
 
 def find_loadings(side: ItemSide, executor: Executor, scores: Array) -> Array:
     """[items, dims]. `scores` [items, levels] holds the centred value of each response."""
-    if side.n_eras > 1:
+    if side.timeline.n_eras > 1:
         return _era_by_era(side, executor, scores)
     near = _neighbourhood(side, executor, scores)
     loadings = _leading_vectors(side, executor, scores, near)
@@ -42,13 +42,14 @@ def _era_by_era(side: ItemSide, executor: Executor, scores: Array) -> Array:
         loadings = _correlated(side, executor, scores, loadings, pooled=False)[0]
     theta = np.concatenate(executor.each(_row_correlations, _table(scores, loadings), dims))
     subjects = np.cumsum(~careers.follows) - 1
-    so_far, turns = np.zeros((subjects[-1] + 1, dims)), np.empty((side.n_eras, dims, dims))
-    by_era = np.argsort(side.row_eras, kind="stable")
-    for era, rows in enumerate(np.split(by_era, np.cumsum(np.bincount(side.row_eras))[:-1])):
+    so_far, turns = np.zeros((subjects[-1] + 1, dims)), np.empty((side.timeline.n_eras, dims, dims))
+    row_eras = side.timeline.eras[side.problem.terms]
+    by_era = np.argsort(row_eras, kind="stable")
+    for era, rows in enumerate(np.split(by_era, np.cumsum(np.bincount(row_eras))[:-1])):
         known = so_far[subjects[rows]]
         turns[era] = nearest_rotation(theta[rows].T @ known + 1e-9 * np.eye(dims))
         so_far[subjects[rows]] = 0.7 * known + theta[rows] @ turns[era]
-    loadings = np.einsum("ja,jab->jb", loadings, turns[side.eras])
+    loadings = np.einsum("ja,jab->jb", loadings, turns[side.timeline.eras[side.terms]])
     for _ in range(_POOLED_PASSES):
         loadings = _correlated(side, executor, scores, loadings, pooled=True)[0]
     return loadings

@@ -47,17 +47,17 @@ def _fitted(
             fresh[:, 0] *= state[known, 0] / fresh[known, 0]
         state[new_items] = fresh[new_items]
     forms, none = problem.items.forms(hypers), np.zeros(0)
-    unmoved = np.tile(np.eye(problem.dims + 1), (side.n_eras, 2, 1, 1))
+    unmoved = np.tile(np.eye(problem.dims + 1), (side.timeline.n_terms, 2, 1, 1))
     for _ in range(_MOST_SWEEPS):
         inputs = rows.SweepInputs(
-            problem.link, kernel.records(state), kernel.sums_size, none, side.n_eras
+            problem.link, kernel.records(state), kernel.sums_size, none, side.timeline.n_terms
         )
         sums, change = executor.total(rows.sweep, inputs)[0], none
         if new_items.any():
             mean, covariance = (part[new_items] for part in kernel.newton(sums, state, forms))
-            n_levels, eras = problem.n_levels[new_items], side.eras[new_items]
+            n_levels, terms = problem.n_levels[new_items], side.terms[new_items]
             state[new_items], change = gauge.advance_items(
-                state[new_items], mean, covariance, n_levels, unmoved, eras
+                state[new_items], mean, covariance, n_levels, unmoved, terms
             )
         movements = executor.each(rows.settle, unmoved, none, _DAMPING)
         if max(np.abs(change).max(initial=0), *(m.largest / 5 for m in movements)) < _TOLERANCE:
@@ -87,7 +87,7 @@ def _narrow(
         Careers(unlinked, 1 / variance, centre, careers.weights, unlinked), False, None
     )
     part = replace(
-        shard, votes=block, prior=prior, copies=shard.copies[taken], eras=shard.eras[taken],
+        shard, votes=block, prior=prior, copies=shard.copies[taken], terms=shard.terms[taken],
         work=rows.Work(state), whole=(shard, taken),
     )  # fmt: skip
     return part, None

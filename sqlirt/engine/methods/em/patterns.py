@@ -30,6 +30,7 @@ def merge_patterns(problem: Problem) -> Patterns:
         and votes.n_rows >= _FEWEST_ROWS
         and problem.n_items <= 2 * digits
         and problem.subjects.is_exchangeable
+        and not problem.terms.any()
     ):
         return Patterns(problem)
     # A pattern is a number in base levels + 1, summed in two halves by the kernel.

@@ -4,27 +4,30 @@ import numpy as np
 import polars as pl
 
 from sqlirt.data import Estimates
-from sqlirt.engine.arrays import Array, diagonal
+from sqlirt.engine.arrays import Array, diagonal, even_normals
 from sqlirt.engine.identify.affine import Affine
 from sqlirt.engine.identify.conventions import Frame
-from sqlirt.engine.methods.em.draws import even_normals, joint_draws, needs_draws
+from sqlirt.engine.methods.em.draws import joint_draws, needs_draws
 from sqlirt.engine.methods.em.solution import Solution
-from sqlirt.engine.methods.em.spread import once_standardised, with_gauge
+from sqlirt.engine.methods.em.spread import SharedErrors, once_standardised
 from sqlirt.engine.summary import Z_95, Summary, hyperparameter_table
 from sqlirt.spec import EM, Auto
 
 _DRAWS = 2000
+_TERM_DRAWS = 1000
 
 
 def report(solution: Solution, frame: Frame, method: Auto | EM, em_draws: bool) -> Summary:
     marginals, scale = solution.marginals, frame.scale
     theta = scale.rows(marginals.theta)
-    row_covariance, item_covariance = with_gauge(
-        solution.side, marginals, not frame.conventions.standard
-    )
-    variance = diagonal(scale.row_covariance(row_covariance))
+    shared = SharedErrors.of(solution.side, marginals, not frame.conventions.standard)
+    variance = diagonal(scale.row_covariance(marginals.squares[0]))
     if frame.conventions.standard:
         variance = once_standardised(variance, theta - theta.mean(0))
+    item_covariance = marginals.item_covariance
+    if shared:
+        variance = variance + shared.of_rows(marginals.theta) @ scale.matrix**2
+        item_covariance = item_covariance + shared.of_items(marginals.items)
     item_covariance = scale.item_covariance(item_covariance)
     items = _normal(scale.items(marginals.items), diagonal(item_covariance))
     _keep_signs(items, solution.side.problem.signs != 0)
@@ -34,12 +37,19 @@ def report(solution: Solution, frame: Frame, method: Auto | EM, em_draws: bool) 
         items=items,
         item_covariance=item_covariance,
         hyperparameters=_hyperparameters(solution, frame),
-        draws=joint_draws(solution, frame) if has_draws else None,
+        draws=joint_draws(solution, frame, shared) if has_draws else None,
         converged=solution.converged,
         convergence=_convergence(solution, method),
         sweeps=solution.sweeps,
         method=EM.name,
+        term_errors=term_errors(shared, frame),
     )
+
+
+def term_errors(shared: SharedErrors | None, frame: Frame) -> Array | None:
+    if shared is None or shared.side.timeline.n_terms == 1:
+        return None
+    return shared.reported(_TERM_DRAWS, frame.scale).astype(np.float32)
 
 
 def _normal(mean: Array, variance: Array) -> Estimates:
@@ -59,12 +69,15 @@ def _keep_signs(items: Estimates, is_signed: Array) -> None:
 def _hyperparameters(solution: Solution, frame: Frame) -> pl.DataFrame:
     marginals, side = solution.marginals, solution.side
     problem, scale, lines = side.problem, frame.scale, []
-    if len(hypers := marginals.subject_hypers):
+    if count := problem.subjects.n_reported:
+        hypers = marginals.subject_hypers
         covariance = problem.subjects.covariance(hypers, marginals.theta, marginals.squares)
-        lines += problem.subjects.report(_around(hypers, covariance), scale)
-    if len(hypers := marginals.item_hypers):
-        moments = side.moments(marginals.items, marginals.item_covariance).sum(0)
-        covariance = problem.items.covariance(hypers, moments, side.moments(marginals.items).sum(0))
+        lines += problem.subjects.report(_around(hypers[:count], covariance), scale)
+    hypers, moments = (
+        marginals.item_hypers,
+        side.moments(marginals.items, marginals.item_covariance),
+    )
+    if len(covariance := problem.items.covariance(hypers, moments, side.moments(marginals.items))):
         careers = problem.subjects.careers
         population = _population(frame, careers.weights[~careers.follows].sum())
         lines += problem.items.report(_around(hypers, covariance), scale, population)

@@ -30,7 +30,7 @@ class SweepInputs(NamedTuple):
     records: Array
     sums_size: int
     hypers: Array
-    n_eras: int
+    n_terms: int
     slack: float = SLACK
     mixing: Array | None = None
     final: bool = False
@@ -49,7 +49,7 @@ def with_state(shard: Shard, state: Array) -> tuple[Shard, None]:
     return shard.holding(Work(np.ascontiguousarray(state, np.float32))), None
 
 
-def sweep(shard: Shard, inputs: SweepInputs) -> tuple[Shard, tuple[Array, Array]]:
+def sweep(shard: Shard, inputs: SweepInputs) -> tuple[Shard, tuple[Array, ...]]:
     """Update the rows, and return the sums for the items and the moments for the gauge."""
     work, careers = shard.work, shard.prior.careers
     state = work.state if inputs.mixing is None else work.history.mixed(inputs.mixing)
@@ -68,9 +68,9 @@ def sweep(shard: Shard, inputs: SweepInputs) -> tuple[Shard, tuple[Array, Array]
             inputs.final, inputs.slack, mean, squares, sums,
         )  # fmt: skip
     moments = gauge.row_moments(
-        mean, squares, centre, pull, careers.weights, careers.follows, shard.eras, inputs.n_eras
+        mean, squares, centre, pull, careers.weights, careers.follows, shard.terms, inputs.n_terms
     )
-    return shard.holding(Work(state, work.history, mean, squares)), (sums, moments)
+    return shard.holding(Work(state, work.history, mean, squares)), (sums, *moments)
 
 
 def settle(
@@ -79,7 +79,7 @@ def settle(
     """Carry the rows through the gauge maps, which ends the sweep."""
     work = shard.work
     dims = work.mean.shape[1]
-    state, change = gauge.advance_rows(work.state, work.mean, work.squares[0], maps, shard.eras)
+    state, change = gauge.advance_rows(work.state, work.mean, work.squares[0], maps, shard.terms)
     state = damped(work.state, state, damping)
     theta = state[:, :dims]
     last = work.history.results[-1] if work.history.results else work.state

@@ -48,7 +48,7 @@ def solved(
         progress("Starting", 0, None)
         side = count_votes(patterns.problem, executor)
         start = previous and warm_start(side, executor, previous, patterns.examples)
-        hypers = np.concatenate([problem.subjects.start(), problem.items.start()])
+        hypers = np.concatenate([side.problem.subjects.start(), side.problem.items.start()])
         sweeps = Sweeps(side, executor, *(start or (cold_start(side, executor), hypers)), progress)
         converged = sweeps.run(method.tolerance, method.max_sweeps, warm=bool(start))
         marginals = _by_row(sweeps.finish(), patterns.of_row)
@@ -57,7 +57,9 @@ def solved(
                 "The fit ran out of range. Look for extreme values in item_sd, walk_variance, "
                 "subject_priors or the weights, and bring them nearer to 1."
             )
-        whole = replace(side, problem=problem, row_eras=side.row_eras[patterns.of_row])
+        whole = side
+        if patterns.copies is not None:
+            whole = replace(side, problem=replace(problem, items=side.problem.items))
         yield Solution(
             marginals, whole, converged, sweeps.count, sweeps.distance, executor, patterns
         )

@@ -4,117 +4,75 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sqlirt.engine.arrays import Array, diagonal, with_one
+from sqlirt.engine.arrays import Array, even_normals, with_one
+from sqlirt.engine.identify.affine import Affine
 from sqlirt.engine.item_side import ItemSide
 from sqlirt.engine.methods.em.sweeps import Marginals
+from sqlirt.engine.methods.em.term_scales import TermScales
 
 
 @dataclass(frozen=True)
-class Gauge:
-    """The Gaussian of the maps that move each era: a row's dimension k moves by (theta, 1) . map.
+class SharedErrors:
+    """The errors that all the rows of a term share: dimension k moves by (theta, 1) . map[k].
 
-    Its precision has `blocks` [eras, dims, dims + 1, dims + 1] on the diagonal and `-cross` below.
+    `roots` [blocks, dims, dims + 1, normals] turns standard normals into maps.
     """
 
-    blocks: Array
-    cross: Array
-    followed: Array  # [rows, dims]: the share of its era's move that a row makes
+    side: ItemSide
+    roots: Array
 
     @classmethod
-    def of(cls, side: ItemSide, marginals: Marginals) -> "Gauge":
-        own, cross = marginals.row_moments[:, 0], marginals.row_moments[:, 1]
-        blocks = np.repeat(own[:, None], side.problem.dims, axis=1)
-        diagonal(blocks)[:] += _item_stiffness(side, marginals)
-        # A first row that its own prior holds neither follows the gauge nor holds it back in full.
-        x, careers = with_one(marginals.theta), side.problem.subjects.careers
-        pull = careers.pull * ~careers.follows
-        held = np.minimum(pull[:, None] * diagonal(marginals.squares[0]), 0.999)
-        slack = np.einsum("r,rk,ra,rb->rkab", careers.weights * pull, held, x, x)
-        np.subtract.at(blocks, side.row_eras, slack)
-        return cls(blocks, cross, 1 - held)
-
-    def shared(self) -> Array:
-        """The covariance of one map for all eras."""
-        return np.linalg.inv(self.blocks.sum(0) - (self.cross + self.cross.swapaxes(1, 2)).sum(0))
-
-    def covariances(self) -> Array:
-        blocks = self._given_the_next()
-        for era in range(len(blocks) - 2, -1, -1):
-            carried = blocks[era] @ self.cross[era + 1].T
-            blocks[era] += carried @ blocks[era + 1] @ carried.swapaxes(1, 2)
-        return blocks
-
-    def draws(self, noise: Array, whole: bool) -> Array:
-        """Maps [draws, eras, dims, dims + 1], from standard normals of that shape."""
-        blocks, cross = self._given_the_next(), self.cross
-        values, vectors = np.linalg.eigh(blocks)
-        maps = vectors * np.sqrt(np.maximum(values, 0))[..., None, :] @ noise[..., None]
-        for era in range(len(blocks) - 2, -1, -1):
-            maps[:, era] += blocks[era] @ cross[era + 1].T @ maps[:, era + 1]
+    def of(cls, side: ItemSide, marginals: Marginals, whole: bool) -> "SharedErrors | None":
+        """Without `whole`, what all terms share is left out, as standardising removes it."""
+        timeline, dims = side.timeline, side.problem.dims
+        if timeline.n_terms == 1 and not whole:
+            return None
+        scales = TermScales.of(
+            side, marginals.row_tables, marginals.items, marginals.item_covariance,
+            marginals.item_hypers,
+        )  # fmt: skip
+        covariance = scales.covariance(marginals.subject_hypers[side.problem.subjects.n_reported :])
+        values, vectors = np.linalg.eigh(covariance)
+        roots = vectors * np.sqrt(np.maximum(values, 0))[:, None]
+        roots = roots.reshape(dims, -1, dims + 1, roots.shape[-1]).swapaxes(0, 1)
         if not whole:
-            columns = self.blocks - cross.swapaxes(1, 2)[:, None]
-            columns[:-1] -= cross[1:, None]
-            maps -= self.shared() @ (columns @ maps).sum(1, keepdims=True)
-        return maps[..., 0]
+            x, grams = with_one(marginals.theta), np.zeros((len(roots), 1, dims + 1, dims + 1))
+            np.add.at(grams[:, 0], timeline.blocks[side.problem.terms], x[:, :, None] * x[:, None])
+            roots = roots - np.linalg.solve(grams.sum(0), (grams @ roots).sum(0))
+        return cls(side, roots)
 
-    def _given_the_next(self) -> Array:
-        """Each era's covariance, given the map of the era after it."""
-        blocks, cross = self.blocks.copy(), self.cross
-        for era in range(len(blocks)):
-            if era:
-                blocks[era] -= cross[era] @ blocks[era - 1] @ cross[era].T
-            blocks[era] = np.linalg.inv(blocks[era])
-        return blocks
+    def of_rows(self, theta: Array) -> Array:
+        """[rows, dims]: the variance that they add."""
+        x, blocks = with_one(theta), self.side.timeline.blocks[self.side.problem.terms]
+        return np.einsum("ra,rkab,rb->rk", x, _squared(self.roots)[blocks], x)
+
+    def of_items(self, items: Array) -> Array:
+        """The covariance that they add to each item."""
+        problem, timeline = self.side.problem, self.side.timeline
+        dims, mask = problem.dims, problem.item_mask
+        maps = _squared(self.roots)[timeline.blocks[self.side.terms]]
+        maps[timeline.recurring] = _squared(np.tensordot(timeline.shares, self.roots, 1))
+        by_item = np.einsum("jk,jkab->jab", items[:, :dims] ** 2, maps)
+        by_item[:, dims, :dims] *= -1  # slopes shrink as ideal points stretch
+        by_item[:, :dims, dims] *= -1
+        places = np.minimum(np.arange(problem.item_size), dims)
+        return by_item[:, places][:, :, places] * mask[:, :, None] * mask[:, None, :]
+
+    def draws(self, count: int, rng: np.random.Generator) -> Array:
+        """Maps [draws, terms, dims, dims + 1]."""
+        noise = even_normals(count, self.roots.shape[1], self.roots.shape[-1], rng=rng)
+        maps = self.roots @ noise.transpose(1, 2, 0)
+        return np.moveaxis(maps, -1, 0)[:, self.side.timeline.blocks]
+
+    def reported(self, count: int, scale: Affine) -> Array:
+        """Draws of the maps on the reported scale."""
+        back = np.linalg.inv(np.block([[scale.matrix.T, scale.shift[:, None]],
+                                       [np.zeros(len(scale.shift)), 1]]))  # fmt: skip
+        return scale.matrix.T @ self.draws(count, np.random.default_rng(1)) @ back
 
 
-def with_gauge(side: ItemSide, marginals: Marginals, whole: bool) -> tuple[Array, Array]:
-    """The covariances of rows and items, with the freedom of each era to shift and stretch.
-
-    Without `whole`, the freedom that all eras share is left out, as standardising removes it.
-    """
-    rows, items = marginals.squares[0], marginals.item_covariance
-    if side.n_eras == 1 and not whole:
-        return rows, items
-    dims, problem = side.problem.dims, side.problem
-    gauge, x = Gauge.of(side, marginals), with_one(marginals.theta)
-    freedom = gauge.covariances() - (0 if whole else gauge.shared())
-
-    rows, carried = rows.copy(), np.einsum("ra,rkab,rb->rk", x, freedom[side.row_eras], x)
-    diagonal(rows)[:] += gauge.followed**2 * np.maximum(carried, 0)
-    by_item = np.einsum("jk,jkab->jab", marginals.items[:, :dims] ** 2, freedom[side.eras])
-    by_item[:, dims, :dims] *= -1  # slopes shrink as ideal points stretch
-    by_item[:, :dims, dims] *= -1
-    places, mask = np.minimum(np.arange(problem.item_size), dims), problem.item_mask
-    return rows, items + by_item[:, places][:, :, places] * mask[:, :, None] * mask[:, None, :]
-
-
-def _item_stiffness(side: ItemSide, marginals: Marginals) -> Array:
-    """[eras, dims, dims + 1]: the curvature that the items' prior gives each entry of a map."""
-    dims = side.problem.dims
-    forms = side.problem.items.forms(marginals.item_hypers)
-    moments = side.moments(marginals.items, marginals.item_covariance)
-    precisions = diagonal(forms)[:, : dims + 1]
-    stiffness = np.einsum("ewk,wl->ekl", diagonal(moments)[..., :dims], precisions)
-    # A stretch also feels the curvature of 1 / s and of log s.
-    pressure = np.einsum("wkb,ewkb->ek", forms[:, :dims], moments[:, :, :dims])
-    count = diagonal(marginals.row_moments[:, 3])[:, :dims] - moments[:, :1, -1, -1]
-    diagonal(stiffness[..., :dims])[:] += np.maximum(2 * pressure + count, 0)
-    if side.problem.shared_slope:
-        return stiffness + 1e-9
-    # Uncertain items give way: take off the variance of their force (Louis 1982).
-    mean, covariance = (
-        marginals.items[:, : dims + 1],
-        marginals.item_covariance[:, :dims, : dims + 1],
-    )
-    variance = diagonal(marginals.item_covariance)[:, : dims + 1]
-    unknown = (
-        (mean[:, :dims, None] ** 2 + variance[:, :dims, None]) * variance[:, None]
-        + variance[:, :dims, None] * mean[:, None] ** 2
-        + covariance * (2 * mean[:, :dims, None] * mean[:, None] + covariance)
-    ) * precisions.sum(0) ** 2
-    missing = np.zeros_like(stiffness)
-    np.add.at(missing, side.eras, unknown)
-    return np.maximum(stiffness - missing, 0.1 * stiffness) + 1e-9
+def _squared(roots: Array) -> Array:
+    return roots @ roots.swapaxes(-1, -2)
 
 
 def once_standardised(variance: Array, centred: Array) -> Array:

@@ -12,7 +12,9 @@ from sqlirt.engine.kernels import gauge
 from sqlirt.engine.methods.em import rows
 from sqlirt.engine.methods.em.grid import Grid, Nodes, suits_grid
 from sqlirt.engine.methods.em.mixing import History, Mixer, damped
+from sqlirt.engine.methods.em.term_scales import TermScales, by_item
 from sqlirt.engine.parallel.executor import Executor
+from sqlirt.engine.walk_tables import WalkTables
 
 _GAUGE_SCANS = 3
 _HYPER_SD = 0.1  # a hyperparameter's change is measured against this
@@ -27,7 +29,8 @@ class Marginals:
     squares: Array  # [3, rows, dims, dims]: covariance, that with the row before, curvature
     items: Array
     item_covariance: Array
-    row_moments: Array
+    row_tables: Array  # by term, as the gauge sees them
+    excess_force: Array | float
     subject_hypers: Array
     item_hypers: Array
     row_state: Array
@@ -90,7 +93,7 @@ class Sweeps:
                 return True
         return False
 
-    def _pass(self, final: bool) -> tuple[Array, Array, Array, Nodes | None]:
+    def _pass(self, final: bool) -> tuple[Array, WalkTables, Array, Nodes | None]:
         side, kernel = self.side, self.side.kernel
         nodes = self._grid.at(self.state, self.subject_hypers) if self._grid else None
         if nodes is None:
@@ -98,41 +101,77 @@ class Sweeps:
         width = kernel.final_sums_size if final else kernel.sums_size
         inputs = rows.SweepInputs(
             side.problem.link, kernel.records(self.state), width, self.subject_hypers,
-            side.n_eras, self._slack, self._mixing, final, nodes.table if nodes else None,
+            side.timeline.n_terms, self._slack, self._mixing, final, nodes.table if nodes else None,
         )  # fmt: skip
-        sums, row_moments = self.executor.total(rows.sweep, inputs)
+        sums, *walk = self.executor.total(rows.sweep, inputs)
         sums = nodes.item_sums(sums) if nodes else sums
-        return sums, row_moments, side.problem.items.forms(self.item_hypers), nodes
+        return sums, WalkTables(*walk), side.problem.items.forms(self.item_hypers), nodes
 
     def _sweep(
         self, damping: float, linked: bool
     ) -> tuple[Array, Array, Array, list[rows.Movement], bool]:
         side, problem = self.side, self.side.problem
-        sums, row_moments, forms, _ = self._pass(final=False)
+        sums, walk, forms, _ = self._pass(final=False)
         mean, covariance = side.kernel.newton(sums, self.state, forms)
         item_moments = side.moments(mean, covariance)
-        may_mirror = not (problem.signs.any() or (problem.shared_slope and side.n_eras > 1))
+        hyperprior = problem.items.hyperprior(self.item_hypers, sampling=False)
+        edges = side.timeline.edges
+        may_mirror = not (problem.signs.any() or (problem.shared_slope and len(edges) > 2))
         maps, mirrored = gauge.find_maps(
-            row_moments, item_moments, forms, problem.shared_slope, may_mirror, _GAUGE_SCANS
-        )
+            self._gauge_tables(walk)[0], item_moments, forms, hyperprior, edges,
+            problem.shared_slope, may_mirror, _GAUGE_SCANS,
+        )  # fmt: skip
         if problem.dims > 1:
             self._undo_rotation(maps, item_moments, mean)
+        subjects = self.subject_hypers
+        if len(side.timeline.recurring) and not mirrored:
+            subjects = self._move_terms(walk, mean, covariance, maps)
         state, change = gauge.advance_items(
-            self.state, mean, covariance, problem.n_levels, maps, side.eras
+            self.state, mean, covariance, problem.n_levels, maps, side.terms
         )
-        movements = self.executor.each(rows.settle, maps, self.subject_hypers, damping, linked)
-        learned = self.hypers
-        if len(learned):
+        movements = self.executor.each(rows.settle, maps, subjects, damping, linked)
+        if len(subjects):
             statistics = np.sum([movement.statistics for movement in movements], axis=0)
-            subjects = problem.subjects.update(self.subject_hypers, statistics, None)
-            items = problem.items.update(self.item_hypers, item_moments.sum(0), None)
-            learned = np.concatenate([subjects, items])
+            subjects = problem.subjects.update(subjects, statistics, None, self._fitted_steps())
+        items = self.item_hypers
+        if len(items):
+            items = problem.items.update(items, item_moments, hyperprior, None)
+            if side.timeline.n_terms > 1:
+                means = side.moments(np.ascontiguousarray(state[:, : problem.item_size]))
+                items = problem.items.pool(items, item_moments, means)
+        learned = np.concatenate([subjects, items])
         return damped(self.state, state, damping), change, learned, movements, mirrored
+
+    def _gauge_tables(self, walk: WalkTables) -> tuple[Array, Array | float]:
+        problem, timeline = self.side.problem, self.side.timeline
+        if problem.items.sets_scale or timeline.n_terms == 1:
+            return walk.as_stated(), 0.0
+        excess = walk.excess_force(timeline)
+        return walk.as_realised(excess), excess
+
+    def _fitted_steps(self) -> float:
+        problem, timeline = self.side.problem, self.side.timeline
+        drift = problem.subjects.drift
+        maps = (timeline.n_eras - 1) * problem.dims * (problem.dims + 1)
+        return maps + (drift.size - 1 if drift else 0)
+
+    def _move_terms(self, walk: WalkTables, mean: Array, covariance: Array, maps: Array) -> Array:
+        """Add the moves of single terms to the items' `mean` and the rows' maps. Returns the
+        subjects' hyperparameters, whose drift goes with them."""
+        side, dims, tables = self.side, self.side.problem.dims, walk.as_stated()
+        kept, drift = np.split(self.subject_hypers, [side.problem.subjects.n_reported])
+        scales = TermScales.of(side, tables, mean, covariance, self.item_hypers)
+        steps, drift = scales.step(tables, mean - self.state[:, : mean.shape[1]], drift)
+        undone = np.einsum("jk,jka->ja", mean[:, :dims], by_item(side, steps))
+        mean[:, :dims] -= undone[:, :dims]
+        mean[:, dims:] += undone[:, dims:]
+        maps[:, 0] += maps[:, 0, :, :dims] @ steps[side.timeline.blocks]
+        return np.concatenate([kept, drift])
 
     def _undo_rotation(self, maps: Array, item_moments: Array, mean: Array) -> None:
         """No prior resists a rotation of everything, and a slow spin would never look still."""
         dims = self.side.problem.dims
-        slopes = np.einsum("jab,jb->ja", maps[self.side.eras, 1, :dims, :dims], mean[:, :dims])
+        slopes = np.einsum("jab,jb->ja", maps[self.side.terms, 1, :dims, :dims], mean[:, :dims])
         turn = np.eye(dims + 2)
         turn[:dims, :dims] = nearest_rotation(slopes.T @ self.state[:, :dims]).T
         maps[:] = turn[:-1, :-1] @ maps
@@ -165,7 +204,7 @@ class Sweeps:
     def finish(self) -> Marginals:
         """One more pass, which measures the information that is reported."""
         side, problem = self.side, self.side.problem
-        sums, row_moments, forms, nodes = self._pass(final=True)
+        sums, walk, forms, nodes = self._pass(final=True)
         covariance = side.covariance(sums[:, : side.kernel.sums_size].copy(), self.state, forms)
         if nodes:
             covariance = nodes.item_covariance(
@@ -177,5 +216,5 @@ class Sweeps:
         theta, squares, row_state = (np.concatenate(part) for part in parts)
         return Marginals(
             theta, squares.swapaxes(0, 1), self.state[:, : problem.item_size].copy(), covariance,
-            row_moments, self.subject_hypers, self.item_hypers, row_state, self.state,
+            *self._gauge_tables(walk), self.subject_hypers, self.item_hypers, row_state, self.state,
         )  # fmt: skip

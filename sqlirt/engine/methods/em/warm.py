@@ -5,7 +5,6 @@ import numpy as np
 from sqlirt.data import Previous
 from sqlirt.engine.arrays import Array, as_state
 from sqlirt.engine.item_side import ItemSide
-from sqlirt.engine.kernels import gauge
 from sqlirt.engine.methods.em import rows
 from sqlirt.engine.methods.em.newcomers import settle_newcomers
 from sqlirt.engine.methods.em.sweeps import Marginals
@@ -13,6 +12,7 @@ from sqlirt.engine.parallel.executor import Executor
 from sqlirt.engine.problem import Problem
 
 _MOST_NEW = 0.5  # of the items: with more, the votes alone give the better start
+_HYPER_ROUNDS = 10
 
 
 def stored_row_state(problem: Problem, marginals: Marginals) -> Array:
@@ -47,22 +47,23 @@ def warm_start(
         return None
     hypers = [
         problem.subjects.resumed(remembered, state[:, :dims]),
-        _item_hypers(side, items[~new_items], problem.n_levels[~new_items]),
+        _item_hypers(side, items, ~new_items),
     ]
     if new_items.any() or new_rows.any():
         settle_newcomers(side, executor, items, new_rows, new_items, hypers)
     return items, np.concatenate(hypers)
 
 
-def _item_hypers(side: ItemSide, state: Array, n_levels: Array) -> Array:
-    problem, size = side.problem, side.problem.item_size
-    hypers = problem.items.start()
+def _item_hypers(side: ItemSide, state: Array, known: Array) -> Array:
+    prior, size = side.problem.items, side.problem.item_size
+    hypers = prior.start()
     if len(hypers):
-        factors, eras = state[:, size:].reshape(-1, size, size), np.zeros(len(state), np.int32)
-        mean, covariance = state[:, :size].copy(), factors @ factors.swapaxes(1, 2)
-        moments = gauge.item_moments(mean, covariance, n_levels, eras, 1, problem.dims)[0]
-        for _ in range(10):
-            hypers = problem.items.update(hypers, moments, None)
+        side, factors = side.only(known), state[known, size:].reshape(-1, size, size)
+        mean = np.ascontiguousarray(state[known, :size])
+        moments = side.moments(mean, factors @ factors.swapaxes(1, 2)), side.moments(mean)
+        for _ in range(_HYPER_ROUNDS):
+            hypers = prior.update(hypers, moments[0], prior.hyperprior(hypers, False), None)
+            hypers = prior.pool(hypers, *moments)
     return hypers
 
 

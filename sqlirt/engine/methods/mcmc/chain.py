@@ -9,6 +9,7 @@ from sqlirt.engine.item_side import ItemSide
 from sqlirt.engine.kernels import gauge, passes
 from sqlirt.engine.methods.em.sweeps import Marginals
 from sqlirt.engine.methods.mcmc.curvature import Curvature
+from sqlirt.engine.walk_tables import WalkTables
 
 _DISPERSION = 1.5  # of the start, in posterior SDs
 _TUNING_WINDOW = 9
@@ -53,7 +54,9 @@ class Chain:
         self.items = self._allowed(_dispersed(start.items, start.item_state, rng), start.items)
         self.subject_hypers, self.item_hypers = start.subject_hypers, start.item_hypers
         self.row_steps, self.item_steps = StepSizes(block.n_subjects), StepSizes(len(self.items))
-        self._gauge_noise = gauge.noise_needed(side.n_eras, side.problem.dims)
+        self._gauge_noise = gauge.noise_needed(side.timeline.n_eras, side.problem.dims)
+        self._hyperprior = side.problem.items.hyperprior(start.item_hypers, sampling=True)
+        self._excess_force = start.excess_force
         self._sweeps, self._tuning = 0, True
         self._reaches = np.full(side.problem.items.n_stretches, 0.1)
         self._set_priors()
@@ -117,7 +120,7 @@ class Chain:
         )
         amount = self._reaches[which] * self.rng.standard_normal()
         hypers, items, log_ratio = problem.items.stretch(
-            self.item_hypers, self.items, which, amount
+            self.item_hypers, self.items, self._hyperprior, which, amount
         )
         proposed, log_p = self._weigh(items), problem.dims + 1
         log_ratio += proposed[:, log_p].sum() - sums[:, log_p].sum()
@@ -148,24 +151,29 @@ class Chain:
     def _move_gauge(self) -> Array:
         side, problem = self.side, self.side.problem
         careers, item_moments = problem.subjects.careers, side.moments(self.items)
-        row_moments = gauge.row_moments(
+        timeline = side.timeline
+        walk = WalkTables(*gauge.row_moments(
             self.theta, None, self._centre, self._pull, careers.weights, careers.follows,
-            side.row_eras, side.n_eras,
-        )  # fmt: skip
+            problem.terms, timeline.n_terms,
+        ))  # fmt: skip
+        if problem.items.sets_scale or timeline.n_terms == 1:
+            tables = walk.as_stated()
+        else:
+            tables = walk.as_realised(self._excess_force, self.rng)
         maps, _ = gauge.find_maps(
-            row_moments, item_moments, self._forms, problem.shared_slope, False, 1,
-            self.rng.standard_normal(self._gauge_noise),
+            tables, item_moments, self._forms, self._hyperprior, timeline.edges,
+            problem.shared_slope, False, 1, self.rng.standard_normal(self._gauge_noise),
             self.rng.standard_exponential(self._gauge_noise),
         )  # fmt: skip
-        gauge.map_rows(self.theta, maps, side.row_eras)
-        gauge.map_items(self.items, problem.n_levels, maps, side.eras)
+        gauge.map_rows(self.theta, maps, problem.terms)
+        gauge.map_items(self.items, problem.n_levels, maps, side.terms)
         return item_moments
 
     def _move_hyperparameters(self, item_moments: Array) -> None:
         subjects, items = self.side.problem.subjects, self.side.problem.items
-        statistics = subjects.statistics(self.subject_hypers, self.theta)
-        self.subject_hypers = subjects.update(self.subject_hypers, statistics, self.rng)
-        self.item_hypers = items.update(self.item_hypers, item_moments.sum(0), self.rng)
+        if len(self.subject_hypers):
+            self.subject_hypers = subjects.draw(self.subject_hypers, self.theta, self.rng)
+        self.item_hypers = items.update(self.item_hypers, item_moments, self._hyperprior, self.rng)
         self._set_priors()
 
     def warm_up(self, first: int, count: int, stop: threading.Event) -> None:

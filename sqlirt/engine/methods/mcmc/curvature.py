@@ -67,7 +67,8 @@ def _item_curvature(side: ItemSide, marginals: Marginals) -> Array:
     whitened = np.linalg.solve(factors, moved)
     curvature = whitened.swapaxes(1, 2) @ whitened
 
-    slope_form, threshold_form = problem.items.forms(marginals.item_hypers)[:, :-1, :-1]
+    forms = problem.items.forms(marginals.item_hypers)[side.terms, :, :-1, :-1]
+    slope_form, threshold_form = forms.swapaxes(0, 1)
     prior = slope_form + (problem.n_levels - 1)[:, None, None] * threshold_form
     picked = np.zeros((len(factors), dims + 1, size))
     picked[:, :dims, :dims] = np.eye(dims)

@@ -12,7 +12,9 @@ import psutil
 from sqlirt.data import Draws, Estimates, Progress
 from sqlirt.engine.arrays import Array
 from sqlirt.engine.identify.conventions import Frame
+from sqlirt.engine.methods.em.report import term_errors
 from sqlirt.engine.methods.em.solution import Solution
+from sqlirt.engine.methods.em.spread import SharedErrors
 from sqlirt.engine.methods.mcmc.chain import Chain
 from sqlirt.engine.methods.mcmc.curvature import Curvature
 from sqlirt.engine.methods.mcmc.diagnostics import summarise
@@ -60,6 +62,7 @@ def sample(solution: Solution, frame: Frame, method: Gibbs, progress: Progress) 
             sweeps = min(int(sweeps * np.clip(1.2 * shortfall, 1.3, 3)), method.draw_cap)
         items = summarise(chains.items, run)
     dims = problem.dims
+    shared = SharedErrors.of(solution.side, solution.marginals, not frame.conventions.standard)
     chains.items[..., ~problem.item_mask] = np.nan
     return Summary(
         theta=theta,
@@ -73,6 +76,7 @@ def sample(solution: Solution, frame: Frame, method: Gibbs, progress: Progress) 
         convergence=_convergence(theta, method, chains.sweeps, shortfall <= 1),
         sweeps=method.warmup + chains.sweeps,
         method=Gibbs.name,
+        term_errors=term_errors(shared, frame),
     )
 
 

@@ -1,0 +1,178 @@
+"""The default prior of the items: normals whose means and spreads are learned for each term.
+
+    beta ~ N(mean, covariance)        tau ~ N(tilt . beta + offset, variance)
+
+The family is closed under a shift or stretch of the ideal points, so a sharper agenda is not read
+as subjects moving apart. Each term's parameters have a conjugate prior. It is that of a few `base`
+pseudo-items, and of `common` ones that resemble all the terms' items. How many of those there are
+is estimated from how alike the terms are (empirical Bayes), so a small bench pools its terms and
+a chamber with a changing agenda does not.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from sqlirt.engine.arrays import Array, diagonal
+from sqlirt.engine.kernels import gauge
+from sqlirt.engine.priors.items import Hyperprior, ItemPrior, determined_shares
+
+# The fewest pseudo-items that give a learned variance a finite mean.
+_BASE_ITEMS = 3.0
+# Each count of common pseudo-items has a gamma prior with one degree of freedom and this mean:
+# terms' spreads that differ by about a tenth.
+_USUAL_STRENGTH = 50.0
+_SLOPE_SPREAD, _SLOPE_MEAN, _LINE, _THRESHOLD_SPREAD = range(4)
+
+
+@dataclass(frozen=True)
+class LearnedItems(ItemPrior):
+    """The hyperparameters are each term's root (see cython/engine/gauge/learning.pxi), and with
+    several terms the logs of four counts of common pseudo-items: for the slopes' spread and mean,
+    and for the thresholds' line and spread. A shared slope keeps the fixed prior."""
+
+    @property
+    def sets_scale(self) -> bool:
+        return False
+
+    @cached_property
+    def _has_items(self) -> Array:
+        return np.bincount(self.terms, minlength=self.n_terms) > 0
+
+    @cached_property
+    def _pools(self) -> bool:
+        return bool(self._has_items.sum() > 1)
+
+    @cached_property
+    def _first_roots(self) -> Array:
+        return np.tile(np.eye(self.dims + 1, self.dims + 2) / self.sd, (self.n_terms, 1, 1))
+
+    def start(self) -> Array:
+        # The terms start loosely tied, lest they be made alike before the votes are heard.
+        return np.r_[self._first_roots.ravel(), [math.log(self.dims + 2)] * (4 * self._pools)]
+
+    def _roots(self, hypers: Array) -> Array:
+        return hypers[: self._first_roots.size].reshape(self._first_roots.shape)
+
+    def forms(self, hypers: Array) -> Array:
+        roots = self._roots(hypers)
+        forms = roots[:, -2:, :, None] * roots[:, -2:, None, :]
+        if self.dims > 1:
+            forms[:, 0] = roots[:, :-1].swapaxes(1, 2) @ roots[:, :-1]
+        return forms
+
+    def hyperprior(self, hypers: Array, sampling: bool) -> Hyperprior:
+        has_items, has_slopes = self._has_items[:, None], not self.shared_slope
+        share = _BASE_ITEMS * has_items / has_items.sum()
+        item = np.diag(np.r_[np.full(self.dims + 1, self.sd**2), 1])
+        base = share[:, :, None, None] * np.array([item, item])
+        common, counts = np.zeros_like(base), np.zeros(2)
+        if self._pools:
+            strengths = np.exp(hypers[-4:])
+            parts = strengths[:, None, None] * self._common_item(hypers)
+            common[self._has_items] = parts[::2] + parts[1::2]
+            counts = strengths[[_SLOPE_SPREAD, _THRESHOLD_SPREAD]]
+        stretch_degrees = has_slopes * np.column_stack([share, counts[0] * has_items])
+        # A drawn tilt stretches with the ideal points. Common pseudo-items that follow undo that.
+        stretch_degrees[:, int(self._pools)] += sampling * self._has_items
+        learned = np.array([has_slopes, True], np.uint8)
+        return Hyperprior(learned, base, common, share + counts * has_items, stretch_degrees)
+
+    def _common_item(self, hypers: Array) -> Array:
+        """The moments of one item from the prior that is nearest to all the terms', in four
+        parts, one for each count."""
+        d = self.dims
+        slopes, threshold = self.forms(hypers)[self._has_items].mean(0)
+        parts = np.zeros((4, d + 2, d + 2))
+        parts[_SLOPE_SPREAD, :d, :d] = np.linalg.inv(slopes[:d, :d])
+        mean = -parts[_SLOPE_SPREAD] @ slopes[:, -1]
+        mean[-1] = 1
+        parts[_SLOPE_MEAN] = np.outer(mean, mean)
+        line = np.eye(d + 2)
+        line[d] -= threshold[d] / threshold[d, d]
+        parts[_LINE] = line @ (parts[_SLOPE_SPREAD] + parts[_SLOPE_MEAN]) @ line.T
+        parts[_THRESHOLD_SPREAD, d, d] = 1 / threshold[d, d]
+        return parts
+
+    def update(
+        self, hypers: Array, moments: Array, hyperprior: Hyperprior, rng: np.random.Generator | None
+    ) -> Array:
+        d, has_items = self.dims, self._has_items
+        degrees = (moments[:, :, -1, -1] + hyperprior.degrees)[has_items].repeat([d, 1], axis=1)
+        shape = (len(degrees), d + 1, d + 2)
+        right = np.zeros(shape) if rng is None else rng.standard_normal(shape)
+        if rng is not None:
+            degrees = rng.chisquare(degrees - self._lost_degrees)
+        diagonal(right[:, :, 1:])[:] = np.sqrt(degrees)
+        tables = (moments + hyperprior.base + hyperprior.common)[has_items]
+        hypers = hypers.copy()
+        self._roots(hypers)[has_items] = gauge.solve_roots(tables, right)
+        if self.shared_slope:
+            self._roots(hypers)[:, 0] = self._first_roots[:, 0]
+        return hypers
+
+    @cached_property
+    def _lost_degrees(self) -> Array:
+        """Of each regression, in a Wishart distribution."""
+        return np.r_[np.arange(self.dims)[::-1], 0]
+
+    def pool(self, hypers: Array, moments: Array, mean_moments: Array) -> Array:
+        """A count times the term's divergence from the common prior is chi-squared. Only the
+        share of a divergence that the votes determine is counted (MacKay 1992)."""
+        if not self._pools:
+            return hypers
+        d, has_items = self.dims, self._has_items
+        forms, parts = self.forms(hypers)[has_items], self._common_item(hypers)
+        divergence = np.einsum("tpab,pab->tp", forms.repeat(2, axis=1), parts)
+        ratio = forms[:, 0, :d, :d] @ parts[_SLOPE_SPREAD, :d, :d]
+        divergence[:, _SLOPE_SPREAD] -= np.linalg.slogdet(ratio)[1] + d
+        divergence[:, _THRESHOLD_SPREAD] -= np.log(divergence[:, _THRESHOLD_SPREAD]) + 1
+        share = determined_shares(forms, moments[has_items], mean_moments[has_items])
+        known = moments[has_items, :, -1, -1].repeat(2, axis=1) * share.repeat(2, axis=1) ** (
+            2, 1, 1, 2,
+        )  # fmt: skip
+        free = (known / (known + np.exp(hypers[-4:]))).mean(0) * (len(forms) - 1)
+        free *= (d * (d + 1) / 2, d, d + 1, 1)
+        strengths = (1 + free) / (1 / _USUAL_STRENGTH + divergence.sum(0))
+        return np.r_[hypers[:-4], np.log(np.maximum(strengths, d))]
+
+    @property
+    def n_stretches(self) -> int:
+        return 1 if self.shared_slope else 3
+
+    def stretch(
+        self, hypers: Array, values: Array, hyperprior: Hyperprior, which: int, amount: float
+    ) -> tuple[Array, Array, float]:
+        """The thresholds' spread, the slopes' spread, or all of the predictor."""
+        d, factor, new = self.dims, math.exp(amount), hypers.copy()
+        old_roots, roots = self._roots(hypers), self._roots(new)
+        slope_degrees, threshold_degrees = hyperprior.degrees.sum(0)
+        count = self._has_items.sum()
+        # The powers of the spreads in the density of (means, tilt, log spreads).
+        powers = [threshold_degrees + (d + 1) * count, d * (slope_degrees + count)]
+        powers.append(sum(powers) - (d + 1) * count)
+        if which == 2:
+            roots[:, :, :-1] /= factor
+            moved = factor * values
+        else:
+            roots[:, slice(d, None) if which == 0 else slice(d)] /= factor
+            moved = self._with_same_residuals(values, old_roots[self.terms], which, factor)
+        change = self.forms(new) - self.forms(hypers)
+        energy = np.vdot(change, hyperprior.base + hyperprior.common) / 2
+        return new, moved, float(-powers[which] * amount - energy)
+
+    def _with_same_residuals(self, values: Array, roots: Array, which: int, factor: float) -> Array:
+        d, moved = self.dims, values.copy()
+        tilt, offset = -roots[:, d, :d] / roots[:, d, d, None], -roots[:, d, -1] / roots[:, d, d]
+        if which == 0:
+            line = (offset + (tilt * values[:, :d]).sum(1))[:, None]
+            moved[:, d:] = line + factor * (values[:, d:] - line)
+            return moved
+        mean = -roots[:, :d, -1:]
+        mean = mean / roots[:, :1, :1] if d == 1 else np.linalg.solve(roots[:, :d, :d], mean)
+        step = (factor - 1) * (values[:, :d] - mean[..., 0])
+        moved[:, :d] += step
+        moved[:, d:] += (tilt * step).sum(1, keepdims=True)
+        return moved

@@ -1,0 +1,51 @@
+"""The subjects' prior as quadratic forms by term, on which the terms' scales are moved."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sqlirt.engine.arrays import Array, diagonal
+from sqlirt.engine.kernels import gauge
+from sqlirt.engine.priors.lines import variance_update
+from sqlirt.engine.timeline import Timeline
+
+_STATED_STEPS = 2.0  # the stated variance counts as this many, where there are hardly any
+
+
+class WalkTables(NamedTuple):
+    """See cython/engine/gauge/moments.pxi."""
+
+    tables: Array  # [2, terms, 4, dims + 1, dims + 1]: of first rows, and of the walk
+    steps: Array  # [terms, 4]: the count and sum of squares, and those of products with the last
+
+    def as_stated(self) -> Array:
+        return self.tables[0] + self.tables[1]
+
+    def as_realised(self, excess: Array | float, rng: np.random.Generator | None = None) -> Array:
+        """With the variance that the steps really have.
+
+        Where the items' prior does not hold the scale, a walk variance that is too large is met
+        by stretching each term against the last, and one that is too small by shrinking them all.
+        So the stated variance smooths the careers, and the realised one ties the terms.
+        """
+        count, squares, *_ = self.steps.sum(0)
+        ratio = variance_update(_STATED_STEPS + count, _STATED_STEPS + squares, rng)
+        tables = self.tables[0] + self.tables[1] / ratio
+        diagonal(tables[:, gauge.FORCE_TABLE])[:, :-1] -= excess
+        return tables
+
+    def excess_force(self, timeline: Timeline) -> Array:
+        """[terms, 1]: what passing errors add to the force that stretches each term.
+
+        The walk ties two eras where a step is uncorrelated with the ideal point that it leaves.
+        An error that lasts one term, from noise or from that term's agenda, is undone by the next
+        step, and would pass for growth. E[step * the step before] measures it, which makes the
+        term before the last an instrument (Anderson and Hsiao 1981). Where a step has none
+        before it, the mean over all such pairs stands in.
+        """
+        count, _, pairs, products = self.steps.T
+        ratio = (_STATED_STEPS + self.steps[:, 1].sum()) / (_STATED_STEPS + count.sum())
+        passing = -products - (count - pairs) * products.sum() / (_STATED_STEPS + pairs.sum())
+        force, starts = np.zeros(timeline.n_terms + 1), timeline.edges[1:-1]
+        force[starts] = passing[starts] / ratio / (self.tables.shape[-1] - 1)
+        return -np.diff(force)[:, None]
