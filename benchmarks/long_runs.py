@@ -17,8 +17,8 @@ from benchmarks.fitting import DEFAULT, fit
 from sqlirt import Gibbs, Version
 from sqlirt.spec import Method
 
-# The reference's own error is then about 0.02 SDs in a mean, and 2% in an SD.
-LONG = Gibbs(draws=2000, warmup=1000, seed=7919, threads=1, min_ess=2000)
+# The reference's own error is then at most 0.03 SDs in a mean, and about 2% in an SD.
+LONG = Gibbs(warmup=500, seed=7919, threads=1, min_ess=1000)
 
 
 class Comparison(NamedTuple):

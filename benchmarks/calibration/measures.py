@@ -44,16 +44,16 @@ def run(name: str, seed: int, method: Method = DEFAULT) -> Result:
     rows = rows.with_columns(
         pl.lit(1, pl.Int64).alias(column) for column in {"term", "weight"} - set(rows.columns)
     )
-    groups = _true_groups(rows).join(
+    groups = true_groups(rows).join(
         _reported_groups(version, over_terms), on=["term", "group"], how="left"
     )
     is_gap = pl.col("group") == _GAP
     intervals = {"scores": rows, "means": groups.filter(~is_gap), "gaps": groups.filter(is_gap)}
     if over_terms:
         joint = design.long_records and version.record.draws_stored
-        changes = _changes(groups, _group_draws(version, rows) if joint else None)
-        intervals["changes of means"] = changes.filter(~is_gap)
-        intervals["changes of gaps"] = changes.filter(is_gap)
+        over_time = changes(groups, _group_draws(version, rows) if joint else None)
+        intervals["changes of means"] = over_time.filter(~is_gap)
+        intervals["changes of gaps"] = over_time.filter(is_gap)
     sd_errors = (
         groups.filter(pl.col("n") >= _FEWEST_FOR_SD, pl.col("group") != _EVERYBODY)
         .group_by("group")
@@ -85,7 +85,7 @@ def _correlation(scores: Floats, rows: pl.DataFrame) -> float:
     return abs(float(np.corrcoef(scores, rows["true"])[0, 1]))
 
 
-def _true_groups(rows: pl.DataFrame) -> pl.DataFrame:
+def true_groups(rows: pl.DataFrame) -> pl.DataFrame:
     """The weighted mean and SD of these very subjects, and the gap, in each term."""
     share = pl.col("weight") / pl.col("weight").sum()
     mean = (share * pl.col("true")).sum()
@@ -134,7 +134,7 @@ def _group_draws(version: Version, rows: pl.DataFrame) -> pl.DataFrame:
     return _with_gaps(means, "theta", ["term", "draw"])
 
 
-def _changes(groups: pl.DataFrame, draws: pl.DataFrame | None) -> pl.DataFrame:
+def changes(groups: pl.DataFrame, draws: pl.DataFrame | None) -> pl.DataFrame:
     """Intervals for each party's mean and for the gap: from term to term, and from first to last.
 
     They come from joint `draws`, or else from the root sum of the two terms' squared errors. The
