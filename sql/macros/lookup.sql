@@ -5,6 +5,7 @@
 --     body, where a caller's column `model` or `p.term` would silently turn into one of ours.
 --   * A column with the name of a parameter is qualified, or the argument would replace it.
 --   * They use CASE, never the function `if`: DuckDB 1.4 cannot run that as 2.0 stores it.
+--   * They call private macros only, and no view, or a backup would not restore: see `numbered`.
 --   * A macro's body resolves in the caller's database. Each public one therefore carries the
 --     store's stamp, which `_find` compares with that of the tables it meets.
 

@@ -1,4 +1,5 @@
 -- Views resolve in their own database, and call no macro, so they work under ATTACH.
+-- None reads another, since a backup restores them in the order of their names.
 
 -- One line a model: its published version, which may be NULL, and its newest.
 CREATE OR REPLACE VIEW irt.models AS
@@ -28,12 +29,24 @@ LEFT JOIN irt.pins k ON k.model = v.model AND k.version = v.version;
 -- The ideal points of every model's published version, in all dimensions.
 CREATE OR REPLACE VIEW irt.current_scores AS
 SELECT * EXCLUDE (log_likelihood, errors, minority, serial, point, subject_index, term_order)
-FROM irt.ideal_points WHERE serial IN (SELECT published_serial FROM irt.models);
+FROM irt.ideal_points
+WHERE serial IN (
+    SELECT serial FROM irt.versions
+    SEMI JOIN (
+        SELECT model, arg_max(version, sequence) AS version FROM irt.publications GROUP BY model
+    ) USING (model, version)
+);
 
 -- The items of every model's published version, in all dimensions.
 CREATE OR REPLACE VIEW irt.current_items AS
 SELECT * EXCLUDE (log_likelihood, errors, minority, serial, item_index)
-FROM irt.item_estimates WHERE serial IN (SELECT published_serial FROM irt.models);
+FROM irt.item_estimates
+WHERE serial IN (
+    SELECT serial FROM irt.versions
+    SEMI JOIN (
+        SELECT model, arg_max(version, sequence) AS version FROM irt.publications GROUP BY model
+    ) USING (model, version)
+);
 
 -- The stored draws of every version's ideal points, one value a line.
 CREATE OR REPLACE VIEW irt.draws AS

@@ -1,19 +1,12 @@
-"""The store's schema: its tables, their format, and the macros and views over them.
+"""The store's schema: its tables, their format, and the macros and views over them."""
 
-The files of `sql/formats/N` take the tables from format N - 1 to N. Those of `sql/macros` hold
-definitions, which are replaced whenever their text changes. All are written for a schema named
-`irt`, and end each statement with a semicolon at the end of a line.
-"""
-
-import hashlib
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import cache
-from importlib import resources
 from typing import TYPE_CHECKING, Any, NamedTuple
 from uuid import uuid4
 
+from sqlirt.database.definitions import Statements, definitions, digest, numbered, steps
 from sqlirt.database.session import Parameters, Session, identifier, literal
 from sqlirt.errors import SqlirtError, listed
 
@@ -22,16 +15,12 @@ if TYPE_CHECKING:
 
 FORMAT = 2
 
-# DuckDB wants a macro's helpers to exist first. Files that are not named here follow.
-_HELPERS_FIRST = ("lookup.sql", "distributions.sql", "draws.sql", "posterior.sql", "residuals.sql")
-
-_CREATES = re.compile(r"CREATE (?:OR REPLACE )?(\w+) (?:IF NOT EXISTS )?irt\.(\w+)")
-
-
-class _Statement(NamedTuple):
-    kind: str  # TABLE, VIEW, MACRO or MACRO TABLE; empty where it creates nothing
-    name: str
-    text: str
+# Format 1 kept no lineage. It knew its own by its stamp, its fits and its first publication.
+_FIRST_LINEAGE = (
+    "(SELECT stamp FROM {irt}.store UNION ALL SELECT fit_id FROM {irt}.versions UNION ALL "
+    "(SELECT md5(concat(model, '/', version, '/', epoch_us(published_at))) "
+    "FROM {irt}.publications ORDER BY sequence LIMIT 1))"
+)
 
 
 class _State(NamedTuple):
@@ -42,14 +31,19 @@ class _State(NamedTuple):
 
 
 class Schema:
-    """The store in one session. In its statements, `{irt}` stands for the quoted schema."""
+    """The store in one session. In its statements, `{irt}` stands for the quoted schema.
 
-    def __init__(self, session: Session) -> None:
+    `written` are the macros and views that it is to have, where they are not the usual ones.
+    """
+
+    def __init__(self, session: Session, written: Statements | None = None) -> None:
+        self._written = written
         self.session = session
         self.name = session.schema
         self._quoted = identifier(self.name)
         self._is_known = False
         self._is_changed = False
+        self._are_macros_behind = False
 
     def execute(self, statement: str, parameters: Parameters = None) -> None:
         self.session.execute(self._placed(statement), parameters)
@@ -78,7 +72,37 @@ class Schema:
     def is_current(self) -> bool:
         """Whether there is a store with this sqlirt's format and macros."""
         state = self._state()
-        return bool(state and (state.format, state.definitions_hash) == (FORMAT, _hash()))
+        return bool(state and (state.format, state.definitions_hash) == (FORMAT, self._hash()))
+
+    def has_table(self, name: str) -> bool:
+        """A store is upgraded by its first write, and until then lacks the newer tables."""
+        return self.exists() and name in _tables(self.value("SELECT format FROM {irt}.store"))
+
+    def tables(self) -> dict[str, set[str]]:
+        """The columns of each of the store's own tables, which say what a table is about."""
+        found = self.session.rows(
+            "SELECT table_name, list(column_name) FROM duckdb_columns() "
+            "WHERE database_name = current_database() AND lower(schema_name) = lower(?) "
+            "GROUP BY table_name ORDER BY table_name",
+            [self.name],
+        )
+        own = _tables(self.value("SELECT format FROM {irt}.store"))
+        return {table: set(columns) for table, columns in found if table in own}
+
+    def helper(self, name: str) -> str:
+        """How to call one of the store's private macros."""
+        entries = self.value("SELECT definitions FROM {irt}.store")
+        stored = (entry.rpartition(" ")[2] for entry in entries)
+        return "{irt}." + identifier(next(n for n in stored if n.lstrip("0123456789") == name))
+
+    def stamp(self) -> str | None:
+        """The last point of the store's history, or None where there is no store."""
+        return self.value("SELECT stamp FROM {irt}.store") if self.exists() else None
+
+    def continues(self, stamp: str) -> bool:
+        """Whether that stamp is a point of this store's history."""
+        lineage = "{irt}._lineage" if self.has_table("_lineage") else _FIRST_LINEAGE
+        return self.exists() and bool(self.rows(f"FROM {lineage} WHERE stamp = ?", [stamp]))
 
     def refuse_export(self) -> None:
         _refuse_export(self._state())
@@ -90,10 +114,9 @@ class Schema:
             with self.session.transaction():
                 self._install()
                 yield
-                if self._is_changed:
-                    self._define(stamped_only=True)
+                self.restamp_macros()
         finally:
-            self._is_known = self._is_changed = False
+            self._is_known = self._is_changed = self._are_macros_behind = False
 
     def mark_changed(self) -> None:
         """Give the store a new stamp, which the macros take on when the transaction ends.
@@ -102,8 +125,25 @@ class Schema:
         transactions that overlap, the second fails here, before it has chosen any number.
         """
         if not self._is_changed:
-            self.execute("UPDATE {irt}.store SET stamp = ?", [uuid4().hex])
-            self._is_changed = True
+            self._stamp_anew()
+            self._is_changed = self._are_macros_behind = True
+
+    def restamp_macros(self) -> None:
+        """Let the macros answer inside a transaction that has changed the store."""
+        if self._are_macros_behind:
+            self._define(stamped_only=True)
+            self._are_macros_behind = False
+
+    def _stamp_anew(self) -> None:
+        stamp = uuid4().hex
+        self.execute("UPDATE {irt}.store SET stamp = ?", [stamp])
+        self.insert("_lineage", {"stamp": stamp})
+
+    def _hash(self) -> str:
+        return digest(self._written or definitions())
+
+    def _definitions(self) -> Statements:
+        return numbered(self._written or definitions())
 
     def _placed(self, statement: str) -> str:
         return statement.replace("{irt}", self._quoted)
@@ -134,24 +174,26 @@ class Schema:
         old = self._state()
         _refuse_export(old)
         self._is_known = True
-        if old and (old.format, old.definitions_hash) == (FORMAT, _hash()):
+        if old and (old.format, old.definitions_hash) == (FORMAT, self._hash()):
             return
         state = old or _State(0, False, "", [])
-        steps = [step for number in range(state.format, FORMAT) for step in _steps(number + 1)]
-        defined = [f"{statement.kind} {statement.name}" for statement in _definitions()]
+        due = tuple(step for number in range(state.format, FORMAT) for step in steps(number + 1))
+        defined = [f"{statement.kind} {statement.name}" for statement in self._definitions()]
         is_new = {entry.rpartition(" ")[2] for entry in set(defined) - set(state.definitions)}
-        self._refuse_takeover(is_new | {step.name for step in steps}, state.definitions)
+        self._refuse_takeover(is_new | {step.name for step in due}, state.definitions)
         self.execute("CREATE SCHEMA IF NOT EXISTS {irt}")
-        self._run(steps, "")
+        self._run(due, "")
+        if state.format == 1:
+            self.execute(f"INSERT INTO {{irt}}._lineage FROM {_FIRST_LINEAGE}")
         for entry in set(state.definitions) - set(defined):
             kind, _, name = entry.rpartition(" ")
             if kind != "TABLE":
                 self.execute(f"DROP {kind} IF EXISTS {{irt}}.{identifier(name)}")
         self.execute("DELETE FROM {irt}.store")
         self.execute(
-            "INSERT INTO {irt}.store VALUES (?, false, ?, ?, ?)",
-            [FORMAT, uuid4().hex, _hash(), defined],
+            "INSERT INTO {irt}.store VALUES (?, false, '', ?, ?)", [FORMAT, self._hash(), defined]
         )
+        self._stamp_anew()
         self._define(stamped_only=False)
 
     def _refuse_takeover(self, new_names: set[str], own: list[str]) -> None:
@@ -172,10 +214,10 @@ class Schema:
             )
 
     def _define(self, stamped_only: bool) -> None:
-        chosen = [entry for entry in _definitions() if not stamped_only or "{stamp}" in entry.text]
+        chosen = tuple(s for s in self._definitions() if not stamped_only or "{stamp}" in s.text)
         self._run(chosen, self.value("SELECT stamp FROM {irt}.store"))
 
-    def _run(self, statements: list[_Statement], stamp: str) -> None:
+    def _run(self, statements: Statements, stamp: str) -> None:
         text = ";\n".join(statement.text for statement in statements).replace("{stamp}", stamp)
         if text:
             self.session.execute(re.sub(r"\birt\.", lambda _: f"{self._quoted}.", text))
@@ -183,50 +225,20 @@ class Schema:
 
 def versioned_tables() -> list[str]:
     """The tables that hold the parts of versions, each line under its version's `serial`."""
-    steps = (step for number in range(FORMAT) for step in _steps(number + 1))
-    return [step.name for step in steps if step.kind == "TABLE" and "serial INTEGER" in step.text]
+    made = (step for number in range(FORMAT) for step in steps(number + 1))
+    return [step.name for step in made if step.kind == "TABLE" and "serial INTEGER" in step.text]
 
 
 def macro_parameters(name: str) -> list[str]:
     """The names of a public macro's parameters."""
-    macros = {
-        s.name: s.text for s in _definitions() if s.kind == "MACRO TABLE" and s.name[0] != "_"
-    }
+    macros = {s.name: s.text for s in definitions() if s.is_public_macro}
     if name not in macros:
         raise SqlirtError(f"There is no macro {name!r}. Use one of {listed(sorted(macros), 50)}.")
     return re.findall(r'[(,]\s*"?(\w+)', macros[name].partition(") AS TABLE")[0])
 
 
-def _files(folder: str) -> list[str]:
-    return sorted(entry.name for entry in resources.files("sqlirt.sql").joinpath(folder).iterdir())
-
-
-def _statements(file: str) -> list[_Statement]:
-    source = resources.files("sqlirt.sql").joinpath(file).read_text(encoding="utf-8")
-    statements = []
-    for part in re.split(r";$", re.sub(r"(?m)^\s*--.*$", "", source), flags=re.MULTILINE):
-        if text := part.strip():
-            kind, name = found.groups() if (found := _CREATES.match(text)) else ("", "")
-            returns_table = kind == "MACRO" and re.search(r"\) AS TABLE\b", text)
-            statements.append(_Statement("MACRO TABLE" if returns_table else kind, name, text))
-    return statements
-
-
-@cache
-def _steps(to_format: int) -> list[_Statement]:
-    folder = f"formats/{to_format}"
-    return [step for file in _files(folder) for step in _statements(f"{folder}/{file}")]
-
-
-@cache
-def _definitions() -> list[_Statement]:
-    ordered = dict.fromkeys([*_HELPERS_FIRST, *_files("macros")])
-    return [statement for file in ordered for statement in _statements(f"macros/{file}")]
-
-
-@cache
-def _hash() -> str:
-    return hashlib.sha256(repr(_definitions()).encode()).hexdigest()[:16]
+def _tables(format: int) -> set[str]:
+    return {s.name for number in range(format) for s in steps(number + 1) if s.kind == "TABLE"}
 
 
 def _refuse_export(state: _State | None) -> None:

@@ -43,8 +43,16 @@ def relation_of(source: Source) -> str:
 
 def write_deliveries(session: Session, deliveries: list[Delivery], replacing: bool) -> list[Loaded]:
     """All of them or none. With `replacing`, each source keeps none of its earlier rows."""
-    with Schema(session).transaction():
+    with (db := Schema(session)).transaction():
+        _note_a_restore(db)
         return [done for one in deliveries for done in _write(session, one, replacing)]
+
+
+def _note_a_restore(db: Schema) -> None:
+    """IMPORT DATABASE brings back no comment, so the record alone vouches for the next load."""
+    if not _comment_on(db.session, db.name, "_restored_sources"):
+        db.execute("INSERT INTO {irt}._restored_sources SELECT lower(source) FROM {irt}.sources")
+        db.execute("COMMENT ON TABLE {irt}._restored_sources IS 'Kept by sqlirt load.'")
 
 
 def _write(session: Session, delivery: Delivery, replacing: bool) -> list[Loaded]:
@@ -71,7 +79,10 @@ def _write(session: Session, delivery: Delivery, replacing: bool) -> list[Loaded
 def _is_there_and_ours(session: Session, source: Source, part: str) -> bool:
     name = source.name_of(part)
     comment = _comment_on(session, _HOME, name)
-    if comment is not None and not comment.endswith(_signature(source)):
+    is_restored = comment == "" and Schema(session).rows(
+        "FROM {irt}._restored_sources WHERE source = lower(?)", [source.name]
+    )
+    if comment is not None and not (is_restored or comment.endswith(_signature(source))):
         raise SqlirtError(
             f"The database has a table or view {name!r} that load did not make for this source, "
             "and it will not be overwritten. Choose another name with --source."
@@ -150,8 +161,9 @@ def _renumbered(session: Session, source: Source, tables: list[Table], key: str)
 
 
 def _record(session: Session, source: Source) -> None:
-    sources = f"{identifier(session.schema)}.sources"
-    session.execute(f"DELETE FROM {sources} WHERE lower(source) = lower(?)", [source.name])
+    sources = identifier(session.schema, "sources")
+    for table in (sources, identifier(session.schema, "_restored_sources")):
+        session.execute(f"DELETE FROM {table} WHERE lower(source) = lower(?)", [source.name])
     session.execute(
         f"INSERT INTO {sources} VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, now() AT TIME ZONE 'UTC')",
         [

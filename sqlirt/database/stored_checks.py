@@ -58,7 +58,7 @@ def stored_held_votes(db: Schema, record: VersionRecord) -> pl.DataFrame:
     return db.frame(
         "WITH _fit AS MATERIALIZED (SELECT serial, model, version AS number, is_export "
         f"FROM {{irt}}.versions, {{irt}}.store WHERE serial = {record.serial}) "
-        "FROM {irt}._held_votes('_fit')"
+        f"FROM {db.helper('_held_votes')}('_fit')"
     )
 
 
@@ -66,4 +66,4 @@ def paired(db: Schema, ours: pl.DataFrame, theirs: pl.DataFrame) -> pl.DataFrame
     """What `irt.compare_held_out` gives, for votes that need not be stored."""
     with ExitStack() as stack:
         names = [stack.enter_context(db.session.registered(frame)) for frame in (ours, theirs)]
-        return db.frame(f"FROM {{irt}}._paired({', '.join(map(literal, names))})")
+        return db.frame(f"FROM {db.helper('_paired')}({', '.join(map(literal, names))})")

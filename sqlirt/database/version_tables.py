@@ -260,7 +260,7 @@ def _scoring(votes: Votes, posterior: Posterior) -> pl.DataFrame:
         "item_columns": votes.item_columns,
         "response_column": votes.response,
         "term_column": votes.term or "term",
-        "latest_column": votes.latest or "",
+        "latest_column": votes.latest,
         # An empty cell is missing too, and so is the NaN of a column of floats.
         "missing_codes": [*votes.missing_codes, "", "nan"],
         "prior_mean": posterior.population_mean.tolist(),

@@ -12,6 +12,7 @@ from support.made_up import TERMS, made_up
 
 from sqlirt import SqlirtError
 from sqlirt.data.tables import item_table, score_table, threshold_table
+from sqlirt.database.schema import Schema
 
 
 def test_the_macros_and_the_pure_tables_agree(each_kind):
@@ -97,8 +98,9 @@ def test_predictions_are_the_models_probabilities(each_kind):
 
 def test_the_normal_cdf_is_accurate_far_into_the_tail(spill):
     with spill["plain"][1].database.read() as session:
-        found = session.frame(
-            "SELECT x, irt._normal_cdf(x) AS p, irt._normal_log_cdf(x) AS log_p "
+        cdf, log_cdf = map((db := Schema(session)).helper, ("_normal_cdf", "_normal_log_cdf"))
+        found = db.frame(
+            f"SELECT x, {cdf}(x) AS p, {log_cdf}(x) AS log_p "
             "FROM (SELECT range / 7 AS x FROM range(-700, 700))"
         )
     assert_allclose(found["p"], special.ndtr(found["x"].to_numpy()), rtol=3e-9, atol=1e-300)

@@ -77,6 +77,7 @@ def test_prune_spares_what_matters_and_no_number_returns(database):
     fit = made_up(terms=True, draws=20)
     other = fit.write(database, "other")
     versions = [fit.write(database, publish=number == 2) for number in range(1, 6)]
+    written = {"versions", "_votes", *fit.packed().frames}
     with writing(database) as db:
         history.pin(db, "m", 3)
         assert history.prune(db, "m", keep=2) == [1]
@@ -84,9 +85,9 @@ def test_prune_spares_what_matters_and_no_number_returns(database):
         history.pin(db, "m", 3, pinned=False)
         assert history.prune(db, "m", keep=1) == [3]
         kept = {entry.serial for entry in history.records(db)}
-        of_checks = {"_checks", "_item_pairs", "_held_out_fits", "_held_out_votes"}  # none was run
-        for table in set(versioned_tables()) - of_checks:
-            assert {s for (s,) in db.rows(f"SELECT DISTINCT serial FROM irt.{table}")} == kept
+        for table in versioned_tables():
+            found = {s for (s,) in db.rows(f"SELECT DISTINCT serial FROM irt.{table}")}
+            assert found == kept if table in written else not found, table
         with pytest.raises(SqlirtError, match=r"'x' has no version.*'m', 'other'"):
             history.prune(db, "x", keep=1)
     assert fit.write(database).number == 6

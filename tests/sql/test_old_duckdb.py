@@ -38,7 +38,7 @@ public = store.sql('''
 ''').fetchall()
 answers = {}
 for name, is_macro in public:
-    if not name.startswith("_"):
+    if name[0].isalpha():
         answer = store.sql(f"FROM irt.{name}" + f"('m'{arguments.get(name, '')})" * is_macro)
         floats = [c for c, t in zip(answer.columns, answer.types) if t in ("FLOAT", "DOUBLE")]
         sums = [f'coalesce(sum(abs("{column}")), -1)' for column in floats]

@@ -11,6 +11,7 @@ from support.made_up import made_up
 from sqlirt import SqlirtError
 from sqlirt.database import history, schema
 from sqlirt.database.connection import Database, Session
+from sqlirt.database.definitions import Statement
 from sqlirt.database.schema import Schema
 
 ARGUMENTS = {"trajectory": ", 1", "compare": ", 1, 2", "scores_by": ", 'region'"}
@@ -128,19 +129,20 @@ def test_a_newer_format_is_refused():
 def test_older_formats_and_macros_are_brought_up_to_date(monkeypatch):
     connection = duckdb.connect().execute("CREATE SCHEMA irt; CREATE TABLE irt.mine AS SELECT 7")
     made_up().write(Database(connection))
+    margin = Schema(Session(connection)).helper("_margin").format(irt="irt")
     connection.execute(
-        "CREATE OR REPLACE MACRO irt._margin(sd) AS 0;"
+        f"CREATE OR REPLACE MACRO {margin}(sd) AS 0;"
         "CREATE MACRO irt.retired() AS TABLE SELECT 1;"
         "UPDATE irt.store SET definitions_hash = 'old', "
         "definitions = list_append(definitions, 'MACRO TABLE retired')"
     )
     newer = schema.FORMAT + 1
-    steps = {newer: [schema._Statement("", "", "ALTER TABLE irt.runs ADD COLUMN host VARCHAR")]}
+    steps = {newer: [Statement("", "", "ALTER TABLE irt.runs ADD COLUMN host VARCHAR")]}
     monkeypatch.setattr(schema, "FORMAT", newer)
-    monkeypatch.setattr(schema, "_steps", steps.get)
+    monkeypatch.setattr(schema, "steps", lambda number: steps.get(number, ()))
     assert not Schema(Session(connection)).is_current()
     assert Schema(Session(install(connection))).is_current()
-    found = "SELECT irt._margin(1) > 1.9, (SELECT count(host) FROM irt.runs), (FROM irt.mine)"
+    found = f"SELECT {margin}(1) > 1.9, (SELECT count(host) FROM irt.runs), (FROM irt.mine)"
     assert connection.execute(found).fetchall() == [(True, 0, 7)]
     assert len(connection.execute("FROM irt.scores('m')").fetchall()) == 12
     with pytest.raises(duckdb.CatalogException):

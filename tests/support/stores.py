@@ -17,7 +17,7 @@ RIGHT = Model(positive={"party": "Right"})
 def make_congress(path, first_items=60, **keywords):
     """`votes` has the first items, and `every_vote` those still to come too."""
     truth = sqlirt.simulate(**{"subjects": 40, "items": 120} | keywords)
-    with duckdb.connect(path) as connection:
+    with duckdb.connect(path, config={"storage_compatibility_version": "v1.4.0"}) as connection:
         for table, frame in {"every_vote": truth.votes, "members": truth.subjects}.items():
             connection.from_arrow(frame.to_arrow()).create(table)
         connection.execute(f"CREATE TABLE votes AS FROM every_vote WHERE item <= {first_items}")
