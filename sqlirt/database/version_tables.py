@@ -266,4 +266,4 @@ def _scoring(votes: Votes, posterior: Posterior) -> pl.DataFrame:
         "prior_mean": posterior.population_mean.tolist(),
         "prior_precision": precision.ravel().tolist(),
     }
-    return pl.DataFrame([line])
+    return pl.DataFrame([line], schema_overrides={"latest_column": pl.String})
