@@ -11,8 +11,8 @@ WITH
     )),
     _everyone AS MATERIALIZED (
         SELECT
-            coalesce(p.term_order, 0) AS period, p.term, p.party, p.point, p.subject_index, p.dim,
-            p.theta, p.sd, p.weight, coalesce(p.weight, 1) AS w
+            coalesce(p.term_order, 0) AS period, p.term, p.party, p.point, p.subject_index,
+            p.term_order, p.dim, p.theta, p.sd, p.n_votes, p.weight, coalesce(p.weight, 1) AS w
         FROM irt._points('_fit') p WHERE p.n_votes > 0
     ),
     _parties AS MATERIALIZED (
@@ -55,50 +55,51 @@ WITH
         ] AS names
         FROM _parties, _named GROUP BY period
     ),
-    -- The left party of a term is the group 2 * period, and the right one the next.
-    _members AS MATERIALIZED (
-        SELECT 2 * period + list_position(s.names, p.party) - 1 AS grp, p.*
-        FROM _everyone p JOIN _sides s USING (period)
-        WHERE list_contains(s.names, p.party)
+    _keys AS MATERIALIZED (
+        SELECT period, party, row_number() OVER (ORDER BY period, party) AS grp
+        FROM _everyone GROUP BY period, party
     ),
-    _means AS MATERIALIZED (FROM irt._moments('_members')),
-    _shares AS MATERIALIZED (
-        SELECT
-            period, point, p.dim, theta,
-            (2 * (grp % 2) - 1) * w / sum(w) OVER (PARTITION BY grp) AS pull
-        FROM _members p WHERE w > 0
+    _numbered AS (
+        SELECT k.grp, p.* EXCLUDE (period, term, party, w)
+        FROM _everyone p JOIN _keys k
+            ON p.period = k.period AND p.party IS NOT DISTINCT FROM k.party
     ),
+    _members AS MATERIALIZED (FROM irt._with_evidence('_fit', '_numbered')),
+    _chosen AS MATERIALIZED (
+        SELECT k.period AS contrast, 2 * list_position(s.names, k.party) - 3 AS coefficient, g.*
+        FROM irt._groups('_fit', '_members') g JOIN _keys k USING (grp) JOIN _sides s USING (period)
+        WHERE list_contains(s.names, k.party)
+    ),
+    _pairs AS MATERIALIZED (
+        SELECT contrast, grp, coefficient, total FROM _chosen
+        QUALIFY count(mean) OVER (PARTITION BY contrast) = 2
+    ),
+    _places AS MATERIALIZED (FROM irt._placed('_fit', '_members', '_chosen')),
+    -- The more rows, the less their overlap varies from draw to draw.
+    _budget AS (SELECT least(200000 // count(*) + 1, 200) AS most FROM _places),
     _overlap AS (
-        SELECT period, greatest(1 - max(abs(ahead)), 0) AS overlap
+        SELECT contrast, avg(greatest(1 - apart, 0)) AS overlap
         FROM (
-            SELECT period, sum(pull) OVER (PARTITION BY period ORDER BY theta) AS ahead
-            FROM _shares
+            SELECT contrast, max(abs(ahead)) AS apart
+            FROM (
+                SELECT contrast, draw, sum(sum(coefficient * coalesce(weight, 1) / total))
+                    OVER (PARTITION BY contrast, draw ORDER BY round(1000 * theta)) AS ahead
+                FROM irt._placed_draws('_fit', '_places', (SELECT most FROM _budget))
+                JOIN _pairs USING (grp)
+                GROUP BY contrast, draw, round(1000 * theta)
+            )
+            GROUP BY contrast, draw
         )
-        GROUP BY period
-    ),
-    _joint AS (
-        SELECT period, var_samp(gap) AS measurement, quantile_cont(gap, [0.025, 0.975]) AS bounds
-        FROM (
-            SELECT s.period, sum(s.pull * d.theta) AS gap
-            FROM (SELECT d.* FROM irt._theta_draws d SEMI JOIN _fit f USING (serial)) d
-            JOIN _shares s USING (point, dim) GROUP BY s.period, d.draw
-        )
-        GROUP BY period
+        GROUP BY contrast
     )
 SELECT
-    s.term, s.names[1] AS "left", s.names[2] AS "right", r.mean - l.mean AS gap,
-    CASE WHEN gap IS NOT NULL THEN
-        coalesce(j.bounds[1], gap - irt._margin(sqrt(l.measurement + r.measurement))) END AS lower,
-    CASE WHEN gap IS NOT NULL THEN
-        coalesce(j.bounds[2], gap + irt._margin(sqrt(l.measurement + r.measurement))) END AS upper,
-    sqrt(l.sampling + r.sampling + coalesce(j.measurement, l.measurement + r.measurement)) AS se,
-    CASE WHEN gap IS NOT NULL THEN round(o.overlap, 9) END AS overlap,
-    l.mean AS left_mean, r.mean AS right_mean,
+    s.term, s.names[1] AS "left", s.names[2] AS "right", c.estimate AS gap, c.lower, c.upper, c.se,
+    round(o.overlap, 9) AS overlap, l.mean AS left_mean, r.mean AS right_mean,
     coalesce(l.n, 0) AS n_left, coalesce(r.n, 0) AS n_right, NOT f.dynamic AS pooled
 FROM _sides s
 CROSS JOIN _fit f
-LEFT JOIN _means l ON l.grp = 2 * s.period
-LEFT JOIN _means r ON r.grp = 2 * s.period + 1
-LEFT JOIN _overlap o USING (period)
-LEFT JOIN _joint j USING (period)
+LEFT JOIN _chosen l ON l.contrast = s.period AND l.coefficient < 0
+LEFT JOIN _chosen r ON r.contrast = s.period AND r.coefficient > 0
+LEFT JOIN irt._contrasts('_fit', '_members', '_chosen', '_pairs') c ON c.contrast = s.period
+LEFT JOIN _overlap o ON o.contrast = s.period
 ORDER BY s.period;

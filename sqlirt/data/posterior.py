@@ -1,7 +1,7 @@
 """What comes out of the engine. All of it is on the reported scale, in the dataset's order."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
@@ -91,7 +91,7 @@ class Posterior:
 
     link: ScaleLink | None = None
     method: str = "em"  # the one that gave the result: "em" or "gibbs"
-    evidence: Evidence = field(default_factory=Evidence)
+    evidence: Evidence | None = None
 
 
 @dataclass(frozen=True)

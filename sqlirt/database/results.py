@@ -9,6 +9,7 @@ import polars as pl
 
 from sqlirt.database import history
 from sqlirt.database.history import VersionRecord
+from sqlirt.database.interim import current_frame
 from sqlirt.database.schema import Schema, macro_parameters
 from sqlirt.database.session import identifier, literal
 from sqlirt.errors import SqlirtError, listed
@@ -45,7 +46,7 @@ def macro_frame(
         f"version := {record.number}",
     ]
     call = f"{identifier(db.name, macro)}({', '.join(spelled)})"
-    return labelled(db.session.frame(f"FROM {call}"))
+    return labelled(current_frame(db, f"FROM {call}"))
 
 
 def labelled(frame: pl.DataFrame) -> pl.DataFrame:

@@ -1,10 +1,94 @@
 """What each row's own votes say of it, with its prior divided out."""
 
+import numpy as np
+
 from sqlirt.data.evidence import Evidence
+from sqlirt.engine.arrays import Array, diagonal, with_one
+from sqlirt.engine.identify.affine import Affine
 from sqlirt.engine.identify.conventions import Frame
 from sqlirt.engine.methods.em.solution import Solution
 from sqlirt.engine.summary import Summary
 
+# Votes are taken to explain at least this share of the variance, which keeps the noise finite.
+_LEAST_RELIABILITY = 0.01
+
 
 def measure_evidence(solution: Solution, frame: Frame, summary: Summary) -> Evidence:
-    return Evidence(summary.term_errors)
+    """From EM's Gaussians, also after sampling: dividing out a walk magnifies a chain's error."""
+    marginals, scale = solution.marginals, frame.scale
+    prior = solution.side.problem.subjects
+    population = scale.matrix.T @ prior.population(marginals.subject_hypers) @ scale.matrix
+    unit = np.sqrt(np.diag(population))
+    gradient, information = _likelihood(solution)
+    # In units of the population, whose prior is then N(0, I).
+    to_units = Affine.linear(scale.matrix / unit)
+    dual = Affine.linear(to_units.slope_matrix)
+    location, noise = _measurements(
+        to_units.rows(marginals.theta), dual.rows(gradient), dual.row_covariance(information)
+    )
+    own_sd = summary.theta.sd
+    if summary.term_errors is not None:
+        least = np.minimum(diagonal(scale.row_covariance(marginals.squares[0])), own_sd**2)
+        shared = _shared_variance(summary, solution.side.problem.terms)
+        own_sd = np.sqrt(np.maximum(own_sd**2 - shared, least))
+    return Evidence(
+        location=(location * unit + scale.shift).astype(np.float32),
+        noise=(noise * unit**2).astype(np.float32),
+        own_sd=own_sd,
+        is_in_scores=prior.is_exchangeable and len(unit) == 1 and summary.term_errors is None,
+        term_errors=summary.term_errors,
+    )
+
+
+def _likelihood(solution: Solution) -> tuple[Array, Array]:
+    """The votes' gradient [rows, dims] and information [rows, dims, dims], at the posterior mean.
+
+    There the gradient balances the prior's. A career's precision P is the prior's plus the
+    information on its diagonal, and P x covariance = I gives, with q the precision of a step,
+
+        P[r, r] = (I + q[r] Cov[r - 1, r] + q[r + 1] Cov[r + 1, r]) / Cov[r, r]
+    """
+    marginals, prior = solution.marginals, solution.side.problem.subjects
+    centre, pull = prior.gaussian(marginals.subject_hypers)
+    follows, identity = prior.careers.follows, np.eye(centre.shape[1])
+    gradient = pull[:, None] * prior.careers.steps(marginals.theta - centre)
+    carried, held = identity, pull
+    if follows.any():
+        gradient -= np.roll(gradient * follows[:, None], -1, axis=0)
+        ties = (pull * follows)[:, None, None] * marginals.squares[1]
+        carried = identity + ties.swapaxes(1, 2) + np.roll(ties, -1, axis=0)
+        held = pull + np.roll(pull * follows, -1)
+    precision = np.einsum("...ab,...bc->...ac", carried, _inverse(marginals.squares[0]))
+    return gradient, precision - held[:, None, None] * identity
+
+
+def _measurements(theta: Array, gradient: Array, information: Array) -> tuple[Array, Array]:
+    """A location and a noise for each dimension alone.
+
+    Under N(0, I) a row would have the covariance V and a score t, with E t = (I - V) theta. So
+    dimension k has the location t[k] / (1 - V[k, k]), less what leaks in from the others, which
+    the mean of V takes out.
+    """
+    identity = np.eye(theta.shape[1])
+    covariance = _inverse(information + identity)
+    pulled = gradient + np.einsum("rab,rb->ra", information, theta)
+    score = np.einsum("rab,rb->ra", covariance, pulled)
+    reliability = np.maximum(1 - diagonal(covariance), _LEAST_RELIABILITY)
+    location, noise = score / reliability, np.maximum(1 / reliability - 1, 1e-12)
+    if len(identity) > 1:
+        values, vectors = np.linalg.eigh(identity - covariance.mean(0))
+        usual = vectors * np.maximum(values, _LEAST_RELIABILITY) @ vectors.T
+        leak = np.linalg.inv(usual) - identity / np.diag(usual)
+        location, noise = location + score @ leak, noise + np.diag(leak)
+    return location, noise
+
+
+def _shared_variance(summary: Summary, terms: Array) -> Array:
+    errors, x = summary.term_errors, with_one(summary.theta.mean)
+    assert errors is not None
+    squares = np.einsum("stka,stkb->tkab", errors, errors) / len(errors)
+    return np.einsum("ra,rkab,rb->rk", x, squares[terms], x)
+
+
+def _inverse(squares: Array) -> Array:
+    return 1 / squares if squares.shape[-1] == 1 else np.linalg.inv(squares)

@@ -1,4 +1,4 @@
-"""Group summaries and polarization against NumPy."""
+"""Group summaries and polarization of long records, against NumPy."""
 
 from dataclasses import replace
 
@@ -10,6 +10,7 @@ from polars.testing import assert_frame_equal
 from support.made_up import TERMS, made_up
 
 from sqlirt import SqlirtError
+from sqlirt.database.connection import Database
 
 TAILS = [0.025, 0.975]
 
@@ -21,6 +22,34 @@ def weighted_median(values, weights):
     return np.take_along_axis(values, np.take_along_axis(order, middle, -1), -1)[..., 0]
 
 
+def sharp(*sizes, **keywords):
+    """Records so long that the summaries are those of the posterior itself."""
+    return made_up(*sizes, sds=(0.01, 0.03), **keywords)
+
+
+@pytest.fixture(scope="module")
+def spill():
+    database = Database(":memory:")
+    kinds = {
+        "plain": {},
+        "terms": {"terms": True, "draws": 400, "seed": 1},
+        "weighted": {"weighted": True, "seed": 2},
+        "everything": {"dynamic": True, "dims": 2, "weighted": True, "draws": 400, "seed": 3},
+    }
+    fits = {name: sharp(30, 30, **keywords) for name, keywords in kinds.items()}
+    return {name: (fit, fit.write(database, name)) for name, fit in fits.items()}
+
+
+def posterior_draws(fit, dim):
+    """The stored ones, or else independent normals that each keep the scale."""
+    if fit.posterior.draws is not None:
+        return fit.posterior.draws.theta[..., dim].reshape(-1, len(fit.theta)).astype(float)
+    theta, sd = fit.theta[:, dim], fit.posterior.theta.sd[:, dim]
+    draws = theta + sd * np.random.default_rng(0).normal(size=(4000, len(theta)))
+    draws = (draws - draws.mean(1, keepdims=True)) / draws.std(1, keepdims=True)
+    return theta.mean() + np.sqrt(theta.var() + np.mean(sd**2)) * draws
+
+
 class Group:
     def __init__(self, fit, lines, dim=0):
         """`lines` has `row`, `subject` and `weight`."""
@@ -28,26 +57,34 @@ class Group:
         self.is_weighted = lines["weight"].is_not_null().any()
         weights = lines["weight"].fill_null(1).to_numpy()
         self.w = weights / weights.sum()
-        self.theta, self.sd = fit.theta[rows, dim], fit.posterior.theta.sd[rows, dim]
+        self.theta = fit.theta[rows, dim]
         self.mean = self.w @ self.theta
         subjects = np.unique(lines["subject"].to_numpy(), return_inverse=True)[1]
         self.n_effective = 1 / (np.bincount(subjects, self.w) ** 2).sum()
-        self.variance = np.cov(self.theta, aweights=self.w) if len(rows) > 1 else 0
+        self.variance = 0
+        if len(rows) > 1:
+            noise = self.w @ fit.posterior.theta.sd[rows, dim] ** 2
+            self.variance = np.cov(self.theta, aweights=self.w) + noise
         self.sampling = self.variance / self.n_effective
-        if fit.posterior.draws is None:
-            self.draws = None
-            self.measurement = (np.bincount(subjects, self.w * self.sd) ** 2).sum()
-        else:
-            self.draws = fit.posterior.draws.theta[:, :, rows, dim].reshape(-1, len(rows))
-            self.measurement = np.var(self.draws @ self.w, ddof=1)
+        self.draws = posterior_draws(fit, dim)[:, rows]
+        self.means = self.draws @ self.w
+        # Simulated draws have their own error, and the macros' closed forms a small one too.
+        self.slack = 0.08 if fit.posterior.draws is None else 1e-3
 
-    def median(self, values):
-        return weighted_median(values, self.w) if self.is_weighted else np.median(values, axis=-1)
+    def medians(self):
+        if self.is_weighted:
+            return weighted_median(self.draws, self.w)
+        return np.median(self.draws, axis=-1)
 
 
 def voters(fit, by_term=False):
     lines = fit.dataset.term_labels if by_term else fit.dataset.rows.with_row_index("row")
     return lines.filter(pl.col("n_votes") > 0).unnest("attributes")
+
+
+def check_bounds(found, draws, slack):
+    expected = np.quantile(draws, TAILS)
+    assert_allclose(found, expected, atol=slack * np.ptp(expected))
 
 
 def check(summary, fit, lines, label, dim=0):
@@ -56,21 +93,14 @@ def check(summary, fit, lines, label, dim=0):
         group = Group(fit, lines.filter(pl.col(label).eq_missing(value)), dim)
         assert line["n"] == len(group.w)
         assert line["n_effective"] == pytest.approx(group.n_effective)
-        assert line["mean"] == pytest.approx(group.mean)
-        assert line["median"] == pytest.approx(group.median(group.theta))
+        assert line["mean"] == pytest.approx(group.mean) == line["mean_score"]
         assert line["sd"] == (pytest.approx(group.variance**0.5) if line["n"] > 1 else None)
-        assert line["se"] == pytest.approx((group.sampling + group.measurement) ** 0.5, rel=1e-5)
-        if group.draws is None:
-            means = group.mean + np.array([-1.96, 1.96]) * group.measurement**0.5
-            noise = np.random.default_rng(0).normal(size=(2000, len(group.w)))
-            medians = np.quantile(group.median(group.theta + group.sd * noise), TAILS)
-            tolerance = 0.15 * np.ptp(medians)
-        else:
-            means = np.quantile(group.draws @ group.w, TAILS)
-            medians, tolerance = np.quantile(group.median(group.draws), TAILS), 1e-5
-        assert_allclose([line["mean_lower"], line["mean_upper"]], means, atol=1e-4)
-        medians = min(medians[0], line["median"]), max(medians[1], line["median"])
-        assert_allclose([line["median_lower"], line["median_upper"]], medians, atol=tolerance)
+        se = (group.sampling + group.means.var(ddof=1)) ** 0.5
+        assert line["se"] == pytest.approx(se, rel=group.slack)
+        check_bounds([line["mean_lower"], line["mean_upper"]], group.means, group.slack)
+        medians = group.medians()
+        assert line["median"] == pytest.approx(medians.mean(), abs=0.25 * medians.std())
+        check_bounds([line["median_lower"], line["median_upper"]], medians, 0.15)
 
 
 def test_summaries_by_label(each_kind):
@@ -94,7 +124,7 @@ def test_summaries_by_term_use_each_terms_labels(spill, kind):
 
 @pytest.mark.parametrize("weighted", [False, True])
 def test_a_large_groups_median_has_its_interval_without_draws(database, weighted):
-    fit = made_up(1400, 4, weighted=weighted)
+    fit = made_up(1400, 4, weighted=weighted, sds=(0.004, 0.008))
     check(fit.write(database).scores_by("region"), fit, voters(fit), "region")
 
 
@@ -111,7 +141,7 @@ def relabelled(fit, **columns):
 def test_a_null_party_is_a_group_and_zero_weights_give_no_estimate(database):
     party = pl.col("party")
     fit = relabelled(
-        made_up(30, weighted=True),
+        sharp(30, weighted=True),
         party=pl.when(party != "Left").then(party),
         weight=pl.col("weight") * (party != "Centre"),
     )
@@ -148,20 +178,15 @@ def test_polarization(each_kind):
         assert (line["left"], line["right"]) == ("Left", "Right")
         left, right = (Group(fit, lines.filter(party=party)) for party in ("Left", "Right"))
         gap = right.mean - left.mean
-        if left.draws is None:
-            noise = left.measurement + right.measurement
-            bounds = gap + np.array([-1.96, 1.96]) * noise**0.5
-        else:
-            gaps = right.draws @ right.w - left.draws @ left.w
-            noise, bounds = gaps.var(ddof=1), np.quantile(gaps, TAILS)
-        se = (noise + left.sampling + right.sampling) ** 0.5
-        stated = [line[name] for name in ("gap", "lower", "upper", "se")]
-        assert_allclose(stated, [gap, *bounds, se], atol=1e-4)
+        gaps = right.means - left.means
+        se = (gaps.var(ddof=1) + left.sampling + right.sampling) ** 0.5
+        assert_allclose([line["gap"], line["se"]], [gap, se], atol=1e-4)
+        check_bounds([line["lower"], line["upper"]], gaps, left.slack)
         assert line["pooled"] != version.record.dynamic
 
 
 def test_overlap_is_the_least_share_on_the_wrong_side_of_a_cut(database):
-    fit = made_up(60, weighted=True)
+    fit = made_up(60, weighted=True, sds=(1e-5, 1e-5))
     noisy = fit.theta[:, 0] + np.random.default_rng(1).normal(size=60)
     fit = relabelled(fit, party=pl.Series(np.where(noisy > 0, "Right", "Left")))
     left, right = (Group(fit, voters(fit).filter(party=party)) for party in ("Left", "Right"))

@@ -78,7 +78,7 @@ def normal(mean, sd, chains=False):
 
 def made_up(
     subjects=12, items=20, *, dims=1, levels=2, link="probit", terms=False, dynamic=False,
-    weighted=False, draws=0, seed=0, votes=None,
+    weighted=False, draws=0, seed=0, votes=None, sds=(0.1, 0.4),
 ):  # fmt: skip
     """With terms, subject 1 changes party in the last; if dynamic, subject 2 skips the middle."""
     rng = np.random.default_rng(seed)
@@ -150,7 +150,7 @@ def made_up(
         value_labels={"party": PARTIES},
     )
 
-    sd = rng.uniform(0.1, 0.4, theta.shape)
+    sd = rng.uniform(*sds, theta.shape)
     joint = None
     if draws:
         # A shared part makes the draws dependent, as those of a real posterior are.

@@ -65,8 +65,9 @@ def distribution(
         colour=pl.Series(colours), label=pl.col("value").fill_null("Not given")
     )
     note = (
-        "Bars show each group's spread, on its own vertical scale. Dots are the means, with "
-        f"{intervals}. The number of subjects is on the right.{weighted}"
+        "Bars show each group's scores, on its own vertical scale. Dots are the groups' means, "
+        f"free of the scores' pull toward the centre, with {intervals}. The number of subjects is "
+        f"on the right.{weighted}"
     )
     if len(shown) < len(groups):
         note += f" Left out as too small: {len(groups) - len(shown):,} of {len(groups):,} groups."

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
+from sqlirt.database.interim import current_frame
+from sqlirt.database.schema import Schema
 from sqlirt.database.session import identifier, literal
 from sqlirt.errors import SqlirtError, listed
 from sqlirt.spec.values import key_text, whole_number
@@ -58,7 +60,7 @@ class Source:
         query = dedent(query).strip()
         if query not in self._frames:
             with self.version.database.read() as session:
-                self._frames[query] = session.frame(query)
+                self._frames[query] = current_frame(Schema(session), query)
         if is_shown and query not in self.statements:
             self.statements.append(query)
         return self._frames[query]

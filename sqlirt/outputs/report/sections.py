@@ -113,6 +113,8 @@ class Sections:
                 '    mean AS "Mean", median AS "Median", sd AS "SD"\n'
                 f"FROM {source.call('scores_by_party', term=term)}\n"
                 f"WHERE n >= {source.fewest} ORDER BY mean LIMIT 20",
+                "A score that rests on few responses leans toward the centre. These figures allow "
+                "for that, so they can differ from averages of the scores.",
             )
         for dim in range(2, min(self.record.dims, _MOST_DIMS_DRAWN) + 1):
             self._draw(scatter.plane, dims=(1, dim))

@@ -58,8 +58,8 @@ def what_was_fitted(record: VersionRecord) -> list[Text]:
     second = [f"It is a {kind} {record.link} item response model, fitted {method}."]
     if model.get("covariates"):
         second.append(
-            f"Scores also draw on the subjects' {', '.join(model['covariates'])}, so differences "
-            "between such groups come in part from the model."
+            f"Scores also draw on the subjects' {', '.join(model['covariates'])}. The summaries "
+            "of groups take that out again."
         )
     if model.get("subject_priors"):
         second.append("Some subjects were given a prior position.")
@@ -75,7 +75,7 @@ def direction(source: Source, individuals: bool) -> list[Text]:
     term = source.term(None)
     ends: list[str] = []
     if source.has("party"):
-        what = "Of the larger parties, {} has the lowest mean score and {} the highest"
+        what = "Of the larger parties, {} has the lowest mean and {} the highest"
         ends = source.frame(
             f"SELECT party FROM {source.call('scores_by_party', term=term)}\n"
             f"QUALIFY party IS NOT NULL AND n >= greatest({source.fewest}, sum(n) OVER () / 10) "
@@ -135,8 +135,9 @@ def what_it_does_not_mean(source: Source) -> list[Text]:
     if record.dynamic:
         texts.append(
             Text(
-                "Terms are tied together by assuming that subjects move slowly, so a shift by "
-                "everyone at once looks like a change in the items.",
+                "Terms are tied together by the items that recur, and by assuming that subjects "
+                "move slowly. Where no item recurs, a shift by everyone at once looks like a "
+                "change in the items.",
                 "Change is relative.",
             )
         )

@@ -1,0 +1,233 @@
+-- The ideal points of groups, free of the shrinkage in their scores: see docs/methods.md.
+--
+-- `members` has a line for every row of one dimension that has votes, whatever the filters keep,
+-- since the scale is that of all of them. Its columns are `grp` (an integer), `point,
+-- subject_index, term_order, dim, theta, sd, n_votes, weight` (NULL without survey weights), and
+-- those that `_with_evidence` adds.
+
+-- A normal distribution N(mu, variance) for each line of `starts`, by marginal likelihood: a
+-- measurement is N(mu, variance + noise). `bins` pools measurements of about the same noise, so
+-- Fisher scoring takes no further pass over the rows. The start counts as one more subject, which
+-- keeps a small group's fit in range.
+CREATE OR REPLACE MACRO irt._normal_fits(starts, bins) AS TABLE
+WITH RECURSIVE _scoring_steps(grp, is_weighted, round, mu, variance, is_done) AS (
+    SELECT grp, is_weighted, 0, own_mean, own_variance, false FROM query_table(starts)
+    UNION ALL
+    SELECT grp, is_weighted, round + 1, next_mu, next_variance, round = 50
+        OR abs(next_mu - mu) + abs(next_variance - variance) < 1e-4 * variance
+    FROM (
+        SELECT
+            grp, is_weighted, round, mu, variance,
+            (sum(a * wy) + any_value(own_mean / unit)) / (sum(a * w) + any_value(1 / unit))
+                AS next_mu,
+            greatest(variance / 4, (
+                sum(a * a * (wyy - w * noise)) - 2 * next_mu * sum(a * a * wy)
+                + next_mu * next_mu * sum(a * a * w) + any_value(own_variance) / variance ** 2
+            ) / (sum(a * a * w) + 1 / variance ** 2)) AS next_variance
+        FROM (
+            SELECT *, 1 / (variance + noise) AS a
+            FROM _scoring_steps JOIN query_table(bins) USING (grp, is_weighted)
+            JOIN query_table(starts) USING (grp, is_weighted)
+            WHERE NOT is_done
+        )
+        GROUP BY grp, is_weighted, round, mu, variance
+    )
+)
+SELECT grp, is_weighted, mu, variance FROM _scoring_steps WHERE is_done;
+
+-- Each group's moments on the fit's scale: one line with survey weights, where there are any, and
+-- one without. `mean` and `variance` are those of its members' ideal points, and `mean_error` and
+-- `variance_error` their posterior variances.
+--
+-- They average two posteriors: the fit's own, and that in which the group's own normal replaces
+-- the prior. The second has the `trust` x^2 / (1 + x^2), where x, the sum of the other members'
+-- posterior variances, is the squared ratio of the shrinkage that a mean of one SD would suffer to
+-- its error. So a subject alone keeps its score, and a court or a chamber nearly so. A trust under
+-- a thousandth is none.
+CREATE OR REPLACE MACRO irt._group_moments(fit, members) AS TABLE
+WITH
+    _bins_of_noise AS MATERIALIZED (
+        SELECT
+            grp, avg(noise) AS noise, count(*) AS n, sum(n_votes) AS n_votes,
+            -- Entries 1 and 2 of each list are without and with the weights.
+            [sum(share), sum(weight)] AS w, [sum(share), sum(weight * weight)] AS ww,
+            [sum(share * location), sum(weight * location)] AS wy,
+            [sum(share * location * location), sum(weight * location * location)] AS wyy,
+            [sum(share * theta), sum(weight * theta)] AS wx,
+            [sum(share * theta * theta), sum(weight * theta * theta)] AS wxx,
+            [sum(share * own_sd * own_sd), sum(weight * own_sd * own_sd)] AS wv
+        FROM (
+            -- A static score that is repeated for each term counts once toward the scale.
+            SELECT m.* REPLACE (coalesce(m.weight, 1) AS weight), coalesce(r.share, 1) AS share
+            FROM query_table(members) m LEFT JOIN (
+                SELECT t.point, 1 / count(*) AS share FROM irt.term_labels t
+                SEMI JOIN query_table(fit) f ON t.serial = CASE WHEN f.by_term THEN f.serial END
+                GROUP BY t.point
+            ) r USING (point)
+        )
+        GROUP BY grp, round(10 * ln(noise))
+    ),
+    _sided AS MATERIALIZED (
+        SELECT
+            grp, side = 2 AS is_weighted, noise, n, n_votes, w[side] AS w, ww[side] AS ww,
+            wy[side] AS wy, wyy[side] AS wyy, wx[side] AS wx, wxx[side] AS wxx, wv[side] AS wv
+        FROM _bins_of_noise, (VALUES (1), (2)) s(side)
+    ),
+    -- A subject's terms count as one observation, since they are far from independent.
+    _by_subject AS (
+        SELECT grp, sum(w * w) AS squares, sum(ws * ws) AS errors, sum(s * s) / sum(n) ** 2 AS plain
+        FROM (
+            SELECT
+                grp, count(*) AS n, sum(coalesce(weight, 1)) AS w, sum(own_sd) AS s,
+                sum(coalesce(weight, 1) * own_sd) AS ws
+            FROM query_table(members) GROUP BY grp, subject_index
+        )
+        GROUP BY grp
+    ),
+    _totals AS (
+        SELECT
+            grp, is_weighted, sum(n)::BIGINT AS n, sum(n_votes) AS n_votes,
+            nullif(sum(w), 0) AS total, total * total / sum(ww) AS n_rows,
+            sum(wx) / total AS own_mean, sum(wv) / total AS own_noise,
+            greatest(sum(wxx) / total - own_mean * own_mean, 0) + own_noise + 1e-12 AS own_variance
+        FROM _sided GROUP BY grp, is_weighted
+    ),
+    _own AS MATERIALIZED (
+        SELECT
+            t.*, p.variance AS unit,
+            CASE WHEN is_weighted THEN errors / (total * total) ELSE plain END AS own_error,
+            max(total * total / squares) FILTER (is_weighted) OVER of_group AS n_effective,
+            greatest(n_effective - 1, 0) * min(own_noise) OVER of_group / unit AS x,
+            CASE WHEN x > 0.03 THEN x * x / (1 + x * x) ELSE 0 END AS trust
+        FROM _totals t JOIN _by_subject USING (grp), irt._population(fit) p
+        WINDOW of_group AS (PARTITION BY grp)
+    ),
+    _starts AS MATERIALIZED (
+        SELECT grp, is_weighted, own_mean, own_variance, unit FROM _own WHERE trust > 0
+    ),
+    -- The weights now sum to the effective number of rows.
+    _bins AS MATERIALIZED (
+        SELECT
+            grp, is_weighted, noise, w * n_rows / total AS w, ww * (n_rows / total) ** 2 AS ww,
+            wy * n_rows / total AS wy, wyy * n_rows / total AS wyy
+        FROM _sided JOIN _own USING (grp, is_weighted) WHERE trust > 0
+    ),
+    -- An estimate that gives a row the weight k a misses the members' own mean by a sum of
+    -- k a (y - mu) - (theta - mu). The variance's error is the like sum of squares.
+    _freed AS (
+        SELECT
+            grp, is_weighted, mu, variance AS fitted, sum(w) AS size,
+            sum(a * w) + any_value(1 / unit) AS information,
+            mu + fitted * sum(a * (wy - w * mu)) / size AS free_mean,
+            fitted + fitted ** 2 * sum(a * a * (wyy - 2 * mu * wy + mu * mu * w) - a * w) / size
+                - (free_mean - mu) ** 2 AS free_variance,
+            (sum(a * ww) + any_value(1 / unit)) / information ** 2
+                + fitted * (sum(ww) / size - 2 * sum(a * ww) / information) / size AS free_error,
+            sum(a * a * w) + 1 / fitted ** 2 AS second,
+            2 * sum(a * a * ww) / second ** 2 + 2 * fitted ** 2
+                * (sum(ww) / size - 2 * sum(a * a * ww) / second) / size AS free_variance_error
+        FROM (
+            SELECT *, 1 / (variance + noise) AS a
+            FROM irt._normal_fits('_starts', '_bins') JOIN _bins USING (grp, is_weighted)
+            JOIN _starts USING (grp, is_weighted)
+        )
+        GROUP BY grp, is_weighted, mu, variance
+    )
+SELECT
+    grp, is_weighted, n, n_votes, total, n_rows, coalesce(n_effective, 0) AS n_effective, trust, mu,
+    fitted, own_mean, own_variance, own_noise, own_error,
+    coalesce(free_mean - own_mean, 0) AS correction, own_mean + trust * correction AS mean,
+    own_variance + coalesce(trust * (free_variance - own_variance), 0) AS variance,
+    own_error + coalesce(trust * (greatest(free_error, 0) - own_error), 0) AS mean_error,
+    (1 - trust) * (4 * own_variance - 2 * own_noise) * own_error
+        + coalesce(trust * greatest(free_variance_error, 0), 0) AS variance_error
+FROM _own LEFT JOIN _freed USING (grp, is_weighted);
+
+-- One line a group, on the reported scale: `n`, `n_effective`, `mean`, `sd`, `mean_score`, and what
+-- `_contrasts` and `_placed` need. All the groups together keep the mean and the SD that the fit
+-- gave them, unweighted, which takes the map theta -> shift + stretch * theta.
+CREATE OR REPLACE MACRO irt._groups(fit, members) AS TABLE
+WITH
+    _moments AS MATERIALIZED (FROM irt._group_moments(fit, members)),
+    _whole AS MATERIALIZED (
+        SELECT
+            sum(total) AS size, weighted_avg(own_mean, total) AS centre,
+            weighted_avg(own_variance + own_mean ** 2, total) - centre ** 2 AS spread,
+            weighted_avg(mean, total) AS found_centre,
+            sqrt(spread / (weighted_avg(variance + mean ** 2, total) - found_centre ** 2))
+                AS stretch,
+            centre - stretch * found_centre AS shift
+        FROM _moments WHERE NOT is_weighted
+    ),
+    -- The covariance of each group's mean with the scale's centre, for each unit of its own noise.
+    _pulls AS MATERIALIZED (
+        SELECT
+            grp, total / size AS share, share * mean_error * stretch ** 2 AS covariance,
+            covariance / (own_noise + 1e-18) AS per_noise,
+            (shift + stretch * mean - centre) / spread AS lever,
+            (share * stretch ** 2 / spread) ** 2 * variance_error / 4 AS of_variance
+        FROM _moments, _whole WHERE NOT is_weighted
+    ),
+    -- The variances of the centre and of the log unit, and their covariance.
+    _scale_errors AS (
+        SELECT
+            sum(share * covariance) AS centre_error, sum(share * covariance * lever) AS cross_error,
+            sum(share * covariance * lever * lever + of_variance) AS unit_error
+        FROM _pulls
+    ),
+    -- The items' slopes say how much of the spread is noise. With k answers each from n subjects,
+    -- the noise N has the variance 2 N^2 / (n (k - 1)), as in Feldt's (1965) error of alpha.
+    _items AS (
+        SELECT
+            weighted_avg(own_noise, total) / any_value(spread) AS unexplained,
+            (unexplained / greatest(1 - unexplained, 0.05)) ** 2
+                / (2 * sum(n_rows) * greatest(sum(n_votes) / sum(n) - 1, 1)) AS item_error
+        FROM _moments, _whole WHERE is_weighted
+    ),
+    _rescaled AS (
+        SELECT
+            * REPLACE (shift + stretch * mean AS mean, stretch ** 2 * variance AS variance),
+            (shift + stretch * mean - centre) / sqrt(spread) AS z,
+            stretch ** 2 * variance / spread - 1 AS excess, trust * own_noise / sqrt(spread) AS blur
+        FROM _moments, _whole WHERE is_weighted
+    )
+SELECT
+    grp, n, n_effective, mean, own_mean AS mean_score,
+    CASE WHEN n_rows > 1.000000001e0 THEN sqrt(greatest(
+        (variance * n_rows - (1 - trust) * own_noise) / (n_rows - 1), 0)) END AS sd,
+    total, trust, mu, fitted, shift, stretch, centre, spread, own_error,
+    stretch ** 2 * mean_error AS mean_error,
+    shift + stretch * (own_mean + correction) - own_mean AS correction,
+    per_noise * own_noise AS with_centre, with_centre * z / sqrt(spread) AS with_unit,
+    centre_error, cross_error, unit_error + item_error AS unit_error,
+    -- The group's means of the second and third Hermite polynomials, times its share of noise.
+    blur * (z * z + excess) / sqrt(2) AS bend, blur * z * (z * z + 3 * excess) / sqrt(6) AS twist,
+    coalesce(trust * (1 - (1 - least(own_noise / own_variance, 1)) ** 3), 0) AS unseen_skew
+FROM _rescaled JOIN _pulls USING (grp), _scale_errors, _items;
+
+-- Each member's posterior, given its group: `theta` and `sd`, without the error that a term shares.
+-- `score` and `score_sd` are as in its draws, which `gain` stretches to the new width.
+CREATE OR REPLACE MACRO irt._placed(fit, members, groups) AS TABLE
+SELECT
+    grp, point, dim, weight, shift + stretch * (theta + trust * move) AS theta,
+    stretch * sqrt(variance) AS sd, theta AS score, score_sd,
+    stretch * sqrt(greatest(1 + (variance - own_sd * own_sd) / (score_sd * score_sd + 1e-18), 0))
+        AS gain
+FROM (
+    SELECT
+        grp, m.point, m.dim, m.weight, m.theta, m.own_sd, g.trust, g.shift, g.stretch,
+        CASE WHEN f.draws_stored THEN m.sd ELSE m.own_sd END AS score_sd,
+        g.fitted / (g.fitted + m.noise) AS kept,
+        coalesce(g.mu + kept * (m.location - g.mu) - m.theta, 0) AS move,
+        (1 - g.trust) * (m.own_sd * m.own_sd + g.trust * move * move)
+            + coalesce(g.trust * kept * m.noise, 0) + 1e-18 AS variance
+    FROM query_table(members) m JOIN query_table(groups) g USING (grp), query_table(fit) f
+);
+
+-- Draws for each line of `placed`, as by `_sample`: `grp, weight, draw, theta`.
+CREATE OR REPLACE MACRO irt._placed_draws(fit, placed, most) AS TABLE
+WITH _as_scored AS (
+    SELECT grp, point, dim, weight, score AS theta, score_sd AS sd FROM query_table(placed)
+)
+SELECT grp, p.weight, d.draw, p.theta + p.gain * (d.theta - p.score) AS theta
+FROM irt._sample(fit, '_as_scored', most) d JOIN query_table(placed) p USING (grp, point);

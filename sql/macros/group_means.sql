@@ -1,0 +1,122 @@
+-- Sums of groups' means, with their errors. `parts` has `contrast` (an integer), `grp` and
+-- `coefficient`: a mean has one part, and a gap has two.
+
+-- Items that were fitted under one normal prior bend a scale on which the subjects are not normal,
+-- and no number of subjects mends that. This is the variance that it leaves in a contrast: see
+-- `bend` and `twist` in `_groups`. The two SDs match the errors that were left in simulated surveys
+-- of 3 to 24 items with skewed parties. tests/sql/test_group_truth.py guards them, on other votes.
+CREATE OR REPLACE MACRO irt._shape_error(bend, twist) AS
+(0.15e0 * bend) ** 2 + (0.07e0 * twist) ** 2;
+
+-- For each contrast, its variance from the errors that terms share: those `of_scores`, and those
+-- that the evidence has besides.
+CREATE OR REPLACE MACRO irt._shared_errors(fit, members, parts) AS TABLE
+WITH
+    _errors AS MATERIALIZED (
+        SELECT e.* FROM irt._term_errors e SEMI JOIN query_table(fit) f USING (serial, dim)
+    ),
+    -- The vector (theta, 1), whose last part is 0 here.
+    _coordinates AS (
+        SELECT
+            p.point, unnest([p.dim, CASE WHEN p.dim = 1 THEN 0 END]) AS part,
+            unnest([p.theta, 1]) AS x
+        FROM irt.ideal_points p SEMI JOIN (SELECT DISTINCT serial FROM _errors) USING (serial)
+    ),
+    -- Where a static model has such errors, each row has one term.
+    _terms AS (
+        SELECT t.point, t.term_order FROM irt.term_labels t
+        SEMI JOIN (SELECT DISTINCT serial FROM _errors) USING (serial)
+    ),
+    _loadings AS (
+        SELECT
+            c.contrast, coalesce(t.term_order, m.term_order) AS term_order,
+            coalesce(nullif(x.part, 0), f.dims + 1) AS part,
+            sum(c.coefficient * coalesce(m.weight, 1) / c.total * x.x) AS loading
+        FROM query_table(members) m JOIN _coordinates x USING (point)
+        LEFT JOIN _terms t USING (point) JOIN query_table(parts) c USING (grp), query_table(fit) f
+        WHERE x.part IS NOT NULL GROUP BY ALL
+    ),
+    _drawn AS (
+        SELECT contrast, of_evidence, sum(loading * value) AS error
+        FROM _loadings JOIN _errors USING (term_order, part) GROUP BY contrast, of_evidence, draw
+    )
+SELECT
+    contrast, avg(error * error) FILTER (NOT of_evidence) AS of_scores,
+    avg(error * error) FILTER (of_evidence) AS of_evidence
+FROM _drawn GROUP BY contrast;
+
+-- One line a contrast: its `estimate`, its posterior `variance`, `lower` and `upper` for these very
+-- subjects, and an `se` that adds their sampling. `groups` comes from `_groups`.
+CREATE OR REPLACE MACRO irt._contrasts(fit, members, groups, parts) AS TABLE
+WITH
+    _weighed AS MATERIALIZED (
+        SELECT c.contrast, c.coefficient, g.*
+        FROM query_table(parts) c JOIN query_table(groups) g USING (grp)
+    ),
+    _facts AS MATERIALIZED (
+        SELECT
+            f.serial, f.draws_stored, v.n_subjects,
+            json_extract_string(v.specification, '$.model.scale') IS NOT DISTINCT FROM 'prior'
+                AS is_adrift,
+            -- Whether the draws alone tell of an error that many rows share.
+            is_adrift OR (f.dynamic AND NOT EXISTS (
+                FROM irt._term_errors e WHERE e.serial = f.serial AND NOT e.of_evidence
+            )) AS needs_draws
+        FROM query_table(fit) f JOIN irt.versions v USING (serial)
+    ),
+    -- Standardising turns the error e of a contrast whose coefficients sum to `level`, and which
+    -- lies at `reach` from the centre, into e - level * (the centre's) - reach * (the unit's).
+    _sums AS MATERIALIZED (
+        SELECT
+            contrast, sum(coefficient * mean) AS estimate, sum(coefficient * mean_score) AS score,
+            avg(trust) AS trusted, sum(coefficient) AS level,
+            estimate - level * any_value(centre) AS reach,
+            sum(coefficient ** 2 * own_error) AS independent,
+            sum(coefficient ** 2 * coalesce(sd * sd / n_effective, 0)) AS sampling,
+            greatest(
+                sum(coefficient ** 2 * mean_error) - 2 * level * sum(coefficient * with_centre)
+                - 2 * reach * sum(coefficient * with_unit)
+                + level * level * any_value(centre_error)
+                + 2 * level * reach * any_value(cross_error)
+                + reach * reach * any_value(unit_error), 0) AS standardised,
+            level * level * any_value(spread) + reach * reach / 2 AS drift,
+            sum(coefficient * correction) AS corrected,
+            irt._shape_error(sum(coefficient * bend), sum(coefficient * twist)) AS shape
+        FROM _weighed GROUP BY contrast HAVING count(mean) = count(*)
+    ),
+    _wanted AS (
+        SELECT c.* FROM _weighed c JOIN _sums s USING (contrast), _facts f
+        WHERE f.draws_stored AND (f.needs_draws OR s.trusted < 0.99)
+    ),
+    _joint AS (
+        SELECT contrast, var_samp(value) AS drawn, quantile_cont(value, [0.025, 0.975]) AS bounds
+        FROM (
+            SELECT
+                c.contrast, sum(c.coefficient * coalesce(m.weight, 1) / c.total * d.theta) AS value
+            FROM (SELECT d.* FROM irt._theta_draws d SEMI JOIN _facts f USING (serial)) d
+            JOIN query_table(members) m USING (point, dim) JOIN _wanted c USING (grp)
+            GROUP BY c.contrast, d.draw
+        )
+        GROUP BY contrast
+    ),
+    _variances AS (
+        SELECT
+            contrast, estimate, score, sampling, bounds, drawn,
+            CASE WHEN drawn IS NULL THEN 0 ELSE 1 - trusted END AS by_draws,
+            CASE
+                WHEN needs_draws AND drawn IS NOT NULL THEN greatest(drawn - independent, 0)
+                ELSE coalesce(of_scores, 0) + is_adrift::DOUBLE * drift / n_subjects
+            END AS shared,
+            coalesce(by_draws * drawn, 0) + (1 - by_draws) * (standardised + shared) + shape
+                + trusted * (coalesce(of_evidence, 0) + (1 - trusted) * corrected ** 2) AS variance
+        FROM _sums LEFT JOIN _joint USING (contrast)
+        LEFT JOIN irt._shared_errors(fit, members, '_weighed') USING (contrast), _facts
+    )
+SELECT
+    contrast, estimate, variance, sqrt(variance + sampling) AS se,
+    -- As far as the draws count, so does their skew.
+    estimate + coalesce(by_draws * (bounds[1] - score) * sqrt(variance / nullif(drawn, 0)), 0)
+        - (1 - by_draws) * irt._margin(sqrt(variance)) AS lower,
+    estimate + coalesce(by_draws * (bounds[2] - score) * sqrt(variance / nullif(drawn, 0)), 0)
+        + (1 - by_draws) * irt._margin(sqrt(variance)) AS upper
+FROM _variances;

@@ -1,0 +1,84 @@
+-- The medians of groups' ideal points.
+
+-- One line for each `grp` and `draw` of `source`: the weighted `mean` and `median` of `theta`.
+-- Where the weight splits exactly in half, the median lies midway, as the plain one does.
+CREATE OR REPLACE MACRO irt._centres(source) AS TABLE
+SELECT grp, draw, avg(theta) AS mean, median(theta) AS median
+FROM query_table(source) WHERE weight IS NULL GROUP BY grp, draw
+UNION ALL
+SELECT
+    grp, draw, sum(weight * theta) / sum(weight),
+    (min(theta) FILTER (so_far >= total * 0.4999999999e0)
+        + min(theta) FILTER (so_far > total * 0.5000000001e0)) / 2
+FROM (
+    SELECT
+        grp, draw, theta, weight, sum(weight) OVER (sorted ROWS UNBOUNDED PRECEDING) AS so_far,
+        sum(weight) OVER (PARTITION BY grp, draw) AS total
+    FROM query_table(source) WHERE weight > 0
+    WINDOW sorted AS (PARTITION BY grp, draw ORDER BY theta)
+)
+GROUP BY grp, draw;
+
+-- One Newton step from `guesses` (grp, centre) to the point that is expected to halve each group,
+-- with the SD of the median around it. Neither can exceed the largest SD of a member.
+CREATE OR REPLACE MACRO irt._halving_step(members, guesses) AS TABLE
+SELECT
+    grp, any_value(centre) + greatest(-max(sd), least(
+        max(sd), sum(w * (0.5e0 - below)) / greatest(sum(w * density), 1e-100))) AS centre,
+    least(max(sd), sqrt(sum(w * w * below * (1 - below))) / greatest(sum(w * density), 1e-100))
+        AS spread
+FROM (
+    SELECT *, irt._normal_cdf(z) AS below, exp(irt._normal_log_density(z)) / sd AS density
+    FROM (
+        SELECT grp, g.centre, p.sd, coalesce(p.weight, 1) AS w, (g.centre - p.theta) / p.sd AS z
+        FROM query_table(members) p JOIN query_table(guesses) g USING (grp)
+    )
+)
+GROUP BY grp;
+
+-- A median lies about skewness * sd / 6 from the mean. Noise hides a share of the skewness, whose
+-- prior SD is 0.9: a chi-squared distribution of ten degrees of freedom has as much.
+CREATE OR REPLACE MACRO irt._skew_error(sd, unseen) AS coalesce((0.9e0 * unseen * sd / 6) ** 2, 0);
+
+-- One line for each line of `means`: `median`, `lower` and `upper`. `means` has the columns of
+-- `_groups`, and those of `_contrasts` for the group's mean. `placed` comes from `_placed`.
+-- Its draws lack the error of the group's own normal, which the median takes over from the mean.
+CREATE OR REPLACE MACRO irt._medians(fit, placed, means) AS TABLE
+WITH
+    -- Draws serve where the stored ones count, and for the small groups up to a budget.
+    _ways AS MATERIALIZED (
+        SELECT
+            g.grp, (f.draws_stored AND g.trust < 0.99)
+                OR (g.n <= 500 AND sum(g.n) OVER (ORDER BY g.n) <= 10000) AS is_drawn
+        FROM query_table(means) g, query_table(fit) f
+    ),
+    _few AS MATERIALIZED (FROM query_table(placed) JOIN _ways USING (grp) WHERE is_drawn),
+    _few_draws AS MATERIALIZED (FROM irt._placed_draws(fit, '_few', 400)),
+    _many AS MATERIALIZED (
+        SELECT grp, 0 AS draw, weight, theta, sd
+        FROM query_table(placed) JOIN _ways USING (grp) WHERE NOT is_drawn
+    ),
+    _guess AS (SELECT grp, median AS centre FROM irt._centres('_many')),
+    _closer AS (FROM irt._halving_step('_many', '_guess')),
+    _found AS (
+        SELECT
+            grp, avg(median - mean) AS skew, var_samp(median) AS of_median,
+            var_samp(mean) AS of_mean, quantile_cont(median, 0.025) - avg(median) AS below,
+            quantile_cont(median, 0.975) - avg(median) AS above
+        FROM irt._centres('_few_draws') GROUP BY grp
+        UNION ALL
+        SELECT
+            grp, centre - mean, spread * spread, error, -irt._margin(spread), irt._margin(spread)
+        FROM irt._halving_step('_many', '_closer') JOIN (
+            SELECT
+                grp, weighted_avg(theta, coalesce(weight, 1)) AS mean,
+                sum((coalesce(weight, 1) * sd) ** 2) / sum(coalesce(weight, 1)) ** 2 AS error
+            FROM _many GROUP BY grp
+        ) USING (grp)
+    )
+SELECT
+    grp, estimate + skew AS median,
+    variance - of_mean + irt._skew_error(sd, unseen_skew) AS lacking,
+    sqrt(greatest(1 + lacking / (of_median + 1e-18), 0.25)) AS widening,
+    median + widening * least(below, 0) AS lower, median + widening * greatest(above, 0) AS upper
+FROM _found JOIN query_table(means) USING (grp);

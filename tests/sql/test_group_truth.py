@@ -1,0 +1,249 @@
+"""Group summaries of short records, against the ideal points that cast the votes."""
+
+import duckdb
+import numpy as np
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+from polars.testing import assert_frame_equal
+
+import sqlirt
+from sqlirt import EM, Gibbs, Model
+from sqlirt.database.definitions import statements
+
+RIGHT = {"party": "Right"}
+BOUNDS = ["mean", "mean_lower", "mean_upper"]
+
+
+def public(rng, count):
+    """Two parties of unequal size and spread, with heavier tails than a normal's."""
+    right = rng.random(count) < 0.45
+    theta = np.where(right, 0.8, -0.7) + rng.logistic(size=count) * np.where(right, 0.4, 0.35)
+    return pl.DataFrame(
+        {"subject": np.arange(count), "party": np.where(right, "Right", "Left"), "theta": theta}
+    )
+
+
+def cast(rng, rows, items, asked=True):
+    beta = rng.uniform(0.7, 1.5, items) * rng.choice([-1, 1], items)
+    utility = (rows["theta"].to_numpy()[:, None] - rng.uniform(-1, 1, items)) * beta
+    yes = utility + rng.normal(size=utility.shape) > 0
+    row, item = np.nonzero(np.broadcast_to(asked, yes.shape))
+    return rows.drop("theta")[row].with_columns(item=item, response=yes[row, item].astype(int))
+
+
+def fit(votes, method=None, **model):
+    store = sqlirt.connect(duckdb.connect(config={"threads": 1}))
+    return store, store.fit("m", votes, Model(positive=RIGHT, **model), method or EM(threads=1))
+
+
+def truth(rows, *labels):
+    theta = (pl.col("theta") - pl.col("theta").mean()) / pl.col("theta").std(ddof=0)
+    weight = pl.col("weight") if "weight" in rows.columns else pl.col("theta") * 0 + 1
+    mean = (weight * pl.col("theta")).sum() / weight.sum()
+    sd = ((weight * (pl.col("theta") - mean) ** 2).sum() / weight.sum()).sqrt()
+    groups = rows.with_columns(theta).group_by(labels)
+    return groups.agg(mean=mean, sd=sd, median=pl.median("theta")).sort(labels)
+
+
+def true_gaps(rows, *labels):
+    return np.diff(truth(rows, *labels, "party")["mean"].to_numpy().reshape(-1, 2))[:, 0]
+
+
+@pytest.mark.parametrize("items", [5, 10, 24])
+def test_parties_are_not_shrunk(items):
+    rng = np.random.default_rng(items)
+    rows = public(rng, 12_000)
+    _, version = fit(cast(rng, rows, items))
+    found, true = version.scores_by_party(), truth(rows, "party")
+    [gap] = version.polarization().to_dicts()
+    assert gap["gap"] == pytest.approx(true_gaps(rows)[0], rel=0.03)
+    assert_allclose(found["sd"], true["sd"], atol=0.06)
+    assert true["median"].is_between(found["median_lower"], found["median_upper"]).all()
+    assert_allclose([gap["left_mean"], gap["right_mean"]], found["mean"])
+    left, right = (part["theta"].to_numpy() for part in rows.sort("party").partition_by("party"))
+    wrong = [np.mean(left > cut) + np.mean(right <= cut) for cut in np.linspace(-1, 1, 200)]
+    assert gap["overlap"] == pytest.approx(min(wrong), abs=0.04)
+    plain = version.scores().group_by("party").agg(pl.mean("theta")).sort("party")["theta"]
+    assert_allclose(found["mean_score"], plain)
+
+
+def test_intervals_cover_groups_of_every_size():
+    """Each run has districts of 1 to about 300, whose parties and so whose means differ."""
+    errors = []
+    for seed in range(10):
+        rng = np.random.default_rng([7, seed])
+        rows = public(rng, 2500)
+        sizes = np.geomspace(1, 300, 60)
+        odds = np.where(rows["party"] == "Right", 1, -1)[:, None] * rng.normal(0, 0.6, 60)
+        keys = np.log(sizes) + odds + rng.gumbel(size=odds.shape)
+        rows = rows.with_columns(ideology=keys.argmax(1).astype(str))
+        found = fit(cast(rng, rows, 6))[1].scores_by_ideology()
+        both = found.join(truth(rows, "ideology"), on="ideology")
+        errors.append(
+            both.select(
+                "n",
+                covers=pl.col("mean_right").is_between("mean_lower", "mean_upper"),
+                holds_median=pl.col("median_right").is_between("median_lower", "median_upper"),
+            )
+        )
+    errors = pl.concat(errors)
+    assert 0.92 <= errors["covers"].mean() <= 0.97
+    assert errors["holds_median"].mean() >= 0.92
+    assert errors.filter(pl.col("n") <= 2)["covers"].mean() >= 0.88  # of about 100 groups
+
+
+def test_a_subject_alone_keeps_its_score():
+    rng = np.random.default_rng(1)
+    _, version = fit(cast(rng, public(rng, 400), 6))
+    both = version.scores_by("subject").join(version.scores(), left_on="value", right_on="subject")
+    assert_allclose(both.select(BOUNDS), both.select("theta", "lower", "upper"), atol=0.03)
+    assert_allclose(both["se"], both["sd_right"], rtol=0.03)
+    assert_allclose(both["median"], both["theta"])
+
+
+@pytest.mark.parametrize(
+    ("model", "method"),
+    [
+        ({}, None),
+        ({"covariates": ["party"]}, None),
+        ({"scale": "prior"}, None),
+        ({"subject_priors": {str(key): (0, 0.2) for key in range(300)}}, None),
+        ({}, Gibbs(chains=2, draws=100, warmup=100, min_ess=5, max_rhat=2)),
+    ],
+    ids=["weights", "covariates", "prior scale", "subject priors", "Gibbs"],
+)
+def test_weighted_parties_whatever_the_prior(model, method):
+    rng = np.random.default_rng(2)
+    rows = public(rng, 5000)
+    rows = rows.with_columns(weight=(0.3 * pl.col("theta") + rng.normal(0, 0.3, 5000)).exp())
+    _, version = fit(cast(rng, rows, 8), method, **model)
+    found, true, scores = version.scores_by_party(), truth(rows, "party"), version.scores()
+    centre = scores["theta"].mean()
+    unit = np.sqrt(scores["theta"].var() + (scores["sd"] ** 2).mean())
+    assert_allclose((found["mean"] - centre) / unit, true["mean"], atol=0.04)
+    assert_allclose(found["sd"] / unit, true["sd"], atol=0.06)
+
+
+def test_a_refresh_reports_groups_on_the_linked_scale():
+    rng = np.random.default_rng(3)
+    rows = public(rng, 8000)
+    votes = cast(rng, rows, 8)
+    early = pl.col("subject") < pl.when(party="Left").then(4000).otherwise(2000)
+    connection = duckdb.connect().register("given", votes.with_columns(early=early))
+    connection.execute("CREATE TABLE votes AS FROM given WHERE early")
+    store = sqlirt.connect(connection)
+    store.fit("m", sqlirt.Votes("votes", party="party"), Model(positive=RIGHT), EM())
+    connection.execute("INSERT INTO votes FROM given WHERE NOT early")
+    first = rows.filter(early)["theta"]
+    true = rows.group_by("party").agg(pl.mean("theta")).sort("party")["theta"]
+    found = store.refresh("m").scores_by_party()["mean"]
+    assert_allclose(found, (true - first.mean()) / first.std(), atol=0.06)
+
+
+def test_a_gap_on_one_dimension_does_not_leak_into_another():
+    rng = np.random.default_rng(4)
+    rows = public(rng, 6000)
+    theta = np.column_stack([rows["theta"], rng.normal(size=6000)])
+    angles = np.linspace(0, 1.3, 16)
+    beta = 1.3 * np.column_stack([np.cos(angles), np.sin(angles)])
+    yes = theta @ beta.T + rng.normal(size=(6000, 16)) > rng.uniform(-1, 1, 16)
+    row, item = np.indices(yes.shape).reshape(2, -1)
+    votes = rows.drop("theta")[row].with_columns(item=item, response=yes.ravel().astype(int))
+    model = Model(dims=2, anchors=[{"item": "0"}, {"item": "15"}])
+    version = sqlirt.connect(":memory:").fit("m", votes, model, EM())
+    gaps = [version.polarization(left="Left", right="Right", dim=dim)["gap"][0] for dim in (1, 2)]
+    # The first axis is known only as well as the item that anchors it, but a length is the same.
+    assert np.hypot(*gaps) == pytest.approx(true_gaps(rows)[0], rel=0.04)
+    slopes = version.items(dim=None).filter(item="0").sort("dim")["beta"]
+    assert abs(np.arctan2(gaps[1], gaps[0]) - np.arctan2(slopes[1], slopes[0])) < 0.12
+
+
+def waves(rng, count, size, shift):
+    term = np.arange(count).repeat(size)
+    return public(rng, len(term)).with_columns(pl.col("theta") + shift * term, term=term)
+
+
+def test_a_growing_battery_shows_no_false_trend():
+    rng = np.random.default_rng(5)
+    rows = waves(rng, 3, 5000, shift=0)
+    asked = np.arange(20) < np.array([5, 10, 20])[rows["term"], None]
+    _, version = fit(cast(rng, rows, 20, asked))
+    gaps = version.polarization()
+    assert_allclose(gaps["gap"], true_gaps(rows, "term"), rtol=0.04)
+    left = version.scores_by_term(party="Left")
+    assert left["mean_score"][2] < 1.15 * left["mean_score"][0]
+    assert_allclose(left["mean"], gaps["left_mean"])
+    assert left["mean"][1] == pytest.approx(version.scores_by_party(term=1)["mean"][0])
+
+
+@pytest.mark.parametrize("own_items", [0, 10])
+def test_a_shift_of_new_respondents_is_recovered_through_the_items_that_recur(own_items):
+    rng = np.random.default_rng(6)
+    rows = waves(rng, 2, 6000, shift=0.4)
+    item = np.arange(5 + 2 * own_items)
+    asked = (item < 5) | (item % 2 == rows["term"].to_numpy()[:, None])
+    found = fit(cast(rng, rows, len(item), asked))[1].scores_by_term()
+    true = truth(rows, "term")["mean"].diff()[1]
+    assert found["mean_score"].diff()[1] < 0.8 * true
+    assert found["mean"].diff()[1] == pytest.approx(true, rel=0.1)
+
+
+def panel(rng, size=3000):
+    first = public(rng, size).with_columns(age=rng.integers(20, 80, size))
+    moved = (pl.col("theta") + 0.25 * term + rng.normal(0, 0.1, size) for term in range(3))
+    rows = pl.concat(first.with_columns(theta, term=2 * term) for term, theta in enumerate(moved))
+    return rows, cast(rng, rows, 8)
+
+
+@pytest.mark.parametrize("model", [{}, {"item_sd": 2.0}], ids=["default", "fixed prior"])
+def test_a_shift_of_a_panel_is_recovered(model):
+    rows, votes = panel(np.random.default_rng(8))
+    found = fit(votes, walk_variance=0.01, **model)[1].scores_by_term()
+    assert_allclose(found["mean"], truth(rows, "term")["mean"], atol=0.03)
+
+
+@pytest.mark.parametrize("has_draws", [True, False])
+def test_the_tie_between_terms_counts_once_with_or_without_draws(has_draws):
+    made = sqlirt.simulate(subjects=60, items=300, terms=5, walk_variance=0.05, seed=4)
+    votes = made.votes.join(made.subjects, on=["subject", "term"]).drop("weight", strict=False)
+    store, version = fit(votes, walk_variance=0.05)
+    draws = version.draws().group_by("term", "draw").agg(pl.mean("theta"))
+    expected = draws.group_by("term").agg(pl.std("theta")).sort("term")["theta"]
+    if not has_draws:
+        store.sql("DELETE FROM irt._theta_draws; UPDATE irt.versions SET draws_stored = false")
+    found = version.scores_by_term()
+    assert_allclose((found["mean_upper"] - found["mean_lower"]) / 3.92, expected, rtol=0.15)
+
+
+def as_format_1(store):
+    """Take away what format 2 added for groups, and name the lookups as format 1 did."""
+    files = [f"macros/{name}.sql" for name in ("lookup", "distributions", "draws")]
+    lookups = [s.text for file in files for s in statements(file) if not s.is_public_macro]
+    gone = "DROP TABLE irt._evidence; DROP TABLE irt._term_errors; UPDATE irt.store SET format = 1"
+    store.sql(";".join([*lookups, gone]))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        {},
+        {"covariates": ["party", "age"]},
+        {"walk_variance": 0.02},
+        {"walk_variance": {str(key): 0.01 + key % 3 / 50 for key in range(500)}},
+        {"walk_variance": 0.02, "covariates": ["age"]},
+    ],
+    ids=["plain", "covariates", "walk", "own walks", "both"],
+)
+def test_a_store_of_format_1_gives_the_same_groups_before_it_is_upgraded(model):
+    _, votes = panel(np.random.default_rng(9), 500)
+    if "walk_variance" not in model:
+        votes = votes.filter(term=0)
+    store, version = fit(votes, item_sd=2.0, **model)
+    expected = version.scores_by_party().select(*BOUNDS, "sd"), version.polarization()["gap"]
+    as_format_1(store)
+    found = version.scores_by_party().select(*BOUNDS, "sd")
+    assert_frame_equal(found, expected[0], abs_tol=0.015)
+    assert_allclose(version.polarization()["gap"], expected[1], atol=0.015)
+    assert version.plot.distribution(by="party")
+    assert store.sql("FROM duckdb_tables() WHERE temporary").is_empty()
