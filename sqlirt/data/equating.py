@@ -17,6 +17,9 @@ from sqlirt.data.posterior import Posterior
 
 _PRIOR_SD = 0.5  # of a wave's move, in SDs of the population; it counts where few items recur
 _LEAST_GAIN = 0.01  # below it, the waves differ in their items only by chance
+# A move is one linear step. Of simulated drifts it left from a fifth to a half of itself undone, so
+# its error has this share of it as a further SD.
+_UNDONE = 0.5
 _MOST_WAVES, _MOST_CELLS = 2_000, 50_000_000
 _DRAWS = 400
 _ROWS_AT_ONCE = 1 << 16
@@ -112,9 +115,11 @@ def _moves(
     """[1 + draws, waves]: how far the items would follow each wave, then draws of the error."""
     ties = ties + 1e-12
     gain, error = _gain(ties * (information / ties.sum(1))[:, None]), _gain(ties)
+    move = gain @ (force @ gain)
+    error = np.column_stack([error, _UNDONE * move])
     noise = rng.standard_normal((_DRAWS, error.shape[1]))
     noise /= np.sqrt(np.square(noise).mean(0))
-    moves = np.vstack([gain @ (force @ gain), noise @ error.T])
+    moves = np.vstack([move, noise @ error.T])
     return moves - np.average(moves, axis=1, weights=size)[:, None]
 
 

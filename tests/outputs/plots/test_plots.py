@@ -235,5 +235,6 @@ def test_without_the_extra(legislature, monkeypatch, tmp_path):
         with pytest.raises(SqlirtError, match="extra `plot`"):
             attempt()
     assert not list(tmp_path.iterdir())
-    code = "import sys, sqlirt.outputs.report; assert not {'altair', 'vl_convert', 'jinja2'} & {*sys.modules}"
+    code = "import sys, sqlirt.outputs.report; "
+    code += "assert not {'altair', 'vl_convert', 'jinja2'} & {*sys.modules}"
     subprocess.run([sys.executable, "-c", code], check=True)
