@@ -12,6 +12,7 @@ MAX_FILE_BYTES = 2_000_000_000  # unpacked; all of Voteview's votes take a third
 MAX_FILE_COLUMNS = 20_000
 MAX_FILE_CELLS = 1_000_000_000
 MAX_WORKBOOK_CELLS = 100_000_000
+MAX_WEIGHT_UNITS = 5  # mean weights of two waves; a design parts them by less, a unit by more
 MAX_GROUPS = 1_000  # models that one `by` makes
 MAX_ITEM_CELLS = 50_000_000  # items x (dims + most levels - 1)^2
 MAX_PAIRED_ITEMS = 200_000  # in the check of local independence

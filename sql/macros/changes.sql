@@ -1,9 +1,9 @@
 -- The version to compare `later` with: its second `given`, or else the one that it was linked to,
--- or else the one before it.
+-- or else the one before it. `has_votes` is false where either was pruned.
 CREATE OR REPLACE MACRO irt._earlier(later) AS TABLE
 WITH
     _wanted AS MATERIALIZED (
-        SELECT f.model, f.dim, f.dims, f.dynamic, f.is_export, coalesce(
+        SELECT f.serial, f.model, f.dim, f.dims, f.dynamic, f.is_export, coalesce(
             any_value(f.given[2])::DOUBLE, max(v.version) FILTER (v.version = f.linked_to),
             max(v.version) FILTER (v.version < f.number)
         ) AS number
@@ -20,7 +20,8 @@ SELECT CASE
         'The two versions differ in dimensions or in being dynamic, so their scores cannot be '
         || 'compared. Give two versions of one kind.')
     ELSE v.serial
-END AS serial, w.dim
+END AS serial, w.dim,
+    NOT EXISTS (FROM irt._reduced r WHERE r.serial IN (w.serial, v.serial)) AS has_votes
 FROM _wanted w LEFT JOIN irt.versions v ON v.model = w.model AND v.version = w.number;
 
 -- One line for each line of either version's scores, numbered by `who`.
@@ -100,7 +101,7 @@ WITH
         SELECT
             who, count(*) FILTER (before IS NULL) AS n_added,
             count(*) FILTER (after IS NULL) AS n_removed, count(before + after) AS n_corrected
-        FROM _pairs WHERE before IS DISTINCT FROM after GROUP BY who
+        FROM _pairs, _old WHERE has_votes AND before IS DISTINCT FROM after GROUP BY who
     ),
     -- A mover is scored twice: as 2 * who with the earlier votes, and as the next with the later.
     _answers AS MATERIALIZED (
@@ -121,14 +122,15 @@ SELECT
     CASE WHEN v.who IS NOT NULL
         THEN (coalesce(n.theta, u.theta) - coalesce(o.theta, u.theta))
             * least(1, pow(p.sd_after / coalesce(n.sd, 1), 2))
-        WHEN change IS NOT NULL THEN 0
+        WHEN change IS NOT NULL AND e.has_votes THEN 0
     END AS own_votes,
     change - own_votes AS everything_else, p.sd_before, p.sd_after,
-    CASE WHEN change IS NOT NULL THEN coalesce(v.n_added, 0) END AS n_added,
-    CASE WHEN change IS NOT NULL THEN coalesce(v.n_removed, 0) END AS n_removed,
-    CASE WHEN change IS NOT NULL THEN coalesce(v.n_corrected, 0) END AS n_corrected
+    CASE WHEN change IS NOT NULL AND e.has_votes THEN coalesce(v.n_added, 0) END AS n_added,
+    CASE WHEN change IS NOT NULL AND e.has_votes THEN coalesce(v.n_removed, 0) END AS n_removed,
+    CASE WHEN change IS NOT NULL AND e.has_votes THEN coalesce(v.n_corrected, 0) END AS n_corrected
 FROM _people p
 CROSS JOIN _unknown u
+CROSS JOIN _old e
 LEFT JOIN _movers v USING (who)
 LEFT JOIN _scored o ON o.who = 2 * p.who
 LEFT JOIN _scored n ON n.who = 2 * p.who + 1
@@ -143,7 +145,12 @@ WITH
     _fit AS MATERIALIZED (
         FROM irt._find(m, version, as_of, irt._one(dim), '{stamp}', given := subject, also := since)
     ),
-    _old AS MATERIALIZED (FROM irt._earlier('_fit')),
+    _old AS MATERIALIZED (
+        SELECT e.dim, CASE WHEN e.has_votes THEN e.serial ELSE error(
+            'One of the two versions was pruned, and holds no votes. `changes` has their scores.')
+        END AS serial
+        FROM irt._earlier('_fit') e
+    ),
     _who AS MATERIALIZED (FROM irt._subject('_fit', 1, true)),
     _people AS MATERIALIZED (
         SELECT p.* FROM irt._matched('_old', '_fit') p, _who w

@@ -200,10 +200,13 @@ WHERE w.subject_index IS NULL OR p.subject_index = w.subject_index;
 CREATE OR REPLACE MACRO irt._one(dim) AS
 coalesce(dim, error('dim is NULL. This macro answers for one dimension: give its number.'));
 
--- `serial`, for the macros that need what an export leaves out.
-CREATE OR REPLACE MACRO irt._unless_export(serial, is_export, what) AS CASE
+-- A version's serial, for the macros that need what an export leaves out and `prune` drops.
+CREATE OR REPLACE MACRO irt._unless_export(its_serial, is_export, what) AS CASE
     WHEN is_export THEN error(
         'This file is an export, which holds no ' || what
         || '. Run the query on the database that it came from.')
-    ELSE serial
+    WHEN list_contains((SELECT list(_r.serial) FROM irt._reduced _r), its_serial) THEN error(
+        'This version was pruned, and holds no ' || what
+        || '. Use a newer one, and pin those that you will need whole.')
+    ELSE its_serial
 END;

@@ -1,6 +1,6 @@
 -- What a copy of the store in PostgreSQL holds beside the answers of the macros.
 
--- One row: which DuckDB store publishes here. Delete it to let another take over.
+-- One row: the stamp of the DuckDB store at its last push. Delete it to let another take over.
 CREATE TABLE irt.publisher (identity text NOT NULL);
 
 -- One row for each version that has been published at some time. `published` marks the current.

@@ -19,11 +19,12 @@ from sqlirt.limits import DEFAULT_LOCK_TIMEOUT
 from sqlirt.outputs.export import export
 from sqlirt.outputs.warehouse import Warehouse
 from sqlirt.spec import Auto, Method, Model
-from sqlirt.store import fitting, pushing
+from sqlirt.store import fitting, life_cycle, pushing
 from sqlirt.store.checking import store_checks
-from sqlirt.store.gates import Policy
+from sqlirt.store.gates.assertions import check_form
 from sqlirt.store.job import JobContext
 from sqlirt.store.outcome import Outcome, log, now, versions_of
+from sqlirt.store.policy import Policy
 from sqlirt.store.refreshing import Refresh
 from sqlirt.store.specification import Settings, changed
 from sqlirt.store.state import ModelState, select
@@ -116,7 +117,8 @@ class Store:
 
         `votes` is a `Votes`, a table's name, a frame or a matrix. A part that is left out keeps
         its stored value. `settings` changes single keywords of the votes, the model, the method
-        or the policy. A family, made by `by`, gives its versions by name.
+        or the policy. A family, made by `by`, gives its versions by name. With `publish=False`
+        the version is a trial, which changes nothing that readers or refreshes see.
         """
         versions = versions_of(self.try_fit(model_name, votes, model, method, by=by, **settings))
         return versions.get(model_name, versions)
@@ -130,12 +132,13 @@ class Store:
         *,
         by: str | None = None,
         inherit: bool = True,
+        publish: bool = True,
         progress: Progress | None = None,
         **settings: Any,
     ) -> list[Outcome]:
         """As `fit`, with an outcome for each model. Without `inherit`, nothing stored counts."""
         request = fitting.Request(
-            model_name, votes, model, method, by, inherit, Settings.sort(settings)
+            model_name, votes, model, method, by, inherit, Settings.sort(settings), publish
         )
         outcomes = fitting.fit(self._context, request, progress)
         return outcomes + self._push("fit") if any(o.version for o in outcomes) else outcomes
@@ -196,9 +199,10 @@ class Store:
             record = state.published if number is None else history.record(db, name, number)
         if record is None:
             assert state.newest is not None
+            why = f"held: {held}" if (held := state.newest.held_reason) else "a trial."
             raise SqlirtError(
                 f"The model {name!r} has no published version. Version {state.newest.number} is "
-                f"held: {state.newest.held_reason} Ask for it by number, or publish it."
+                f"{why} Ask for it by number, or publish it."
             )
         return Version(record, self.database)
 
@@ -254,9 +258,10 @@ class Store:
         self._set_pin(name, number, False)
 
     def prune(self, name: str | None = None, keep: int = 10) -> dict[str, list[int]]:
-        """Remove all but the newest `keep` versions of each model, and return their numbers.
+        """Prune all but the newest `keep` versions of each model, and return their numbers.
 
-        The published version, the pinned ones and the very newest always stay.
+        One that was ever published keeps its scores and items, and loses its votes and draws. The
+        published version, the pinned ones and the very newest always stay whole.
         """
         if name is None and not self.models():
             return {}
@@ -265,21 +270,54 @@ class Store:
         pushing.push(self._context)
         return removed
 
+    def drop(self, name: str) -> list[str]:
+        """Remove a model or a family with every version, here and in PostgreSQL."""
+        with self._writer.writing() as db:
+            pushed = [state.model for state in select(db, name) if pushing.goes_to_postgres(state)]
+            dropped = life_cycle.drop(db, name)
+        pushing.push(self._context, pushed)
+        return dropped
+
+    def rename(self, old: str, new: str) -> dict[str, str]:
+        """Give a model or a family another name, and return each model's new one by its old."""
+        with self._writer.writing() as db:
+            names = life_cycle.rename(db, old, new)
+        pushing.push(self._context)
+        return names
+
+    def forget(self, name: str, subjects: Any) -> dict[str, int]:
+        """Erase subjects, by key, from every version, and keep them out of later ones.
+
+        It returns how many of them each model had. The table of votes is left as it is.
+        """
+        with self._writer.writing() as db:
+            erased = life_cycle.forget(db, name, subjects)
+        self._writer.pending.remove_damaged()
+        self._context.tidy()
+        pushing.push(self._context, erased)
+        return erased
+
     def configure(self, name: str, **changes: Any) -> dict[str, Policy]:
         """Change keywords of the `Policy` of a model or a family, and return each model's."""
-        Policy.from_dict({key: value for key, value in changes.items() if value is not None})
+        known = Policy().to_dict()
+        given = {key: new for key, new in changes.items() if new is not None or key not in known}
+        check_form(Policy.from_dict(given).assertions)
         with self._writer.writing() if changes else self._writer.reading() as db:
             policies = {each.model: changed(each.policy, changes) for each in select(db, name)}
             for model, policy in policies.items() if changes else ():
+                db.mark_changed()
                 history.save_settings(db, model, policy.to_dict())
-        if "to_postgres" in changes:
+        if changes.keys() & {"to_postgres", "individuals"}:
             pushing.push(self._context)
         return policies
 
     def export(
         self, path: PathLike, *, format: str | None = None, models: Sequence[str] | None = None
     ) -> list[Path]:
-        """Copy the published results to a DuckDB file, or to a folder of Parquet or CSV files."""
+        """Copy the published results to a DuckDB file, or to a folder of Parquet or CSV files.
+
+        A model whose `individuals` is off leaves only its items and the summaries of its groups.
+        """
         names = [models] if isinstance(models, str) else models
         with self._writer.reading() as db:
             chosen = names and [each.model for name in names for each in select(db, name)]

@@ -14,6 +14,7 @@ from sqlirt.api.checks import Checks
 from sqlirt.database import history
 from sqlirt.database.connection import Database
 from sqlirt.database.history import VersionRecord
+from sqlirt.database.privacy import shows_individuals
 from sqlirt.database.results import draw_arrays, macro_frame
 from sqlirt.database.schema import Schema
 from sqlirt.errors import SqlirtError
@@ -67,6 +68,12 @@ class Version(Checks):
         with self.database.read() as session:
             current = history.published(Schema(session), self.model)
         return current is not None and current.number == self.number
+
+    @property
+    def individuals(self) -> bool:
+        """Whether its single subjects may leave the store, in a report, an export or a push."""
+        with self.database.read() as session:
+            return shows_individuals(Schema(session), self.record)
 
     def scores(self, **keywords: Any) -> pl.DataFrame:
         return self.call("scores", **keywords)
@@ -148,6 +155,7 @@ class Version(Checks):
     def call(self, macro: str, *arguments: Any, **keywords: Any) -> pl.DataFrame:
         """What any of the store's macros gives for this version."""
         with self.database.read() as session:
+            self._refuse_if_replaced(Schema(session))
             texts = [None if value is None else key_text(value) for value in arguments]
             return macro_frame(Schema(session), self.record, macro, texts, keywords)
 
@@ -166,7 +174,7 @@ class Version(Checks):
         title: str | None = None,
         credit: str | None = None,
     ) -> Path:
-        """Write one offline HTML page. By default, only public figures appear individually."""
+        """Write one offline HTML page. By default, it obeys the model's `individuals`."""
         from sqlirt.outputs.report import write_report
 
         return write_report(self, path, individuals=individuals, title=title, credit=credit)
@@ -183,6 +191,14 @@ class Version(Checks):
         with self.database.read() as session:
             found = draw_arrays(Schema(session), self.record, items)
         return arviz.from_dict(posterior=found.values, coords=found.labels, dims=found.axes)
+
+    def _refuse_if_replaced(self, db: Schema) -> None:
+        query = "FROM {irt}.versions WHERE model = ? AND version = ? AND fit_id <> ?"
+        if db.rows(query, [self.model, self.number, self.record.fit_id]):
+            raise SqlirtError(
+                f"The model {self.model!r} was dropped or renamed, and another has its name. "
+                "Ask the store for the version again."
+            )
 
     def __repr__(self) -> str:
         lines = (f"  {name:<12}{text}" for name, text in self._summary().items())

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from sqlirt.cli import check, demo, fitting, load, pictures, query, versions
+from sqlirt.cli import check, demo, fitting, load, models, pictures, query, versions
 from sqlirt.cli.output import say
 from sqlirt.cli.running import Commands
 
@@ -30,6 +30,9 @@ app.command()(versions.pin)
 app.command()(versions.unpin)
 app.command()(versions.prune)
 app.command()(versions.configure)
+app.command()(models.rename)
+app.command()(models.drop)
+app.command()(models.forget)
 
 
 def _print_version(wanted: bool) -> None:

@@ -52,7 +52,7 @@ def demo(
             outcomes = store.try_refresh(_MODEL, progress=progress)
         else:
             model = Model(positive={"party": "Right"})
-            outcomes = store.try_fit(_MODEL, votes, model, progress=progress)
+            outcomes = store.try_fit(_MODEL, votes, model, individuals=True, progress=progress)
     report(outcomes, as_json=False, quiet=False, with_fit=True)
 
     for title, query in _QUERIES.items():

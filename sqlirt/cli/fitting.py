@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Exit, Option
 
 from sqlirt.cli import flags, options
-from sqlirt.cli.keywords import listing, read_spec
+from sqlirt.cli import keywords as parse
 from sqlirt.cli.output import print_json, print_records, say
 from sqlirt.cli.running import ExitCode, code_of, progress_display
 from sqlirt.errors import SqlirtError, listed
@@ -29,8 +29,10 @@ def fit(
     by: Annotated[
         str | None, Option(metavar="COLUMN", help="Fit one model for each value, as MODEL/VALUE.")
     ] = None,
-    unset: Annotated[
-        list[str] | None, Option(metavar="KEYS", help="Put stored settings back to their defaults.")
+    unset: options.Unset = None,
+    publish: Annotated[
+        bool | None,
+        Option(help="With --no-publish, the version is a trial that stays unpublished."),
     ] = None,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
@@ -46,10 +48,12 @@ def fit(
 
     A setting that is left out keeps its stored value. With --spec it takes its default.
     """
-    keywords = read_spec(spec) if spec else {}
+    keywords = parse.read_spec(spec) if spec else {}
     by = by or keywords.get("by")
     keywords.pop("by", None)
-    keywords |= {str(key).replace("-", "_"): None for key in listing(unset or [])}
+    in_file = keywords.pop("publish", True)
+    publish = in_file if publish is None else publish
+    keywords |= parse.unset(unset)
     keywords |= flags.given(typed)
     if unknown := [key for key in keywords if key not in flags.ALL]:
         raise SqlirtError(f"There is no setting {listed(unknown)}. See `sqlirt fit --help`.")
@@ -65,7 +69,9 @@ def fit(
             postgres=postgres,
             push=push,
         )
-        outcomes = store.try_fit(model, by=by, inherit=not spec, progress=progress, **keywords)
+        outcomes = store.try_fit(
+            model, by=by, inherit=not spec, publish=publish, progress=progress, **keywords
+        )
     report(outcomes, as_json, quiet, with_fit=True)
 
 

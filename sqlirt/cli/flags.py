@@ -96,11 +96,15 @@ GIBBS = {
 }
 
 POLICY = {
-    "max_shrink": Flag("SHARE", "Hold where votes or subjects fall by more than this.", float),
+    "max_shrink": Flag("SHARE", "Hold where any term shrinks by more than this.", float),
     "max_move": Flag("SDS", "A score jumps where it moves further than this.", float),
     "max_moved": Flag("SHARE", "Hold where more than this share of scores jump.", float),
+    "max_unlabelled": Flag("SHARE", "Hold where more than this share lose a label.", float),
+    "max_misfit": Flag("SHARE", "Hold where a new wave is this much less probable.", float),
+    "assertions": Flag("SQL", "A query that must give true; repeat for more.", list[str]),
     "paused": Flag(None, "Leave the model out of a refresh of all models.", bool),
     "to_postgres": Flag(None, "Push it. By default, only if its votes come from there.", bool),
+    "individuals": Flag(None, "Let single subjects out. By default, only public officials.", bool),
 }
 
 PANELS = {
@@ -111,6 +115,7 @@ PANELS = {
     "Gibbs": GIBBS,
     "Refresh policy": POLICY,
 }
+_ALSO_SPELT = {"source": ["--votes"], "assertions": ["--assert"]}
 ALL = {name: flag for flags in PANELS.values() for name, flag in flags.items()}
 
 
@@ -146,7 +151,7 @@ def _spelt(name: str) -> str:
 
 
 def _parameter(name: str, flag: Flag, panel: str) -> inspect.Parameter:
-    spellings = {"source": ["--source", "--votes"]}.get(name, [_spelt(name)])
+    spellings = [_spelt(name), *_ALSO_SPELT.get(name, ())]
     if flag.kind is bool:
         spellings = [f"{_spelt(name)}/{_spelt(f'no_{name}')}"]
     option = Option(*spellings, metavar=flag.metavar, help=flag.help, rich_help_panel=panel)

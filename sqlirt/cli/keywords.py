@@ -31,6 +31,10 @@ def listing(texts: list[str]) -> list[Any]:
     return entries
 
 
+def unset(texts: list[str] | None) -> dict[str, None]:
+    return {str(key).replace("-", "_"): None for key in listing(texts or [])}
+
+
 def selectors(texts: list[str]) -> list[Any]:
     """`party=200`, one for each dimension. A value may hold commas, as names do."""
     found: list[Any] = []

@@ -1,11 +1,14 @@
 """Arguments and flags that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from sqlirt.cli import running
+
+if TYPE_CHECKING:
+    from sqlirt.api.store import Store
 
 _CONNECTION = "Connection"
 _OUTPUT = "Output"
@@ -14,6 +17,10 @@ DatabasePath = Annotated[Path, Argument(metavar="DB", help="A DuckDB file.", rea
 ModelName = Annotated[str, Argument(metavar="MODEL", help="The model's name.")]
 AnyModel = Annotated[
     str | None, Argument(metavar="[MODEL]", help="A model or a family. By default, all models.")
+]
+
+Unset = Annotated[
+    list[str] | None, Option(metavar="KEYS", help="Put stored settings back to their defaults.")
 ]
 
 Schema = Annotated[str, Option(help="The store's schema.", rich_help_panel=_CONNECTION)]
@@ -60,3 +67,9 @@ Verbose = Annotated[
         rich_help_panel=_OUTPUT,
     ),
 ]
+
+
+def store(database: Path, schema: str, lock_timeout: float, **others: Any) -> "Store":
+    from sqlirt.api.store import connect
+
+    return connect(database, schema, lock_timeout=lock_timeout, **others)

@@ -69,7 +69,7 @@ def report(
     number: Number = None,
     individuals: Annotated[
         bool | None,
-        Option(help="Show each subject. By default, only those known to be public figures."),
+        Option(help="Show each subject. By default, as the model is configured."),
     ] = None,
     title: Annotated[str | None, Option(help="The headline. By default, the model's name.")] = None,
     credit: Annotated[str | None, Option(help="Who made the data, for the foot.")] = None,
@@ -80,12 +80,11 @@ def report(
 ) -> None:
     """Write one page about a model, which works offline."""
     from sqlirt.api.store import connect
-    from sqlirt.outputs.report.privacy import are_public_figures
 
     version = connect(database, schema, lock_timeout=lock_timeout).version(model, number)
     file = version.report(output, individuals=individuals, title=title, credit=credit)
     _announce(file, as_json, quiet)
-    if individuals is None and not (as_json or quiet or are_public_figures(version.record)):
+    if individuals is None and not (as_json or quiet or version.individuals):
         say("It shows no individual subject. If they are public figures, add --individuals.")
 
 

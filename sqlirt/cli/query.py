@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from sqlirt.cli import options
 from sqlirt.cli.output import print_json, print_table, say
-from sqlirt.errors import SqlirtError
+from sqlirt.errors import SqlirtError, listed
 from sqlirt.limits import DEFAULT_LOCK_TIMEOUT
 
 _ROWS_ON_A_TERMINAL = 200
@@ -76,7 +76,12 @@ def export(
 
     store = connect(database, schema, lock_timeout=lock_timeout)
     files = store.export(target, format=format, models=model or None)
+    listings = [store.versions(name) for name in model] if model else [store.versions()]
+    names = dict.fromkeys(name for each in listings for name in each.filter("published")["model"])
+    withheld = [name for name in names if not store.version(name).individuals]
     if as_json:
-        print_json({"files": [str(file) for file in files]})
+        print_json({"files": [str(file) for file in files], "withheld": withheld})
     elif not quiet:
         say("\n".join(f"Wrote {file}" for file in files))
+        if withheld:
+            say(f"Left out: the individuals and the small groups of {listed(withheld, 30)}.")

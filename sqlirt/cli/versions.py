@@ -1,16 +1,13 @@
 """`sqlirt versions`, `publish`, `pin`, `unpin`, `prune` and `configure`."""
 
 import json
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from sqlirt.cli import flags, options
+from sqlirt.cli import flags, keywords, options
 from sqlirt.cli.output import print_json, print_records, say
 from sqlirt.limits import DEFAULT_LOCK_TIMEOUT
-
-if TYPE_CHECKING:
-    from sqlirt.api.store import Store
 
 Number = Annotated[int, Argument(metavar="VERSION", help="The version's number.")]
 
@@ -27,7 +24,7 @@ def versions(
     """List versions, and which are published, pinned or held."""
     from sqlirt.database.history import JSON_FIELDS
 
-    lines = _store(database, schema, lock_timeout).versions(model).to_dicts()
+    lines = options.store(database, schema, lock_timeout).versions(model).to_dicts()
     if as_json:
         print_json(
             [line | {k: json.loads(line[k] or "null") for k in JSON_FIELDS} for line in lines]
@@ -53,7 +50,7 @@ def publish(
     push: options.Push = True,
 ) -> None:
     """Publish a held version, or roll back to an older one."""
-    store = _store(database, schema, lock_timeout, postgres=postgres, push=push)
+    store = options.store(database, schema, lock_timeout, postgres=postgres, push=push)
     record = store.publish(model, number, note).record
     _confirm(model, number, "published", True, as_json)
     if record.held_reason:
@@ -69,7 +66,7 @@ def pin(
     lock_timeout: options.LockTimeout = DEFAULT_LOCK_TIMEOUT,
 ) -> None:
     """Keep a version from being pruned."""
-    _store(database, schema, lock_timeout).pin(model, number)
+    options.store(database, schema, lock_timeout).pin(model, number)
     _confirm(model, number, "pinned", True, as_json)
 
 
@@ -82,7 +79,7 @@ def unpin(
     lock_timeout: options.LockTimeout = DEFAULT_LOCK_TIMEOUT,
 ) -> None:
     """Let a pinned version be pruned again."""
-    _store(database, schema, lock_timeout).unpin(model, number)
+    options.store(database, schema, lock_timeout).unpin(model, number)
     _confirm(model, number, "pinned", False, as_json)
 
 
@@ -97,41 +94,37 @@ def prune(
     postgres: options.Postgres = None,
     push: options.Push = True,
 ) -> None:
-    """Remove old versions. Published and pinned ones always stay."""
-    store = _store(database, schema, lock_timeout, postgres=postgres, push=push)
+    """Remove old versions. Those that were ever published keep their scores and items."""
+    store = options.store(database, schema, lock_timeout, postgres=postgres, push=push)
     removed = store.prune(model, keep)
     if as_json:
         print_json([{"model": name, "removed": numbers} for name, numbers in removed.items()])
     elif not quiet:
         for name, numbers in removed.items():
             which = "version" + "s" * (len(numbers) > 1) + " " + ", ".join(map(str, numbers))
-            say(f"{name}: Removed {which if numbers else 'nothing'}.")
+            say(f"{name}: Pruned {which if numbers else 'nothing'}.")
 
 
 @flags.with_flags({"Refresh policy": flags.POLICY})
 def configure(
     database: options.DatabasePath,
     model: options.ModelName,
+    unset: options.Unset = None,
     as_json: options.Json = False,
     schema: options.Schema = "irt",
     lock_timeout: options.LockTimeout = DEFAULT_LOCK_TIMEOUT,
     postgres: options.Postgres = None,
+    push: options.Push = True,
     **typed: Any,
 ) -> None:
-    """Show or change a model's or family's gates, pause it, or send it to PostgreSQL."""
-    store = _store(database, schema, lock_timeout, postgres=postgres)
-    policies = store.configure(model, **flags.given(typed))
+    """Show or change a model's or family's gates, and who may see what of it."""
+    store = options.store(database, schema, lock_timeout, postgres=postgres, push=push)
+    policies = store.configure(model, **keywords.unset(unset) | flags.given(typed))
     lines = [{"model": name} | policy.to_dict() for name, policy in policies.items()]
     if as_json:
         print_json(lines)
     else:
         print_records(lines, list(lines[0]))
-
-
-def _store(database: Any, schema: str, lock_timeout: float, **others: Any) -> "Store":
-    from sqlirt.api.store import connect
-
-    return connect(database, schema, lock_timeout=lock_timeout, **others)
 
 
 def _state(line: dict[str, Any]) -> str:

@@ -108,6 +108,7 @@ class Previous:
     tau: Floats  # [items, most levels - 1]
     row_state: NDArray[np.float32] | None = None
     item_state: NDArray[np.float32] | None = None
+    settles: bool = False  # its scale rests on too few votes to keep, and only its signs are kept
 
     @property
     def overlaps(self) -> bool:

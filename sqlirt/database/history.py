@@ -9,10 +9,12 @@ from dataclasses import dataclass, fields
 from datetime import UTC, datetime, timedelta
 from typing import Any, TypeVar
 
-from sqlirt.database.schema import Schema, versioned_tables
+from sqlirt.database.contents import is_bulk
+from sqlirt.database.schema import Schema
 from sqlirt.errors import SqlirtError, listed
 from sqlirt.spec.values import whole_number
 
+FIRST_RELEASE = "0.1.0"
 JSON_FIELDS = ("scale_link", "specification", "notes")
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -113,6 +115,39 @@ def latest(db: Schema, model: str) -> VersionRecord | None:
     return _picked(db, model, "latest")
 
 
+def withdrawn(db: Schema, model: str) -> VersionRecord | None:
+    """The version that a rollback went back from."""
+    found = _records(
+        db,
+        "model = $1 AND NOT published AND version = "
+        "(SELECT max(version) FROM {irt}.publications WHERE model = $1)",
+        model,
+    )
+    return found[0] if found else None
+
+
+def last_not_on_trial(db: Schema, model: str) -> VersionRecord | None:
+    """The newest version but for those that were fitted to stay unpublished, and have."""
+    found = _records(
+        db,
+        "model = $1 AND ((notes ->> 'is_trial') IS DISTINCT FROM 'true' OR version IN "
+        "(SELECT version FROM {irt}.publications WHERE model = $1)) ORDER BY version DESC LIMIT 1",
+        model,
+    )
+    return found[0] if found else None
+
+
+def last_of_release(db: Schema, model: str, release: str) -> VersionRecord | None:
+    condition = "model = $1 AND sqlirt_version = $2 ORDER BY published DESC, version DESC LIMIT 1"
+    return next(iter(_records(db, condition, model, release)), None)
+
+
+def is_reduced(db: Schema, record: VersionRecord) -> bool:
+    """Whether `prune` has dropped its bulk, or an export its individuals."""
+    query = "FROM {irt}._reduced WHERE serial = ?"
+    return db.has_table("_reduced") and bool(db.rows(query, [record.serial]))
+
+
 def publish(db: Schema, model: str, number: int, note: str | None = None) -> None:
     """Make a version the one that macros read. An earlier number rolls back."""
     if record(db, model, number).published:
@@ -135,20 +170,49 @@ def pin(db: Schema, model: str, number: int, pinned: bool = True) -> None:
 
 
 def prune(db: Schema, model: str, keep: int) -> list[int]:
-    """Remove all but the newest `keep` versions, the published one and the pinned ones.
+    """Prune all but the newest `keep` versions, the published one and the pinned ones.
 
-    The very newest always stays, which is why no number is ever used again.
+    One that was ever published loses only its bulk. The very newest always stays, which is why no
+    number is ever used again, and so does one that was rolled back, to know its votes by.
     """
     keep = max(whole_number("keep", keep, 0), 1)
     if not (everything := records(db, model)):
         raise _no_model(db, model)
-    doomed = [entry for entry in everything[:-keep] if not (entry.published or entry.pinned)]
-    if doomed:
-        db.mark_changed()
-        serials = ", ".join(str(entry.serial) for entry in doomed)
-        for table in versioned_tables():
-            db.execute(f"DELETE FROM {{irt}}.{table} WHERE serial IN ({serials})")
+    spared = {serial for (serial,) in db.rows("SELECT serial FROM {irt}._reduced")}
+    spared |= {entry.serial for entry in everything if entry.published or entry.pinned}
+    spared |= {rolled_back.serial} if (rolled_back := withdrawn(db, model)) else set()
+    doomed = [entry for entry in everything[:-keep] if entry.serial not in spared]
+    log = db.rows("SELECT version FROM {irt}.publications WHERE model = ?", [model])
+    told = {number for (number,) in log}
+    remove_versions(db, [entry for entry in doomed if entry.number not in told])
+    _drop_bulk(db, [entry for entry in doomed if entry.number in told])
     return [entry.number for entry in doomed]
+
+
+def remove_versions(db: Schema, doomed: list[VersionRecord]) -> None:
+    for table, columns in db.tables().items() if doomed else ():
+        if "serial" in columns:
+            db.mark_changed()
+            db.execute(f"DELETE FROM {{irt}}.{table} WHERE {among(doomed)}")
+
+
+def among(chosen: list[VersionRecord]) -> str:
+    """The condition that picks these versions' lines from a table."""
+    return f"serial IN ({', '.join(str(entry.serial) for entry in chosen) or 'NULL'})"
+
+
+def _drop_bulk(db: Schema, doomed: list[VersionRecord]) -> None:
+    if not doomed:
+        return
+    db.mark_changed()
+    these = among(doomed)
+    for table, columns in db.tables().items():
+        if is_bulk(columns):
+            db.execute(f"DELETE FROM {{irt}}.{table} WHERE {these}")
+    db.execute(f"UPDATE {{irt}}.versions SET draws_stored = false WHERE {these}")
+    db.execute(
+        f"INSERT INTO {{irt}}._reduced SELECT serial, 'bulk' FROM {{irt}}.versions WHERE {these}"
+    )
 
 
 def settings(db: Schema, model: str) -> dict[str, Any]:

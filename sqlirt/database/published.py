@@ -3,12 +3,16 @@
 The copy holds answers and no formulas, so that both databases give the same numbers.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import duckdb
 import polars as pl
 
 from sqlirt.database import history
+from sqlirt.database.cells import Cells, protected
+from sqlirt.database.history import VersionRecord
+from sqlirt.database.privacy import model_settings, resolved
 from sqlirt.database.schema import Schema
 from sqlirt.database.session import identifier, literal
 from sqlirt.errors import DatabaseError
@@ -34,6 +38,11 @@ _LOOKUPS = {
     ),
 }
 NAMES = (*MACROS, *_LOOKUPS)
+PERSONAL = ("scores", "ranks", "term_labels", "value_labels")
+
+# The column that says whom a row is for: 'all', or else the 'readers' of a model's individuals, or
+# the 'others', who get a rounded row in place of one that would give a small group away.
+SHOWN_TO = "shown_to"
 
 # Each column's name, and its type: bigint, double precision, boolean, json or text.
 Columns = dict[str, str]
@@ -41,11 +50,13 @@ Columns = dict[str, str]
 
 @dataclass(frozen=True)
 class Publication:
-    model: str
-    version: int
-    fit_id: str
-    dims: int
-    is_current: bool
+    record: VersionRecord
+    individuals: bool
+    revision: str  # changes with anything that changes the version's answers or their audience
+
+    @property
+    def key(self) -> tuple[str, int]:
+        return self.record.model, self.record.number
 
 
 @dataclass(frozen=True)
@@ -54,21 +65,18 @@ class Answers:
     refusals: dict[str, str]  # the message of each macro that does not apply to this version
 
 
-def identity(db: Schema) -> str | None:
-    """The first line of the log of publications, which never changes. None before there is one."""
-    return db.value(
-        "SELECT md5(concat(model, '/', version, '/', epoch_us(published_at))) "
-        "FROM {irt}.publications ORDER BY sequence LIMIT 1"
-    )
-
-
-def publications(db: Schema) -> list[Publication]:
-    """Every version that has been published at some time, and is not pruned."""
-    rows = db.rows(
-        "SELECT h.model, h.version, h.fit_id, h.dims, h.published FROM {irt}.history h "
-        "SEMI JOIN {irt}.publications p USING (model, version) ORDER BY h.serial"
-    )
-    return [Publication(*row) for row in rows]
+def publications(db: Schema, models: Iterable[str]) -> list[Publication]:
+    """Every version of these models that has been published at some time."""
+    told = set(db.rows("SELECT model, version FROM {irt}.publications"))
+    macros = db.value("SELECT definitions_hash FROM {irt}.store")
+    found = []
+    for model in sorted(models):
+        setting = model_settings(db, model).get("individuals")
+        for record in (r for r in history.records(db, model) if (model, r.number) in told):
+            individuals = resolved(setting, record)
+            revision = f"{record.fit_id} {record.n_rows} {individuals} {macros}"
+            found.append(Publication(record, individuals, revision))
+    return sorted(found, key=lambda one: one.record.serial)
 
 
 def layouts(db: Schema) -> dict[str, Columns]:
@@ -88,9 +96,8 @@ def keys_of(name: str, columns: Columns) -> Columns:
     return {key: kind for key, kind in keys.items() if key not in columns}
 
 
-def answers(db: Schema, layout: dict[str, Columns], model: str, version: int) -> Answers:
-    record = history.record(db, model, version)
-    serial = db.value("SELECT serial FROM {irt}.versions WHERE fit_id = ?", [record.fit_id])
+def answers(db: Schema, layout: dict[str, Columns], one: Publication) -> Answers:
+    record, (model, version), serial = one.record, one.key, one.record.serial
 
     def frame(name: str, query: str, **call: int | str) -> pl.DataFrame:
         columns = ", ".join(_plain(column, kind) for column, kind in layout[name].items())
@@ -122,7 +129,32 @@ def answers(db: Schema, layout: dict[str, Columns], model: str, version: int) ->
             parts, refusals[macro] = [], str(error)
         if parts:
             frames[macro] = pl.concat(parts)
+    if not one.individuals:
+        cells = Cells.of(db, record)
+        frames = {name: _for_whom(name, frame, cells) for name, frame in frames.items()}
     return Answers(frames, refusals)
+
+
+def _for_whom(name: str, frame: pl.DataFrame, cells: Cells) -> pl.DataFrame:
+    if name in PERSONAL:
+        return frame.with_columns(pl.lit("readers").alias(SHOWN_TO))
+    if name == "polarization":
+        steps = cells.steps_of_gaps(frame)
+    elif name == "scores_by":
+        groups = frame.select("attribute", "value").rows()
+        steps = pl.Series([cells.step(group) for group in groups], dtype=pl.Float64)
+    elif name in SUMMARIES:
+        label = name.removeprefix("scores_by_")
+        steps = cells.steps_of_groups(frame[label], label)
+    else:
+        return frame
+    is_open = (steps == 0).fill_null(False)
+    parts = {
+        "all": frame.filter(is_open),
+        "readers": frame.filter(~is_open),
+        "others": protected(frame.filter(~is_open), steps.filter(~is_open)),
+    }
+    return pl.concat(part.with_columns(pl.lit(who).alias(SHOWN_TO)) for who, part in parts.items())
 
 
 def _call(macro: str, model: str, version: int, dim: int, label: str) -> str:

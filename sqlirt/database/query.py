@@ -79,6 +79,15 @@ def query_to_csv(database: Database, query: str, file: BinaryIO, limit: int | No
     write_csv(frame, file, include_bom=False)
 
 
+def parameters_of(query: str, what: str) -> set[str]:
+    """The names of the parameters of a query, which must be one SELECT."""
+    with explained(query), duckdb.connect() as parser:
+        statements = parser.extract_statements(query)
+        if [statement.type.name for statement in statements] != ["SELECT"]:
+            raise SqlirtError(f"{what} is {query!r}. Give one SELECT.")
+        return set(statements[0].named_parameters)
+
+
 def _plain(result: duckdb.DuckDBPyRelation) -> duckdb.DuckDBPyRelation:
     """Numbers, booleans and texts only, with lists and structs as JSON."""
     spellings = {

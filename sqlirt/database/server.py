@@ -18,6 +18,7 @@ except ImportError as error:
     ) from error
 
 _CONNECT_SECONDS = 30
+_QUERY = re.compile(r"(select|with|values|table)\s|\(|--|/\*", re.IGNORECASE)
 
 # The driver quotes pieces of an address that it cannot parse, and so of the password. Its
 # message is therefore never shown, only matched.
@@ -53,10 +54,26 @@ class Server:
             cursor.execute(query)
             yield cursor.fetch_record_batch()
 
+    def attempt(self, statement: str) -> bool:
+        """Whether a statement ran. Its failure leaves the transaction as it was."""
+        # The driver takes no ROLLBACK TO after an error, so the server must catch it.
+        self.rows("SELECT set_config('sqlirt.attempt', $1, true)", [statement])
+        self.execute(
+            "DO $$ BEGIN EXECUTE current_setting('sqlirt.attempt'); "
+            "PERFORM set_config('sqlirt.attempt', '', true); EXCEPTION WHEN OTHERS THEN END $$"
+        )
+        return self.rows("SELECT current_setting('sqlirt.attempt')") == [("",)]
+
     def append(self, schema: str, table: str, rows: pa.Table) -> None:
         """The rows must have the table's own types: the driver copies bits, and casts nothing."""
         with self._connection.cursor() as cursor:
             cursor.adbc_ingest(table, rows, mode="append", db_schema_name=schema)
+
+
+def as_source(relation: str) -> str:
+    """A table or a query, fit to follow FROM."""
+    relation = relation.rstrip("; \t\r\n")
+    return f"({relation}\n) AS given" if _QUERY.match(relation) else relation
 
 
 @contextmanager

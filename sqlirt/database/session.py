@@ -81,6 +81,12 @@ class Session:
         with explained(statement):
             return self.connection.execute(statement, parameters).fetchall()
 
+    def first_rows(
+        self, statement: str, parameters: Parameters, most: int
+    ) -> list[tuple[Any, ...]]:
+        with explained(statement):
+            return self.connection.execute(statement, parameters).fetchmany(most)
+
     def value(self, statement: str, parameters: Parameters = None) -> Any:
         """The first column of the first row, or None where there is no row."""
         rows = self.rows(statement, parameters)

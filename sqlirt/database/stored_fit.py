@@ -1,11 +1,12 @@
 """A version read back as the engine's input, and as the posterior that predicts from it."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
-from sqlirt.data import Dataset, SparseVotes
+from sqlirt.data import Dataset, SparseVotes, VoteSlice
 from sqlirt.data.posterior import Floats
 from sqlirt.data.summary import PosteriorSummary
 from sqlirt.database import history
@@ -28,6 +29,11 @@ def stored_dataset(db: Schema, record: VersionRecord) -> Dataset:
     if db.value("SELECT is_export FROM {irt}.store"):
         raise SqlirtError(
             "This file is an export, which holds no votes. Check the database that it came from."
+        )
+    if history.is_reduced(db, record):
+        raise SqlirtError(
+            f"Version {record.number} of {record.model!r} was pruned, and holds no votes. "
+            "Check a newer one, and pin those that you will check later."
         )
     here = f"WHERE serial = {record.serial}"
     rows = db.frame(
@@ -66,6 +72,44 @@ def stored_dataset(db: Schema, record: VersionRecord) -> Dataset:
     )
 
 
+def holds_these_votes(db: Schema, record: VersionRecord, dataset: Dataset) -> bool:
+    """Whether a version is of this very input. Unlike a fingerprint, it rests on no hash."""
+    here = f"WHERE serial = {record.serial}"
+    labels = ["subject", "term", "name", "party", "ideology", "weight", "n_votes", "attributes"]
+    sides = [
+        (dataset.rows, labels, f"ideal_points {here} AND dim = 1 ORDER BY point"),
+        (
+            dataset.items,
+            ["item", "term", "n_levels", "attributes"],
+            f"item_estimates {here} AND dim = 1 ORDER BY item_index",
+        ),
+    ]
+    if dataset.term_labels is not None and not record.dynamic:
+        sides.append(
+            (dataset.term_labels, labels, f"term_labels {here} ORDER BY point, term_order")
+        )
+    for given, columns, source in sides:
+        stored = labelled(db.frame(f"SELECT {', '.join(columns)} FROM {{irt}}.{source}"))
+        if not stored.equals(given.select(name for name in columns if name in given.columns)):
+            return False
+    n_levels = dataset.items["n_levels"].to_numpy().astype(np.int64)
+    first_answers = n_levels.cumsum() - n_levels
+    for first_row, votes in in_slices(dataset.votes):
+        span = f"point BETWEEN {first_row} AND {first_row + votes.n_rows - 1}"
+        query = f"SELECT answer FROM {{irt}}._votes {here} AND {span} ORDER BY point, answer"
+        if not np.array_equal(db.frame(query)["answer"], first_answers[votes.items] + votes.values):
+            return False
+    return True
+
+
+def in_slices(votes: SparseVotes | tuple[VoteSlice, ...]) -> Iterator[tuple[int, SparseVotes]]:
+    """Each slice's first row, and its votes."""
+    if isinstance(votes, SparseVotes):
+        yield 0, votes
+    else:
+        yield from ((part.first_row, part.load()) for part in votes)
+
+
 def _votes(db: Schema, here: str, n_rows: int, n_levels: np.ndarray) -> SparseVotes:
     frame = db.frame(f"SELECT point, answer FROM {{irt}}._votes {here} ORDER BY point, answer")
     points, answers = (column.to_numpy() for column in frame)
@@ -75,18 +119,24 @@ def _votes(db: Schema, here: str, n_rows: int, n_levels: np.ndarray) -> SparseVo
     return SparseVotes(offsets, items[answers], levels.astype(np.uint8)[answers])
 
 
+def stored_items(db: Schema, record: VersionRecord) -> tuple[Floats, Floats]:
+    """The items' means and covariances, as a `PosteriorSummary` holds them."""
+    items = db.frame(
+        "SELECT list_resize(slopes || thresholds, round(sqrt(len(covariance)))::INTEGER, "
+        "'inf'::DOUBLE) AS means, covariance FROM {irt}._item_parameters "
+        f"WHERE serial = {record.serial} ORDER BY item_index"
+    )
+    means = items["means"].explode().to_numpy().reshape(len(items), -1)
+    covariance = items["covariance"].explode().cast(pl.Float64).to_numpy()
+    return means, covariance.reshape(*means.shape, -1)
+
+
 def stored_summary(db: Schema, record: VersionRecord) -> PosteriorSummary:
     here = f"WHERE serial = {record.serial}"
     points = db.frame(f"SELECT theta, sd FROM {{irt}}.ideal_points {here} ORDER BY point, dim")
     theta, sd = (column.to_numpy().reshape(-1, record.dims) for column in points)
-    items = db.frame(
-        "SELECT list_resize(slopes || thresholds, round(sqrt(len(covariance)))::INTEGER, "
-        f"'inf'::DOUBLE) AS means, covariance FROM {{irt}}._item_parameters {here} "
-        "ORDER BY item_index"
-    )
-    means = items["means"].explode().to_numpy().reshape(len(items), -1)
-    covariance = items["covariance"].explode().cast(pl.Float64).to_numpy()
-    summary = PosteriorSummary(record.link, theta, sd, means, covariance.reshape(*means.shape, -1))
+    means, covariance = stored_items(db, record)
+    summary = PosteriorSummary(record.link, theta, sd, means, covariance)
 
     kept = f"SELECT DISTINCT draw FROM {{irt}}._item_draws {here}"
     if not (numbers := db.frame(f"{kept} ORDER BY draw")["draw"]).len():

@@ -8,15 +8,17 @@ from sqlirt.errors import SqlirtError
 from sqlirt.ingest.encode.columns import with_roles_by_name
 from sqlirt.ingest.sources.frame.convert import long_frame, to_polars
 from sqlirt.spec import Method, Model, Votes
-from sqlirt.spec.values import refuse_address
-from sqlirt.store.gates import Policy
+from sqlirt.spec.values import one_of
+from sqlirt.store.gates.assertions import check_form
 from sqlirt.store.job import Job, JobContext
 from sqlirt.store.outcome import Outcome, now
+from sqlirt.store.policy import Policy
 from sqlirt.store.specification import (
     Family,
     Settings,
     Specification,
     changed,
+    check_name,
     chosen_method,
 )
 from sqlirt.store.state import ModelState, families, members
@@ -35,12 +37,11 @@ class Request:
     by: str | None
     inherit: bool
     settings: Settings
+    publish: bool = True
 
     def __post_init__(self) -> None:
-        if not isinstance(self.name, str) or not self.name.strip() or not self.name.isprintable():
-            shown = repr(self.name) if isinstance(self.name, str) else type(self.name).__name__
-            raise SqlirtError(f'The name of the model is {shown}. Give a text, such as "senate".')
-        refuse_address("The model", self.name)
+        check_name(self.name)
+        one_of("publish", self.publish, (False, True))
         if not isinstance(self.model, Model | None):
             raise SqlirtError(
                 f"model is {self.model!r}. Give a Model. The order is name, votes, model, method."
@@ -70,12 +71,13 @@ def fit(context: JobContext, request: Request, progress: Progress | None) -> lis
     by = request.by or (family.column if family else None)
     whole, frames, by = _specification(context, request, stored if request.inherit else None, by)
     policy = changed(Policy(), request.settings.policy).to_dict()
+    check_form(policy["assertions"])
     policy = {key: policy[key] for key in request.settings.policy}
 
     def run(state: ModelState, specification: Specification, policy: dict[str, Any]) -> Outcome:
         method = specification.method
         job = Job(context, "fit", state, specification, method, progress, frames, policy)
-        outcome = job.run()
+        outcome = replace(job, is_trial=not request.publish).run()
         assert outcome is not None
         return outcome
 

@@ -7,21 +7,28 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from sqlirt import engine
 from sqlirt.data import Dataset, Progress
 from sqlirt.database.connection import Database, Session
-from sqlirt.database.previous import Earlier, read_earlier
+from sqlirt.database.erasure import forgotten_among, has_forgotten
+from sqlirt.database.history import VersionRecord
+from sqlirt.database.previous import read_earlier
 from sqlirt.database.schema import Schema
+from sqlirt.database.stored_fit import holds_these_votes
 from sqlirt.database.version_tables import pack
 from sqlirt.errors import SqlirtError
+from sqlirt.folders import remove_abandoned, remove_if_empty, working_folder
 from sqlirt.ingest.sources.table import fingerprint, read_dataset, split_by
 from sqlirt.outputs.warehouse import Warehouse
 from sqlirt.spec import Method, Votes
-from sqlirt.store.folders import remove_abandoned, remove_if_empty, working_folder
 from sqlirt.store.gates import reason_to_hold
+from sqlirt.store.gates.baseline import Baseline
+from sqlirt.store.intent import Intent
+from sqlirt.store.origin import Origin
 from sqlirt.store.outcome import Outcome, now
 from sqlirt.store.specification import Family, Specification, changed
 from sqlirt.store.state import ModelState
@@ -108,6 +115,7 @@ class Job:
     progress: Progress | None = None
     frames: Mapping[str, Any] = field(default_factory=dict)
     policy: Mapping[str, Any] = field(default_factory=dict)
+    is_trial: bool = False
     started_at: datetime = field(default_factory=now)
 
     def fingerprint(self) -> str:
@@ -116,6 +124,23 @@ class Job:
             model = self.specification.model
             return fingerprint(session, votes, model, memory_bytes=self.method.memory_bytes)
 
+    def fitted_to(self, fingerprint: str) -> VersionRecord | None:
+        """The version that this input would only make again.
+
+        DuckDB's hash may change with its release. That costs one needless fit, but must not bring
+        back what was rolled back, so those votes are compared themselves.
+        """
+        record, withdrawn = self.state.fitted_to(fingerprint), self.state.not_to_repeat
+        if record or not withdrawn:
+            return record
+        as_then = replace(self, specification=Specification.from_dict(withdrawn.specification))
+        with (
+            self.context.slices_folder(self.method) as folder,
+            self.context.snapshot(as_then.specification, {}) as (session, votes),
+        ):
+            dataset = as_then._read(session, votes, folder)
+            return withdrawn if holds_these_votes(Schema(session), withdrawn, dataset) else None
+
     def run(self) -> Outcome | None:
         """None says that another run overtook this refresh."""
         state, model = self.state, self.specification.model
@@ -123,16 +148,20 @@ class Job:
         with self.context.slices_folder(self.method) as folder:
             read_at, started = now(), time.perf_counter()
             with self.context.snapshot(self.specification, self.frames) as (session, votes):
-                earlier: Earlier | None = None
+                db, earlier, baseline = Schema(session), None, None
+                origin = Origin.of(db, self.context.writer.database.path)
                 if follows:
-                    if ModelState.read(db := Schema(session), state.model).mark != state.mark:
+                    if ModelState.read(db, state.model).mark != state.mark:
                         return None
                     earlier = read_earlier(db, state.model, follows.number)
+                    baseline = Baseline.read(db, follows)
                 dataset = self._read(session, votes, folder)
             read_seconds = time.perf_counter() - started
             log.info("%s: Read the votes in %.2f s.", state.model, read_seconds)
 
             previous = earlier.line_up(dataset) if earlier else None
+            if previous and baseline and baseline.growth_while_young(dataset):
+                previous = replace(previous, settles=True)
             posterior = engine.fit(
                 dataset,
                 model,
@@ -144,7 +173,7 @@ class Job:
             log.info("%s: Fitted in %.2f s.", state.model, posterior.engine_seconds)
 
             self._tell("writing", 0, None)
-            held_reason = reason_to_hold(state.policy, dataset, posterior, follows, previous)
+            held_reason = reason_to_hold(state.policy, dataset, posterior, baseline, previous)
             packed = pack(
                 state.model,
                 dataset,
@@ -153,11 +182,12 @@ class Job:
                 read_at=read_at,
                 read_seconds=read_seconds,
                 linked_to=follows.number if follows else None,
-                notes=self._notes(held_reason),
+                notes=self._intent(held_reason, origin).to_notes(),
             )
             return self.context.writer.deliver(packed)
 
     def _read(self, session: Session, votes: Votes, folder: Path | None) -> Dataset:
+        db, owners = Schema(session), self.specification.owners(self.state.model)
         return read_dataset(
             session,
             votes,
@@ -166,19 +196,21 @@ class Job:
             memory_bytes=self.method.memory_bytes,
             threads=self.method.threads,
             progress=self._tell,
+            kept_out=partial(forgotten_among, db, owners) if has_forgotten(db, owners) else None,
         )
 
-    def _notes(self, held_reason: str | None) -> dict[str, Any]:
-        """All that the writer needs, so that a fit which waits is whole in itself."""
-        return {
-            "command": self.command,
-            "started_at": self.started_at.isoformat(),
-            "mark": self.state.mark,
-            "held_reason": held_reason,
-            "thresholds": self.state.policy.thresholds if self.command == "refresh" else None,
-            "policy": dict(self.policy),
-            "memory_bytes": self.method.memory_bytes,
-        }
+    def _intent(self, held_reason: str | None, origin: Origin) -> Intent:
+        return Intent(
+            command=self.command,
+            started_at=self.started_at.isoformat(),
+            mark=self.state.mark,
+            held_reason=held_reason,
+            thresholds=changed(self.state.policy, self.policy).thresholds,
+            policy=dict(self.policy),
+            memory_bytes=self.method.memory_bytes,
+            is_trial=self.is_trial,
+            origin=origin,
+        )
 
     def _tell(self, stage: str, done: int, total: int | None) -> None:
         if self.progress:

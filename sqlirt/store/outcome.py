@@ -19,9 +19,9 @@ def now() -> datetime:
 
 @dataclass(frozen=True)
 class Outcome:
-    """`outcome` is "published", "held", "unchanged", "skipped", "waiting" or "failed".
+    """`outcome` is "published", "held", "stored", "unchanged", "skipped", "waiting" or "failed".
 
-    `version` is there after the first two, and `error` after the last two. `model` is None where
+    `version` is there after the first three, and `error` after the last two. `model` is None where
     the failure belongs to no one model.
     """
 

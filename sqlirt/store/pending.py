@@ -4,6 +4,7 @@ An entry is a folder, which appears by one rename. Entries are written to the da
 removed, only by the holder of its write lock.
 """
 
+import hashlib
 import json
 import logging
 import shutil
@@ -16,12 +17,16 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
+import polars as pl
+
 from sqlirt.database.version_tables import VersionTables
-from sqlirt.store.folders import remove_abandoned, remove_if_empty, working_folder
+from sqlirt.folders import remove_abandoned, remove_if_empty, working_folder
+from sqlirt.store.intent import Intent
 
 log = logging.getLogger(__name__)
 
 _MANIFEST = "entry.json"
+_FIT = ("model", "fingerprint", "command", "mark")
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,15 @@ class Entry:
     folder: Path
     fit: dict[str, Any] | None
     runs: list[dict[str, Any]]
+    checksums: dict[str, str] | None = None  # by file; the first release kept none
+
+    def verify(self) -> None:
+        """A Parquet file can lose bytes and still read, as other numbers."""
+        if self.checksums is not None:
+            if _checksums(self.folder) != self.checksums:
+                raise ValueError("its files have changed since they were saved")
+        elif self.fit:
+            _check_scores(self.folder / "ideal_points.parquet")
 
     def remove(self) -> None:
         with suppress(OSError), working_folder(self.folder.parent) as bin_:
@@ -40,7 +54,7 @@ class Entry:
         remove_if_empty(self.folder.parent)
 
     def set_aside(self, cause: Exception) -> None:
-        log.warning("%s cannot be read, and is left as .damaged: %s", self.folder, cause)
+        log.warning("%s cannot be written, and is left as .damaged: %s", self.folder, cause)
         with suppress(OSError):
             self.folder.rename(self.folder.with_suffix(".damaged"))
 
@@ -56,9 +70,11 @@ class Pending:
         for folder in sorted(self.folder.glob("*.entry")) if self.folder else ():
             try:
                 saved = json.loads((folder / _MANIFEST).read_text(encoding="utf-8"))
+                _check_manifest(saved)
                 if saved["schema"] == self._schema:
-                    found.append(Entry(folder, saved["fit"], [*map(_with_times, saved["runs"])]))
-            except (OSError, ValueError, KeyError, TypeError) as error:
+                    runs = [*map(_with_times, saved["runs"])]
+                    found.append(Entry(folder, saved["fit"], runs, saved.get("checksums")))
+            except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
                 if folder.exists():  # else another run has just written it
                     Entry(folder, None, []).set_aside(error)
         return found
@@ -68,9 +84,10 @@ class Pending:
 
     def keep_fit(self, packed: VersionTables) -> None:
         """A refresh replaces those of the same model that read their input earlier."""
-        record = packed.record
-        fit = {"model": record.model, "fingerprint": record.fingerprint}
-        fit |= {key: record.notes[key] for key in ("command", "mark")}
+        record, intent = packed.record, Intent.of(packed.record)
+        fit = dict(
+            zip(_FIT, (record.model, record.fingerprint, intent.command, intent.mark), strict=True)
+        )
         with self._new_entry(fit, [], record.read_at.timestamp()) as folder:
             packed.save(folder)
         refreshes = [e for e in self.fits(record.model) if e.fit and e.fit["command"] == "refresh"]
@@ -80,6 +97,10 @@ class Pending:
     def keep_runs(self, runs: Sequence[dict[str, Any]]) -> None:
         with self._new_entry(None, runs, time.time()):
             pass
+
+    def remove_damaged(self) -> None:
+        for folder in list(self.folder.glob("*.damaged")) if self.folder else ():
+            Entry(folder, None, []).remove()
 
     def tidy(self) -> None:
         if self.folder:
@@ -94,11 +115,43 @@ class Pending:
         try:
             with working_folder(self.folder) as folder:
                 yield folder
-                text = json.dumps(manifest, default=datetime.isoformat)
+                saved = json.loads(json.dumps(manifest, default=datetime.isoformat))
+                saved["checksums"] = _checksums(folder)
+                text = json.dumps(saved | {"seal": _seal(saved)})
                 (folder / _MANIFEST).write_text(text, encoding="utf-8")
                 folder.rename(self.folder / f"{round(when * 1e6)}-{uuid4().hex[:8]}.entry")
         finally:
             remove_if_empty(self.folder)
+
+
+def _checksums(folder: Path) -> dict[str, str]:
+    found = {}
+    for file in (file for file in folder.iterdir() if file.suffix in (".parquet", ".json")):
+        if file.name != _MANIFEST:
+            with file.open("rb") as opened:
+                found[file.name] = hashlib.file_digest(opened, "sha256").hexdigest()
+    return found
+
+
+def _seal(manifest: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(manifest, sort_keys=True).encode()).hexdigest()
+
+
+def _check_manifest(saved: dict[str, Any]) -> None:
+    if saved.keys() == {"schema", "fit", "runs"}:  # as the first release wrote it
+        is_whole = saved["fit"] is None or saved["fit"].keys() == set(_FIT)
+    else:
+        is_whole = saved.pop("seal", None) == _seal(saved)
+    if not is_whole:
+        raise ValueError(f"{_MANIFEST} has changed since it was saved")
+
+
+def _check_scores(file: Path) -> None:
+    """With no checksum, the scores must at least agree with their own intervals."""
+    theta, lower, upper = (pl.col(name) for name in ("theta", "lower", "upper"))
+    is_sound = (lower < theta) & (theta < upper) & (pl.col("sd") > 0) & ((theta == 0).sum() < 3)
+    if not pl.read_parquet(file, glob=False).select(is_sound.fill_null(False).all()).item():
+        raise ValueError("its scores are zeroed, or lie outside their intervals")
 
 
 def _with_times(run: dict[str, Any]) -> dict[str, Any]:

@@ -45,6 +45,8 @@ def tasks(context: JobContext, name: str | None) -> Iterator[Task | Outcome]:
             if is_named:
                 raise SqlirtError(f"{name!r} cannot be refreshed. {message}")
             yield Outcome(state.model, "skipped", message)
+        elif not state.attempt:
+            yield Outcome(state.model, "skipped", "It has only trial versions. Publish one first.")
         elif state.policy.paused and not is_named:
             yield Outcome(state.model, "skipped", "It is paused.")
         else:
@@ -110,6 +112,8 @@ class Refresh:
                     return outcome, outcome.version is not None
                 with writer.reading() as db:
                     task = replace(task, state=ModelState.read(db, model))
+                if not (task.state.newest or task.newcomer):
+                    raise SqlirtError("It was dropped or renamed, or its database was replaced.")
         except Exception as error:  # whatever it is, the other models still get their turn
             return Outcome.of_failure(model, error), False
         return Outcome(model, "skipped", "Other refreshes of it kept finishing first."), False
@@ -135,7 +139,7 @@ class Refresh:
         )
         if is_kept and self.refusal:
             return writer.waiting(state.model, self.refusal)
-        if not (record := state.fitted_to(fingerprint)):
+        if not (record := job.fitted_to(fingerprint)):
             return None
         if record.held_reason and not record.published:
             return writer.outcome_of(record)
@@ -146,8 +150,8 @@ def describe_match(state: ModelState, record: VersionRecord) -> str:
     if not record.published:
         return f"The votes are those of version {record.number}, which was rolled back."
     message = f"Nothing changed since version {record.number}."
-    if state.newest and state.newest.held_reason and not state.newest.published:
-        message += f" Version {state.newest.number} stays held."
+    if state.attempt and state.attempt.held_reason and not state.attempt.published:
+        message += f" Version {state.attempt.number} stays held."
     return message
 
 

@@ -7,13 +7,12 @@ from dataclasses import dataclass, fields, replace
 from difflib import get_close_matches
 from typing import Any, TypeVar
 
-from sqlirt.database.history import VersionRecord
+from sqlirt.database.history import FIRST_RELEASE, VersionRecord
 from sqlirt.errors import SqlirtError, listed
 from sqlirt.spec import EM, METHODS, Auto, Method, Model, Votes, method_from_dict
-from sqlirt.spec.values import one_of
-from sqlirt.store.gates import Policy
+from sqlirt.spec.values import one_of, refuse_address
+from sqlirt.store.policy import Policy
 
-_FIRST_RELEASE = "0.1.0"
 _FIRST_ITEM_SD = {"probit": 2.5, "logit": 3.0}
 
 # As in a connection string or a URL that a SELECT hands to one of DuckDB's readers.
@@ -47,11 +46,11 @@ class Specification:
 
     def __post_init__(self) -> None:
         for key in ("source", "subjects", "items", "where"):
-            if _PASSWORD.search(getattr(self.votes, key) or ""):
-                raise SqlirtError(
-                    f"{key} seems to hold a password, and would be stored with each version. "
-                    "Keep the password in a DuckDB secret or in the environment."
-                )
+            refuse_password(key, getattr(self.votes, key) or "")
+
+    def owners(self, model: str) -> list[str]:
+        """The names under which the subjects of a model may have been forgotten."""
+        return [model, self.family.name] if self.family else [model]
 
     def to_dict(self) -> dict[str, Any]:
         stored: dict[str, Any] = {
@@ -79,7 +78,7 @@ class Specification:
     def to_refit(cls, record: VersionRecord) -> "Specification":
         """What a version asked for. The first release stored its defaults as values."""
         stored = cls.from_dict(record.specification)
-        return stored._with_defaults_open() if record.sqlirt_version == _FIRST_RELEASE else stored
+        return stored._with_defaults_open() if record.sqlirt_version == FIRST_RELEASE else stored
 
     def _with_defaults_open(self) -> "Specification":
         model, method, family = self.model, self.method, self.family
@@ -114,6 +113,21 @@ class Settings:
                 remedy = f"Did you mean {close[0]!r}?" if close else "See `sqlirt fit --help`."
                 raise SqlirtError(f"There is no setting {name!r}. {remedy}")
         return cls(*({k: v for k, v in keywords.items() if k in part} for part in parts))
+
+
+def refuse_password(what: str, sql: str) -> None:
+    if _PASSWORD.search(sql):
+        raise SqlirtError(
+            f"{what} seems to hold a password, and would be stored with each version. "
+            "Keep the password in a DuckDB secret or in the environment."
+        )
+
+
+def check_name(name: Any) -> None:
+    if not isinstance(name, str) or not name.strip() or not name.isprintable():
+        shown = repr(name) if isinstance(name, str) else type(name).__name__
+        raise SqlirtError(f'The name of the model is {shown}. Give a text, such as "senate".')
+    refuse_address("The model", name)
 
 
 def chosen_method(given: Any, stored: Method | None, changes: Mapping[str, Any]) -> Method:

@@ -4,25 +4,35 @@ from dataclasses import dataclass
 
 from sqlirt.database import history
 from sqlirt.database.history import VersionRecord
+from sqlirt.database.privacy import model_settings
 from sqlirt.database.schema import Schema
 from sqlirt.errors import SqlirtError, listed
 from sqlirt.spec.values import refuse_address
-from sqlirt.store.gates import Policy
+from sqlirt.store.intent import Intent
+from sqlirt.store.policy import Policy
 from sqlirt.store.specification import Family, Specification
 
 
 @dataclass(frozen=True)
 class ModelState:
+    """`attempt` is the newest version that was meant to be published, and `withdrawn` the one
+    that a rollback went back from."""
+
     model: str
     published: VersionRecord | None = None
     newest: VersionRecord | None = None
+    attempt: VersionRecord | None = None
+    withdrawn: VersionRecord | None = None
     policy: Policy = Policy()  # noqa: RUF009 (it is frozen)
 
     @classmethod
     def read(cls, db: Schema, model: str) -> "ModelState":
         newest = history.latest(db, model)
-        published = newest if newest and newest.published else history.published(db, model)
-        return cls(model, published, newest, Policy.from_dict(history.settings(db, model)))
+        policy = Policy.from_dict(model_settings(db, model))
+        if newest is None or newest.published:
+            return cls(model, newest, newest, newest, None, policy)
+        published, attempt = history.published(db, model), history.last_not_on_trial(db, model)
+        return cls(model, published, newest, attempt, history.withdrawn(db, model), policy)
 
     @property
     def mark(self) -> list[str | None]:
@@ -32,32 +42,38 @@ class ModelState:
     @property
     def to_refresh(self) -> Specification:
         """A refresh follows the published version, so a rollback restores its settings too."""
-        record = self.published or self.newest
+        record = self.published or self.attempt or self.newest
         assert record is not None
         return Specification.to_refit(record)
 
     @property
     def to_build_on(self) -> Specification | None:
         """A fit starts from a held attempt, which is what its user is trying to mend."""
-        if self.newest and self.newest.held_reason and self.newest.linked_to is None:
-            return Specification.to_refit(self.newest)
+        if self.attempt and self.attempt.held_reason and self.attempt.linked_to is None:
+            return Specification.to_refit(self.attempt)
         return self.to_refresh if self.newest else None
+
+    @property
+    def not_to_repeat(self) -> VersionRecord | None:
+        """The version that was rolled back, where a refresh of its votes would make it again."""
+        withdrawn = self.withdrawn
+        is_alike = withdrawn and Specification.to_refit(withdrawn) == self.to_refresh
+        return withdrawn if is_alike else None
 
     def fitted_to(self, fingerprint: str) -> VersionRecord | None:
         """The version that a refresh of this input would only make again."""
-        published, newest = self.published, self.newest
-        if published and published.fingerprint == fingerprint:
-            return published
-        if not newest or newest.fingerprint != fingerprint:
+        published, held = self.published, self.attempt
+        for record in (published, self.not_to_repeat):
+            if record and record.fingerprint == fingerprint:
+                return record
+        if not held or held.fingerprint != fingerprint:
             return None
-        if Specification.to_refit(newest) != self.to_refresh:
+        if Specification.to_refit(held) != self.to_refresh:
             return None
-        if not newest.held_reason:
-            return newest  # it was rolled back, which a refresh must not undo
-        has_same_gates = newest.notes.get("thresholds") == self.policy.thresholds and (
-            newest.linked_to == (published and published.number)
+        has_same_gates = Intent.of(held).thresholds == self.policy.thresholds and (
+            held.linked_to == (published and published.number)
         )
-        return newest if has_same_gates or not newest.converged else None
+        return held if has_same_gates or not held.converged else None
 
 
 def members(db: Schema, family: str) -> list[ModelState]:

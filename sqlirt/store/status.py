@@ -53,7 +53,7 @@ def _state(context: JobContext, task: Task) -> tuple[str, str | None]:
         return "stale", "This group is new, and has no model yet."
     try:
         job = Job(context, "status", state, specification, specification.method)
-        record = state.fitted_to(job.fingerprint())
+        record = job.fitted_to(job.fingerprint())
     except LockedError:
         raise
     except SqlirtError as error:

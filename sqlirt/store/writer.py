@@ -13,16 +13,21 @@ from typing import Any
 from polars.exceptions import PolarsError
 
 from sqlirt.api.version import Version
-from sqlirt.database import history
+from sqlirt.database import erasure, history
 from sqlirt.database.connection import Database
 from sqlirt.database.history import VersionRecord
+from sqlirt.database.privacy import model_settings
 from sqlirt.database.schema import Schema
 from sqlirt.database.version_tables import VersionTables
 from sqlirt.database.write import append_version
 from sqlirt.errors import DatabaseError, LockedError, SqlirtError, StorageError
 from sqlirt.ingest.sources.table.settings import limited_memory
+from sqlirt.store.gates.assertions import AssertionFailed, enforce
+from sqlirt.store.intent import Intent
 from sqlirt.store.outcome import Outcome
 from sqlirt.store.pending import Pending
+from sqlirt.store.policy import Policy
+from sqlirt.store.specification import Specification
 from sqlirt.store.state import ModelState
 
 log = logging.getLogger(__name__)
@@ -51,10 +56,14 @@ class VersionWriter:
 
     def deliver(self, packed: VersionTables) -> Outcome | None:
         """Write a finished fit, or keep it. None says that another run overtook a refresh."""
+        intent = Intent.of(packed.record)
+        may_create = bool(intent.origin and intent.origin.file is None)
         try:
-            with self.database.write(create=True) as session:
+            if not (may_create or self.database.exists):
+                raise self._misplaced()
+            with self.database.write(create=may_create) as session:
                 db = Schema(session)
-                if packed.record.notes["command"] == "fit":
+                if intent.command == "fit":
                     self._drain(db)
                 return self._write(db, packed)
         except (LockedError, StorageError) as refusal:
@@ -90,29 +99,67 @@ class VersionWriter:
             size = f"{record.n_subjects:,} subjects, {record.n_items:,} items"
             message = f"Version {record.number} is published ({size}, {record.n_votes:,} votes)."
             return Outcome(record.model, "published", message, version)
+        if not record.held_reason:
+            message = f"Version {record.number} is stored, and not published."
+            return Outcome(record.model, "stored", message, version)
         message = f"Version {record.number} is stored and held back. {record.held_reason}"
         return Outcome(record.model, "held", message, version)
 
     def _write(self, db: Schema, packed: VersionTables) -> Outcome | None:
-        record, notes = packed.record, packed.record.notes
-        model, held_reason = record.model, notes["held_reason"]
-        state = ModelState.read(db, model)
-        if state.mark != notes["mark"]:
-            if notes["command"] == "refresh":
+        record, intent = packed.record, Intent.of(packed.record)
+        if not self._is_home(db, record, intent):
+            raise self._misplaced()
+        state, held_reason = ModelState.read(db, record.model), intent.held_reason
+        if state.mark != intent.mark:
+            if intent.command == "refresh":
                 return None
+            if not state.newest:
+                raise SqlirtError(
+                    f"{record.model!r} was dropped or renamed while it was fitted. Fit it again."
+                )
             held_reason = held_reason or _overtaken(record, state.published)
-        with limited_memory(db.session, notes["memory_bytes"]), db.transaction():
+        with limited_memory(db.session, intent.memory_bytes):
+            try:
+                return self._commit(db, packed, intent, state, held_reason)
+            except AssertionFailed as failure:
+                return self._commit(db, packed, intent, state, str(failure))
+
+    def _commit(
+        self,
+        db: Schema,
+        packed: VersionTables,
+        intent: Intent,
+        state: ModelState,
+        held_reason: str | None,
+    ) -> Outcome | None:
+        model = packed.record.model
+        with db.transaction():
             number = append_version(db, packed, held_reason)
             if state.newest and number <= state.newest.number:
                 return None  # written by a run that died before it removed the entry
-            if notes["policy"]:
-                history.save_settings(db, model, state.policy.to_dict() | notes["policy"])
-            if not held_reason:
-                history.publish(db, model, number, note=notes["command"])
+            _erase_forgotten(db, model, number)
+            policy = Policy.from_dict(model_settings(db, model) | intent.policy)
+            history.save_settings(db, model, policy.to_dict())
+            if not (held_reason or intent.is_trial):
+                history.publish(db, model, number, note=intent.command)
+                previous = state.published.number if state.published else None
+                enforce(db, policy.assertions, model, number, previous)
             outcome = self.outcome_of(history.record(db, model, number))
-            started_at = datetime.fromisoformat(notes["started_at"])
-            history.record_run(db, **outcome.to_run(notes["command"], started_at))
+            started_at = datetime.fromisoformat(intent.started_at)
+            history.record_run(db, **outcome.to_run(intent.command, started_at))
         return outcome
+
+    def _is_home(self, db: Schema, record: VersionRecord, intent: Intent) -> bool:
+        if intent.origin:
+            return intent.origin.is_in(db, self.database.path, record)
+        # The fits of format 1 are all in the lineage.
+        return all(db.continues(fit_id) for fit_id in intent.mark if fit_id)
+
+    def _misplaced(self) -> SqlirtError:
+        return SqlirtError(
+            f"{self.database} is not the database that the fit was made for, which has been moved, "
+            "replaced or restored since. The fit was not written. Run it again."
+        )
 
     def _keep(self, packed: VersionTables, refusal: DatabaseError) -> Outcome:
         model = packed.record.model
@@ -135,20 +182,28 @@ class VersionWriter:
     def _drain(self, db: Schema) -> list[Outcome]:
         outcomes = []
         for entry in self.pending.entries():
-            _record(db, entry.runs)
-            if entry.fit:
-                try:
-                    packed = VersionTables.load(entry.folder)
-                    outcome = self._write(db, packed)
-                except DatabaseError:
-                    raise
-                except (SqlirtError, OSError, PolarsError) as error:
-                    entry.set_aside(error)
-                    continue
-                if outcome:
-                    outcomes.append(outcome.logged())
+            try:
+                entry.verify()
+                _record(db, entry.runs)
+                outcome = self._write(db, VersionTables.load(entry.folder)) if entry.fit else None
+            except (LockedError, StorageError, MemoryError):
+                raise
+            except Exception as error:  # whatever it is, one entry must not block every write
+                entry.set_aside(error)
+                continue
+            outcomes += [outcome.logged()] if outcome else []
             entry.remove()
         return outcomes
+
+
+def _erase_forgotten(db: Schema, model: str, number: int) -> None:
+    """Subjects may have been forgotten since the fit read its votes."""
+    record = history.record(db, model, number)
+    owners = Specification.from_dict(record.specification).owners(model)
+    if erasure.has_forgotten(db, owners) and (
+        keys := erasure.forgotten_among(db, owners, erasure.subjects_of(db, record))
+    ):
+        erasure.erase(db, record, keys)
 
 
 def _record(db: Schema, runs: Sequence[dict[str, Any]]) -> None:

@@ -1,15 +1,18 @@
 import csv
 import os
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
 
 import duckdb
 import polars as pl
+import pyarrow.parquet
 import pytest
 from support.made_up import made_up
 
 from sqlirt import SqlirtError
+from sqlirt.database import history
 from sqlirt.database.connection import Database
 from sqlirt.database.schema import Schema
 from sqlirt.outputs import export as exporting
@@ -33,6 +36,9 @@ def source(tmp_path_factory):
     replace(fit, dataset=replace(fit.dataset, rows=rows)).write(database)
     made_up(dynamic=True, dims=2, levels=3).write(database, "wide")
     made_up().write(database, "held", publish=False)
+    with database.write() as session, (db := Schema(session)).transaction():
+        for model in history.models(db):
+            history.save_settings(db, model, {"individuals": True})
     return database
 
 
@@ -100,6 +106,52 @@ def test_a_file_that_is_no_export_is_left_alone(source, tmp_path, name):
             source, tmp_path / name
         )
     assert [file.read_text() for file in tmp_path.iterdir()] == ["model,version,mine\n"]
+
+
+def add_a_column(file):
+    if file.suffix == ".csv":
+        header, *lines = file.read_text(encoding="utf-8").splitlines()
+        edited = [f'{header},"mine"', *(f"{line},1" for line in lines)]
+        file.write_text("\n".join(edited), encoding="utf-8")
+    else:
+        table, mark = pyarrow.parquet.read_table(file), pl.read_parquet_metadata(file)
+        table = table.append_column("mine", table["theta"])
+        pyarrow.parquet.write_table(table.replace_schema_metadata(mark), file)
+
+
+@pytest.mark.parametrize("name", ["scores.csv", "scores.parquet"])
+def test_an_export_with_a_column_of_the_users_is_left_alone(source, tmp_path, name):
+    [file] = export(source, tmp_path / name)
+    moved = shutil.copy(file, tmp_path / f"moved {name}")
+    export(source, shutil.copy(file, tmp_path / f"unchanged {name}"))
+    for each in (file, moved):
+        add_a_column(each)
+        edited = each.read_bytes()
+        with pytest.raises(SqlirtError, match="was changed since"):
+            export(source, each)
+        assert each.read_bytes() == edited
+
+
+def test_a_csv_with_one_cell_edited_is_left_alone(source, tmp_path):
+    [file] = export(source, tmp_path / "scores.csv")
+    file.write_bytes(file.read_bytes().replace(b'"007"', b'"Bond"'))
+    with pytest.raises(SqlirtError, match="was changed since"):
+        export(source, file)
+
+
+def test_the_next_export_clears_what_a_killed_one_left(source, tmp_path):
+    script = (
+        "import os, sys, sqlirt; os.fsync = lambda _: os.kill(os.getpid(), 9); "
+        "sqlirt.connect(sys.argv[1]).export(sys.argv[2])"
+    )
+    target = tmp_path / "scores.parquet"
+    assert subprocess.run([sys.executable, "-c", script, source.path, target]).returncode == -9
+    (old := tmp_path / ".sqlirt-abcd1234").mkdir()
+    (old / "draft scores.csv").touch()
+    os.utime(old, (0, 0))
+    assert len(list(tmp_path.rglob("draft*"))) == 2
+    export(source, target)
+    assert list(tmp_path.iterdir()) == [target]
 
 
 def test_what_cannot_be_exported(source, tmp_path):

@@ -1,6 +1,7 @@
 import shutil
 
 import pytest
+from support.polls import POLL, STEADY, add_answers, wave
 from support.stores import RIGHT, VOTES, make_congress
 
 import sqlirt
@@ -29,3 +30,16 @@ def path(originals, tmp_path):
 @pytest.fixture
 def store(path):
     return sqlirt.connect(path, lock_timeout=0.1)
+
+
+@pytest.fixture(scope="session")
+def original_poll(tmp_path_factory):
+    path = tmp_path_factory.mktemp("poll") / "poll.duckdb"
+    sqlirt.connect(add_answers(path, wave(1, tiny=3), wave(2))).fit("poll", POLL, **STEADY)
+    return path
+
+
+@pytest.fixture
+def poll(original_poll, tmp_path):
+    """A store with version 1 of the model `poll`, of two waves."""
+    return sqlirt.connect(shutil.copy(original_poll, tmp_path), lock_timeout=0.1)

@@ -12,7 +12,7 @@ def test_the_job_publishes_exports_and_fails_on_a_held_version(path):
 
     def run_job():
         run = subprocess.run([sys.executable, JOB, path, dashboard], capture_output=True, text=True)
-        assert run_sql(dashboard, "SELECT DISTINCT version FROM irt.current_scores") == [(2,)]
+        assert run_sql(dashboard, "SELECT DISTINCT version FROM irt.current_items") == [(2,)]
         return run
 
     add_items(path)

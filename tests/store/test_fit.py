@@ -7,7 +7,7 @@ from support.stores import RIGHT, VOTES, contents, held_open, run_sql
 
 import sqlirt
 from sqlirt import EM, Gibbs, Model, SqlirtError, Votes
-from sqlirt.store.folders import working_folder
+from sqlirt.folders import working_folder
 
 
 def test_a_fit_is_published_and_recovers_the_truth(store):
@@ -152,8 +152,8 @@ def test_slices_go_beside_the_file_and_are_removed_with_those_of_dead_runs(store
 
 
 def test_publish_pin_and_prune(store):
-    for _ in range(4):
-        store.fit("m")
+    for number in range(2, 6):
+        store.fit("m", publish=number != 3)
     store.pin("m", 1)
     assert store.publish("m", 2, note="rollback").published
     assert store.prune(keep=0) == {"m": [3, 4]}

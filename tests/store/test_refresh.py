@@ -192,6 +192,7 @@ def test_one_model_does_not_become_a_family(store):
 
 
 def test_an_export_serves_a_reader_that_never_lets_go(store, path):
+    store.configure("m", individuals=True)
     [copy] = store.export(path.with_name("dashboard.duckdb"))
     with duckdb.connect(copy, read_only=True) as dashboard:
         add_items(path)

@@ -19,6 +19,10 @@ class Postgres:
         self.port = port
         self.address = f"postgresql://postgres:{PASSWORD}@127.0.0.1:{port}/postgres"
 
+    def restore(self, dump):
+        command = [self.programs / "psql", "-Xq", "-v", "ON_ERROR_STOP=1", "-f", dump, self.address]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+
     def psql(self, *commands):
         """What psql prints, or a RuntimeError with its message."""
         arguments = [self.programs / "psql", "-XqAt", "-v", "ON_ERROR_STOP=1", self.address]

@@ -37,9 +37,13 @@ def link_to(previous: Previous, theta: Array, items: Array) -> ScaleLink | None:
     right = np.einsum("r,ra,rb->ab", row_weights, old, new)
     right[:dims] += np.einsum("j,ja,jb->ab", item_weights, old_beta, beta)
     right[dims] += np.einsum("j,j,jb->b", item_weights, tau_change, beta)
+    counts = int(rows.sum()), int(shared.sum())
+    if previous.settles:
+        agreement = (old[:, :dims] - old[:, :dims].mean(0)) * new
+        return ScaleLink(np.diag(np.where(agreement.sum(0) < 0, -1.0, 1)), np.zeros(dims), *counts)
     right[:dims] += _RIDGE * nearest_rotation(right[:dims])
     gram = np.kron(row_gram, np.eye(dims)) + np.kron(np.eye(dims + 1), slope_gram)
     diagonal(gram)[:] += _RIDGE
     solution = np.linalg.solve(gram, right.ravel()).reshape(dims + 1, dims)
     matrix = np.linalg.inv(solution[:dims])
-    return ScaleLink(matrix, -solution[dims] @ matrix, int(rows.sum()), int(shared.sum()))
+    return ScaleLink(matrix, -solution[dims] @ matrix, *counts)

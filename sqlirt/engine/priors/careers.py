@@ -56,7 +56,7 @@ def careers_of(dataset: Dataset, model: Model) -> Careers:
         pull[firsts], centre[firsts, 0], has_own_prior[firsts] = 1 / variances, means, True
         first_row = np.maximum.accumulate(np.where(follows, 0, np.arange(count)))
         centre, has_own_prior = centre[first_row], has_own_prior[first_row]
-    return Careers(follows, pull, centre, _weights(rows), has_own_prior)
+    return Careers(follows, pull, centre, _weights(dataset), has_own_prior)
 
 
 def _walk_variances(rows: pl.DataFrame, model: Model) -> Array | float:
@@ -73,12 +73,21 @@ def _walk_variances(rows: pl.DataFrame, model: Model) -> Array | float:
     return variances.fill_null(1.0).to_numpy()
 
 
-def _weights(rows: pl.DataFrame) -> Array:
-    """Scaled to sum to Kish's effective sample size, so that their unit does not matter."""
+def _weights(dataset: Dataset) -> Array:
+    """Each term's sum to its Kish effective sample size, so that their unit does not matter."""
+    rows, cells = dataset.rows, dataset.term_labels
     if rows["weight"].null_count() == len(rows):
         return np.ones(len(rows))
-    weights = rows["weight"].forward_fill().to_numpy()  # a gap in a career has none of its own
-    weights = weights / weights.max()
+    share = pl.col("weight") / pl.col("weight").max()
+    scaled = (share * share.sum() / share.pow(2).sum()).fill_nan(0)
+    given = rows["weight"].forward_fill()  # a gap in a career has none of its own
+    weights = given.to_frame().select(scaled).to_series().to_numpy().copy()
+    if cells is not None:
+        # A row has the weight of its last term, and a gap that of the row before.
+        by_term = cells.select("row", scaled.over("term")).unique("row", keep="last")
+        weights[by_term["row"].to_numpy()] = by_term["weight"].to_numpy()
+        has_votes = rows["n_votes"].to_numpy() > 0
+        weights = weights[np.maximum.accumulate(np.arange(len(rows)) * has_votes)]
     effective = weights.sum() ** 2 / np.square(weights).sum()
     if effective < min(_FEWEST_EFFECTIVE, len(weights) / 5):
         raise SqlirtError(
@@ -86,4 +95,4 @@ def _weights(rows: pl.DataFrame) -> Array:
             f"too few to learn the items. Subject {rows['subject'][int(weights.argmax())]!r} "
             "has the largest. Trim the weights, or fit without them."
         )
-    return weights * (effective / weights.sum())
+    return weights

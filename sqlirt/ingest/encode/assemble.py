@@ -18,7 +18,7 @@ from sqlirt.ingest.encode.dictionary import DictionaryEncoding, Indices
 from sqlirt.ingest.encode.dropped import Dropped
 from sqlirt.ingest.encode.items import MISSING, Items
 from sqlirt.ingest.encode.memory import Size, check_memory
-from sqlirt.ingest.encode.subjects import Subjects
+from sqlirt.ingest.encode.subjects import KeptOut, Subjects
 from sqlirt.spec import Model, Votes
 from sqlirt.spec.votes import ROLES
 from sqlirt.threads import available_threads
@@ -36,13 +36,14 @@ def assemble(
     memory_bytes: int | None = None,
     threads: int | None = None,
     progress: Progress | None = None,
+    kept_out: KeptOut | None = None,
 ) -> Dataset:
     if not encoding.answers.counts.sum():
         cause = f"No vote meets where={votes.where!r}" if votes.where else "The source is empty"
         raise SqlirtError(f"There are no votes to fit. {cause}: check it.")
     voter_terms, answer_terms, terms = _number_terms(encoding, votes)
     items = Items(encoding.answers, answer_terms, terms, votes, model.is_dynamic)
-    subjects = Subjects(encoding.voters, voter_terms, terms, votes, model.is_dynamic)
+    subjects = Subjects(encoding.voters, voter_terms, terms, votes, model.is_dynamic, kept_out)
     dropped = Dropped()
     items.account_for_unusable(dropped)
 
@@ -161,6 +162,7 @@ def _account_for_repeats(
             + (" If an item recurs in several terms, give walk_variance." if votes.term else "")
         )
     n_kept = settled.choice_votes[items.choices.value != MISSING].sum()
-    dropped.count("no subject", items.n_observed - n_kept - settled.repeats - settled.replaced)
+    reason = "forgotten, or no subject" if subjects.has_left_out else "no subject"
+    dropped.count(reason, items.n_observed - n_kept - settled.repeats - settled.replaced)
     dropped.count("repeat", settled.repeats)
     dropped.count("replaced by a later vote", settled.replaced)

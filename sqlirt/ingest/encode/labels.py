@@ -9,6 +9,7 @@ from sqlirt.errors import SqlirtError, listed
 from sqlirt.ingest.encode.columns import find
 from sqlirt.ingest.encode.dictionary import Indices
 from sqlirt.ingest.encode.keys import spell, take
+from sqlirt.limits import MAX_WEIGHT_UNITS
 from sqlirt.spec import Votes
 
 # Names the owner at a place, for a message.
@@ -56,6 +57,20 @@ def weights_as_numbers(values: pl.Series) -> pl.Series:
     if not values.dtype.is_numeric():
         values = spell(values).str.strip_chars().alias(values.name)
     return values.cast(pl.Float64, strict=False).fill_nan(None)
+
+
+def in_one_unit(weights: pl.Series, terms: Indices) -> pl.Series:
+    """A term whose weights are in another unit than the usual one is brought to that.
+
+    It would otherwise outweigh the rest in any summary over terms. The usual unit is the median of
+    the terms' mean weights, and of two middle ones that of the earlier term.
+    """
+    means = np.bincount(terms, weights.to_numpy()) / np.maximum(np.bincount(terms), 1)
+    ranked = np.argsort(means, kind="stable")[np.count_nonzero(means == 0) :]
+    usual = means[min(ranked[(len(ranked) - 1) // 2], ranked[len(ranked) // 2])]
+    ratios = np.where(means > 0, means / usual, 1)
+    is_other = (ratios > MAX_WEIGHT_UNITS) | (ratios < 1 / MAX_WEIGHT_UNITS)
+    return weights / np.where(is_other, ratios, 1)[terms] if is_other.any() else weights
 
 
 def check_weights(weights: pl.Series, describe: Describe) -> None:

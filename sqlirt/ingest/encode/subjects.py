@@ -4,6 +4,7 @@ A *cell* is a subject in one term. A *line* is what may vote once on an item: a 
 dynamic model a cell. The lines that keep a vote, with the gaps inside careers, become the rows.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +17,7 @@ from sqlirt.ingest.encode.dropped import Dropped
 from sqlirt.ingest.encode.keys import number_keys, rank_where, take
 from sqlirt.ingest.encode.labels import (
     check_weights,
+    in_one_unit,
     label_texts,
     one_each,
     value_labels,
@@ -24,6 +26,9 @@ from sqlirt.ingest.encode.labels import (
 from sqlirt.limits import MAX_IDEAL_POINTS
 from sqlirt.spec import Votes
 from sqlirt.spec.votes import ROLES
+
+# Told the keys of all subjects, it names those whose votes are not to be used.
+KeptOut = Callable[[pl.Series], list[str]]
 
 
 @dataclass(frozen=True)
@@ -37,11 +42,23 @@ class Subjects:
     """All the subjects that were read, kept or not."""
 
     def __init__(
-        self, voters: Side, term_of: Indices, terms: Terms, votes: Votes, is_dynamic: bool
+        self,
+        voters: Side,
+        term_of: Indices,
+        terms: Terms,
+        votes: Votes,
+        is_dynamic: bool,
+        kept_out: KeptOut | None = None,
     ) -> None:
         self._voters, self.terms, self.is_dynamic = voters, terms, is_dynamic
         self.value_labels = value_labels(voters.labels, votes)
         subject_of, self.keys = number_keys(voters.keys)
+        left_out = kept_out(self.keys) if kept_out else []
+        self.has_left_out = bool(left_out)
+        if left_out:
+            is_kept = ~self.keys.is_in(left_out).to_numpy()
+            places = np.append(np.where(is_kept, is_kept.cumsum() - 1, -1), -1).astype(np.int32)
+            subject_of, self.keys = places[subject_of], self.keys.filter(is_kept)
         is_placed = (subject_of >= 0) & ((term_of > 0) | (not is_dynamic))
         cell = subject_of.astype(np.int64) * len(terms) + term_of
         self._cell_of, first = rank_where(cell, is_placed)
@@ -151,7 +168,7 @@ class Subjects:
             return labels, None
         weight = one_each(weights_as_numbers(voters.weight), owners, len(used), describe, remedy)
         check_weights(weight, describe)
-        return labels, weight
+        return labels, in_one_unit(weight, self.cell_terms[used])
 
     def _describe_cell(self, cell: int) -> str:
         term = self.terms.texts[int(self.cell_terms[cell])]

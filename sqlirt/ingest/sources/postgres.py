@@ -1,23 +1,22 @@
 """Votes out of PostgreSQL: one snapshot, batch by batch, into Parquet files that DuckDB reads."""
 
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import gettempdir
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet
 
-from sqlirt.database.server import Server, transaction
+from sqlirt.database.server import Server, as_source, transaction
 from sqlirt.database.session import identifier, literal
+from sqlirt.folders import working_folder
 from sqlirt.ingest.encode.columns import find, matches
 from sqlirt.spec import Votes
 from sqlirt.spec.columns import named_columns
 
-_QUERY = re.compile(r"(select|with|values|table)\s|\(|--|/\*", re.IGNORECASE)
 _KEPT_AS_IS = (
     pa.types.is_integer,
     pa.types.is_floating,
@@ -31,11 +30,11 @@ _KEPT_AS_IS = (
 def copied(
     address: str, votes: Votes, remote: dict[str, str], extra_columns: Iterable[str | None]
 ) -> Iterator[Votes]:
-    with TemporaryDirectory(prefix="sqlirt-") as folder:
+    with working_folder(Path(gettempdir()), is_private=True) as folder:
         local: dict[str, Any] = {}
         with transaction(address, "The votes could not be read.") as server:
             server.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
-            sources = {setting: _as_source(relation) for setting, relation in remote.items()}
+            sources = {setting: as_source(relation) for setting, relation in remote.items()}
             schemas = {setting: _schema(server, source) for setting, source in sources.items()}
             needed = _needed(votes, extra_columns, [n for s in schemas.values() for n in s.names])
             keys = {name.lower() for name in (*votes.subject_columns, *votes.item_columns)}
@@ -46,11 +45,6 @@ def copied(
                 _copy(server, f"SELECT {selected} FROM {source}", path)
                 local[setting] = f"SELECT * FROM read_parquet({literal(str(path))})"
         yield replace(votes, **local)
-
-
-def _as_source(relation: str) -> str:
-    relation = relation.rstrip("; \t\r\n")
-    return f"({relation}\n) AS given" if _QUERY.match(relation) else relation
 
 
 def _schema(server: Server, source: str) -> pa.Schema:

@@ -7,12 +7,15 @@ from importlib import resources
 from pathlib import Path
 
 from sqlirt.api.version import Version
+from sqlirt.database import history
+from sqlirt.database.privacy import FEWEST_IN_A_GROUP, shows_individuals
+from sqlirt.database.schema import Schema
+from sqlirt.errors import SqlirtError
 from sqlirt.outputs.plots import files
 from sqlirt.outputs.plots.extra import library
 from sqlirt.outputs.plots.source import Source
 from sqlirt.outputs.report import words
 from sqlirt.outputs.report.directory import check_size
-from sqlirt.outputs.report.privacy import FEWEST_IN_A_GROUP, are_public_figures
 from sqlirt.outputs.report.sections import Sections
 from sqlirt.spec.values import one_of
 
@@ -32,8 +35,17 @@ def write_report(
     target = files.checked_target(path, (".html", ".htm"), version.database)
 
     source = Source(version)
-    if individuals is None:
-        individuals = are_public_figures(source.record)
+    with version.database.read() as session:
+        db = Schema(session)
+        if individuals and history.settings(db, version.model).get("individuals") is False:
+            raise SqlirtError(
+                f"The model {version.model!r} is set to keep its individuals in the store. "
+                "Leave them out of the report, or change that with `sqlirt configure`."
+            )
+        if individuals is None:
+            individuals = shows_individuals(db, version.record)
+        if history.is_reduced(db, version.record):
+            source.has_votes = False
     if individuals:
         check_size(source)
     else:

@@ -3,7 +3,7 @@
 import re
 from importlib import resources
 
-from sqlirt.database.published import MACROS, Columns, keys_of
+from sqlirt.database.published import PERSONAL, SHOWN_TO, Columns, keys_of
 from sqlirt.database.session import identifier
 
 _TAKE_A_TERM = ("scores", "items")
@@ -18,35 +18,64 @@ def table_columns(name: str, columns: Columns) -> Columns:
     return keys_of(name, columns) | columns
 
 
-def definitions(schema: str, layout: dict[str, Columns]) -> list[str]:
-    """Statements, none of which replaces what is there, so a user's own objects are safe."""
-    statements = _statements("tables.sql")
+def placed(statement: str, schema: str) -> str:
+    return re.sub(r"\birt\.", lambda _: f"{identifier(schema)}.", statement)
+
+
+def tables(layout: dict[str, Columns]) -> list[str]:
+    made = statements("tables.sql")
     for name, columns in layout.items():
         table = f"irt.{table_of(name)}"
-        statements += [
-            f"CREATE TABLE {table} ({_declared(table_columns(name, columns))});",
-            f"CREATE INDEX ON {table} (model, version);",
+        made += [
+            f"CREATE TABLE {table} ({_declared(table_columns(name, columns))})",
+            f"CREATE INDEX ON {table} (model, version)",
         ]
-    statements += _statements("lookup.sql")
-    statements += [_function(macro, layout) for macro in MACROS]
-    statements += [
-        f"CREATE VIEW irt.{view} AS SELECT a.model, a.version, {_selected(layout[macro])} "
+    return made
+
+
+def addition(name: str, column: str, kind: str) -> str:
+    return f"ALTER TABLE irt.{table_of(name)} ADD COLUMN {_declared({column: kind})}"
+
+
+def row_security(name: str) -> list[str]:
+    """It is forced, so that it also holds in a view that the table's owner has made."""
+    table = f"irt.{table_of(name)}"
+    return [
+        f"ALTER TABLE {table} ADD COLUMN {SHOWN_TO} text NOT NULL DEFAULT 'all'",
+        f"ALTER TABLE {table} ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY",
+        f"CREATE POLICY individuals ON {table} USING ({_is_readable(table_of(name))})",
+    ]
+
+
+def views(layout: dict[str, Columns]) -> list[str]:
+    """What follows CREATE. They filter for themselves, since no policy binds a superuser's view."""
+    return [
+        f"VIEW irt.{view} WITH (security_barrier) AS "
+        f"SELECT a.model, a.version, {_selected(layout[macro])} "
         f"FROM irt.{table_of(macro)} a JOIN irt.versions v USING (model, version) "
-        "WHERE v.published"
+        f"WHERE v.published AND ({_is_readable('a')})"
         for view, macro in _VIEWS.items()
     ]
-    return [re.sub(r"\birt\.", lambda _: f"{identifier(schema)}.", text) for text in statements]
 
 
-def _function(macro: str, layout: dict[str, Columns]) -> str:
-    """A parameter is qualified by the function's name, since a column of its name would win."""
+def _is_readable(row: str) -> str:
+    return (
+        f"{row}.{SHOWN_TO} <> 'readers' OR ({row}.model, {row}.version) IN "
+        "(SELECT r.model, r.version FROM irt._readable(current_user) r)"
+    )
+
+
+def function(macro: str, layout: dict[str, Columns]) -> str:
+    """What follows CREATE. A parameter is qualified, since a column of its name would win."""
     columns = layout[macro]
     parameters = ["m text", *(["attribute text"] if macro == "scores_by" else [])]
     parameters += ["version bigint DEFAULT NULL", "dim bigint DEFAULT 1"]
     version = f"irt._find({macro}.m, {macro}.version, {macro}.dim, '{macro}')"
-    checks = [version]
+    audience = f"irt._audience({macro}.m, {version}, {macro in PERSONAL})"
+    checks = [audience]
     rows = f"irt.{table_of(macro)}"
     filters = [f"a.model = {macro}.m", f"a.version = (SELECT {version})"]
+    filters.append(f"a.{SHOWN_TO} IN ('all', (SELECT {audience}))")
     filters.append(f"a.dim = {macro}.dim" + f" OR {macro}.dim IS NULL" * ("dim" in columns))
     if macro == "scores_by":
         checks.append(f"irt._label({macro}.m, {version}, {macro}.attribute)")
@@ -61,7 +90,7 @@ def _function(macro: str, layout: dict[str, Columns]) -> str:
             value = f"(SELECT irt._value(scores.m, {version}, '{label}', scores.{label}))"
             filters.append(f"scores.{label} IS NULL OR a.{label} = {value}")
     return f"""
-CREATE FUNCTION irt.{macro}({", ".join(parameters)})
+FUNCTION irt.{macro}({", ".join(parameters)})
 RETURNS TABLE ({_declared(columns, json="jsonb")}) LANGUAGE sql STABLE AS $body$
     SELECT {", ".join(checks)};
     SELECT {_selected(columns)} FROM {rows} a
@@ -72,12 +101,13 @@ $body$;"""
 
 def _with_terms(layout: dict[str, Columns]) -> str:
     """Asked for a term, a static model gives those who voted in it, with that term's labels."""
-    columns = table_columns("scores", layout["scores"])
+    columns = [*table_columns("scores", layout["scores"]), SHOWN_TO]
     by_term = ", ".join(
         identifier("t" if name in layout["term_labels"] else "s", name) for name in columns
     )
+    own = ", ".join(identifier("s", name) for name in columns)
     return (
-        "(SELECT s.* FROM irt.all_scores s WHERE scores.term IS NULL OR s.term IS NOT NULL "
+        f"(SELECT {own} FROM irt.all_scores s WHERE scores.term IS NULL OR s.term IS NOT NULL "
         f"UNION ALL SELECT {by_term} FROM irt.all_scores s "
         "JOIN irt.all_term_labels t USING (model, version, subject) WHERE scores.term IS NOT NULL)"
     )
@@ -96,7 +126,7 @@ def _selected(columns: Columns) -> str:
     )
 
 
-def _statements(file: str) -> list[str]:
+def statements(file: str) -> list[str]:
     """A function's body has semicolons of its own, so an empty line ends each statement."""
     text = resources.files("sqlirt.sql").joinpath("postgres", file).read_text(encoding="utf-8")
     return text.split(";\n\n")

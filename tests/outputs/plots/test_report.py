@@ -9,8 +9,8 @@ from support.commands import run
 
 import sqlirt
 from sqlirt import EM, Model, SqlirtError, Votes
+from sqlirt.database.privacy import are_public_figures
 from sqlirt.outputs.report import blocks, directory
-from sqlirt.outputs.report.privacy import are_public_figures
 
 
 @pytest.fixture(autouse=True)

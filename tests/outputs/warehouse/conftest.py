@@ -11,5 +11,7 @@ def server():
 @pytest.fixture
 def remote(server):
     """The server, with its database emptied."""
-    server.psql('DROP SCHEMA IF EXISTS public, irt, "My scores" CASCADE', "CREATE SCHEMA public")
+    server.psql(
+        'DROP SCHEMA IF EXISTS public, private, irt, "My scores" CASCADE', "CREATE SCHEMA public"
+    )
     return server

@@ -104,7 +104,7 @@ def test_it_follows_publications_rollbacks_and_pruning(remote, database):
     change(database, history.publish, "m", 2)
     change(database, history.prune, "m", 1)
     push(remote, database)
-    assert remote.psql("SELECT DISTINCT version FROM irt.all_items") == "2"
+    assert remote.psql("SELECT DISTINCT version FROM irt.all_items ORDER BY 1") == "1\n2"
     assert remote.psql("SELECT sum(theta) FROM dashboard") == second
 
 
@@ -169,4 +169,18 @@ def test_a_role_that_may_only_create_in_the_schema_and_a_reader(remote, database
     remote.psql(
         "GRANT USAGE ON SCHEMA irt TO reader; GRANT SELECT ON ALL TABLES IN SCHEMA irt TO reader"
     )
+    assert remote.psql("SET ROLE reader", "SELECT count(*) FROM irt.current_scores") == "0"
+    remote.psql("INSERT INTO irt.readers VALUES ('m', 'reader')")
     assert remote.psql("SET ROLE reader", "SELECT count(*) FROM irt.scores('m')") == "12"
+    # The owner's own view hides them too, and a superuser's push leaves the owner in charge.
+    remote.psql(
+        "DELETE FROM irt.readers; SET ROLE job",
+        "CREATE VIEW irt.mine AS SELECT * FROM irt.all_scores; GRANT SELECT ON irt.mine TO reader",
+    )
+    for address in (remote.address, remote.address.replace("//postgres:", "//job:")):
+        made_up(seed=1).write(database)
+        Warehouse(address).push(database, history.models)
+    counts = [
+        remote.psql(f"SET ROLE {r}", "SELECT count(*) FROM irt.mine") for r in ("job", "reader")
+    ]
+    assert counts == ["36", "0"]

@@ -16,6 +16,7 @@ from sqlirt.ingest.encode.chronology import recency
 from sqlirt.ingest.encode.columns import roles
 from sqlirt.ingest.encode.dictionary import Batch, DictionaryEncoding, Mask, Side
 from sqlirt.ingest.encode.memory import check_encoding
+from sqlirt.ingest.encode.subjects import KeptOut
 from sqlirt.ingest.sources.table.fingerprints import digest
 from sqlirt.ingest.sources.table.relations import Connection, is_number_or_time, plain, session_of
 from sqlirt.ingest.sources.table.settings import limited_memory
@@ -34,6 +35,7 @@ def read_dataset(
     memory_bytes: int | None = None,
     threads: int | None = None,
     progress: Progress | None = None,
+    kept_out: KeptOut | None = None,
 ) -> Dataset:
     """Read votes into memory or, with `slices_to`, into Parquet files in that folder."""
     session = session_of(connection)
@@ -50,6 +52,7 @@ def read_dataset(
             memory_bytes=memory_bytes,
             threads=threads,
             progress=progress,
+            kept_out=kept_out,
         )
 
 

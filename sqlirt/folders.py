@@ -12,13 +12,13 @@ _PREFIX = "sqlirt-work-"
 
 
 @contextmanager
-def working_folder(parent: Path) -> Iterator[Path]:
+def working_folder(parent: Path, is_private: bool = False) -> Iterator[Path]:
     """A new folder in `parent`. The lock beside it, which dies with us, marks it as in use."""
     remove_abandoned(parent)
     folder = parent / f"{_PREFIX}{uuid4().hex}"
     with _locked(folder.with_suffix(".lock")):
         try:
-            folder.mkdir()
+            folder.mkdir(0o700 if is_private else 0o777)
             yield folder
         finally:
             _remove(folder)

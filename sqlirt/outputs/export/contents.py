@@ -1,0 +1,54 @@
+"""Which lines of the store go into an export."""
+
+import json
+from collections.abc import Set
+from dataclasses import dataclass
+
+import polars as pl
+
+from sqlirt.database.contents import is_bulk, is_for_refits, is_personal
+from sqlirt.database.erasure import without_subjects
+from sqlirt.database.history import VersionRecord
+from sqlirt.database.schema import Schema
+from sqlirt.outputs.export.summaries import Summaries
+
+
+@dataclass(frozen=True)
+class Contents:
+    """`withheld` are those of the `published` versions that keep their individuals back."""
+
+    db: Schema
+    published: list[VersionRecord]
+    withheld: list[VersionRecord]
+    summaries: Summaries | None
+
+    def lines(self, table: str, columns: Set[str], record: VersionRecord) -> pl.DataFrame:
+        """What may leave of a version's lines in a table, in the order written."""
+        is_withheld = record in self.withheld
+        conditions = [f"serial = {record.serial}"]
+        if is_for_refits(columns) or (is_withheld and (is_personal(columns) or is_bulk(columns))):
+            conditions.append("false")
+        elif is_withheld and "subject" in columns:
+            conditions.append("subject IS NULL")
+        frame = self.db.frame(f"FROM {{irt}}.{table} WHERE {' AND '.join(conditions)}")
+        return self._scrubbed(table, frame, record) if is_withheld else frame
+
+    def _scrubbed(self, table: str, frame: pl.DataFrame, record: VersionRecord) -> pl.DataFrame:
+        """A code's text and a level's coefficient are shown only where their group is."""
+        assert self.summaries is not None
+        shown = self.summaries.values[record.serial]
+        if table == "value_labels":
+            is_shown = [entry in shown for entry in frame.select("label", "value").rows()]
+        elif table == "hyperparameters":
+            query = "SELECT spelling, label FROM {irt}._label_names WHERE serial = ?"
+            labels = dict(self.db.rows(query, [record.serial]))
+            is_shown = [
+                level is None or (labels.get(covariate.lower()), level) in shown
+                for covariate, level in frame.select("covariate", "level").rows()
+            ]
+        elif table == "versions":
+            specification = json.dumps(without_subjects(record.specification))
+            return frame.with_columns(specification=pl.lit(specification), notes=pl.lit("{}"))
+        else:
+            return frame
+        return frame.filter(pl.Series(is_shown, dtype=pl.Boolean))

@@ -1,0 +1,71 @@
+"""An export as a DuckDB file: a store of the published versions, with the macros."""
+
+import json
+from pathlib import Path
+
+import polars as pl
+
+from sqlirt.database.connection import Database
+from sqlirt.database.definitions import Statement, Statements, definitions, statements
+from sqlirt.database.schema import Schema
+from sqlirt.database.session import literal
+from sqlirt.outputs.export.contents import Contents
+
+# The macros that answer from the items alone. Any other is refused without individuals.
+_ABOUT_ITEMS = frozenset(
+    {"items", "thresholds", "hyperparameters", "coefficients", "dropped", "score_new"}
+    | {"fit_statistics", "item_fit", "item_pairs", "held_out", "dimension_gain"}
+)
+
+
+def write_database(contents: Contents, draft: Path) -> None:
+    db, withheld = contents.db, contents.withheld
+    names = [record.model for record in contents.published]
+    written = _without_individuals([record.model for record in withheld]) if withheld else None
+    with Database(draft, db.name).write(create=True) as session:
+        copy = Schema(session, written)
+
+        def fill(statement: str, lines: pl.DataFrame) -> None:
+            with session.registered(lines) as source:
+                copy.execute(f"{statement} FROM {source}")
+
+        copy.execute("CREATE SCHEMA {irt}")
+        for table, lines in contents.summaries.tables.items() if contents.summaries else ():
+            fill(f"CREATE TABLE {{irt}}.{table} AS", lines)
+        with copy.transaction():
+            for table, columns in db.tables().items():
+                for record in contents.published if "serial" in columns else ():
+                    if len(lines := contents.lines(table, columns, record)):
+                        fill(f"INSERT INTO {{irt}}.{table} BY NAME", lines)
+            log = db.frame("FROM {irt}.publications WHERE list_contains(?, model)", [names])
+            fill("INSERT INTO {irt}.publications", log)
+            for record in contents.published:
+                settings = json.dumps({"individuals": record not in withheld})
+                copy.insert("settings", {"model": record.model, "settings": settings})
+            for record in withheld:
+                copy.insert("_reduced", {"serial": record.serial, "lacks": "individuals"})
+            copy.execute("UPDATE {irt}.store SET is_export = true")
+        session.execute("CHECKPOINT")
+
+
+def _without_individuals(models: list[str]) -> Statements:
+    """The usual definitions, with the group macros answering from stored lines for these models."""
+    # In hexadecimal, since a name must not be taken for a part of the definition.
+    names = ", ".join(f"decode(unhex({literal(model.encode().hex())}))" for model in models)
+    own = [
+        entry._replace(text=entry.text.replace("{withheld}", f"[{names}]"))
+        for entry in statements("export/groups.sql")
+    ]
+    replaced = {entry.name for entry in own}
+    helpers, guarded = [], []
+    for entry in definitions():
+        if entry.name in replaced:
+            name = f"_live_{entry.name}"
+            text = entry.text.replace(f"irt.{entry.name}(", f"irt.{name}(", 1)
+            helpers.append(Statement(entry.kind, name, text))
+        elif entry.is_public_macro and entry.name not in _ABOUT_ITEMS:
+            text = entry.text.replace("irt._find(", "irt._find_individuals(")
+            guarded.append(entry._replace(text=text))
+        else:
+            helpers.append(entry)
+    return (*helpers, *own, *guarded)
