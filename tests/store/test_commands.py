@@ -107,6 +107,7 @@ def test_exit_codes_and_json_through_a_models_life(path):
     run("unpin", path, "m", 1)
     assert "Pruned version 1" in run("prune", path, "--keep", 1).stdout
     assert "Not converged" in run("fit", path, "m", "--max-sweeps", 1, code=3).stderr
+    run("configure", path, "m", "--individuals")
     assert as_json("export", path, path.with_name("scores.csv"))["files"][0].endswith("scores.csv")
 
 
