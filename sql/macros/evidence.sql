@@ -128,15 +128,36 @@ SELECT point, theta + gradient * noise AS location, noise, own_sd FROM _ties;
 
 -- The lines of `points`, each with its `location`, `noise` and `own_sd`.
 CREATE OR REPLACE MACRO irt._with_evidence(fit, points) AS TABLE
+WITH
+    _usual AS MATERIALIZED (FROM irt._population(fit)),
+    _measured AS MATERIALIZED (
+        SELECT e.point, e.location, e.noise, e.own_sd
+        FROM irt._evidence e SEMI JOIN query_table(fit) f USING (serial, dim)
+        UNION ALL FROM irt._recovered_evidence(fit)
+    ),
+    -- In a career, a row's noise is measured where its other terms place it, and is larger at the
+    -- ends of the scale. Weighing by it would slight those who truly stand there. So rows of a term
+    -- with about as many votes share their mean noise, if they are many and none swamps it.
+    _alike AS (
+        SELECT point, avg(noise) OVER alike AS noise
+        FROM (
+            SELECT point, p.term_order, p.n_votes FROM irt.ideal_points p
+            SEMI JOIN query_table(fit) f ON p.serial = CASE WHEN f.dynamic THEN f.serial END
+            WHERE p.dim = 1 AND p.n_votes > 0
+            QUALIFY count(*) OVER (PARTITION BY p.subject_index) > 1
+        ) JOIN _measured USING (point), _usual
+        WHERE noise < 4 * variance
+        WINDOW alike AS (PARTITION BY term_order, round(2 * ln(n_votes)))
+        QUALIFY count(*) OVER alike >= 50
+    )
 SELECT
     p.*, coalesce(e.own_sd, p.sd) AS own_sd,
     coalesce(e.noise, irt._noise(1 / (p.sd * p.sd + 1e-12) - 1 / a.variance, a.variance)) AS noise,
     coalesce(e.location, p.theta + (p.theta - a.centre) / a.variance
         * irt._noise(1 / (p.sd * p.sd + 1e-12) - 1 / a.variance, a.variance)) AS location
 FROM query_table(points) p
-CROSS JOIN irt._population(fit) a
+CROSS JOIN _usual a
 LEFT JOIN (
-    SELECT e.point, e.location, e.noise, e.own_sd
-    FROM irt._evidence e SEMI JOIN query_table(fit) f USING (serial, dim)
-    UNION ALL FROM irt._recovered_evidence(fit)
+    SELECT m.* REPLACE (coalesce(k.noise, m.noise) AS noise)
+    FROM _measured m LEFT JOIN _alike k USING (point)
 ) e USING (point);

@@ -33,7 +33,8 @@ def equated(dataset: Dataset, posterior: Posterior, evidence: Evidence) -> Evide
     weights = dataset.rows["weight"].fill_null(1).to_numpy()
     weights = weights * (weights.sum() / np.square(weights).sum())
     counts = _answers(dataset, waves, weights)
-    shares, size = counts / np.maximum(counts.sum(0), 1e-300), np.bincount(waves, weights) + 1e-9
+    shares = counts / np.maximum(counts.sum(0), 1e-300)
+    size = np.bincount(waves, weights, len(counts)) + 1e-9
     beta, dims = posterior.beta, evidence.location.shape[1]
     location, errors = evidence.location.copy(), np.zeros((_DRAWS, len(counts), dims, dims + 1))
     rng = np.random.default_rng(0)
@@ -99,7 +100,7 @@ def _pulls(
     """
 
     def mean(values: Floats) -> Floats:
-        return np.bincount(waves, weights * values) / size
+        return np.bincount(waves, weights * values, len(size)) / size
 
     score, variance = y / (1 + noise), noise / (1 + noise)
     middle = mean(score)

@@ -199,8 +199,10 @@ def panel(rng, size=3000):
 @pytest.mark.parametrize("model", [{}, {"item_sd": 2.0}], ids=["default", "fixed prior"])
 def test_a_shift_of_a_panel_is_recovered(model):
     rows, votes = panel(np.random.default_rng(8))
-    found = fit(votes, walk_variance=0.01, **model)[1].scores_by_term()
-    assert_allclose(found["mean"], truth(rows, "term")["mean"], atol=0.03)
+    _, version = fit(votes, walk_variance=0.01, **model)
+    assert_allclose(version.scores_by_term()["mean"], truth(rows, "term")["mean"], atol=0.03)
+    gaps = version.polarization()["gap"]
+    assert gaps.mean() == pytest.approx(true_gaps(rows, "term").mean(), rel=0.03)
 
 
 @pytest.mark.parametrize("has_draws", [True, False])
