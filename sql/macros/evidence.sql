@@ -129,24 +129,25 @@ SELECT point, theta + gradient * noise AS location, noise, own_sd FROM _ties;
 -- The lines of `points`, each with its `location`, `noise` and `own_sd`.
 CREATE OR REPLACE MACRO irt._with_evidence(fit, points) AS TABLE
 WITH
-    _usual AS MATERIALIZED (FROM irt._population(fit)),
     _measured AS MATERIALIZED (
         SELECT e.point, e.location, e.noise, e.own_sd
         FROM irt._evidence e SEMI JOIN query_table(fit) f USING (serial, dim)
         UNION ALL FROM irt._recovered_evidence(fit)
     ),
-    -- In a career, a row's noise is measured where its other terms place it, and is larger at the
-    -- ends of the scale. Weighing by it would slight those who truly stand there. So rows of a term
-    -- with about as many votes share their mean noise, if they are many and none swamps it.
+    -- In a career, a row's information is measured where its other terms place it, and is less at
+    -- the ends of the scale. Weighing by it would slight those who truly stand there. So where many
+    -- rows of a term have about as many votes, each one's gradient is divided by their mean.
     _alike AS (
-        SELECT point, avg(noise) OVER alike AS noise
+        SELECT
+            point, 1 / avg(1 / noise) OVER alike AS pooled,
+            theta + (location - theta) * pooled / noise AS location
         FROM (
-            SELECT point, p.term_order, p.n_votes FROM irt.ideal_points p
-            SEMI JOIN query_table(fit) f ON p.serial = CASE WHEN f.dynamic THEN f.serial END
-            WHERE p.dim = 1 AND p.n_votes > 0
+            SELECT p.point, p.theta, p.term_order, p.n_votes FROM irt.ideal_points p
+            SEMI JOIN query_table(fit) f
+                ON p.serial = CASE WHEN f.dynamic THEN f.serial END AND p.dim = f.dim
+            WHERE p.n_votes > 0
             QUALIFY count(*) OVER (PARTITION BY p.subject_index) > 1
-        ) JOIN _measured USING (point), _usual
-        WHERE noise < 4 * variance
+        ) JOIN _measured USING (point)
         WINDOW alike AS (PARTITION BY term_order, round(2 * ln(n_votes)))
         QUALIFY count(*) OVER alike >= 50
     )
@@ -156,8 +157,9 @@ SELECT
     coalesce(e.location, p.theta + (p.theta - a.centre) / a.variance
         * irt._noise(1 / (p.sd * p.sd + 1e-12) - 1 / a.variance, a.variance)) AS location
 FROM query_table(points) p
-CROSS JOIN _usual a
+CROSS JOIN irt._population(fit) a
 LEFT JOIN (
-    SELECT m.* REPLACE (coalesce(k.noise, m.noise) AS noise)
+    SELECT m.* REPLACE (
+        coalesce(k.location, m.location) AS location, coalesce(k.pooled, m.noise) AS noise)
     FROM _measured m LEFT JOIN _alike k USING (point)
 ) e USING (point);

@@ -40,15 +40,16 @@ SELECT grp, is_weighted, mu, variance FROM _scoring_steps WHERE is_done;
 -- `variance_error` their posterior variances.
 --
 -- They average two posteriors: the fit's own, and that in which the group's own normal replaces
--- the prior. The second has the `trust` x^2 / (1 + x^2), where x, the sum of the other members'
--- posterior variances, is the squared ratio of the shrinkage that a mean of one SD would suffer to
--- its error. So a subject alone keeps its score, and a court or a chamber nearly so. A trust under
--- a thousandth is none.
+-- the prior. The second has the `trust` x^2 / (1 + x^2), where x is n - 1 times a typical member's
+-- posterior variance. That is the squared ratio of the shrinkage that a mean of one SD would suffer
+-- to its error. So a subject alone keeps its score, and a court or a chamber nearly so. A trust
+-- under a thousandth is none.
 CREATE OR REPLACE MACRO irt._group_moments(fit, members) AS TABLE
 WITH
     _bins_of_noise AS MATERIALIZED (
         SELECT
             grp, avg(noise) AS noise, count(*) AS n, sum(n_votes) AS n_votes,
+            sum(ln(own_sd + 1e-9)) AS logs,
             -- Entries 1 and 2 of each list are without and with the weights.
             [sum(share), sum(weight)] AS w, [sum(share), sum(weight * weight)] AS ww,
             [sum(share * location), sum(weight * location)] AS wy,
@@ -69,7 +70,7 @@ WITH
     ),
     _sided AS MATERIALIZED (
         SELECT
-            grp, side = 2 AS is_weighted, noise, n, n_votes, w[side] AS w, ww[side] AS ww,
+            grp, side = 2 AS is_weighted, noise, n, n_votes, logs, w[side] AS w, ww[side] AS ww,
             wy[side] AS wy, wyy[side] AS wyy, wx[side] AS wx, wxx[side] AS wxx, wv[side] AS wv
         FROM _bins_of_noise, (VALUES (1), (2)) s(side)
     ),
@@ -87,6 +88,7 @@ WITH
     _totals AS (
         SELECT
             grp, is_weighted, sum(n)::BIGINT AS n, sum(n_votes) AS n_votes,
+            exp(2 * sum(logs) / sum(n)) AS typical_noise,
             nullif(sum(w), 0) AS total, total * total / sum(ww) AS n_rows,
             sum(wx) / total AS own_mean, sum(wv) / total AS own_noise,
             greatest(sum(wxx) / total - own_mean * own_mean, 0) + own_noise + 1e-12 AS own_variance
@@ -97,7 +99,7 @@ WITH
             t.*, p.variance AS unit,
             CASE WHEN is_weighted THEN errors / (total * total) ELSE plain END AS own_error,
             max(total * total / squares) FILTER (is_weighted) OVER of_group AS n_effective,
-            greatest(n_effective - 1, 0) * min(own_noise) OVER of_group / unit AS x,
+            greatest(n_effective - 1, 0) * typical_noise / unit AS x,
             CASE WHEN x > 0.03 THEN x * x / (1 + x * x) ELSE 0 END AS trust
         FROM _totals t JOIN _by_subject USING (grp), irt._population(fit) p
         WINDOW of_group AS (PARTITION BY grp)
