@@ -79,7 +79,7 @@ def _cell(value: Any) -> str:
         return f"{value:.3f}" if value == 0 or 1e-3 <= abs(value) < 1e15 else f"{value:.1e}"
     if isinstance(value, datetime):
         return value.astimezone().strftime("%Y-%m-%d %H:%M:%S")
-    if isinstance(value, bool | list | dict):
+    if isinstance(value, bool | list | tuple | dict):
         return json.dumps(value, ensure_ascii=False, default=str)
     return str(value)
 

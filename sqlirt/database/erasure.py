@@ -108,7 +108,7 @@ def without_subjects(
 
     def names(selector: Mapping[str, str]) -> bool:
         if keys is None:
-            return not {"subject", "name"}.isdisjoint(selector)
+            return not selector.keys() <= {"item", "party", "ideology", "term"}
         return selector.get("subject") in keys
 
     model, votes = dict(specification["model"]), dict(specification["votes"])

@@ -10,7 +10,7 @@ import duckdb
 import polars as pl
 
 from sqlirt.database import history
-from sqlirt.database.cells import Cells, protected
+from sqlirt.database.cells import FILTERS, Cells, protected
 from sqlirt.database.history import VersionRecord
 from sqlirt.database.privacy import model_settings, resolved
 from sqlirt.database.schema import Schema
@@ -19,10 +19,11 @@ from sqlirt.errors import DatabaseError
 
 # Those that fail for a version without their label, terms or parties.
 SUMMARIES = (
-    *("scores_by_party", "scores_by_ideology", "scores_by_term", "scores_by"),
+    *("scores_by", "scores_by_party", "scores_by_ideology", "scores_by_term"),
     *("polarization", "ranks"),
 )
 MACROS = ("scores", "items", *SUMMARIES)
+_NEEDED = {f"scores_by_{label}": label for label in FILTERS} | {"polarization": "party"}
 
 # What the filters of those macros look things up in.
 _LOOKUPS = {
@@ -113,22 +114,31 @@ def answers(db: Schema, layout: dict[str, Columns], one: Publication) -> Answers
 
     home = identifier(db.name)
     frames = {name: frame(name, query) for name, query in _lookups(serial).items()}
-    refusals = {}
+    labels, refusals = frames["label_names"]["label"].unique().sort(), {}
     for macro in MACROS:
-        labels = frames["label_names"]["label"].unique().sort() if macro == "scores_by" else [""]
-        try:
-            parts = [
-                frame(macro, _call(macro, model, version, dim, label), dim=dim, attribute=label)
-                for dim in range(1, record.dims + 1)
-                for label in labels
-            ]
-        except DatabaseError as error:
-            is_refusal = isinstance(error.__cause__, duckdb.InvalidInputException)
-            if not (is_refusal and macro in SUMMARIES):
-                raise
-            parts, refusals[macro] = [], str(error)
-        if parts:
-            frames[macro] = pl.concat(parts)
+        needed = _NEEDED.get(macro)
+        if needed and needed not in labels:
+            refusals[macro] = (
+                f"This version has no attribute '{needed}'. Name the column when you fit."
+            )
+        elif needed and macro != "polarization":
+            # Planning a summary takes longer than running it, so none is asked for twice.
+            lines = frames["scores_by"].filter(attribute=needed).rename({"value": needed})
+            lines = lines.with_columns(pooled=not record.dynamic)
+            frames[macro] = lines.select(*keys_of(macro, layout[macro]), *layout[macro])
+        else:
+            try:
+                parts = [
+                    frame(macro, _call(macro, model, version, dim, label), dim=dim, attribute=label)
+                    for dim in range(1, record.dims + 1)
+                    for label in (labels if macro == "scores_by" else [""])
+                ]
+                frames |= {macro: pl.concat(parts)} if parts else {}
+            except DatabaseError as error:
+                is_refusal = isinstance(error.__cause__, duckdb.InvalidInputException)
+                if not (is_refusal and macro in ("polarization", "ranks")):
+                    raise
+                refusals[macro] = str(error)
     if not one.individuals:
         cells = Cells.of(db, record)
         frames = {name: _for_whom(name, frame, cells) for name, frame in frames.items()}
@@ -144,8 +154,7 @@ def _for_whom(name: str, frame: pl.DataFrame, cells: Cells) -> pl.DataFrame:
         groups = frame.select("attribute", "value").rows()
         steps = pl.Series([cells.step(group) for group in groups], dtype=pl.Float64)
     elif name in SUMMARIES:
-        label = name.removeprefix("scores_by_")
-        steps = cells.steps_of_groups(frame[label], label)
+        steps = cells.steps_of_groups(frame[_NEEDED[name]], _NEEDED[name])
     else:
         return frame
     is_open = (steps == 0).fill_null(False)

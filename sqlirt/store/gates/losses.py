@@ -114,8 +114,8 @@ def _by_term(rows: pl.DataFrame, term_labels: pl.DataFrame | None) -> pl.DataFra
 
 def _has_labels(frame: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
     """The keys, and whether each label is there. A colon keeps its name apart from theirs."""
-    labels = frame["attributes"].struct.unnest().to_dict() if "attributes" in frame else {}
-    labels |= {role: frame[role] for role in ROLES if role in frame}
+    labels = {role: frame[role] for role in ROLES if role in frame}
+    labels |= frame["attributes"].struct.unnest().to_dict() if "attributes" in frame else {}
     present = (values.is_not_null().alias(f":{name}") for name, values in labels.items())
     return frame.select(*(pl.col(key).cast(pl.String) for key in keys), *present)
 
