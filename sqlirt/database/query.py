@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 _WRITING = {"INSERT", "UPDATE", "DELETE", "MERGE_INTO", "CREATE", "DROP", "ALTER", "VACUUM"}
+_WRITING |= {"IMPORT"}
 _NESTED = {"list", "array", "struct", "map"}
 _PLAIN = {"boolean", "varchar", "float", "double", "decimal"} | {
     sign + size
@@ -112,6 +113,12 @@ def _converted(result: duckdb.DuckDBPyRelation, how: dict[int, str]) -> duckdb.D
     )
 
 
+def _kind(statement: duckdb.Statement) -> str:
+    """DuckDB counts IMPORT DATABASE among the pragmas, most of which only read."""
+    is_import = statement.type.name == "PRAGMA" and "import" in statement.query.lower()
+    return "IMPORT" if is_import else statement.type.name
+
+
 @contextmanager
 def _result(
     database: Database, query: str, parameters: Parameters
@@ -119,7 +126,7 @@ def _result(
     if not isinstance(query, str):
         raise SqlirtError(f"The query is a {type(query).__name__}. Give SQL as text.")
     with explained(query), duckdb.connect() as parser:
-        kinds = {statement.type.name for statement in parser.extract_statements(query)}
+        kinds = set(map(_kind, parser.extract_statements(query)))
     if not kinds:
         raise SqlirtError("The query is empty. Try: FROM irt.models")
     writes = bool(kinds & _WRITING)

@@ -2,6 +2,7 @@
 
 import pytest
 from support.backups import CLIENTS, answers, restored
+from support.commands import run
 from support.stores import add_items, contents, run_sql
 
 import sqlirt
@@ -28,6 +29,13 @@ def test_a_backup_restores_whole_and_so_does_its_own(store, path, client, format
     assert sqlirt.connect(copy).refresh("m") is None
     add_items(copy)
     assert sqlirt.connect(copy).refresh("m").published
+
+
+def test_the_command_line_backs_up_and_restores(path):
+    folder, copy = path.with_name("backup"), path.with_name("restored.duckdb")
+    run("sql", path, f"EXPORT DATABASE '{folder}'")
+    run("sql", copy, f"IMPORT DATABASE '{folder}'")
+    assert answers(copy, "m") == answers(path, "m")
 
 
 def test_loads_go_on_after_a_restore_and_still_spare_a_users_table(tmp_path):

@@ -52,6 +52,8 @@ def test_no_export_holds_a_respondent_or_a_small_group(exported, tmp_path):
     assert np.allclose(groups.filter(label="region")["mean"], expected)
     with pytest.raises(SqlirtError, match=r"scores alone.*--individuals"):
         store.export(tmp_path / "poll.csv", models="poll")
+    with pytest.raises(SqlirtError, match="is an export"):
+        copy.export(tmp_path / "again.duckdb")
 
 
 @pytest.mark.parametrize(

@@ -52,6 +52,8 @@ def export(
         with db.session.transaction():
             published = _published(db, models)
             withheld = [record for record in published if not shows_individuals(db, record)]
+            if withheld:
+                db.refuse_export()  # its groups cannot be counted again
             files = _files(target, format, bool(withheld)) if is_folder else {"scores": target}
             _check_targets(db, target, list(files.values()), format, is_folder)
             chosen, summarised = published, withheld
