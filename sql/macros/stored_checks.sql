@@ -28,20 +28,22 @@ FROM (SELECT p.* FROM irt._item_pairs p SEMI JOIN _run r USING (serial, run)) p
 JOIN _keys a ON a.item_index = p.index_a JOIN _keys b ON b.item_index = p.index_b
 ORDER BY p.place;
 
--- One line: how well a fit without some votes predicted them.
+-- One line: how well a fit without some votes predicted them. The outer join raises the error where
+-- the table is empty too, since a file that DuckDB 1.4 can read does not keep MATERIALIZED.
 CREATE OR REPLACE MACRO irt.held_out(m, version := NULL, as_of := NULL) AS TABLE
 WITH
     _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, NULL, '{stamp}')),
     _run AS MATERIALIZED (FROM irt._stored_check('_fit', 'held_out', ''))
 SELECT h.* EXCLUDE (serial, run, gain, gain_se)
-FROM irt._held_out_fits h SEMI JOIN _run r USING (serial, run);
+FROM _run r LEFT JOIN irt._held_out_fits h USING (serial, run) WHERE r.run > 0;
 
 -- The same for each number of dimensions, with the `gain` over one fewer.
 CREATE OR REPLACE MACRO irt.dimension_gain(m, version := NULL, as_of := NULL) AS TABLE
 WITH
     _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, NULL, '{stamp}')),
     _run AS MATERIALIZED (FROM irt._stored_check('_fit', 'dimension_gain', ' --dims 2'))
-SELECT h.* EXCLUDE (serial, run) FROM irt._held_out_fits h SEMI JOIN _run r USING (serial, run)
+SELECT h.* EXCLUDE (serial, run)
+FROM _run r LEFT JOIN irt._held_out_fits h USING (serial, run) WHERE r.run > 0
 ORDER BY h.dims;
 
 -- The fit's stored held-out votes, by their keys.

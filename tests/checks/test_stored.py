@@ -74,7 +74,7 @@ def test_without_stored_checks_sql_gives_the_remedy_and_python_the_answer(unchec
             store.check("m")
 
 
-def test_checks_are_appended_once_and_pruned_with_their_version(checked, tmp_path):
+def test_checks_are_appended_once_and_go_with_their_version(checked, tmp_path):
     path = shutil.copy(checked, tmp_path / "copy.duckdb")
     store, before = sqlirt.connect(path), contents(path, "irt")
     store.check("m", dims=2)
@@ -91,12 +91,17 @@ def test_checks_are_appended_once_and_pruned_with_their_version(checked, tmp_pat
     with pytest.raises(SqlirtError, match=r"Version 2 .* no stored item_pairs"):
         store.sql(call("item_pairs"))
     store.prune("m", keep=1)
+    assert len(store.sql(call("item_pairs", more=", version := 1"))) > 500
+    assert not len(store.sql("FROM irt._held_out_votes WHERE serial = 1"))
+    store.drop("m")
     after = contents(path, "irt")
     assert (after["_checks"][0], after["_item_pairs"][0], after["_held_out_fits"][0]) == (1, 0, 1)
 
 
 def test_an_export_keeps_the_results_and_no_vote(checked, tmp_path):
-    sqlirt.connect(checked).export(path := tmp_path / "export.duckdb")
+    store = sqlirt.connect(shutil.copy(checked, tmp_path / "copy.duckdb"))
+    store.configure("m", individuals=True)
+    store.export(path := tmp_path / "export.duckdb")
     version = sqlirt.connect(path).version("m")
     assert len(version.item_pairs()) and len(version.held_out()) and len(version.item_curves())
     assert contents(path, "irt")["_held_out_votes"][0] == 0

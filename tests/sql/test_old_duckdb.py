@@ -42,6 +42,7 @@ for name, is_macro in public:
         answer = store.sql(f"FROM irt.{name}" + f"('m'{arguments.get(name, '')})" * is_macro)
         floats = [c for c, t in zip(answer.columns, answer.types) if t in ("FLOAT", "DOUBLE")]
         sums = [f'coalesce(sum(abs("{column}")), -1)' for column in floats]
+        name += " view" * (not is_macro)  # a macro and a view may share a name
         answers[name] = answer.aggregate(", ".join(["count(*)", *sums])).fetchall()[0]
 print(json.dumps([duckdb.__version__, answers]))
 """
@@ -71,7 +72,7 @@ def test_every_macro_and_view_gives_the_same_answer(tmp_path):
     _, expected = read(path)
     version, found = read(path, PYTHONPATH=OLD)
     assert version.startswith("1.4.")
-    assert {"scores", "ranks", "subject_misfit", "current_scores"} <= found.keys()
+    assert {"scores", "ranks", "subject_misfit", "current_scores view"} <= found.keys()
     assert found.keys() == expected.keys()
     for name, answer in found.items():
         assert answer == pytest.approx(expected[name], rel=1e-6, abs=1e-9), name

@@ -97,7 +97,7 @@ def test_an_export_in_another_schema_has_a_report(tmp_path):
     truth = sqlirt.simulate(subjects=20, items=10)
     pictures.store_of(truth.votes, truth.subjects, tmp_path / "votes.duckdb")
     store = sqlirt.connect(tmp_path / "votes.duckdb", "my store")
-    store.fit("m", Votes("votes"), Model(parameters=1))
+    store.fit("m", Votes("votes"), Model(parameters=1), individuals=True)
     store.check("m", pairs=False)
     assert "had not seen" in page_of(store.version("m"), tmp_path)
     store.export(tmp_path / "copy.duckdb")
