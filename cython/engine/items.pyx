@@ -20,7 +20,8 @@ cdef class Items:
 
     Values are [items, size], with size = dims + most levels - 1. A state has, after each value,
     a square root of its covariance. `forms` [terms, 2, dims + 2, dims + 2] is the prior of the
-    items of each term: see `add_form`.
+    items of each term: see `add_form`. An item has that prior with `log_odds`, and otherwise its
+    mirror image, in which it points the other way.
     """
 
     cdef Shape shape
@@ -60,6 +61,11 @@ cdef class Items:
     ) except -1:
         require(sums.shape[0] == self.n_items * self.shape.levels and sums.shape[1] == width,
                 "table of sums")
+        return self.check_prior(values, forms)
+
+    cdef int check_prior(
+        self, const double[:, ::1] values, const double[:, :, :, ::1] forms
+    ) except -1:
         require(values.shape[0] == self.n_items and values.shape[1] >= self.size, "array of items")
         return require(forms.shape[0] > self.last_term and forms.shape[1] == 2
                        and forms.shape[2] == forms.shape[3] == self.shape.d + 2, "prior")
@@ -83,9 +89,9 @@ cdef class Items:
 
     def newton(
         self, const double[:, ::1] sums not None, const double[:, ::1] values not None,
-        const double[:, :, :, ::1] forms not None, double kept=0.3,
+        const double[:, :, :, ::1] forms not None, double log_odds, double kept=0.3,
     ):
-        """From states, each item's mean and covariance after one Newton step.
+        """From states, each item's mean, covariance and turned mean after one Newton step.
 
         A share of the old covariance is `kept`. Without it, an item that splits its voters
         cleanly swings: a wide covariance blurs in more votes, which narrow it.
@@ -95,18 +101,47 @@ cdef class Items:
         cdef double small[12]
         self.check(sums, self.sums_size, values, forms)
         require(values.shape[1] == self.size * (self.size + 1), "state")
-        result = np.zeros((self.n_items, self.size)), np.zeros((self.n_items, self.size, self.size))
-        cdef double[:, ::1] mean = result[0]
+        shapes = [self.size], [self.size, self.size], [self.size + 1]
+        result = tuple([np.zeros((self.n_items, *shape)) for shape in shapes])
+        cdef double[:, ::1] mean = result[0], turned = result[2]
         cdef double[:, :, ::1] covariance = result[1]
         cdef double[::1] work = np.empty(3 * self.size ** 2)
         with nogil:
             for j in range(self.n_items):
                 if d == 1 and levels == 2:
                     newton_item(&self.shape, j, &sums[0, 0], &values[j, 0], &forms[0, 0, 0, 0],
-                                kept, &mean[j, 0], &covariance[j, 0, 0], small, 2, 1)
+                                log_odds, kept, &mean[j, 0], &covariance[j, 0, 0], &turned[j, 0],
+                                small, 2, 1)
                 else:
                     newton_item(&self.shape, j, &sums[0, 0], &values[j, 0], &forms[0, 0, 0, 0],
-                                kept, &mean[j, 0], &covariance[j, 0, 0], &work[0], levels, d)
+                                log_odds, kept, &mean[j, 0], &covariance[j, 0, 0], &turned[j, 0],
+                                &work[0], levels, d)
+        return result
+
+    def turn(
+        self, const double[:, ::1] values not None, const double[:, :, :, ::1] forms not None,
+        double log_odds, const double[::1] uniforms=None,
+    ):
+        """Each item's values times its direction, and that direction: its mean, or a draw."""
+        cdef int a, size, d = self.shape.d
+        cdef int64_t j
+        cdef double direction
+        cdef double force[MAX_SIZE]
+        self.check_prior(values, forms)
+        cdef bint drawn = uniforms is not None
+        require(not drawn or uniforms.shape[0] == self.n_items, "noise")
+        result = np.zeros((self.n_items, self.size + 1))
+        cdef double[:, ::1] turned = result
+        with nogil:
+            for j in range(self.n_items):
+                size = d + self.shape.n_levels[j] - 1
+                prior_force(forms_of(&self.shape, &forms[0, 0, 0, 0], j, d), force, size, d)
+                direction = mean_direction(log_odds / 2 + dot(force, &values[j, 0], size))
+                if drawn:
+                    direction = 1 if 2 * uniforms[j] < 1 + direction else -1
+                for a in range(size):
+                    turned[j, a] = direction * values[j, a]
+                turned[j, self.size] = direction
         return result
 
     def widen(
@@ -126,10 +161,27 @@ cdef class Items:
                            self.final_sums_size, &states[j, 0], &covariance[j, 0, 0], &work[0],
                            size, self.shape.d)
 
+    def log_posteriors(
+        self, const double[:, ::1] sums not None, const double[:, ::1] values not None,
+        const double[:, :, :, ::1] forms not None, double log_odds,
+    ):
+        """Of each item, less a constant, given the exact sums at these values."""
+        cdef int64_t j
+        cdef double gradient[MAX_SIZE]
+        self.check(sums, self.exact_sums_size, values, forms)
+        cdef Step step = Step(&self.shape, &sums[0, 0], &forms[0, 0, 0, 0], log_odds, NULL, NULL)
+        cdef double[::1] out = np.empty(self.n_items)
+        with nogil:
+            for j in range(self.n_items):
+                out[j] = log_posterior(&step, j, &values[j, 0], gradient, self.shape.n_levels[j],
+                                       self.shape.levels, self.shape.d)
+        return np.asarray(out)
+
     def propose(
         self, const double[:, ::1] sums not None, const double[:, ::1] values not None,
-        const double[:, :, :, ::1] forms not None, const double[:, :, ::1] curvature not None,
-        const double[::1] strides not None, const double[::1] normals not None,
+        const double[:, :, :, ::1] forms not None, double log_odds,
+        const double[:, :, ::1] curvature not None, const double[::1] strides not None,
+        const double[::1] normals not None,
     ):
         """A proposal for each item, and a memo for `accept`. A memo's first column is the forward
         half of the log Metropolis ratio."""
@@ -143,7 +195,8 @@ cdef class Items:
         cdef double[:, ::1] proposal = result[0], memo = result[1]
         cdef double[::1] work = np.empty(size * size)
         cdef Step step = Step(
-            &self.shape, &sums[0, 0], &forms[0, 0, 0, 0], &curvature[0, 0, 0], &strides[0])
+            &self.shape, &sums[0, 0], &forms[0, 0, 0, 0], log_odds, &curvature[0, 0, 0],
+            &strides[0])
         with nogil:
             for j in range(count):
                 if size == 2:
@@ -158,7 +211,7 @@ cdef class Items:
 
     def accept(
         self, const double[:, ::1] sums not None, double[:, ::1] values not None,
-        const double[:, :, :, ::1] forms not None, const double[::1] strides not None,
+        const double[:, :, :, ::1] forms not None, double log_odds, const double[::1] strides not None,
         const double[:, ::1] proposal not None, const double[:, ::1] memo not None,
         const double[::1] exponentials not None, uint8_t[::1] accepted_out not None,
     ):
@@ -171,7 +224,8 @@ cdef class Items:
         self.check(sums, self.exact_sums_size, proposal, forms)
         require(self.n_items == strides.shape[0] == memo.shape[0] == exponentials.shape[0]
                 == accepted_out.shape[0] and memo.shape[1] == 1 + size + size * size, "memo")
-        cdef Step step = Step(&self.shape, &sums[0, 0], &forms[0, 0, 0, 0], NULL, &strides[0])
+        cdef Step step = Step(
+            &self.shape, &sums[0, 0], &forms[0, 0, 0, 0], log_odds, NULL, &strides[0])
         with nogil:
             for j in range(self.n_items):
                 if size == 2:

@@ -8,9 +8,16 @@ from sqlirt.engine.arrays import Array
 from sqlirt.engine.kernels import gauge, items
 from sqlirt.engine.parallel.executor import Executor
 from sqlirt.engine.parallel.shards import Shard, slot_totals
+from sqlirt.engine.priors import Density
 from sqlirt.engine.priors.drift import Drift
+from sqlirt.engine.priors.items import FIRST_SD
 from sqlirt.engine.problem import Problem
 from sqlirt.engine.timeline import Timeline, read_timeline
+
+_HYPER_ROUNDS = 5
+# Mean votes of a row and of an item. Learned priors collapsed at 3.5 and 14, and held at 3.5 and 23.
+_SPARSE_ROW, _SPARSE_ITEM = 10, 50
+_STEADYING_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -34,26 +41,64 @@ class ItemSide:
             weighted_counts=weighted, anchors=anchors, terms=self.terms[kept],
         )  # fmt: skip
 
-    def moments(self, mean: Array, covariance: Array | None = None) -> Array:
-        """By term, the sums on which the items' prior depends."""
+    def moments(self, mean: Array, turned: Array, covariance: Array | None = None) -> Array:
+        """By term, the sums on which the items' prior depends. `turned` is the mean of each item
+        times its direction."""
         problem = self.problem
         moments = gauge.item_moments(
-            mean, covariance, problem.n_levels, self.terms, self.timeline.n_terms, problem.dims
+            mean, turned, covariance, problem.n_levels, self.terms, self.timeline.n_terms, problem.dims
         )
         if problem.shared_slope:  # one parameter, met once in every item
             moments[:, 0] /= problem.n_items
         return moments
 
-    def covariance(self, sums: Array, values: Array, forms: Array) -> Array:
+    def both_moments(self, mean: Array, covariance: Array, hypers: Array) -> tuple[Array, Array]:
+        """With the covariances and without them, where the means decide the directions."""
+        turned = self.kernel.turn(mean, *self.problem.items.density(hypers))
+        return self.moments(mean, turned, covariance), self.moments(mean, turned)
+
+    @property
+    def is_sparse(self) -> bool:
+        n_votes = self.counts.sum()
+        return bool(n_votes < min(_SPARSE_ROW * self.n_rows, _SPARSE_ITEM * len(self.counts)))
+
+    def steadying_moments(self) -> Array | float:
+        """Pseudo-items from the starting prior, for EM to learn from on sparse votes.
+
+        There it takes many sweeps to find the items' directions, and a Gaussian understates a slope
+        whose sign is open. A prior learned from those alone concludes that all slopes are zero.
+        """
+        problem = self.problem
+        if not self.is_sparse or problem.shared_slope:
+            return 0.0
+        moments = np.zeros((self.timeline.n_terms, 2, problem.dims + 2, problem.dims + 2))
+        item = np.diag(np.r_[np.full(problem.dims + 1, (FIRST_SD * problem.items.sd) ** 2), 1])
+        counts = np.bincount(self.terms, minlength=len(moments))
+        moments[:, 0] = _STEADYING_SHARE * counts[:, None, None] * item
+        return moments
+
+    def fitted_hypers(self, state: Array, hypers: Array) -> Array:
+        """The items' hyperparameters, from these on, for items that stay as they are."""
+        prior, size = self.problem.items, self.problem.item_size
+        mean, factors = state[:, :size].copy(), state[:, size:].reshape(-1, size, size)
+        covariance, steadying = factors @ factors.swapaxes(1, 2), self.steadying_moments()
+        for _ in range(_HYPER_ROUNDS if len(hypers) else 0):
+            moments = self.both_moments(mean, covariance, hypers)
+            directions = self.kernel.turn(mean, *prior.density(hypers))[:, -1]
+            hypers = prior.update(hypers, moments[0] + steadying, prior.hyperprior(hypers), None)
+            hypers = prior.pool(prior.with_directions(hypers, directions), *moments)
+        return hypers
+
+    def covariance(self, sums: Array, values: Array, prior: Density) -> Array:
         """Each item's covariance, with that of a shared slope where the sweeps hold it still."""
-        problem, covariance = self.problem, self.kernel.newton(sums, values, forms, kept=0)[1]
+        problem, covariance = self.problem, self.kernel.newton(sums, values, *prior, kept=0)[1]
         if not problem.shared_slope:
             return covariance
         unsigned = replace(problem, signs=np.zeros_like(problem.signs), shared_slope=False)
         free_slopes = _kernel(unsigned, self.anchors, self.terms, self.weighted_counts)
-        with_slope = free_slopes.newton(sums, values, forms, kept=0)[1][:, 0]
-        prior = forms[0, 0, 0, 0]
-        precision = prior + np.maximum(1 / with_slope[:, 0] - prior, 0).sum()
+        with_slope = free_slopes.newton(sums, values, *prior, kept=0)[1][:, 0]
+        own = prior.forms[0, 0, 0, 0]
+        precision = own + np.maximum(1 / with_slope[:, 0] - own, 0).sum()
         following = with_slope / with_slope[:, :1]
         return covariance + following[:, :, None] * following[:, None, :] / precision
 

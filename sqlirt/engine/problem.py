@@ -14,6 +14,8 @@ from sqlirt.errors import SqlirtError
 from sqlirt.limits import MAX_ITEM_CELLS
 from sqlirt.spec import Model
 
+_LARGEST_BODY = 1999  # well above any chamber
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -27,6 +29,7 @@ class Problem:
     subjects: SubjectPrior
     items: ItemPrior  # with all items in one term, until the votes have been counted
     terms: Array  # by row: the term's place in time, from 0
+    may_have_blocs: bool
 
     @property
     def n_items(self) -> int:
@@ -60,7 +63,7 @@ def pose(dataset: Dataset, model: Model) -> Problem:
     terms = np.zeros(len(dataset.rows), np.int32)
     if model.is_dynamic:
         terms = np.unique(dataset.rows["time"].to_numpy(), return_inverse=True)[1].astype(np.int32)
-    link = LINKS[model.link]
+    link, subjects = LINKS[model.link], subject_prior(dataset, model)
     return Problem(
         votes=dataset.votes,
         link=link,
@@ -69,10 +72,18 @@ def pose(dataset: Dataset, model: Model) -> Problem:
         levels=int(n_levels.max()),
         signs=_signs(dataset, model),
         shared_slope=model.parameters == 1,
-        subjects=subject_prior(dataset, model),
+        subjects=subjects,
         items=item_prior(model, link.spread**0.5, np.zeros(len(n_levels), np.int32), 1),
         terms=terms,
+        may_have_blocs=_may_have_blocs(model, subjects, terms),
     )
+
+
+def _may_have_blocs(model: Model, subjects: SubjectPrior, terms: Array) -> bool:
+    """Where the model leaves the priors to the votes, and these are of one body."""
+    is_plain = subjects.is_exchangeable and not terms.any() and model.scale == "standard"
+    is_body = len(terms) <= _LARGEST_BODY and (subjects.careers.weights == 1).all()
+    return model.item_sd is None and model.dims == 1 and is_plain and bool(is_body)
 
 
 def _signs(dataset: Dataset, model: Model) -> Array:

@@ -155,17 +155,18 @@ def row_moments(
 
 
 cdef inline void add_item(
-    double* table, const double* mean, const double* covariance, int at, int size, int d
+    double* table, const double* mean, const double* turned, const double* covariance, int at,
+    int size, int d,
 ) noexcept nogil:
-    """table += E[z z'], where z is (beta, the threshold at `at`, 1)."""
+    """table += E[z z'], where z is (beta, the threshold at `at`, its direction)."""
     cdef int a, b, i, j, n = d + 2
     for a in range(d + 1):
         i = a if a < d else at
         for b in range(d + 1):
             j = b if b < d else at
             table[a * n + b] += mean[i] * mean[j] + (covariance[i * size + j] if covariance else 0)
-        table[a * n + d + 1] += mean[i]
-        table[(d + 1) * n + a] += mean[i]
+        table[a * n + d + 1] += turned[i]
+        table[(d + 1) * n + a] += turned[i]
     table[n * n - 1] += 1
 
 
@@ -183,8 +184,9 @@ cdef int check_items(
 
 
 def item_moments(
-    const double[:, ::1] mean not None, const double[:, :, ::1] covariance,
-    const int32_t[::1] n_levels not None, const int32_t[::1] terms not None, int64_t n_terms, int d,
+    const double[:, ::1] mean not None, const double[:, ::1] turned not None,
+    const double[:, :, ::1] covariance, const int32_t[::1] n_levels not None,
+    const int32_t[::1] terms not None, int64_t n_terms, int d,
 ):
     """[terms, 2, d + 2, d + 2]: the sums of E[z z'] over items, and over all their thresholds."""
     cdef int k, size = mean.shape[1]
@@ -192,6 +194,7 @@ def item_moments(
     cdef const double* square = NULL
     check_terms(terms, mean.shape[0], n_terms)
     check_items(mean, covariance, n_levels, d)
+    require(turned.shape[0] == mean.shape[0] and turned.shape[1] >= size, "array of items")
     result = np.zeros((n_terms, 2, d + 2, d + 2))
     cdef double[:, :, :, ::1] out = result
     cdef bint blurred = covariance is not None
@@ -200,10 +203,10 @@ def item_moments(
             if blurred:
                 square = &covariance[j, 0, 0]
             if size == 2:
-                add_item(&out[terms[j], 0, 0, 0], &mean[j, 0], square, 1, 2, 1)
+                add_item(&out[terms[j], 0, 0, 0], &mean[j, 0], &turned[j, 0], square, 1, 2, 1)
                 continue
-            add_item(&out[terms[j], 0, 0, 0], &mean[j, 0], square, d, size, d)
+            add_item(&out[terms[j], 0, 0, 0], &mean[j, 0], &turned[j, 0], square, d, size, d)
             for k in range(d + 1, d + n_levels[j] - 1):
-                add_item(&out[terms[j], 1, 0, 0], &mean[j, 0], square, k, size, d)
+                add_item(&out[terms[j], 1, 0, 0], &mean[j, 0], &turned[j, 0], square, k, size, d)
     result[:, 1] += result[:, 0]
     return result

@@ -127,12 +127,13 @@ cdef void shear(Gauge* gauge, int64_t first, int64_t stop, int k, int source) no
     move(gauge, first, stop, k, source, force / stiffness)
 
 
-cdef Stretch stretch_of(const Gauge* gauge, int64_t first, int64_t stop, int k) noexcept nogil:
+cdef Stretch stretch_of(
+    const Gauge* gauge, int64_t first, int64_t stop, int k, bint is_whole
+) noexcept nogil:
     cdef int which, n = gauge.d + 1, at = k * (gauge.d + 1) + k
     cdef Stretch s = Stretch(0, 0, 0, 0, 0)
     cdef const double* form
     cdef double line[MAX_DIMS + 2]
-    cdef bint is_whole = stop - first == gauge.n_terms
     cdef int64_t term
     for term in range(first, stop):
         s.a += row_table(gauge, term, OWN)[at]
@@ -171,7 +172,7 @@ cdef inline double stretch_density(
 
 
 cdef void stretch(Gauge* gauge, int64_t first, int64_t stop, int k) noexcept nogil:
-    cdef Stretch s = stretch_of(gauge, first, stop, k)
+    cdef Stretch s = stretch_of(gauge, first, stop, k, stop - first == gauge.n_terms)
     cdef double t, stiffness, back, back_stiffness, noise, log_ratio
     cdef double start = stretch_density(s, 0, &t, &stiffness)
     if gauge.normals:
@@ -214,7 +215,8 @@ cdef bint mend_mirrors(Gauge* gauge) noexcept nogil:
         first = gauge.edges[era]
         for k in range(gauge.d):
             if first == 0 or row_table(gauge, first, CROSS)[k * (gauge.d + 1) + k] < 0:
-                s = stretch_of(gauge, first, gauge.n_terms, k)
+                # Which direction of its items an era calls the first is no evidence.
+                s = stretch_of(gauge, first, gauge.n_terms, k, True)
                 if s.b - s.e < -1e-6:
                     move(gauge, first, gauge.n_terms, k, k, -2)
                     mirrored = True

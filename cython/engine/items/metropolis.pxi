@@ -4,8 +4,22 @@ cdef struct Step:
     const Shape* shape
     const double* sums
     const double* forms
+    double log_odds  # of the prior's first direction
     const double* curvature  # of the votes, in the coordinates of `take_step`
     const double* strides
+
+
+cdef inline double add_other_direction(
+    double* gradient, const double* forms, double log_odds, const double* value, int size, int d
+) noexcept nogil:
+    """log(1 + the odds of the prior's second direction), and its gradient."""
+    cdef double force[MAX_SIZE]
+    cdef int a
+    prior_force(forms, force, size, d)
+    cdef double lean = log_odds / 2 + dot(force, value, size), direction = mean_direction(lean)
+    for a in range(size):
+        gradient[a] += (direction - 1) * force[a]
+    return fabs(lean) - lean + (0 if fabs(lean) > 10 else log(2 / (1 + fabs(direction))))
 
 
 cdef inline double log_posterior(
@@ -19,8 +33,10 @@ cdef inline double log_posterior(
     cdef double sign, gap, upper
     for a in range(size):
         gradient[a] = 0
-    cdef double log_p = add_prior(
-        gradient, forms_of(step.shape, step.forms, item, d), value, size, d)
+    cdef const double* forms = forms_of(step.shape, step.forms, item, d)
+    cdef double log_p = add_prior(gradient, forms, value, size, d)
+    if step.log_odds < INFINITY:
+        log_p += add_other_direction(gradient, forms, step.log_odds, value, size, d)
     for level in range(n_levels):
         sums = step.sums + (item * levels + level) * exact_sums_size(d, levels > 2)
         sign, low = 1 if level else -1, d + max(level - 1, 0)

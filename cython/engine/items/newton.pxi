@@ -20,20 +20,44 @@ cdef inline void truncate(
             covariance[a * size + b] -= shrink * column[a] * column[b]
 
 
+cdef inline double mix_directions(
+    const double* force, const double* value, double log_odds, double* step, double* covariance,
+    double* spread, int size,
+) noexcept nogil:
+    """From the posterior under the first direction, the moments under both: two Gaussians that lie
+    `spread` to either side of a middle. Return the mean direction, from -1 to 1."""
+    cdef int a, b
+    cdef double lean = log_odds / 2
+    apply(covariance, force, spread, size)
+    for a in range(size):
+        lean += force[a] * (value[a] + step[a] - spread[a])
+    cdef double direction = mean_direction(lean)
+    for a in range(size):
+        step[a] += (direction - 1) * spread[a]
+        for b in range(size):
+            covariance[a * size + b] += (1 - direction * direction) * spread[a] * spread[b]
+    return direction
+
+
 cdef inline void newton_item(
     const Shape* shape, int64_t item, const double* sums, const double* value, const double* forms,
-    double kept, double* mean, double* covariance, double* work, int levels, int d,
+    double log_odds, double kept, double* mean, double* covariance, double* turned, double* work,
+    int levels, int d,
 ) noexcept nogil:
+    """`turned` gets E[direction * value], and after it E[direction]."""
     cdef int a, b, anchor, padded = d + levels - 1
     cdef double step[MAX_SIZE]
     cdef double gradient[MAX_SIZE]
     cdef double* inverse = work + padded * padded
-    cdef double longest = 2
+    cdef double longest = 2, direction = 1
     cdef System system
     system.gradient, system.curvature = gradient, work
     build_system(&system, shape, item, sums, value, forms, levels, d)
     invert(system.curvature, inverse, inverse + padded * padded, system.size)
     apply(inverse, gradient, step, system.size)
+    if log_odds < INFINITY:
+        prior_force(forms_of(shape, forms, item, d), gradient, system.size, d)
+        direction = mix_directions(gradient, value, log_odds, step, inverse, turned, system.size)
     if shape.shared_slope:
         inverse[0] = 0
     elif shape.signs[item]:
@@ -54,3 +78,6 @@ cdef inline void newton_item(
             b = toward(a, anchor)
             gradient[a] = within((step[a] - step[b]) / (value[a] - value[b]), 1)
     take_step(value, gradient, mean, anchor, system.size, d)
+    for a in range(system.size):
+        turned[a] = direction * mean[a] + (1 - direction * direction) * turned[a]
+    turned[padded] = direction

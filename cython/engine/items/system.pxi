@@ -120,6 +120,21 @@ cdef inline double add_prior(
     return log_p
 
 
+cdef inline double mean_direction(double lean) noexcept nogil:
+    """tanh(lean), which for most items is 1 or -1 to eight digits."""
+    return 1 if lean > 10 else -1 if lean < -10 else 1 - 2 / (1 + exp(2 * lean))
+
+
+cdef inline void prior_force(const double* forms, double* force, int size, int d) noexcept nogil:
+    """The prior's linear term h. An item that points the other way has -h, so under both
+    directions the log odds of the first are 2 h . value, plus those of the prior."""
+    cdef int a, n = d + 2
+    cdef const double* slopes = forms + (d + 1) * n
+    cdef const double* thresholds = slopes + n * n
+    for a in range(size):
+        force[a] = -slopes[a] - (size - d) * thresholds[a] if a < d else -thresholds[d]
+
+
 cdef inline void add_form_curvature(
     double* curvature, const double* form, double times, int at, int size, int d
 ) noexcept nogil:

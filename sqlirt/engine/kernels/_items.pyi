@@ -18,14 +18,21 @@ class Items:
     ) -> None: ...
     def records(self, values: Array) -> Array: ...
     def newton(
-        self, sums: Array, values: Array, forms: Array, kept: float = ...
-    ) -> tuple[Array, Array]: ...
+        self, sums: Array, values: Array, forms: Array, log_odds: float, kept: float = ...
+    ) -> tuple[Array, Array, Array]: ...
+    def turn(
+        self, values: Array, forms: Array, log_odds: float, uniforms: Array | None = None
+    ) -> Array: ...
     def widen(self, final_sums: Array, states: Array, covariance: Array) -> None: ...
+    def log_posteriors(
+        self, sums: Array, values: Array, forms: Array, log_odds: float
+    ) -> Array: ...
     def propose(
         self,
         sums: Array,
         values: Array,
         forms: Array,
+        log_odds: float,
         curvature: Array,
         strides: Array,
         normals: Array,
@@ -35,6 +42,7 @@ class Items:
         sums: Array,
         values: Array,
         forms: Array,
+        log_odds: float,
         strides: Array,
         proposal: Array,
         memo: Array,

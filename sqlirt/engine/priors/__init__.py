@@ -5,25 +5,22 @@ given a generator, so neither method needs to know what the vector holds.
 """
 
 from sqlirt.engine.arrays import Array
-from sqlirt.engine.priors.items import Hyperprior, ItemPrior
+from sqlirt.engine.priors.items import Density, Hyperprior, ItemPrior
 from sqlirt.engine.priors.learned import LearnedItems
 from sqlirt.engine.priors.lines import Line
 from sqlirt.engine.priors.pooled import PooledItems
 from sqlirt.engine.priors.subjects import SubjectPrior, subject_prior
 from sqlirt.spec import Model
 
-__all__ = ["Hyperprior", "ItemPrior", "Line", "SubjectPrior", "item_prior", "subject_prior"]
+__all__ = ["Density", "Hyperprior", "ItemPrior", "Line", "SubjectPrior", "item_prior", "subject_prior"]
 
 # In SDs of a vote's noise: between a survey's items, near 1, and a polarised chamber's, near 3.
 _USUAL_ITEM_SD = 1.5
-_POOLED_START = 2.5
+
 
 
 def item_prior(model: Model, noise_sd: float, terms: Array, n_terms: int) -> ItemPrior:
     """`terms` has the term in which each item was first asked."""
-    kind, sd = ItemPrior, model.item_sd
-    if sd is None:
-        kind, sd = LearnedItems, _USUAL_ITEM_SD * noise_sd
-    elif isinstance(sd, str):
-        kind, sd = PooledItems, _POOLED_START
+    sd = model.item_sd if isinstance(model.item_sd, float) else _USUAL_ITEM_SD * noise_sd
+    kind = {None: LearnedItems, "pooled": PooledItems}.get(model.item_sd, ItemPrior)  # type: ignore[arg-type]
     return kind(model.dims, sd, model.parameters == 1, terms, n_terms)

@@ -15,6 +15,18 @@ from sqlirt.engine.arrays import Array
 from sqlirt.engine.identify.affine import Affine
 from sqlirt.engine.priors.lines import Line
 
+# Where a learned prior starts, as a share of its `sd`. On very sparse votes EM finds the signal
+# only in a window: below it every slope goes to zero, and above it noise is taken for signal.
+FIRST_SD = 0.73
+
+
+class Density(NamedTuple):
+    """An item has the forms with these log odds, and otherwise their mirror image, as one does
+    whose yes and no are swapped."""
+
+    forms: Array
+    log_odds: float
+
 
 class Hyperprior(NamedTuple):
     """The prior of forms that move with the scale, as pseudo-items: see cython/engine/gauge."""
@@ -24,6 +36,11 @@ class Hyperprior(NamedTuple):
     common: Array
     degrees: Array  # [terms, 2]: how many slopes and thresholds both count for in a variance
     stretch_degrees: Array  # [terms, 2]: the power of a stretch in the density of each
+
+    @classmethod
+    def of_fixed(cls, forms: Array) -> "Hyperprior":
+        tables, degrees = np.zeros_like(forms), np.zeros((len(forms), 2))
+        return cls(np.zeros(2, np.uint8), tables, tables, degrees, degrees)
 
 
 @dataclass(frozen=True)
@@ -46,7 +63,7 @@ class ItemPrior:
         return 0
 
     def stretch(
-        self, hypers: Array, values: Array, hyperprior: Hyperprior, which: int, amount: float
+        self, hypers: Array, values: Array, which: int, amount: float
     ) -> tuple[Array, Array, float]:
         """Hyperparameters scaled by exp(amount), the items that keep their places under them,
         and the log ratio of the priors."""
@@ -58,9 +75,15 @@ class ItemPrior:
     def forms(self, hypers: Array) -> Array:
         return self._fixed_forms
 
-    def hyperprior(self, hypers: Array, sampling: bool) -> Hyperprior:
-        tables, degrees = np.zeros_like(self._fixed_forms), np.zeros((self.n_terms, 2))
-        return Hyperprior(np.zeros(2, np.uint8), tables, tables, degrees, degrees)
+    def density(self, hypers: Array) -> Density:
+        return Density(self.forms(hypers), np.inf)
+
+    def with_directions(self, hypers: Array, directions: Array) -> Array:
+        """EM's update of the log odds, from each item's mean direction."""
+        return hypers
+
+    def hyperprior(self, hypers: Array) -> Hyperprior:
+        return Hyperprior.of_fixed(self._fixed_forms)
 
     def update(
         self, hypers: Array, moments: Array, hyperprior: Hyperprior, rng: np.random.Generator | None

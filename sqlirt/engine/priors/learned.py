@@ -1,6 +1,9 @@
 """The default prior of the items: normals whose means and spreads are learned for each term.
 
-    beta ~ N(mean, covariance)        tau ~ N(tilt . beta + offset, variance)
+    s beta ~ N(mean, covariance)        s tau ~ N(tilt . s beta + offset, variance)
+
+An item's direction s is 1 or -1, with learned odds. One normal over slopes of both signs would put
+its mode where no item is, and hundreds of items then bend the scale of a divided chamber.
 
 The family is closed under a shift or stretch of the ideal points, so a sharper agenda is not read
 as subjects moving apart. Each term's parameters have a conjugate prior. It is that of a few `base`
@@ -17,7 +20,7 @@ import numpy as np
 
 from sqlirt.engine.arrays import Array, diagonal
 from sqlirt.engine.kernels import gauge
-from sqlirt.engine.priors.items import Hyperprior, ItemPrior, determined_shares
+from sqlirt.engine.priors.items import FIRST_SD, Density, Hyperprior, ItemPrior, determined_shares
 
 # The fewest pseudo-items that give a learned variance a finite mean.
 _BASE_ITEMS = 3.0
@@ -29,9 +32,10 @@ _SLOPE_SPREAD, _SLOPE_MEAN, _LINE, _THRESHOLD_SPREAD = range(4)
 
 @dataclass(frozen=True)
 class LearnedItems(ItemPrior):
-    """The hyperparameters are each term's root (see cython/engine/gauge/learning.pxi), and with
-    several terms the logs of four counts of common pseudo-items: for the slopes' spread and mean,
-    and for the thresholds' line and spread. A shared slope keeps the fixed prior."""
+    """The hyperparameters are each term's root (see cython/engine/gauge/learning.pxi), the log
+    odds of the first direction, and with several terms the logs of four counts of common
+    pseudo-items: for the slopes' spread and mean, and for the thresholds' line and spread. A shared
+    slope keeps the fixed prior."""
 
     @property
     def sets_scale(self) -> bool:
@@ -47,11 +51,16 @@ class LearnedItems(ItemPrior):
 
     @cached_property
     def _first_roots(self) -> Array:
-        return np.tile(np.eye(self.dims + 1, self.dims + 2) / self.sd, (self.n_terms, 1, 1))
+        root = np.eye(self.dims + 1, self.dims + 2) / self.sd
+        if not self.shared_slope:
+            root *= 1 / FIRST_SD
+            # Half of the mean square: a mean of zero would never part the two directions.
+            root[0, 0], root[0, -1] = root[0, 0] * 2**0.5, -1
+        return np.tile(root, (self.n_terms, 1, 1))
 
     def start(self) -> Array:
         # The terms start loosely tied, lest they be made alike before the votes are heard.
-        return np.r_[self._first_roots.ravel(), [math.log(self.dims + 2)] * (4 * self._pools)]
+        return np.r_[self._first_roots.ravel(), 0, [math.log(self.dims + 2)] * (4 * self._pools)]
 
     def _roots(self, hypers: Array) -> Array:
         return hypers[: self._first_roots.size].reshape(self._first_roots.shape)
@@ -63,7 +72,16 @@ class LearnedItems(ItemPrior):
             forms[:, 0] = roots[:, :-1].swapaxes(1, 2) @ roots[:, :-1]
         return forms
 
-    def hyperprior(self, hypers: Array, sampling: bool) -> Hyperprior:
+    def density(self, hypers: Array) -> Density:
+        log_odds = np.inf if self.shared_slope else hypers[self._first_roots.size]
+        return Density(self.forms(hypers), log_odds)
+
+    def with_directions(self, hypers: Array, directions: Array) -> Array:
+        lead, hypers = directions.sum() / (len(directions) + 2), hypers.copy()
+        hypers[self._first_roots.size] = 2 * math.atanh(lead)
+        return hypers
+
+    def hyperprior(self, hypers: Array) -> Hyperprior:
         has_items, has_slopes = self._has_items[:, None], not self.shared_slope
         share = _BASE_ITEMS * has_items / has_items.sum()
         item = np.diag(np.r_[np.full(self.dims + 1, self.sd**2), 1])
@@ -75,8 +93,6 @@ class LearnedItems(ItemPrior):
             common[self._has_items] = parts[::2] + parts[1::2]
             counts = strengths[[_SLOPE_SPREAD, _THRESHOLD_SPREAD]]
         stretch_degrees = has_slopes * np.column_stack([share, counts[0] * has_items])
-        # A drawn tilt stretches with the ideal points. Common pseudo-items that follow undo that.
-        stretch_degrees[:, int(self._pools)] += sampling * self._has_items
         learned = np.array([has_slopes, True], np.uint8)
         return Hyperprior(learned, base, common, share + counts * has_items, stretch_degrees)
 
@@ -99,12 +115,11 @@ class LearnedItems(ItemPrior):
     def update(
         self, hypers: Array, moments: Array, hyperprior: Hyperprior, rng: np.random.Generator | None
     ) -> Array:
+        if rng:
+            return hypers
         d, has_items = self.dims, self._has_items
         degrees = (moments[:, :, -1, -1] + hyperprior.degrees)[has_items].repeat([d, 1], axis=1)
-        shape = (len(degrees), d + 1, d + 2)
-        right = np.zeros(shape) if rng is None else rng.standard_normal(shape)
-        if rng is not None:
-            degrees = rng.chisquare(degrees - self._lost_degrees)
+        right = np.zeros((len(degrees), d + 1, d + 2))
         diagonal(right[:, :, 1:])[:] = np.sqrt(degrees)
         tables = (moments + hyperprior.base + hyperprior.common)[has_items]
         hypers = hypers.copy()
@@ -112,11 +127,6 @@ class LearnedItems(ItemPrior):
         if self.shared_slope:
             self._roots(hypers)[:, 0] = self._first_roots[:, 0]
         return hypers
-
-    @cached_property
-    def _lost_degrees(self) -> Array:
-        """Of each regression, in a Wishart distribution."""
-        return np.r_[np.arange(self.dims)[::-1], 0]
 
     def pool(self, hypers: Array, moments: Array, mean_moments: Array) -> Array:
         """A count times the term's divergence from the common prior is chi-squared. Only the
@@ -138,41 +148,3 @@ class LearnedItems(ItemPrior):
         strengths = (1 + free) / (1 / _USUAL_STRENGTH + divergence.sum(0))
         return np.r_[hypers[:-4], np.log(np.maximum(strengths, d))]
 
-    @property
-    def n_stretches(self) -> int:
-        return 1 if self.shared_slope else 3
-
-    def stretch(
-        self, hypers: Array, values: Array, hyperprior: Hyperprior, which: int, amount: float
-    ) -> tuple[Array, Array, float]:
-        """The thresholds' spread, the slopes' spread, or all of the predictor."""
-        d, factor, new = self.dims, math.exp(amount), hypers.copy()
-        old_roots, roots = self._roots(hypers), self._roots(new)
-        slope_degrees, threshold_degrees = hyperprior.degrees.sum(0)
-        count = self._has_items.sum()
-        # The powers of the spreads in the density of (means, tilt, log spreads).
-        powers = [threshold_degrees + (d + 1) * count, d * (slope_degrees + count)]
-        powers.append(sum(powers) - (d + 1) * count)
-        if which == 2:
-            roots[:, :, :-1] /= factor
-            moved = factor * values
-        else:
-            roots[:, slice(d, None) if which == 0 else slice(d)] /= factor
-            moved = self._with_same_residuals(values, old_roots[self.terms], which, factor)
-        change = self.forms(new) - self.forms(hypers)
-        energy = np.vdot(change, hyperprior.base + hyperprior.common) / 2
-        return new, moved, float(-powers[which] * amount - energy)
-
-    def _with_same_residuals(self, values: Array, roots: Array, which: int, factor: float) -> Array:
-        d, moved = self.dims, values.copy()
-        tilt, offset = -roots[:, d, :d] / roots[:, d, d, None], -roots[:, d, -1] / roots[:, d, d]
-        if which == 0:
-            line = (offset + (tilt * values[:, :d]).sum(1))[:, None]
-            moved[:, d:] = line + factor * (values[:, d:] - line)
-            return moved
-        mean = -roots[:, :d, -1:]
-        mean = mean / roots[:, :1, :1] if d == 1 else np.linalg.solve(roots[:, :d, :d], mean)
-        step = (factor - 1) * (values[:, :d] - mean[..., 0])
-        moved[:, :d] += step
-        moved[:, d:] += (tilt * step).sum(1, keepdims=True)
-        return moved

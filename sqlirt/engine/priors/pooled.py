@@ -7,7 +7,7 @@ import numpy as np
 
 from sqlirt.engine.arrays import Array
 from sqlirt.engine.identify.affine import Affine
-from sqlirt.engine.priors.items import Hyperprior, ItemPrior, determined_shares
+from sqlirt.engine.priors.items import FIRST_SD, Hyperprior, ItemPrior, determined_shares
 from sqlirt.engine.priors.lines import Line, by_dimension, gaussian_update, variance_update
 
 _MEAN_VARIANCE = 4.0  # of every learned mean
@@ -27,7 +27,7 @@ class PooledItems(ItemPrior):
     """
 
     def start(self) -> Array:
-        return np.r_[np.zeros(2 * self.dims + 1), np.log([self.sd, self.sd, 1.0])]
+        return np.r_[np.zeros(2 * self.dims + 1), np.log([FIRST_SD * self.sd] * 2 + [1])]
 
     def _parts(self, hypers: Array) -> tuple[Array, Array, Array, Array]:
         d = self.dims
@@ -75,7 +75,7 @@ class PooledItems(ItemPrior):
         return 1 if self.shared_slope else 3
 
     def stretch(
-        self, hypers: Array, values: Array, hyperprior: Hyperprior, which: int, amount: float
+        self, hypers: Array, values: Array, which: int, amount: float
     ) -> tuple[Array, Array, float]:
         """The thresholds' spread, the slopes' spread, or all of the predictor."""
         d, factor = self.dims, math.exp(amount)

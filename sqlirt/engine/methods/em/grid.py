@@ -12,6 +12,7 @@ import numpy as np
 
 from sqlirt.engine.arrays import Array, as_state, diagonal
 from sqlirt.engine.item_side import ItemSide
+from sqlirt.engine.priors import Density
 from sqlirt.engine.kernels import passes
 from sqlirt.engine.parallel.executor import Executor
 from sqlirt.engine.parallel.shards import Shard
@@ -93,14 +94,14 @@ class Nodes:
         return np.einsum("sk,ksf->sf", counts, self.sums)
 
     def item_covariance(
-        self, executor: Executor, hypers: Array, forms: Array, least: Array
+        self, executor: Executor, hypers: Array, density: Density, least: Array
     ) -> Array:
         """From the outer products of the respondents' scores, for a scale fixed by the sample.
         `least` is the covariance that known ideal points would leave."""
         side, problem = self.side, self.side.problem
         count, size, mask = problem.n_items, problem.item_size, problem.item_mask.ravel()
         (products,) = executor.total(_score_products, self.table, self._scores(), hypers)
-        prior = side.kernel.newton(0 * self.sums[0], as_state(self.values, 0), forms, kept=0)[1]
+        prior = side.kernel.newton(0 * self.sums[0], as_state(self.values, 0), *density, kept=0)[1]
         diagonal(prior)[diagonal(prior) == 0] = 1e6  # padding, and a shared slope
         information = products.reshape(count, size, count, size)
         information[range(count), :, range(count)] += np.linalg.inv(prior)

@@ -46,7 +46,7 @@ def _fitted(
             known = np.argmin(new_items)
             fresh[:, 0] *= state[known, 0] / fresh[known, 0]
         state[new_items] = fresh[new_items]
-    forms, none = problem.items.forms(hypers), np.zeros(0)
+    density, none = problem.items.density(hypers), np.zeros(0)
     unmoved = np.tile(np.eye(problem.dims + 1), (side.timeline.n_terms, 2, 1, 1))
     for _ in range(_MOST_SWEEPS):
         inputs = rows.SweepInputs(
@@ -54,7 +54,7 @@ def _fitted(
         )
         sums, change = executor.total(rows.sweep, inputs)[0], none
         if new_items.any():
-            mean, covariance = (part[new_items] for part in kernel.newton(sums, state, forms))
+            mean, covariance, _ = (part[new_items] for part in kernel.newton(sums, state, *density))
             n_levels, terms = problem.n_levels[new_items], side.terms[new_items]
             state[new_items], change = gauge.advance_items(
                 state[new_items], mean, covariance, n_levels, unmoved, terms

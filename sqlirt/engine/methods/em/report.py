@@ -73,11 +73,9 @@ def _hyperparameters(solution: Solution, frame: Frame) -> pl.DataFrame:
         hypers = marginals.subject_hypers
         covariance = problem.subjects.covariance(hypers, marginals.theta, marginals.squares)
         lines += problem.subjects.report(_around(hypers[:count], covariance), scale)
-    hypers, moments = (
-        marginals.item_hypers,
-        side.moments(marginals.items, marginals.item_covariance),
-    )
-    if len(covariance := problem.items.covariance(hypers, moments, side.moments(marginals.items))):
+    hypers = marginals.item_hypers
+    moments = side.both_moments(marginals.items, marginals.item_covariance, hypers)
+    if len(covariance := problem.items.covariance(hypers, *moments)):
         careers = problem.subjects.careers
         population = _population(frame, careers.weights[~careers.follows].sum())
         lines += problem.items.report(_around(hypers, covariance), scale, population)

@@ -7,6 +7,7 @@ import numpy as np
 
 from sqlirt.engine.arrays import Array, with_one
 from sqlirt.engine.kernels import gauge, passes
+from sqlirt.engine.priors import blocs
 from sqlirt.engine.links import Link
 from sqlirt.engine.methods.em.grid import Table
 from sqlirt.engine.methods.em.mixing import History, damped
@@ -35,6 +36,7 @@ class SweepInputs(NamedTuple):
     mixing: Array | None = None
     final: bool = False
     grid: Table | None = None  # with it, the sums are counts by slot and node
+    divided: blocs.Blocs | None = None  # only a small body can be
 
 
 class Movement(NamedTuple):
@@ -54,6 +56,10 @@ def sweep(shard: Shard, inputs: SweepInputs) -> tuple[Shard, tuple[Array, ...]]:
     work, careers = shard.work, shard.prior.careers
     state = work.state if inputs.mixing is None else work.history.mixed(inputs.mixing)
     centre, pull = shard.prior.gaussian(inputs.hypers)
+    bloc_sums = np.zeros(0)
+    if inputs.divided:
+        hypers, is_member = inputs.divided
+        centre, pull, bloc_sums = blocs.approximate(hypers, is_member[shard.rows], state)
     count, dims = centre.shape
     block, mean, squares = shard.block(), np.empty((count, dims)), np.empty((4, count, dims, dims))
     if inputs.grid:
@@ -70,7 +76,7 @@ def sweep(shard: Shard, inputs: SweepInputs) -> tuple[Shard, tuple[Array, ...]]:
     moments = gauge.row_moments(
         mean, squares, centre, pull, careers.weights, careers.follows, shard.terms, inputs.n_terms
     )
-    return shard.holding(Work(state, work.history, mean, squares)), (sums, *moments)
+    return shard.holding(Work(state, work.history, mean, squares)), (sums, bloc_sums, *moments)
 
 
 def settle(
@@ -99,6 +105,10 @@ def settle(
 def _regression(theta: Array, sd: Array, moved: Array) -> Array:
     columns = np.concatenate([with_one(theta).T / sd.T[:, None], moved.T[:, None]], axis=1)
     return np.einsum("kar,kbr->kab", columns, columns)
+
+
+def states(shard: Shard) -> tuple[Shard, Array]:
+    return shard, shard.work.state
 
 
 def collect(shard: Shard) -> tuple[Shard, tuple[Array, Array, Array]]:

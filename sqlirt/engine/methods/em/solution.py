@@ -16,6 +16,7 @@ from sqlirt.engine.methods.em.sweeps import Marginals, Sweeps
 from sqlirt.engine.methods.em.warm import warm_start
 from sqlirt.engine.parallel.executor import Executor, local_executor
 from sqlirt.engine.parallel.shards import Shard, cut
+from sqlirt.engine.priors import blocs
 from sqlirt.engine.problem import Problem
 from sqlirt.errors import SqlirtError
 from sqlirt.spec import EM, Auto
@@ -58,6 +59,8 @@ def solved(
                 "subject_priors or the weights, and bring them nearer to 1."
             )
         whole = side
+        if marginals.divided:
+            whole = replace(side, problem=_with_blocs(side.problem, marginals))
         if patterns.copies is not None:
             whole = replace(side, problem=replace(problem, items=side.problem.items))
         yield Solution(
@@ -71,6 +74,14 @@ def _executor(shards: list[Shard], method: Auto | EM) -> AbstractContextManager[
     from sqlirt.engine.parallel.cluster import cluster_executor
 
     return cluster_executor(shards, method.cluster, keep_slices=method.memory_limit is None)
+
+
+def _with_blocs(problem: Problem, marginals: Marginals) -> Problem:
+    """With the normal that stood for the blocs' prior in each row."""
+    assert marginals.divided
+    centre, pull, _ = blocs.approximate(*marginals.divided, marginals.row_state)
+    careers = replace(problem.subjects.careers, centre=centre, pull=pull)
+    return replace(problem, subjects=replace(problem.subjects, careers=careers))
 
 
 def _by_row(marginals: Marginals, of_row: Array | slice) -> Marginals:

@@ -7,6 +7,8 @@ import numpy as np
 
 from sqlirt.data import Progress
 from sqlirt.engine.arrays import Array, nearest_rotation
+from sqlirt.engine.identify.affine import Affine
+from sqlirt.engine.priors import blocs
 from sqlirt.engine.item_side import ItemSide
 from sqlirt.engine.kernels import gauge
 from sqlirt.engine.methods.em import rows
@@ -17,7 +19,10 @@ from sqlirt.engine.parallel.executor import Executor
 from sqlirt.engine.walk_tables import WalkTables
 
 _GAUGE_SCANS = 3
-_HYPER_SD = 0.1  # a hyperparameter's change is measured against this
+_SWEEPS_BEFORE_BLOCS = 2  # those of a cold start that are not mixed
+# A hyperparameter's change is measured against the first. Those of the default prior of the items
+# are not reported, and matter only through the items, so they have the second.
+_HYPER_SD, _UNREPORTED_SD = 0.1, 1.0
 _LARGEST = 5  # one ideal point may move this many times the tolerance of their average
 
 
@@ -33,6 +38,7 @@ class Marginals:
     excess_force: Array | float
     subject_hypers: Array
     item_hypers: Array
+    divided: blocs.Blocs | None
     row_state: Array
     item_state: Array
 
@@ -54,8 +60,9 @@ class Sweeps:
         self.state, self.hypers = state, hypers
         self.count, self.distance = 0, np.inf
         self._n_subject_hypers = len(side.problem.subjects.start())
+        self._is_member: Array | None = None  # then the subjects' hyperparameters are the blocs'
         self._mixing: Array | None = None
-        self._slack = rows.SLACK
+        self._slack, self._steadying = rows.SLACK, side.steadying_moments()
         self._grid = Grid(side) if suits_grid(side) else None
 
     @property
@@ -66,14 +73,21 @@ class Sweeps:
     def item_hypers(self) -> Array:
         return self.hypers[self._n_subject_hypers :]
 
+    @property
+    def _blocs(self) -> blocs.Blocs | None:
+        is_member = self._is_member
+        return None if is_member is None else blocs.Blocs(self.subject_hypers, is_member)
+
     def run(self, tolerance: float, most_sweeps: int, warm: bool) -> bool:
         """Sweep until the estimates stand still. A cold start's first sweeps are not mixed."""
         mixer, items, hypers = Mixer(), History(), History()
         steps: list[float] = []
         for number in range(most_sweeps):
+            if number == (0 if warm else _SWEEPS_BEFORE_BLOCS) and self._find_blocs():
+                mixer, items, hypers, steps = Mixer(), History(), History(), []
             state, change, learned, movements, mirrored = self._sweep(mixer.damping, warm)
             items = items.with_sweep(state, change)
-            hypers = hypers.with_sweep(learned, (learned - self.hypers) / _HYPER_SD)
+            hypers = hypers.with_sweep(learned, (learned - self.hypers) / self._hyper_units())
             products = items.products() + (hypers.products() if len(learned) else 0)
             products += sum(movement.products[-len(products) :] for movement in movements)
             self.count += 1
@@ -93,7 +107,34 @@ class Sweeps:
                 return True
         return False
 
-    def _pass(self, final: bool) -> tuple[Array, WalkTables, Array, Nodes | None]:
+    def _hyper_units(self) -> Array:
+        units = np.full(len(self.hypers), _HYPER_SD)
+        if not self.side.problem.items.sets_scale:
+            units[self._n_subject_hypers :] = _UNREPORTED_SD
+        return units
+
+    def _find_blocs(self) -> bool:
+        """If the rows fall into two blocs, go on under that prior, and on its scale."""
+        side, size = self.side, self.side.problem.item_size
+        if not side.problem.may_have_blocs or self._grid:
+            return False
+        theta, sd = np.concatenate(self.executor.each(rows.states)).astype(float).T
+        if (centres := blocs.find_centres(theta, sd**2)) is None:
+            return False
+        stretch = 2 / np.diff(centres)
+        scale = Affine(stretch[None], -stretch * centres.mean())
+        state = np.c_[scale.rows(theta[:, None]), sd * stretch]
+        self.executor.each(rows.with_state, by_row=[state])
+        self._is_member = blocs.find_members(*state.T)
+        factors = self.state[:, size:].reshape(-1, size, size)
+        mean, factors = scale.items(self.state[:, :size]), scale.items(factors.swapaxes(1, 2))
+        self.state = np.c_[mean, factors.swapaxes(1, 2).reshape(len(mean), -1)]
+        self.hypers = np.r_[blocs.start(), side.fitted_hypers(self.state, self.item_hypers)]
+        self._n_subject_hypers, self._mixing = len(blocs.start()), None
+        return True
+
+    def _pass(self, final: bool) -> tuple[Array, Array, WalkTables, Nodes | None]:
+        """The sums by slot, those for the blocs, the rows' tables, and the grid if one is used."""
         side, kernel = self.side, self.side.kernel
         nodes = self._grid.at(self.state, self.subject_hypers) if self._grid else None
         if nodes is None:
@@ -102,23 +143,25 @@ class Sweeps:
         inputs = rows.SweepInputs(
             side.problem.link, kernel.records(self.state), width, self.subject_hypers,
             side.timeline.n_terms, self._slack, self._mixing, final, nodes.table if nodes else None,
+            self._blocs,
         )  # fmt: skip
-        sums, *walk = self.executor.total(rows.sweep, inputs)
+        sums, bloc_sums, *walk = self.executor.total(rows.sweep, inputs)
         sums = nodes.item_sums(sums) if nodes else sums
-        return sums, WalkTables(*walk), side.problem.items.forms(self.item_hypers), nodes
+        return sums, bloc_sums, WalkTables(*walk), nodes
 
     def _sweep(
         self, damping: float, linked: bool
     ) -> tuple[Array, Array, Array, list[rows.Movement], bool]:
         side, problem = self.side, self.side.problem
-        sums, walk, forms, _ = self._pass(final=False)
-        mean, covariance = side.kernel.newton(sums, self.state, forms)
-        item_moments = side.moments(mean, covariance)
-        hyperprior = problem.items.hyperprior(self.item_hypers, sampling=False)
+        sums, bloc_sums, walk, _ = self._pass(final=False)
+        density = problem.items.density(self.item_hypers)
+        mean, covariance, turned = side.kernel.newton(sums, self.state, *density)
+        item_moments = side.moments(mean, turned, covariance)
+        hyperprior = problem.items.hyperprior(self.item_hypers)
         edges = side.timeline.edges
         may_mirror = not (problem.signs.any() or (problem.shared_slope and len(edges) > 2))
         maps, mirrored = gauge.find_maps(
-            self._gauge_tables(walk)[0], item_moments, forms, hyperprior, edges,
+            self._gauge_tables(walk)[0], item_moments, density.forms, hyperprior, edges,
             problem.shared_slope, may_mirror, _GAUGE_SCANS,
         )  # fmt: skip
         if problem.dims > 1:
@@ -130,14 +173,20 @@ class Sweeps:
             self.state, mean, covariance, problem.n_levels, maps, side.terms
         )
         movements = self.executor.each(rows.settle, maps, subjects, damping, linked)
-        if len(subjects):
+        if self._blocs:
+            subjects = blocs.update(bloc_sums, None)
+        elif len(subjects):
             statistics = np.sum([movement.statistics for movement in movements], axis=0)
             subjects = problem.subjects.update(subjects, statistics, None, self._fitted_steps())
         items = self.item_hypers
         if len(items):
-            items = problem.items.update(items, item_moments, hyperprior, None)
-            if side.timeline.n_terms > 1:
-                means = side.moments(np.ascontiguousarray(state[:, : problem.item_size]))
+            items = problem.items.update(items, item_moments + self._steadying, hyperprior, None)
+            items = problem.items.with_directions(items, turned[:, -1])
+            if mirrored and len(edges) > 2:  # the eras no longer agree on the first direction
+                items = side.fitted_hypers(state, problem.items.start())
+            elif side.timeline.n_terms > 1:
+                gauge.map_items(turned, problem.n_levels, maps, side.terms)
+                means = side.moments(state[:, : problem.item_size].copy(), turned)
                 items = problem.items.pool(items, item_moments, means)
         learned = np.concatenate([subjects, items])
         return damped(self.state, state, damping), change, learned, movements, mirrored
@@ -204,11 +253,12 @@ class Sweeps:
     def finish(self) -> Marginals:
         """One more pass, which measures the information that is reported."""
         side, problem = self.side, self.side.problem
-        sums, walk, forms, nodes = self._pass(final=True)
-        covariance = side.covariance(sums[:, : side.kernel.sums_size].copy(), self.state, forms)
+        sums, _, walk, nodes = self._pass(final=True)
+        density = problem.items.density(self.item_hypers)
+        covariance = side.covariance(sums[:, : side.kernel.sums_size].copy(), self.state, density)
         if nodes:
             covariance = nodes.item_covariance(
-                self.executor, self.subject_hypers, forms, covariance
+                self.executor, self.subject_hypers, density, covariance
             )
         else:
             side.kernel.widen(sums, self.state, covariance)
@@ -216,5 +266,7 @@ class Sweeps:
         theta, squares, row_state = (np.concatenate(part) for part in parts)
         return Marginals(
             theta, squares.swapaxes(0, 1), self.state[:, : problem.item_size].copy(), covariance,
-            *self._gauge_tables(walk), self.subject_hypers, self.item_hypers, row_state, self.state,
+            *self._gauge_tables(walk), self.subject_hypers[: 0 if self._blocs else None],
+            self.item_hypers, self._blocs, row_state,
+            self.state,
         )  # fmt: skip

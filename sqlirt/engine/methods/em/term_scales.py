@@ -186,15 +186,15 @@ def _information(side: ItemSide, covariance: Array, hypers: Array) -> Array:
 def _item_precision(side: ItemSide, items: Array, covariance: Array, hypers: Array) -> Array:
     """What the items' prior adds, once uncertain items and a learned prior have given way."""
     prior, dims, blocks = side.problem.items, side.problem.dims, side.timeline.blocks
-    forms, moments = prior.forms(hypers), side.moments(items, covariance)
+    forms, (moments, mean_moments) = prior.forms(hypers), side.both_moments(items, covariance, hypers)
     count, precisions = moments[:, :, -1, -1], diagonal(forms)[..., : dims + 1]
     stiffness = np.einsum("twk,twl->tkl", diagonal(moments)[..., :dims], precisions)
     # A stretch also feels the curvature of 1 / s and of log s.
     pressure = np.einsum("twkb,twkb->tk", forms[:, :, :dims], moments[:, :, :dims])
     diagonal(stiffness[..., :dims])[:] += np.maximum(2 * pressure - count[:, :1], 0)
-    shares = determined_shares(forms, moments, side.moments(items)) ** (2, 1)
+    shares = determined_shares(forms, moments, mean_moments) ** (2, 1)
     if not prior.sets_scale:  # the pseudo-items act in series with the items
-        pseudo = prior.hyperprior(hypers, sampling=False).degrees / np.maximum(count, 1e-9)
+        pseudo = prior.hyperprior(hypers).degrees / np.maximum(count, 1e-9)
         shares = shares * pseudo / (shares + pseudo)
     stiffness *= shares.repeat([dims, 1], axis=1)[:, None]
     by_block = _summed(stiffness, blocks)[..., None] * np.eye(dims + 1)

@@ -12,7 +12,6 @@ from sqlirt.engine.parallel.executor import Executor
 from sqlirt.engine.problem import Problem
 
 _MOST_NEW = 0.5  # of the items: with more, the votes alone give the better start
-_HYPER_ROUNDS = 10
 
 
 def stored_row_state(problem: Problem, marginals: Marginals) -> Array:
@@ -47,24 +46,11 @@ def warm_start(
         return None
     hypers = [
         problem.subjects.resumed(remembered, state[:, :dims]),
-        _item_hypers(side, items, ~new_items),
+        side.only(~new_items).fitted_hypers(items[~new_items], problem.items.start()),
     ]
     if new_items.any() or new_rows.any():
         settle_newcomers(side, executor, items, new_rows, new_items, hypers)
     return items, np.concatenate(hypers)
-
-
-def _item_hypers(side: ItemSide, state: Array, known: Array) -> Array:
-    prior, size = side.problem.items, side.problem.item_size
-    hypers = prior.start()
-    if len(hypers):
-        side, factors = side.only(known), state[known, size:].reshape(-1, size, size)
-        mean = np.ascontiguousarray(state[known, :size])
-        moments = side.moments(mean, factors @ factors.swapaxes(1, 2)), side.moments(mean)
-        for _ in range(_HYPER_ROUNDS):
-            hypers = prior.update(hypers, moments[0], prior.hyperprior(hypers, False), None)
-            hypers = prior.pool(hypers, *moments)
-    return hypers
 
 
 def _filled(state: Array, new: Array, problem: Problem) -> Array:

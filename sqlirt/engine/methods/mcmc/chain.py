@@ -1,6 +1,7 @@
 """One Markov chain. It has its own random stream, so threads cannot change what it draws."""
 
 import threading
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,15 +9,19 @@ from sqlirt.engine.arrays import Array
 from sqlirt.engine.item_side import ItemSide
 from sqlirt.engine.kernels import gauge, passes
 from sqlirt.engine.methods.em.sweeps import Marginals
+from sqlirt.engine.methods.mcmc.bending import Bending
 from sqlirt.engine.methods.mcmc.curvature import Curvature
+from sqlirt.engine.priors import Hyperprior, blocs
 from sqlirt.engine.walk_tables import WalkTables
 
 _DISPERSION = 1.5  # of the start, in posterior SDs
 _TUNING_WINDOW = 9
+_SWEEPS_A_FLIP = 7
+_JOINT_ACCEPTANCE = 0.35
 
 # Sweeps take turns at these shares of the stride and of the curvature. The first two overrelax.
 # The third is a wide random walk, which frees a block from a flat tail or the foot of a wall.
-_PROPOSAL_SCHEDULE = [(1.0, 1.0), (1.0, 0.8), (0.3, 0.35)]
+_PROPOSAL_SCHEDULE = [(1.0, 0.8), (0.8, 0.45), (0.15, 0.06)]
 
 
 class StepSizes:
@@ -40,6 +45,34 @@ class StepSizes:
             self._tally[:] = 0
 
 
+class _Turn(NamedTuple):
+    """A move of many parameters at once: a bend of the scale, or a stretch of the items' prior."""
+
+    bends: bool
+    which: int
+
+
+def _turns(n_stretches: int, bending: Bending | None) -> list[_Turn]:
+    """One costs a pass over the votes, so sweeps take turns. The softest warp has every other."""
+    turns = [_Turn(False, which) for which in range(n_stretches)]
+    if not bending:
+        return turns
+    turns += [_Turn(True, which) for which in range(1, len(bending))]
+    return [turn for other in turns for turn in (_Turn(True, 0), other)] or [_Turn(True, 0)]
+
+
+def _hyperpriors(side: ItemSide, hypers: Array) -> list[Hyperprior]:
+    """Those of the gauge moves, which take turns. The default prior stays as EM learned it, but
+    for each era's location and scale: there it also moves with the era's items."""
+    prior = side.problem.items
+    held = Hyperprior.of_fixed(prior.forms(hypers))
+    if prior.sets_scale or side.timeline.n_eras == 1:
+        return [held]
+    learned, base, common, degrees, powers = prior.hyperprior(hypers)
+    powers = powers.sum(1) + (degrees[:, 1] > 0)  # a tilt stretches with the ideal points
+    return [held, Hyperprior(learned, base + common, 0 * common, degrees, np.c_[powers, 0 * powers])]
+
+
 class Chain:
     def __init__(
         self,
@@ -47,6 +80,7 @@ class Chain:
         block: passes.Block,
         start: Marginals,
         curvature: Curvature,
+        bending: Bending | None,
         rng: np.random.Generator,
     ) -> None:
         self.side, self.block, self.curvature, self.rng = side, block, curvature, rng
@@ -55,11 +89,15 @@ class Chain:
         self.subject_hypers, self.item_hypers = start.subject_hypers, start.item_hypers
         self.row_steps, self.item_steps = StepSizes(block.n_subjects), StepSizes(len(self.items))
         self._gauge_noise = gauge.noise_needed(side.timeline.n_eras, side.problem.dims)
-        self._hyperprior = side.problem.items.hyperprior(start.item_hypers, sampling=True)
         self._excess_force = start.excess_force
         self._sweeps, self._tuning = 0, True
-        self._reaches = np.full(side.problem.items.n_stretches, 0.1)
-        self._set_priors()
+        self._bending, self._turns = bending, _turns(side.problem.items.n_stretches, bending)
+        self._reaches = {turn: 2.0 if turn.bends else 0.1 for turn in self._turns}
+        self._blocs = start.divided
+        self._members: blocs.Members | None = None
+        self._density = side.problem.items.density(self.item_hypers)
+        self._hyperpriors = _hyperpriors(side, start.item_hypers)
+        self._move_hyperparameters(self._draw_directions())
 
     def _allowed(self, items: Array, fallback: Array) -> Array:
         problem = self.side.problem
@@ -76,8 +114,12 @@ class Chain:
 
     def _set_priors(self) -> None:
         problem = self.side.problem
-        self._centre, self._pull = problem.subjects.gaussian(self.subject_hypers)
-        self._forms = problem.items.forms(self.item_hypers)
+        if problem.items.n_stretches:
+            self._density = problem.items.density(self.item_hypers)
+        if self._members and self._blocs:
+            self._centre, self._pull = self._members.gaussian(self._blocs.hypers)
+        else:
+            self._centre, self._pull = problem.subjects.gaussian(self.subject_hypers)
 
     def _empty_sums(self) -> Array:
         return np.zeros((self.block.n_slots, self.side.kernel.exact_sums_size))
@@ -86,9 +128,12 @@ class Chain:
         shares = _PROPOSAL_SCHEDULE[self._sweeps % len(_PROPOSAL_SCHEDULE)]
         self._sweeps += 1
         sums = self._move_subjects(*shares)
-        if len(self._reaches):
-            sums = self._stretch_items(sums)
-        self._move_items(sums, *shares)
+        if self._turns:
+            sums = self._move_jointly(sums, self._turns[self._sweeps % len(self._turns)])
+        if self._sweeps % _SWEEPS_A_FLIP == 0 and np.isfinite(self._density.log_odds):
+            self._flip_items(sums)
+        else:
+            self._move_items(sums, *shares)
         item_moments = self._move_gauge()
         if len(self.subject_hypers) or len(self.item_hypers):
             self._move_hyperparameters(item_moments)
@@ -105,34 +150,56 @@ class Chain:
         )  # fmt: skip
         return sums
 
-    def _weigh(self, items: Array) -> Array:
+    def _weigh(self, theta: Array, items: Array) -> Array:
         problem, sums = self.side.problem, self._empty_sums()
         records, weights = self.side.kernel.records(items), problem.subjects.careers.weights
-        passes.weigh_items(self.block, problem.link, records, self.theta, weights, sums)
+        passes.weigh_items(self.block, problem.link, records, theta, weights, sums)
         return sums
 
-    def _stretch_items(self, sums: Array) -> Array:
-        """Move the items with their learned prior. Where votes say little of each item, the two
-        otherwise hold each other in place."""
-        problem, which = (
-            self.side.problem,
-            self._sweeps // len(_PROPOSAL_SCHEDULE) % len(self._reaches),
-        )
-        amount = self._reaches[which] * self.rng.standard_normal()
-        hypers, items, log_ratio = problem.items.stretch(
-            self.item_hypers, self.items, self._hyperprior, which, amount
-        )
-        proposed, log_p = self._weigh(items), problem.dims + 1
+    def _move_jointly(self, sums: Array, turn: _Turn) -> Array:
+        """Where votes say little of each item, the items hold their learned prior and the rows
+        in place, and are held by them. A Metropolis step moves them together."""
+        problem, theta, hypers = self.side.problem, self.theta, self.item_hypers
+        # Steps of about one length cross a posterior faster than normal ones (Yang and Rodriguez
+        # 2013).
+        noise = self.rng.standard_normal(2)
+        amount = self._reaches[turn] * (np.sign(noise[0]) + 0.3 * noise[1])
+        if turn.bends and self._bending:
+            theta, items, log_ratio = self._bending.moved(theta, self.items, turn.which, amount)
+            log_ratio += self._log_prior(theta, items) - self._log_prior(self.theta, self.items)
+        else:
+            hypers, items, log_ratio = problem.items.stretch(
+                hypers, self.items, turn.which, amount
+            )
+        proposed, log_p = self._weigh(theta, items), problem.dims + 1
         log_ratio += proposed[:, log_p].sum() - sums[:, log_p].sum()
         accept = log_ratio > -self.rng.standard_exponential()
         accept = accept and (items[:, 0] * problem.signs >= 0).all()
         if self._tuning:
-            self._reaches[which] = min(self._reaches[which] * np.exp(0.4 * (accept - 0.45)), 1)
+            reach = self._reaches[turn] * np.exp(0.3 * (accept - _JOINT_ACCEPTANCE))
+            self._reaches[turn] = min(reach, 5 if turn.bends else 1)
         if not accept:
             return sums
-        self.item_hypers, self.items = hypers, items * problem.item_mask
-        self._forms = problem.items.forms(hypers)
+        self.theta, self.items, self.item_hypers = theta, items * problem.item_mask, hypers
+        self._draw_spreads()
+        self._set_priors()
         return proposed
+
+    def _log_prior(self, theta: Array, items: Array) -> float:
+        problem = self.side.problem
+        moments = self.side.moments(items, self._directions * items)
+        log_p = -float(np.vdot(self._density.forms, moments)) / 2
+        if self._members:
+            return log_p + self._members.log_marginal(theta[:, 0])
+        steps = problem.subjects.careers.steps(theta - self._centre)[:, 0]
+        return log_p - float(self._pull @ steps**2) / 2
+
+    def _draw_directions(self) -> Array:
+        """Returns the items' moments."""
+        uniforms = self.rng.random(len(self.items))
+        turned = self.side.kernel.turn(self.items, *self._density, uniforms)
+        self._directions = turned[:, -1:]
+        return self.side.moments(self.items, turned)
 
     def _move_items(self, sums: Array, share: float, looseness: float) -> None:
         kernel, strides = self.side.kernel, self.item_steps
@@ -141,16 +208,29 @@ class Chain:
             looseness * self.curvature.of_items(self.theta),
             share * strides.lengths,
         )
-        proposal, memo = kernel.propose(sums, self.items, self._forms, curvature, lengths, normals)
-        sums = self._weigh(proposal)
+        proposal, memo = kernel.propose(sums, self.items, *self._density, curvature, lengths, normals)
+        sums = self._weigh(self.theta, proposal)
         kernel.accept(
-            sums, self.items, self._forms, lengths, proposal, memo,
+            sums, self.items, *self._density, lengths, proposal, memo,
             self.rng.standard_exponential(len(proposal)), strides.accepted,
         )  # fmt: skip
 
+    def _flip_items(self, sums: Array) -> None:
+        """Propose that each item points the other way, with its predictor unchanged at the centre.
+        Small steps seldom cross between the two modes of an item with few votes."""
+        kernel, dims = self.side.kernel, self.side.problem.dims
+        flipped = self.items.copy()
+        flipped[:, :dims] *= -1
+        flipped[:, dims:] += 2 * flipped[:, :dims] @ self.theta.mean(0)[:, None]
+        flipped *= self.side.problem.item_mask
+        gain = kernel.log_posteriors(self._weigh(self.theta, flipped), flipped, *self._density)
+        gain -= kernel.log_posteriors(sums, self.items, *self._density)
+        accept = (gain > -self.rng.standard_exponential(len(gain))) & (self.side.problem.signs == 0)
+        self.items[accept] = flipped[accept]
+
     def _move_gauge(self) -> Array:
         side, problem = self.side, self.side.problem
-        careers, item_moments = problem.subjects.careers, side.moments(self.items)
+        careers, item_moments = problem.subjects.careers, self._draw_directions()
         timeline = side.timeline
         walk = WalkTables(*gauge.row_moments(
             self.theta, None, self._centre, self._pull, careers.weights, careers.follows,
@@ -160,8 +240,9 @@ class Chain:
             tables = walk.as_stated()
         else:
             tables = walk.as_realised(self._excess_force, self.rng)
+        hyperprior = self._hyperpriors[self._sweeps % len(self._hyperpriors)]
         maps, _ = gauge.find_maps(
-            tables, item_moments, self._forms, self._hyperprior, timeline.edges,
+            tables, item_moments, self._density.forms, hyperprior, timeline.edges,
             problem.shared_slope, False, 1, self.rng.standard_normal(self._gauge_noise),
             self.rng.standard_exponential(self._gauge_noise),
         )  # fmt: skip
@@ -173,8 +254,16 @@ class Chain:
         subjects, items = self.side.problem.subjects, self.side.problem.items
         if len(self.subject_hypers):
             self.subject_hypers = subjects.draw(self.subject_hypers, self.theta, self.rng)
-        self.item_hypers = items.update(self.item_hypers, item_moments, self._hyperprior, self.rng)
+        if self._blocs:
+            self._members = blocs.Members.draw(*self._blocs, self.theta[:, 0], self.rng)
+        self.item_hypers = items.update(self.item_hypers, item_moments, self._hyperpriors[0], self.rng)
+        self._draw_spreads()
         self._set_priors()
+
+    def _draw_spreads(self) -> None:
+        if self._members and self._blocs:
+            sums = self._members.sums(self.theta[:, 0])
+            self._blocs = self._blocs._replace(hypers=blocs.update(sums, self.rng))
 
     def warm_up(self, first: int, count: int, stop: threading.Event) -> None:
         for sweep in range(first, first + count):

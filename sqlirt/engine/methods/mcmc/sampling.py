@@ -15,6 +15,7 @@ from sqlirt.engine.identify.conventions import Frame
 from sqlirt.engine.methods.em.report import term_errors
 from sqlirt.engine.methods.em.solution import Solution
 from sqlirt.engine.methods.em.spread import SharedErrors
+from sqlirt.engine.methods.mcmc.bending import Bending
 from sqlirt.engine.methods.mcmc.chain import Chain
 from sqlirt.engine.methods.mcmc.curvature import Curvature
 from sqlirt.engine.methods.mcmc.diagnostics import summarise
@@ -112,8 +113,9 @@ class Chains:
         self._frame, self._run, self._stop, self._progress = frame, run, stop, progress
         block = open_votes(cut(problem, most=1)[0], keep_slices=True)[0].block()
         curvature = Curvature.of(solution.side, solution.marginals)
+        bending = Bending.of(solution.side, solution.marginals)
         self._chains = [
-            Chain(solution.side, block, solution.marginals, curvature, rng)
+            Chain(solution.side, block, solution.marginals, curvature, bending, rng)
             for rng in np.random.default_rng(method.seed).spawn(method.chains)
         ]
         self._batch = max(_BATCH_VOTES // int(solution.side.counts.sum() + 20_000), 1)
