@@ -7,15 +7,14 @@ import numpy as np
 from sqlirt.data import Dataset, Posterior, Previous, Progress
 from sqlirt.engine.evidence import measure_evidence
 from sqlirt.engine.identify.conventions import Conventions, identify
+from sqlirt.engine.methods.auto.choice import mended, sample_instead
 from sqlirt.engine.methods.em.report import report
 from sqlirt.engine.methods.em.solution import solved
 from sqlirt.engine.methods.em.warm import stored_row_state
 from sqlirt.engine.methods.mcmc.sampling import check_memory, sample
 from sqlirt.engine.problem import pose
 from sqlirt.engine.summary import columns_of
-from sqlirt.spec import EM, Gibbs, Method, Model
-
-_SWEEPS_BEFORE_CHAINS = 200
+from sqlirt.spec import EM, Auto, Gibbs, Method, Model
 
 
 def fit(
@@ -31,22 +30,23 @@ def fit(
     started = time.perf_counter()
     progress = progress or (lambda stage, done, total: None)
     problem, conventions = pose(dataset, model), Conventions.of(dataset, model, previous)
-    if not isinstance(method, Gibbs):
-        first = method
-    else:  # chains start around EM's answer, and take their axes from it
+    if isinstance(method, Gibbs):
         check_memory(problem, method)
-        first = EM(threads=method.threads, max_sweeps=_SWEEPS_BEFORE_CHAINS)
-    with solved(problem, first, previous, progress, merge=first is method) as solution:
-        marginals = solution.marginals
-        frame = identify(conventions, marginals, previous)
-        if not isinstance(method, Gibbs):
-            summary = report(solution, frame, method, em_draws)
-        else:
-            summary = sample(solution, frame, method, progress)
+    # Chains start around EM's answer, and take their axes from it.
+    first = EM(threads=method.threads) if isinstance(method, Gibbs) else method
+    with solved(problem, first, previous, progress) as solution:
+        marginals, summary = solution.marginals, None
+        reported = mended(solution, method, progress) if isinstance(method, Auto) else solution
+        frame = identify(conventions, reported.marginals, previous)
+        if isinstance(method, Gibbs):
+            summary = sample(solution, frame, [method], progress)
+        elif isinstance(method, Auto):
+            summary = sample_instead(solution, frame, method, progress)
+        summary = summary or report(reported, frame, first, em_draws)
         evidence = measure_evidence(solution, frame, summary)
         row_fit, item_fit = solution.fit_counts(summary.theta.mean, summary.items.mean)
     dims, mask, scale = problem.dims, problem.item_mask, frame.scale
-    population = problem.subjects.population(marginals.subject_hypers)
+    population = solution.side.problem.subjects.population(marginals.subject_hypers)
     return Posterior(
         theta=summary.theta,
         beta=columns_of(summary.items, slice(dims), mask),

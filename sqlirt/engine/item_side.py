@@ -46,7 +46,13 @@ class ItemSide:
         times its direction."""
         problem = self.problem
         moments = gauge.item_moments(
-            mean, turned, covariance, problem.n_levels, self.terms, self.timeline.n_terms, problem.dims
+            mean,
+            turned,
+            covariance,
+            problem.n_levels,
+            self.terms,
+            self.timeline.n_terms,
+            problem.dims,
         )
         if problem.shared_slope:  # one parameter, met once in every item
             moments[:, 0] /= problem.n_items
@@ -56,6 +62,11 @@ class ItemSide:
         """With the covariances and without them, where the means decide the directions."""
         turned = self.kernel.turn(mean, *self.problem.items.density(hypers))
         return self.moments(mean, turned, covariance), self.moments(mean, turned)
+
+    @property
+    def has_free_scale(self) -> bool:
+        """Whether the terms' scales rest on the walk, and not on the items' prior."""
+        return self.timeline.n_terms > 1 and not self.problem.items.sets_scale
 
     @property
     def is_sparse(self) -> bool:
@@ -85,7 +96,7 @@ class ItemSide:
         for _ in range(_HYPER_ROUNDS if len(hypers) else 0):
             moments = self.both_moments(mean, covariance, hypers)
             directions = self.kernel.turn(mean, *prior.density(hypers))[:, -1]
-            hypers = prior.update(hypers, moments[0] + steadying, prior.hyperprior(hypers), None)
+            hypers = prior.update(hypers, moments[0] + steadying, prior.hyperprior(hypers))
             hypers = prior.pool(prior.with_directions(hypers, directions), *moments)
         return hypers
 

@@ -81,7 +81,7 @@ class Gibbs:
     """The full posterior, by Markov chains.
 
     Each chain takes `warmup` sweeps, keeps `draws`, and goes on, up to `max_draws` sweeps, until
-    every ideal point has an R-hat of at most `max_rhat` and an ESS of at least `min_ess`.
+    every parameter has an R-hat of at most `max_rhat` and an ESS of at least `min_ess`.
     """
 
     name: ClassVar[str] = "gibbs"

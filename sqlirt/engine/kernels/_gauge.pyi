@@ -17,7 +17,13 @@ def row_moments(
     n_terms: int,
 ) -> tuple[Array, Array]: ...
 def item_moments(
-    mean: Array, turned: Array, covariance: Array | None, n_levels: Array, terms: Array, n_terms: int, d: int
+    mean: Array,
+    turned: Array,
+    covariance: Array | None,
+    n_levels: Array,
+    terms: Array,
+    n_terms: int,
+    d: int,
 ) -> Array: ...
 def noise_needed(n_eras: int, d: int) -> int: ...
 def find_maps(
@@ -40,4 +46,4 @@ def advance_rows(
 def advance_items(
     old: Array, mean: Array, covariance: Array, n_levels: Array, maps: Array, terms: Array
 ) -> tuple[Array, Array]: ...
-def solve_roots(moments: Array, right: Array) -> Array: ...
+def solve_roots(moments: Array, degrees: Array) -> Array: ...

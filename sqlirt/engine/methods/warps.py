@@ -84,7 +84,9 @@ def _row_precision(
     counts = shares * careers.weights[~careers.follows].sum()
     precision = basis * counts @ basis.T
     if marginals.divided:
-        for bloc, log_spread in zip((nodes < 0, nodes >= 0), marginals.divided.hypers[1:], strict=True):
+        for bloc, log_spread in zip(
+            (nodes < 0, nodes >= 0), marginals.divided.hypers[1:], strict=True
+        ):
             totals = basis @ (counts * bloc)
             precision += np.outer(totals, totals) * np.exp(-2 * log_spread) / (counts @ bloc + 1)
     return precision

@@ -88,6 +88,19 @@ def _block(votes: SparseVotes, rows: slice, shard: Shard) -> passes.Block:
     return passes.Block(offsets, votes.items, votes.values, starts, shard.n_items, shard.levels)
 
 
+def whole_block(problem: Problem) -> passes.Block:
+    """All the votes at once, also where they were left in slices."""
+    if not isinstance(votes := problem.votes, SparseVotes):
+        problem = replace(problem, votes=joined([part.load() for part in votes]))
+    return open_votes(cut(problem, most=1)[0], keep_slices=True)[0].block()
+
+
+def joined(parts: list[SparseVotes]) -> SparseVotes:
+    lengths = np.concatenate([[0], *(np.diff(part.offsets) for part in parts)])
+    items, values = ([getattr(part, name) for part in parts] for name in ("items", "values"))
+    return SparseVotes(np.cumsum(lengths), np.concatenate(items), np.concatenate(values))
+
+
 def slot_totals(block: passes.Block, columns: Array) -> Array:
     """[slots, columns]: the sums of these columns by row over each slot's votes."""
     return _in_fours(passes.sum_by_slot, block, columns)

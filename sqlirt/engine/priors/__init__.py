@@ -12,11 +12,18 @@ from sqlirt.engine.priors.pooled import PooledItems
 from sqlirt.engine.priors.subjects import SubjectPrior, subject_prior
 from sqlirt.spec import Model
 
-__all__ = ["Density", "Hyperprior", "ItemPrior", "Line", "SubjectPrior", "item_prior", "subject_prior"]
+__all__ = [
+    "Density",
+    "Hyperprior",
+    "ItemPrior",
+    "Line",
+    "SubjectPrior",
+    "item_prior",
+    "subject_prior",
+]
 
 # In SDs of a vote's noise: between a survey's items, near 1, and a polarised chamber's, near 3.
 _USUAL_ITEM_SD = 1.5
-
 
 
 def item_prior(model: Model, noise_sd: float, terms: Array, n_terms: int) -> ItemPrior:

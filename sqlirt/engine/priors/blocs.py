@@ -68,9 +68,7 @@ def _shares_and_weights(hypers: Array, theta: Array) -> tuple[Array, Array]:
     return np.concatenate([1 / (1 + odds), odds / (1 + odds)], axis=-2), (_TAILS + 1) / squares
 
 
-def approximate(
-    hypers: Array, is_member: Array, state: Array
-) -> tuple[Array, Array, Array]:
+def approximate(hypers: Array, is_member: Array, state: Array) -> tuple[Array, Array, Array]:
     """For each row, the normal prior with the same mean gradient and curvature over its state:
     its centre and pull. Then the sums on which the hyperparameters depend."""
     theta, sd = state[is_member, 0].astype(float), np.abs(state[is_member, 1])
@@ -108,7 +106,9 @@ class Members(NamedTuple):
     weight: Array
 
     @classmethod
-    def draw(cls, hypers: Array, is_member: Array, theta: Array, rng: np.random.Generator) -> "Members":
+    def draw(
+        cls, hypers: Array, is_member: Array, theta: Array, rng: np.random.Generator
+    ) -> "Members":
         theta = theta[is_member]
         shares, weights = _shares_and_weights(hypers, theta)
         is_right, half = rng.random(len(theta)) < shares[1], (_TAILS + 1) / 2

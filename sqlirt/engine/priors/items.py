@@ -85,9 +85,12 @@ class ItemPrior:
     def hyperprior(self, hypers: Array) -> Hyperprior:
         return Hyperprior.of_fixed(self._fixed_forms)
 
-    def update(
-        self, hypers: Array, moments: Array, hyperprior: Hyperprior, rng: np.random.Generator | None
-    ) -> Array:
+    def update(self, hypers: Array, moments: Array, hyperprior: Hyperprior) -> Array:
+        """EM's."""
+        return hypers
+
+    def draw(self, hypers: Array, moments: Array, rng: np.random.Generator) -> Array:
+        """The sampler's, for a prior with stretches. Any other stays as EM left it."""
         return hypers
 
     def pool(self, hypers: Array, moments: Array, mean_moments: Array) -> Array:

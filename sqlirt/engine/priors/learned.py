@@ -9,7 +9,7 @@ The family is closed under a shift or stretch of the ideal points, so a sharper 
 as subjects moving apart. Each term's parameters have a conjugate prior. It is that of a few `base`
 pseudo-items, and of `common` ones that resemble all the terms' items. How many of those there are
 is estimated from how alike the terms are (empirical Bayes), so a small bench pools its terms and
-a chamber with a changing agenda does not.
+a chamber with a changing agenda does not. The sampler takes all this as EM found it.
 """
 
 import math
@@ -18,7 +18,7 @@ from functools import cached_property
 
 import numpy as np
 
-from sqlirt.engine.arrays import Array, diagonal
+from sqlirt.engine.arrays import Array
 from sqlirt.engine.kernels import gauge
 from sqlirt.engine.priors.items import FIRST_SD, Density, Hyperprior, ItemPrior, determined_shares
 
@@ -112,18 +112,12 @@ class LearnedItems(ItemPrior):
         parts[_THRESHOLD_SPREAD, d, d] = 1 / threshold[d, d]
         return parts
 
-    def update(
-        self, hypers: Array, moments: Array, hyperprior: Hyperprior, rng: np.random.Generator | None
-    ) -> Array:
-        if rng:
-            return hypers
-        d, has_items = self.dims, self._has_items
-        degrees = (moments[:, :, -1, -1] + hyperprior.degrees)[has_items].repeat([d, 1], axis=1)
-        right = np.zeros((len(degrees), d + 1, d + 2))
-        diagonal(right[:, :, 1:])[:] = np.sqrt(degrees)
+    def update(self, hypers: Array, moments: Array, hyperprior: Hyperprior) -> Array:
+        has_items = self._has_items
+        degrees = (moments[:, :, -1, -1] + hyperprior.degrees)[has_items]
         tables = (moments + hyperprior.base + hyperprior.common)[has_items]
         hypers = hypers.copy()
-        self._roots(hypers)[has_items] = gauge.solve_roots(tables, right)
+        self._roots(hypers)[has_items] = gauge.solve_roots(tables, degrees)
         if self.shared_slope:
             self._roots(hypers)[:, 0] = self._first_roots[:, 0]
         return hypers
@@ -147,4 +141,3 @@ class LearnedItems(ItemPrior):
         free *= (d * (d + 1) / 2, d, d + 1, 1)
         strengths = (1 + free) / (1 / _USUAL_STRENGTH + divergence.sum(0))
         return np.r_[hypers[:-4], np.log(np.maximum(strengths, d))]
-

@@ -37,9 +37,10 @@ class PooledItems(ItemPrior):
         slope_mean, tilt, threshold_mean, (slope_sd, threshold_sd, _) = self._parts(hypers)
         return self._normal_forms(slope_mean, slope_sd, float(threshold_mean), tilt, threshold_sd)
 
-    def update(
-        self, hypers: Array, moments: Array, hyperprior: Hyperprior, rng: np.random.Generator | None
-    ) -> Array:
+    def update(self, hypers: Array, moments: Array, hyperprior: Hyperprior) -> Array:
+        return self.draw(hypers, moments, None)
+
+    def draw(self, hypers: Array, moments: Array, rng: np.random.Generator | None) -> Array:
         d = self.dims
         slope_mean, _, _, (slope_sd, threshold_sd, unit) = self._parts(hypers)
         slopes, thresholds = moments.sum(0)

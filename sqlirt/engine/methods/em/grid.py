@@ -12,10 +12,10 @@ import numpy as np
 
 from sqlirt.engine.arrays import Array, as_state, diagonal
 from sqlirt.engine.item_side import ItemSide
-from sqlirt.engine.priors import Density
 from sqlirt.engine.kernels import passes
 from sqlirt.engine.parallel.executor import Executor
 from sqlirt.engine.parallel.shards import Shard
+from sqlirt.engine.priors import Density
 
 NODES = 64
 _REACH = 5.5  # prior SDs beyond the outermost prior mean

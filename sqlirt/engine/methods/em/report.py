@@ -38,7 +38,7 @@ def report(solution: Solution, frame: Frame, method: Auto | EM, em_draws: bool) 
         item_covariance=item_covariance,
         hyperparameters=_hyperparameters(solution, frame),
         draws=joint_draws(solution, frame, shared) if has_draws else None,
-        converged=solution.converged,
+        converged=solution.converged and not solution.misleads,
         convergence=_convergence(solution, method),
         sweeps=solution.sweeps,
         method=EM.name,
@@ -98,8 +98,10 @@ def _population(frame: Frame, count: float) -> Affine:
 
 
 def _convergence(solution: Solution, method: Auto | EM) -> str:
+    if solution.misleads:
+        return f"Not converged: EM ended after {solution.sweeps} sweeps. {solution.verdict}"
     if solution.converged:
-        return f"Converged in {solution.sweeps} sweeps."
+        return f"Converged in {solution.sweeps} sweeps. {solution.verdict}".strip()
     return (
         f"Not converged: after {solution.sweeps} sweeps the estimates still moved by "
         f"{solution.distance:.2g} posterior SDs a sweep, and the tolerance is {method.tolerance}. "

@@ -7,11 +7,11 @@ import numpy as np
 
 from sqlirt.engine.arrays import Array, with_one
 from sqlirt.engine.kernels import gauge, passes
-from sqlirt.engine.priors import blocs
 from sqlirt.engine.links import Link
 from sqlirt.engine.methods.em.grid import Table
 from sqlirt.engine.methods.em.mixing import History, damped
 from sqlirt.engine.parallel.shards import Shard
+from sqlirt.engine.priors import blocs
 
 SLACK = 2e-3  # in each vote's cavity; it moves an ideal point by about 0.001 posterior SD
 

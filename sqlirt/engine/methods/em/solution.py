@@ -32,6 +32,8 @@ class Solution:
     distance: float
     executor: Executor
     patterns: Patterns
+    verdict: str = ""  # on the approximation, where it was measured
+    misleads: bool = False
 
     def fit_counts(self, theta: Array, items: Array) -> tuple[FitCounts, FitCounts]:
         """By row and by item."""
@@ -41,10 +43,10 @@ class Solution:
 
 @contextmanager
 def solved(
-    problem: Problem, method: Auto | EM, previous: Previous | None, progress: Progress, merge: bool
+    problem: Problem, method: Auto | EM, previous: Previous | None, progress: Progress
 ) -> Iterator[Solution]:
-    """The votes stay within reach until the block ends. `merge` lets equal rows be one."""
-    patterns = merge_patterns(problem) if merge else Patterns(problem)
+    """The votes stay within reach until the block ends."""
+    patterns = merge_patterns(problem)
     with _executor(cut(patterns.problem, patterns.copies), method) as executor:
         progress("Starting", 0, None)
         side = count_votes(patterns.problem, executor)
@@ -80,7 +82,12 @@ def _with_blocs(problem: Problem, marginals: Marginals) -> Problem:
     """With the normal that stood for the blocs' prior in each row."""
     assert marginals.divided
     centre, pull, _ = blocs.approximate(*marginals.divided, marginals.row_state)
-    careers = replace(problem.subjects.careers, centre=centre, pull=pull)
+    careers = replace(
+        problem.subjects.careers,
+        centre=centre,
+        pull=pull,
+        has_own_prior=marginals.divided.is_member,
+    )
     return replace(problem, subjects=replace(problem.subjects, careers=careers))
 
 

@@ -8,7 +8,6 @@ import numpy as np
 from sqlirt.data import Progress
 from sqlirt.engine.arrays import Array, nearest_rotation
 from sqlirt.engine.identify.affine import Affine
-from sqlirt.engine.priors import blocs
 from sqlirt.engine.item_side import ItemSide
 from sqlirt.engine.kernels import gauge
 from sqlirt.engine.methods.em import rows
@@ -16,6 +15,7 @@ from sqlirt.engine.methods.em.grid import Grid, Nodes, suits_grid
 from sqlirt.engine.methods.em.mixing import History, Mixer, damped
 from sqlirt.engine.methods.em.term_scales import TermScales, by_item
 from sqlirt.engine.parallel.executor import Executor
+from sqlirt.engine.priors import blocs
 from sqlirt.engine.walk_tables import WalkTables
 
 _GAUGE_SCANS = 3
@@ -180,7 +180,7 @@ class Sweeps:
             subjects = problem.subjects.update(subjects, statistics, None, self._fitted_steps())
         items = self.item_hypers
         if len(items):
-            items = problem.items.update(items, item_moments + self._steadying, hyperprior, None)
+            items = problem.items.update(items, item_moments + self._steadying, hyperprior)
             items = problem.items.with_directions(items, turned[:, -1])
             if mirrored and len(edges) > 2:  # the eras no longer agree on the first direction
                 items = side.fitted_hypers(state, problem.items.start())
@@ -192,10 +192,9 @@ class Sweeps:
         return damped(self.state, state, damping), change, learned, movements, mirrored
 
     def _gauge_tables(self, walk: WalkTables) -> tuple[Array, Array | float]:
-        problem, timeline = self.side.problem, self.side.timeline
-        if problem.items.sets_scale or timeline.n_terms == 1:
+        if not self.side.has_free_scale:
             return walk.as_stated(), 0.0
-        excess = walk.excess_force(timeline)
+        excess = walk.excess_force(self.side.timeline)
         return walk.as_realised(excess), excess
 
     def _fitted_steps(self) -> float:

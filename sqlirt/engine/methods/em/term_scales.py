@@ -186,7 +186,10 @@ def _information(side: ItemSide, covariance: Array, hypers: Array) -> Array:
 def _item_precision(side: ItemSide, items: Array, covariance: Array, hypers: Array) -> Array:
     """What the items' prior adds, once uncertain items and a learned prior have given way."""
     prior, dims, blocks = side.problem.items, side.problem.dims, side.timeline.blocks
-    forms, (moments, mean_moments) = prior.forms(hypers), side.both_moments(items, covariance, hypers)
+    forms, (moments, mean_moments) = (
+        prior.forms(hypers),
+        side.both_moments(items, covariance, hypers),
+    )
     count, precisions = moments[:, :, -1, -1], diagonal(forms)[..., : dims + 1]
     stiffness = np.einsum("twk,twl->tkl", diagonal(moments)[..., :dims], precisions)
     # A stretch also feels the curvature of 1 / s and of log s.

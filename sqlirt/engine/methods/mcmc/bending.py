@@ -29,7 +29,11 @@ class Bending:
     def of(cls, side: ItemSide, marginals: Marginals) -> "Bending | None":
         problem = side.problem
         # Weights leave rows and items without one joint density.
-        if problem.dims > 1 or problem.shared_slope or (problem.subjects.careers.weights != 1).any():
+        if (
+            problem.dims > 1
+            or problem.shared_slope
+            or (problem.subjects.careers.weights != 1).any()
+        ):
             return None
         warps = Warps.of(side, marginals, np.arange(problem.n_items))
         if warps is None or warps.softness[0] < _LEAST_SOFTNESS:

@@ -11,16 +11,16 @@ from sqlirt.engine.kernels import gauge, passes
 from sqlirt.engine.methods.em.sweeps import Marginals
 from sqlirt.engine.methods.mcmc.bending import Bending
 from sqlirt.engine.methods.mcmc.curvature import Curvature
-from sqlirt.engine.priors import Hyperprior, blocs
-from sqlirt.engine.walk_tables import WalkTables
+from sqlirt.engine.methods.mcmc.priors import DrawnPriors
 
 _DISPERSION = 1.5  # of the start, in posterior SDs
 _TUNING_WINDOW = 9
-_SWEEPS_A_FLIP = 7
+_SWEEPS_A_FLIP = 7  # shares no factor with the other turns
 _JOINT_ACCEPTANCE = 0.35
 
-# Sweeps take turns at these shares of the stride and of the curvature. The first two overrelax.
-# The third is a wide random walk, which frees a block from a flat tail or the foot of a wall.
+# Sweeps take turns at these shares of the stride and of the curvature. The first overrelaxes.
+# The last is a wide random walk, which frees a block from a flat tail or the foot of a wall. Of
+# four schedules tried on two chambers and two courts, this had the highest least ESS.
 _PROPOSAL_SCHEDULE = [(1.0, 0.8), (0.8, 0.45), (0.15, 0.06)]
 
 
@@ -61,18 +61,6 @@ def _turns(n_stretches: int, bending: Bending | None) -> list[_Turn]:
     return [turn for other in turns for turn in (_Turn(True, 0), other)] or [_Turn(True, 0)]
 
 
-def _hyperpriors(side: ItemSide, hypers: Array) -> list[Hyperprior]:
-    """Those of the gauge moves, which take turns. The default prior stays as EM learned it, but
-    for each era's location and scale: there it also moves with the era's items."""
-    prior = side.problem.items
-    held = Hyperprior.of_fixed(prior.forms(hypers))
-    if prior.sets_scale or side.timeline.n_eras == 1:
-        return [held]
-    learned, base, common, degrees, powers = prior.hyperprior(hypers)
-    powers = powers.sum(1) + (degrees[:, 1] > 0)  # a tilt stretches with the ideal points
-    return [held, Hyperprior(learned, base + common, 0 * common, degrees, np.c_[powers, 0 * powers])]
-
-
 class Chain:
     def __init__(
         self,
@@ -86,18 +74,12 @@ class Chain:
         self.side, self.block, self.curvature, self.rng = side, block, curvature, rng
         self.theta = _dispersed(start.theta, start.row_state, rng)
         self.items = self._allowed(_dispersed(start.items, start.item_state, rng), start.items)
-        self.subject_hypers, self.item_hypers = start.subject_hypers, start.item_hypers
         self.row_steps, self.item_steps = StepSizes(block.n_subjects), StepSizes(len(self.items))
-        self._gauge_noise = gauge.noise_needed(side.timeline.n_eras, side.problem.dims)
-        self._excess_force = start.excess_force
         self._sweeps, self._tuning = 0, True
         self._bending, self._turns = bending, _turns(side.problem.items.n_stretches, bending)
         self._reaches = {turn: 2.0 if turn.bends else 0.1 for turn in self._turns}
-        self._blocs = start.divided
-        self._members: blocs.Members | None = None
-        self._density = side.problem.items.density(self.item_hypers)
-        self._hyperpriors = _hyperpriors(side, start.item_hypers)
-        self._move_hyperparameters(self._draw_directions())
+        self.priors = priors = DrawnPriors(side, start, rng)
+        priors.draw_hyperparameters(self.theta, priors.draw_directions(self.items))
 
     def _allowed(self, items: Array, fallback: Array) -> Array:
         problem = self.side.problem
@@ -112,15 +94,6 @@ class Chain:
             items[wrong, 0] *= -1
         return items
 
-    def _set_priors(self) -> None:
-        problem = self.side.problem
-        if problem.items.n_stretches:
-            self._density = problem.items.density(self.item_hypers)
-        if self._members and self._blocs:
-            self._centre, self._pull = self._members.gaussian(self._blocs.hypers)
-        else:
-            self._centre, self._pull = problem.subjects.gaussian(self.subject_hypers)
-
     def _empty_sums(self) -> Array:
         return np.zeros((self.block.n_slots, self.side.kernel.exact_sums_size))
 
@@ -130,21 +103,19 @@ class Chain:
         sums = self._move_subjects(*shares)
         if self._turns:
             sums = self._move_jointly(sums, self._turns[self._sweeps % len(self._turns)])
-        if self._sweeps % _SWEEPS_A_FLIP == 0 and np.isfinite(self._density.log_odds):
+        if self._sweeps % _SWEEPS_A_FLIP == 0 and np.isfinite(self.priors.density.log_odds):
             self._flip_items(sums)
         else:
             self._move_items(sums, *shares)
-        item_moments = self._move_gauge()
-        if len(self.subject_hypers) or len(self.item_hypers):
-            self._move_hyperparameters(item_moments)
+        self._move_gauge_and_priors()
 
     def _move_subjects(self, share: float, looseness: float) -> Array:
         problem, strides, rng = self.side.problem, self.row_steps, self.rng
         sums = self._empty_sums()
         passes.sample_rows(
             self.block, problem.link, self.side.kernel.records(self.items), self.theta,
-            looseness * self.curvature.of_rows(self.items), self._centre, self._pull,
-            problem.subjects.careers.weights, share * strides.lengths,
+            looseness * self.curvature.of_rows(self.items), self.priors.centre,
+            self.priors.pull, problem.subjects.careers.weights, share * strides.lengths,
             rng.standard_normal(self.theta.size), rng.standard_exponential(len(strides.lengths)),
             strides.accepted, sums,
         )  # fmt: skip
@@ -159,18 +130,17 @@ class Chain:
     def _move_jointly(self, sums: Array, turn: _Turn) -> Array:
         """Where votes say little of each item, the items hold their learned prior and the rows
         in place, and are held by them. A Metropolis step moves them together."""
-        problem, theta, hypers = self.side.problem, self.theta, self.item_hypers
+        problem, theta, hypers = self.side.problem, self.theta, self.priors.item_hypers
         # Steps of about one length cross a posterior faster than normal ones (Yang and Rodriguez
         # 2013).
         noise = self.rng.standard_normal(2)
         amount = self._reaches[turn] * (np.sign(noise[0]) + 0.3 * noise[1])
         if turn.bends and self._bending:
             theta, items, log_ratio = self._bending.moved(theta, self.items, turn.which, amount)
-            log_ratio += self._log_prior(theta, items) - self._log_prior(self.theta, self.items)
+            log_ratio += self.priors.log_density(theta, items)
+            log_ratio -= self.priors.log_density(self.theta, self.items)
         else:
-            hypers, items, log_ratio = problem.items.stretch(
-                hypers, self.items, turn.which, amount
-            )
+            hypers, items, log_ratio = problem.items.stretch(hypers, self.items, turn.which, amount)
         proposed, log_p = self._weigh(theta, items), problem.dims + 1
         log_ratio += proposed[:, log_p].sum() - sums[:, log_p].sum()
         accept = log_ratio > -self.rng.standard_exponential()
@@ -180,26 +150,12 @@ class Chain:
             self._reaches[turn] = min(reach, 5 if turn.bends else 1)
         if not accept:
             return sums
-        self.theta, self.items, self.item_hypers = theta, items * problem.item_mask, hypers
-        self._draw_spreads()
-        self._set_priors()
+        self.theta, self.items = theta, items * problem.item_mask
+        if turn.bends:
+            self.priors.draw_spreads(theta)
+        else:
+            self.priors.set_item_hypers(hypers)
         return proposed
-
-    def _log_prior(self, theta: Array, items: Array) -> float:
-        problem = self.side.problem
-        moments = self.side.moments(items, self._directions * items)
-        log_p = -float(np.vdot(self._density.forms, moments)) / 2
-        if self._members:
-            return log_p + self._members.log_marginal(theta[:, 0])
-        steps = problem.subjects.careers.steps(theta - self._centre)[:, 0]
-        return log_p - float(self._pull @ steps**2) / 2
-
-    def _draw_directions(self) -> Array:
-        """Returns the items' moments."""
-        uniforms = self.rng.random(len(self.items))
-        turned = self.side.kernel.turn(self.items, *self._density, uniforms)
-        self._directions = turned[:, -1:]
-        return self.side.moments(self.items, turned)
 
     def _move_items(self, sums: Array, share: float, looseness: float) -> None:
         kernel, strides = self.side.kernel, self.item_steps
@@ -208,10 +164,12 @@ class Chain:
             looseness * self.curvature.of_items(self.theta),
             share * strides.lengths,
         )
-        proposal, memo = kernel.propose(sums, self.items, *self._density, curvature, lengths, normals)
+        proposal, memo = kernel.propose(
+            sums, self.items, *self.priors.density, curvature, lengths, normals
+        )
         sums = self._weigh(self.theta, proposal)
         kernel.accept(
-            sums, self.items, *self._density, lengths, proposal, memo,
+            sums, self.items, *self.priors.density, lengths, proposal, memo,
             self.rng.standard_exponential(len(proposal)), strides.accepted,
         )  # fmt: skip
 
@@ -223,47 +181,20 @@ class Chain:
         flipped[:, :dims] *= -1
         flipped[:, dims:] += 2 * flipped[:, :dims] @ self.theta.mean(0)[:, None]
         flipped *= self.side.problem.item_mask
-        gain = kernel.log_posteriors(self._weigh(self.theta, flipped), flipped, *self._density)
-        gain -= kernel.log_posteriors(sums, self.items, *self._density)
+        gain = kernel.log_posteriors(
+            self._weigh(self.theta, flipped), flipped, *self.priors.density
+        )
+        gain -= kernel.log_posteriors(sums, self.items, *self.priors.density)
         accept = (gain > -self.rng.standard_exponential(len(gain))) & (self.side.problem.signs == 0)
         self.items[accept] = flipped[accept]
 
-    def _move_gauge(self) -> Array:
-        side, problem = self.side, self.side.problem
-        careers, item_moments = problem.subjects.careers, self._draw_directions()
-        timeline = side.timeline
-        walk = WalkTables(*gauge.row_moments(
-            self.theta, None, self._centre, self._pull, careers.weights, careers.follows,
-            problem.terms, timeline.n_terms,
-        ))  # fmt: skip
-        if problem.items.sets_scale or timeline.n_terms == 1:
-            tables = walk.as_stated()
-        else:
-            tables = walk.as_realised(self._excess_force, self.rng)
-        hyperprior = self._hyperpriors[self._sweeps % len(self._hyperpriors)]
-        maps, _ = gauge.find_maps(
-            tables, item_moments, self._density.forms, hyperprior, timeline.edges,
-            problem.shared_slope, False, 1, self.rng.standard_normal(self._gauge_noise),
-            self.rng.standard_exponential(self._gauge_noise),
-        )  # fmt: skip
-        gauge.map_rows(self.theta, maps, problem.terms)
-        gauge.map_items(self.items, problem.n_levels, maps, side.terms)
-        return item_moments
-
-    def _move_hyperparameters(self, item_moments: Array) -> None:
-        subjects, items = self.side.problem.subjects, self.side.problem.items
-        if len(self.subject_hypers):
-            self.subject_hypers = subjects.draw(self.subject_hypers, self.theta, self.rng)
-        if self._blocs:
-            self._members = blocs.Members.draw(*self._blocs, self.theta[:, 0], self.rng)
-        self.item_hypers = items.update(self.item_hypers, item_moments, self._hyperpriors[0], self.rng)
-        self._draw_spreads()
-        self._set_priors()
-
-    def _draw_spreads(self) -> None:
-        if self._members and self._blocs:
-            sums = self._members.sums(self.theta[:, 0])
-            self._blocs = self._blocs._replace(hypers=blocs.update(sums, self.rng))
+    def _move_gauge_and_priors(self) -> None:
+        side, priors = self.side, self.priors
+        item_moments = priors.draw_directions(self.items)
+        maps = priors.draw_maps(self.theta, item_moments, self._sweeps)
+        gauge.map_rows(self.theta, maps, side.problem.terms)
+        gauge.map_items(self.items, side.problem.n_levels, maps, side.terms)
+        priors.draw_hyperparameters(self.theta, item_moments)
 
     def warm_up(self, first: int, count: int, stop: threading.Event) -> None:
         for sweep in range(first, first + count):
@@ -287,7 +218,7 @@ class Chain:
         return kept
 
     def _parts(self) -> tuple[Array, ...]:
-        return self.theta, self.items, self.subject_hypers, self.item_hypers
+        return self.theta, self.items, self.priors.subject_hypers, self.priors.item_hypers
 
 
 def _dispersed(mean: Array, state: Array, rng: np.random.Generator) -> Array:

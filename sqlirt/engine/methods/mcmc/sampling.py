@@ -1,13 +1,12 @@
-"""The loop of `Gibbs()`: warm up, draw, and draw on until every ideal point has mixed."""
+"""The loop of `Gibbs()`: warm up, draw, and draw on until every parameter has mixed."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import psutil
 
 from sqlirt.data import Draws, Estimates, Progress
 from sqlirt.engine.arrays import Array
@@ -19,13 +18,13 @@ from sqlirt.engine.methods.mcmc.bending import Bending
 from sqlirt.engine.methods.mcmc.chain import Chain
 from sqlirt.engine.methods.mcmc.curvature import Curvature
 from sqlirt.engine.methods.mcmc.diagnostics import summarise
-from sqlirt.engine.parallel.shards import cut, open_votes
+from sqlirt.engine.parallel.shards import whole_block
 from sqlirt.engine.priors import Line
 from sqlirt.engine.problem import Problem
 from sqlirt.engine.summary import Summary, hyperparameter_table
 from sqlirt.errors import SqlirtError
 from sqlirt.spec import Gibbs
-from sqlirt.threads import available_threads
+from sqlirt.threads import available_memory, available_threads
 
 _BATCH_VOTES = 50_000_000  # a chain reports back after about this much work
 _SPARE_BYTES = 1_000_000_000  # for draws beyond those asked for; past it, sweeps are thinned
@@ -34,7 +33,7 @@ _PEAK_COPIES = 2.5  # of the draws, while they are joined and summarised
 
 def check_memory(problem: Problem, method: Gibbs) -> None:
     needed = _PEAK_COPIES * _bytes_a_draw(problem, method) * method.draws
-    if needed > (available := psutil.virtual_memory().available):
+    if needed > (available := available_memory()):
         raise SqlirtError(
             f"{method.chains} chains of {method.draws:,} draws need {needed / 1e9:,.1f} GB here, "
             f"and {available / 1e9:,.1f} GB are free. Keep fewer draws, or use EM()."
@@ -46,43 +45,76 @@ def _bytes_a_draw(problem: Problem, method: Gibbs) -> int:
     return 4 * method.chains * values
 
 
-def sample(solution: Solution, frame: Frame, method: Gibbs, progress: Progress) -> Summary:
-    problem = solution.side.problem
-    wanted = max(2 * method.draws, int(16 * method.min_ess / method.chains))
-    most_kept = max(method.draws, min(wanted, _SPARE_BYTES // _bytes_a_draw(problem, method)))
-    with _workers(min(method.threads or available_threads(), method.chains)) as (run, stop):
-        chains = Chains(solution, frame, method, run, stop, progress)
-        chains.warm_up(method.warmup)
-        sweeps = method.draws
+class Mixing(NamedTuple):
+    """The highest R-hat and the lowest ESS of any parameter."""
+
+    rhat: float
+    ess: float
+
+    @classmethod
+    def of(cls, *parts: tuple[Estimates, Array | bool]) -> "Mixing":
+        """Each part has a mask of the parameters that exist. A constant passes, as two
+        standardised points are."""
+        rhat, ess = 1.0, np.inf
+        for part, exists in parts:
+            assert part.rhat is not None and part.ess_bulk is not None and part.ess_tail is not None
+            moving = (part.sd > 1e-5) & exists
+            rhat = part.rhat[moving].max(initial=rhat)
+            ess = np.minimum(part.ess_bulk, part.ess_tail)[moving].min(initial=ess)
+        return cls(rhat, ess)
+
+    def shortfall(self, method: Gibbs) -> float:
+        """About how many times as many sweeps are needed."""
+        return float(max(method.min_ess / self.ess, (self.rhat - 1) / (method.max_rhat - 1)))
+
+
+def sample(
+    solution: Solution, frame: Frame, methods: Sequence[Gibbs], progress: Progress
+) -> Summary:
+    """The first of `methods` sets up the chains. Where they reach its cap, the next one's bars
+    and cap apply."""
+    problem, first = solution.side.problem, methods[0]
+    wanted = max(2 * first.draws, int(16 * first.min_ess / first.chains))
+    most_kept = max(first.draws, min(wanted, _SPARE_BYTES // _bytes_a_draw(problem, first)))
+    with workers(min(first.threads or available_threads(), first.chains)) as (run, stop):
+        chains = Chains(solution, frame, first, run, stop, progress)
+        chains.warm_up(first.warmup)
+        sweeps, (method, *later) = first.draws, methods
         while True:
             chains.draw_until(sweeps, most_kept)
-            theta = summarise(chains.theta, run)
-            shortfall = _shortfall(theta, method)
-            if shortfall <= 1 or sweeps >= method.draw_cap:
+            if sweeps >= method.draw_cap and later:
+                method, *later = later
+            is_capped = sweeps >= method.draw_cap
+            theta, hypers = summarise(chains.theta, run), summarise(chains.hypers)
+            mixing = Mixing.of((theta, True), (hypers, True))
+            if mixing.shortfall(method) <= 1 or is_capped:  # the items take longest to summarise
+                items = summarise(chains.items, run)
+                mixing = Mixing.of((theta, True), (hypers, True), (items, problem.item_mask))
+            shortfall = mixing.shortfall(method)
+            if shortfall <= 1 or is_capped:
                 break
             sweeps = min(int(sweeps * np.clip(1.2 * shortfall, 1.3, 3)), method.draw_cap)
-        items = summarise(chains.items, run)
     dims = problem.dims
     shared = SharedErrors.of(solution.side, solution.marginals, not frame.conventions.standard)
     chains.items[..., ~problem.item_mask] = np.nan
     return Summary(
         theta=theta,
         items=items,
-        item_covariance=_covariance(chains.items, items.mean),
-        hyperparameters=hyperparameter_table(chains.lines, summarise(chains.hypers)),
+        item_covariance=item_covariance(chains.items, items.mean),
+        hyperparameters=hyperparameter_table(chains.lines, hypers),
         draws=Draws(
             chains.theta, chains.items[..., :dims], chains.items[..., dims:], chains.hypers
         ),
         converged=shortfall <= 1,
-        convergence=_convergence(theta, method, chains.sweeps, shortfall <= 1),
-        sweeps=method.warmup + chains.sweeps,
+        convergence=_convergence(mixing, method, chains.sweeps, shortfall <= 1),
+        sweeps=first.warmup + chains.sweeps,
         method=Gibbs.name,
         term_errors=term_errors(shared, frame),
     )
 
 
 @contextmanager
-def _workers(threads: int) -> Iterator[tuple[Callable[..., Iterable[Any]], threading.Event]]:
+def workers(threads: int) -> Iterator[tuple[Callable[..., Iterable[Any]], threading.Event]]:
     """A `map`, and the signal that stops the chains if the caller is interrupted."""
     stop = threading.Event()
     pool = ThreadPoolExecutor(threads, "sqlirt")
@@ -111,7 +143,7 @@ class Chains:
     ) -> None:
         self._problem = problem = solution.side.problem
         self._frame, self._run, self._stop, self._progress = frame, run, stop, progress
-        block = open_votes(cut(problem, most=1)[0], keep_slices=True)[0].block()
+        block = whole_block(problem)
         curvature = Curvature.of(solution.side, solution.marginals)
         bending = Bending.of(solution.side, solution.marginals)
         self._chains = [
@@ -155,21 +187,7 @@ class Chains:
         return scale.rows(theta), scale.items(items), hypers.T
 
 
-def _worst(theta: Estimates) -> tuple[float, float]:
-    """The highest R-hat and the lowest ESS. A constant, as two standardised points are, passes."""
-    assert theta.rhat is not None and theta.ess_bulk is not None and theta.ess_tail is not None
-    moving = theta.sd > 1e-5
-    ess = np.minimum(theta.ess_bulk, theta.ess_tail)
-    return theta.rhat[moving].max(initial=1.0), ess[moving].min(initial=np.inf)
-
-
-def _shortfall(theta: Estimates, method: Gibbs) -> float:
-    """About how many times as many sweeps are needed."""
-    rhat, ess = _worst(theta)
-    return float(max(method.min_ess / ess, (rhat - 1) / (method.max_rhat - 1)))
-
-
-def _covariance(items: Array, mean: Array) -> Array:
+def item_covariance(items: Array, mean: Array) -> Array:
     total = np.zeros((*mean.shape, mean.shape[1]))
     for chain in items:
         centred = np.nan_to_num(chain - mean.astype(np.float32)).transpose(1, 2, 0).copy()
@@ -177,14 +195,14 @@ def _covariance(items: Array, mean: Array) -> Array:
     return total / (items.shape[0] * items.shape[1] - 1)
 
 
-def _convergence(theta: Estimates, method: Gibbs, sweeps: int, converged: bool) -> str:
-    rhat, ess = _worst(theta)
+def _convergence(mixing: Mixing, method: Gibbs, sweeps: int, converged: bool) -> str:
     state = (
-        f"{sweeps:,} sweeps a chain, the worst ideal point has R-hat {rhat:.3f} and ESS {ess:,.0f}"
+        f"{sweeps:,} sweeps a chain, the worst parameter has R-hat {mixing.rhat:.3f} and ESS "
+        f"{mixing.ess:,.0f}"
     )
     if converged:
         return f"Converged: after {state}."
     return (
         f"Not converged: after {state}, where {method.max_rhat} and {method.min_ess:,.0f} are "
-        "asked for. Raise max_draws, or fit a simpler model."
+        "asked for. Raise max_draws of Gibbs(), or fit a simpler model."
     )

@@ -1,0 +1,1 @@
+"""`Auto()`: EM where its approximation holds, and sampling where it does not."""

@@ -1,0 +1,92 @@
+"""What `Auto()` does with EM's solution, and how it says why."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from sqlirt.data import Progress
+from sqlirt.engine.arrays import Array
+from sqlirt.engine.identify.conventions import Frame
+from sqlirt.engine.item_side import ItemSide
+from sqlirt.engine.methods.auto.mending import mend
+from sqlirt.engine.methods.auto.strain import MOST_STRAIN, measure_strain
+from sqlirt.engine.methods.em.solution import Solution
+from sqlirt.engine.methods.mcmc.sampling import sample
+from sqlirt.engine.summary import Summary
+from sqlirt.spec import Auto, Gibbs
+
+# A sweep costs about 10 ns for each unit of `_work`.
+_ROW_WORK, _ITEM_WORK, _SWEEP_WORK = 10, 20, 10_000
+_MOST_SAMPLED = 300_000  # a large state's house
+_SERIES_FACTOR = 4  # a dynamic model takes about this many times the sweeps
+_CHAIN_WORK = 1_000_000_000  # past it, a chain need only reach the second bars
+_SECOND_ESS, _SECOND_RHAT, _SECOND_WORK = 100, 1.05, 3
+_MOST_MENDED = 3_000_000  # votes
+
+# A short record is held by its prior. A long one adds up the errors of all its items, and past
+# this strain those came to half an SD and more.
+_MISLEADING_STRAIN, _LONG_RECORD = 2.5, 50
+
+
+def _work(side: ItemSide) -> int:
+    problem = side.problem
+    work = side.counts.sum() + _ROW_WORK * side.n_rows + _ITEM_WORK * problem.item_mask.sum() / 2
+    return int(work * problem.dims) + _SWEEP_WORK
+
+
+def can_sample(side: ItemSide) -> bool:
+    return _work(side) * (_SERIES_FACTOR if side.timeline.n_terms > 1 else 1) <= _MOST_SAMPLED
+
+
+def sample_instead(
+    solution: Solution, frame: Frame, method: Auto, progress: Progress
+) -> Summary | None:
+    """None where EM holds, or where the job is too large to sample whole."""
+    strain = measure_strain(solution.side, solution.marginals).max()
+    if (solution.converged and strain <= MOST_STRAIN) or not can_sample(solution.side):
+        return None
+    sweeps = min(_CHAIN_WORK // _work(solution.side), 20_000)
+    first = Gibbs(seed=method.seed, threads=method.threads, max_draws=sweeps)
+    second = Gibbs(min_ess=_SECOND_ESS, max_rhat=_SECOND_RHAT, max_draws=_SECOND_WORK * sweeps)
+    summary = sample(solution, frame, [first, second], progress)
+    why = f"EM's approximation does not hold on these votes ({_shown(strain)})"
+    why = why if solution.converged else "EM did not converge"
+    return replace(summary, convergence=f"{summary.convergence} It was sampled because {why}.")
+
+
+def mended(solution: Solution, method: Auto, progress: Progress) -> Solution:
+    """On a job too large to sample whole, the solution with its most strained terms sampled one
+    by one. Its `verdict` says what was done."""
+    side = solution.side
+    strain = measure_strain(side, solution.marginals)
+    if not solution.converged:
+        return solution
+    if strain.max() <= MOST_STRAIN:
+        return replace(solution, verdict=f"Its approximation holds ({_shown(strain.max())}).")
+    if can_sample(side):
+        return solution
+    strained = np.argsort(-strain, kind="stable")[: np.count_nonzero(strain > MOST_STRAIN)]
+    votes = np.bincount(side.terms, side.counts.sum(1), len(strain))[strained]
+    is_mended = np.cumsum(votes) <= _MOST_MENDED
+    verdict = f"Its approximation is strained ({_shown(strain.max())})."
+    if is_mended.any():
+        solution = replace(
+            solution, marginals=mend(solution, strained[is_mended], method, progress)
+        )
+        verdict += f" {_part(strained[is_mended], len(strain))} were mended by sampling."
+    left = strain[strained[~is_mended]]
+    if not len(left):
+        return replace(solution, verdict=verdict)
+    verdict += f" {_part(left, len(strain))} are too many to sample"
+    if left.max() < _MISLEADING_STRAIN or side.counts.sum() < _LONG_RECORD * side.n_rows:
+        return replace(solution, verdict=f"{verdict}, and their error should be small.")
+    verdict += ", and would mislead. Fit a part of them with where, or use Gibbs()."
+    return replace(solution, verdict=verdict, misleads=True)
+
+
+def _shown(strain: float) -> str:
+    return f"strain {strain:.2f}, against a limit of {MOST_STRAIN:g}"
+
+
+def _part(terms: Array, count: int) -> str:
+    return "The votes" if count == 1 else f"The votes of {len(terms):,} of {count:,} terms"

@@ -1,0 +1,162 @@
+"""Samples the items of a job a batch at a time, with all else as EM's Gaussians.
+
+A batch's rows get their cavity as prior: their marginal, less what the batch's votes gave it. The
+draws then replace the marginals of those rows and items. That is expectation propagation with the
+batch as one factor (Vehtari and others 2020).
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from threading import Event
+from typing import Any
+
+import numpy as np
+
+from sqlirt.data import Progress, SparseVotes
+from sqlirt.engine.arrays import Array, diagonal, with_one
+from sqlirt.engine.identify.affine import Affine
+from sqlirt.engine.item_side import ItemSide, count_votes
+from sqlirt.engine.kernels import passes
+from sqlirt.engine.methods.em.rows import SLACK
+from sqlirt.engine.methods.em.solution import Solution
+from sqlirt.engine.methods.em.sweeps import Marginals
+from sqlirt.engine.methods.mcmc.bending import Bending
+from sqlirt.engine.methods.mcmc.chain import Chain
+from sqlirt.engine.methods.mcmc.curvature import Curvature
+from sqlirt.engine.methods.mcmc.sampling import item_covariance, workers
+from sqlirt.engine.parallel.executor import local_executor
+from sqlirt.engine.parallel.shards import Shard, cut, joined, whole_block
+from sqlirt.engine.priors import Density, ItemPrior, SubjectPrior
+from sqlirt.engine.priors.careers import Careers
+from sqlirt.spec import Auto
+from sqlirt.threads import available_threads
+
+_BATCH_VOTES = 300_000
+_CHAINS, _WARM_UP, _DRAWS, _THIN = 2, 200, 400, 3
+_LEAST_PULL = 0.5  # of a cavity, which is the difference of two large numbers
+
+
+@dataclass(frozen=True)
+class _GivenPrior(ItemPrior):
+    given: Density
+
+    def forms(self, hypers: Array) -> Array:
+        return self.given.forms
+
+    def density(self, hypers: Array) -> Density:
+        return self.given
+
+
+def mend(solution: Solution, terms: Array, method: Auto, progress: Progress) -> Marginals:
+    side, old = solution.side, solution.marginals
+    is_chosen = np.isin(side.terms, terms)
+    is_chosen[side.timeline.recurring] = False  # their rows are tied by careers as well
+    votes = joined(solution.executor.each(_votes_on, is_chosen))
+    votes = votes.take(np.arange(votes.n_rows)[solution.patterns.of_row])
+    copied = ("theta", "squares", "items", "item_covariance")
+    new = replace(old, **{name: getattr(old, name).copy() for name in copied})
+    batches, rng = list(_batches(side, is_chosen)), np.random.default_rng(method.seed)
+    with workers(min(method.threads or available_threads(), _CHAINS)) as (run, stop):
+        for done, items in enumerate(batches):
+            progress("Mending", done, len(batches))
+            rows, own = _narrowed(votes, items, side.problem.n_items)
+            if len(rows) > 2 * (side.problem.dims + 1):
+                _sample_batch(side, new, rows, items, own, rng, run, stop)
+    return new
+
+
+def _votes_on(shard: Shard, items: Array) -> tuple[Shard, SparseVotes]:
+    no_rows = np.zeros(len(shard.terms), bool)
+    return shard, SparseVotes(*passes.votes_among(shard.block(), no_rows, items))
+
+
+def _batches(side: ItemSide, is_chosen: Array) -> Iterator[Array]:
+    for term in np.unique(side.terms[is_chosen]):
+        items = np.flatnonzero(is_chosen & (side.terms == term))
+        yield from np.array_split(
+            items, min(-(-side.counts[items].sum() // _BATCH_VOTES), len(items))
+        )
+
+
+def _narrowed(votes: SparseVotes, items: Array, n_items: int) -> tuple[Array, SparseVotes]:
+    """The rows that voted on these items, and those votes."""
+    place = np.full(n_items, -1, np.int32)
+    place[items] = np.arange(len(items))
+    kept = np.flatnonzero(place[votes.items] >= 0)
+    offsets = np.searchsorted(kept, votes.offsets)
+    rows = np.flatnonzero(np.diff(offsets))
+    offsets = np.append(offsets[rows], len(kept))
+    return rows, SparseVotes(offsets, place[votes.items[kept]], votes.values[kept])
+
+
+def _sample_batch(
+    whole: ItemSide,
+    marginals: Marginals,
+    rows: Array,
+    items: Array,
+    votes: SparseVotes,
+    rng: np.random.Generator,
+    run: Callable[..., Iterable[Any]],
+    stop: Event,
+) -> None:
+    side, start = _batch(whole, marginals, rows, items, votes)
+    block = whole_block(side.problem)
+    curvature, bending = Curvature.of(side, start), Bending.of(side, start)
+
+    def draws(stream: np.random.Generator) -> list[Array]:
+        chain = Chain(side, block, start, curvature, bending, stream)
+        chain.warm_up(0, _WARM_UP, stop)
+        theta, values, *_ = chain.draw(_DRAWS, _THIN, stop)
+        # The term's location and scale stay EM's, which reports their error apart.
+        lines = np.linalg.pinv(with_one(start.theta)) @ theta
+        back = np.linalg.inv(lines[:, :-1])
+        scale = Affine(back, -(lines[:, -1:] @ back)[:, 0])
+        return [scale.rows(theta), scale.items(values) * side.problem.item_mask]
+
+    theta, values = map(np.stack, zip(*run(draws, rng.spawn(_CHAINS)), strict=True))
+    marginals.theta[rows] = mean = theta.mean((0, 1), dtype=float)
+    marginals.squares[0, rows] = item_covariance(theta, mean)
+    marginals.items[items] = mean = values.mean((0, 1), dtype=float)
+    marginals.item_covariance[items] = item_covariance(values, mean)
+
+
+def _batch(
+    whole: ItemSide, marginals: Marginals, rows: Array, items: Array, votes: SparseVotes
+) -> tuple[ItemSide, Marginals]:
+    """The batch as a static problem, and EM's solution of it."""
+    problem, term, dims = whole.problem, whole.terms[items[0]], whole.problem.dims
+    forms, log_odds = problem.items.density(marginals.item_hypers)
+    given = Density(forms[term : term + 1], log_odds)
+    prior = _GivenPrior(dims, problem.items.sd, problem.shared_slope, 0 * whole.terms, 1, given)
+    theta, ones, nobody = marginals.theta[rows], np.ones(len(rows)), np.zeros(len(rows), bool)
+    careers = Careers(nobody, ones, theta, problem.subjects.careers.weights[rows], ~nobody)
+    problem = replace(
+        problem, votes=votes, n_levels=problem.n_levels[items], signs=problem.signs[items],
+        subjects=SubjectPrior(careers, False, None), items=prior,
+        terms=np.zeros(len(rows), np.int32),
+    )  # fmt: skip
+    with local_executor(cut(problem, most=1), 1) as executor:
+        side = count_votes(problem, executor)
+
+    # One step under a unit prior at the mean shows the votes' gradient and information.
+    item_state, row_state = marginals.item_state[items], marginals.row_state[rows]
+    stepped, squares = np.empty_like(theta), np.empty((4, len(rows), dims, dims))
+    records = side.kernel.records(item_state)
+    passes.propagate(
+        whole_block(problem), problem.link, records, row_state, row_state[:, :dims].astype(float),
+        ones, ones, True, SLACK, stepped, squares,
+        np.zeros((len(records), side.kernel.final_sums_size)),
+    )  # fmt: skip
+    step = stepped - row_state[:, :dims]
+    gradient = step + np.einsum("rab,rb->ra", squares[3], step)
+    cavity = np.linalg.inv(marginals.squares[0, rows]) - np.linalg.inv(squares[0])
+    pull = np.maximum(diagonal(cavity).mean(1) + 1, _LEAST_PULL)
+    careers = replace(careers, pull=pull, centre=theta - gradient / pull[:, None])
+    side = replace(side, problem=replace(side.problem, subjects=SubjectPrior(careers, False, None)))
+    start = replace(
+        marginals, theta=theta, squares=np.array([marginals.squares[0, rows], *squares[[1, 3]]]),
+        items=marginals.items[items], item_covariance=marginals.item_covariance[items],
+        subject_hypers=np.zeros(0), item_hypers=np.zeros(0), divided=None, row_state=row_state,
+        item_state=item_state,
+    )  # fmt: skip
+    return side, start

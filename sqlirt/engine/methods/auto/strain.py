@@ -1,0 +1,31 @@
+"""How hard these votes strain EM's approximation.
+
+EM takes each item's posterior for a Gaussian. That is exact where an item's uncertainty is small
+beside the noise of a vote. It fails where slopes are wide and skewed, as on a vote that splits its
+voters cleanly, and sooner where the slopes rest on so few voters that their signs are open:
+
+    strain = mean Var(beta) / noise variance * (1 + 4 * mean Var(beta) / mean beta^2)
+
+The form and the 4 were chosen on 55 fits, of chambers, courts, surveys and ratings, against long
+chains. All that missed the accuracy bars had a strain over 1.4. `python -m benchmarks defaults`
+tests the rule on others.
+"""
+
+import numpy as np
+
+from sqlirt.engine.arrays import Array, diagonal
+from sqlirt.engine.item_side import ItemSide
+from sqlirt.engine.methods.em.sweeps import Marginals
+
+MOST_STRAIN = 1.0
+_OPEN_SIGNS = 4.0
+
+
+def measure_strain(side: ItemSide, marginals: Marginals) -> Array:
+    """By term, over the items first asked in it."""
+    dims, n_terms = side.problem.dims, side.timeline.n_terms
+    variance = diagonal(marginals.item_covariance)[:, :dims].sum(1)
+    size = np.square(marginals.items[:, :dims]).sum(1)
+    count, variance, size = (np.bincount(side.terms, x, n_terms) for x in (None, variance, size))
+    blur = variance / (np.maximum(count, 1) * side.problem.link.spread)
+    return blur * (1 + _OPEN_SIGNS * np.minimum(variance / (size + 1e-12), 1))

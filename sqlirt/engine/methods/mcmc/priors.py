@@ -1,0 +1,89 @@
+"""The priors as one chain has them now, with the latent draws that make them normal."""
+
+import numpy as np
+
+from sqlirt.engine.arrays import Array
+from sqlirt.engine.item_side import ItemSide
+from sqlirt.engine.kernels import gauge
+from sqlirt.engine.methods.em.sweeps import Marginals
+from sqlirt.engine.priors import Hyperprior, blocs
+from sqlirt.engine.walk_tables import WalkTables
+
+
+class DrawnPriors:
+    centre: Array
+    pull: Array
+
+    def __init__(self, side: ItemSide, start: Marginals, rng: np.random.Generator) -> None:
+        self._side, self._rng, self._excess_force = side, rng, start.excess_force
+        self.subject_hypers, self.item_hypers = start.subject_hypers, start.item_hypers
+        self.density = side.problem.items.density(start.item_hypers)
+        self._hyperpriors = _hyperpriors(side, start.item_hypers)
+        self._gauge_noise = gauge.noise_needed(side.timeline.n_eras, side.problem.dims)
+        self._blocs = start.divided
+        self._members: blocs.Members | None = None
+        self.centre, self.pull = side.problem.subjects.gaussian(self.subject_hypers)
+
+    def draw_directions(self, items: Array) -> Array:
+        """Returns the items' moments."""
+        turned = self._side.kernel.turn(items, *self.density, self._rng.random(len(items)))
+        self._directions = turned[:, -1:]
+        return self._side.moments(items, turned)
+
+    def draw_hyperparameters(self, theta: Array, item_moments: Array) -> None:
+        subjects, items = self._side.problem.subjects, self._side.problem.items
+        if len(self.subject_hypers):
+            self.subject_hypers = subjects.draw(self.subject_hypers, theta, self._rng)
+            self.centre, self.pull = subjects.gaussian(self.subject_hypers)
+        if items.n_stretches:
+            self.set_item_hypers(items.draw(self.item_hypers, item_moments, self._rng))
+        if self._blocs:
+            self._members = blocs.Members.draw(*self._blocs, theta[:, 0], self._rng)
+            self.draw_spreads(theta)
+
+    def set_item_hypers(self, hypers: Array) -> None:
+        self.item_hypers, self.density = hypers, self._side.problem.items.density(hypers)
+
+    def draw_spreads(self, theta: Array) -> None:
+        if self._members and self._blocs:
+            hypers = blocs.update(self._members.sums(theta[:, 0]), self._rng)
+            self._blocs = self._blocs._replace(hypers=hypers)
+            self.centre, self.pull = self._members.gaussian(hypers)
+
+    def log_density(self, theta: Array, items: Array) -> float:
+        """In one dimension, with the blocs' spreads integrated out: draw them after a move."""
+        moments = self._side.moments(items, self._directions * items)
+        log_p = -float(np.vdot(self.density.forms, moments)) / 2
+        if self._members:
+            return log_p + self._members.log_marginal(theta[:, 0])
+        steps = self._side.problem.subjects.careers.steps(theta - self.centre)[:, 0]
+        return log_p - float(self.pull @ steps**2) / 2
+
+    def draw_maps(self, theta: Array, item_moments: Array, turn: int) -> Array:
+        """The gauge's maps. The moments, and a prior that follows, are carried through them."""
+        problem, timeline, rng = self._side.problem, self._side.timeline, self._rng
+        careers = problem.subjects.careers
+        walk = WalkTables(*gauge.row_moments(
+            theta, None, self.centre, self.pull, careers.weights, careers.follows, problem.terms,
+            timeline.n_terms,
+        ))  # fmt: skip
+        is_free = self._side.has_free_scale
+        return gauge.find_maps(
+            walk.as_realised(self._excess_force, rng) if is_free else walk.as_stated(),
+            item_moments, self.density.forms, self._hyperpriors[turn % len(self._hyperpriors)],
+            timeline.edges, problem.shared_slope, False, 1, rng.standard_normal(self._gauge_noise),
+            rng.standard_exponential(self._gauge_noise),
+        )[0]  # fmt: skip
+
+
+def _hyperpriors(side: ItemSide, hypers: Array) -> list[Hyperprior]:
+    """Those of the gauge moves, which take turns. The default prior stays as EM learned it, but
+    for each era's location and scale: there it also moves with the era's items."""
+    prior = side.problem.items
+    held = Hyperprior.of_fixed(prior.forms(hypers))
+    if prior.sets_scale or side.timeline.n_eras == 1:
+        return [held]
+    learned, base, common, degrees, powers = prior.hyperprior(hypers)
+    powers = powers.sum(1) + (degrees[:, 1] > 0)  # a tilt stretches with the ideal points
+    whole = np.c_[powers, 0 * powers]
+    return [held, Hyperprior(learned, base + common, 0 * common, degrees, whole)]
