@@ -15,7 +15,7 @@ from sqlirt.engine.problem import Problem
 from sqlirt.engine.timeline import Timeline, read_timeline
 
 _HYPER_ROUNDS = 5
-# Mean votes of a row and of an item. Learned priors collapsed at 3.5 and 14, and held at 3.5 and 23.
+# Mean votes of a row and of an item. A learned prior collapsed at 3.5 and 14, and held at 23.
 _SPARSE_ROW, _SPARSE_ITEM = 10, 50
 _STEADYING_SHARE = 0.25
 

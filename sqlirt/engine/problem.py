@@ -29,6 +29,7 @@ class Problem:
     subjects: SubjectPrior
     items: ItemPrior  # with all items in one term, until the votes have been counted
     terms: Array  # by row: the term's place in time, from 0
+    is_body: bool  # static, unweighted, in one dimension, and no larger than a chamber
     may_have_blocs: bool
 
     @property
@@ -64,6 +65,8 @@ def pose(dataset: Dataset, model: Model) -> Problem:
     if model.is_dynamic:
         terms = np.unique(dataset.rows["time"].to_numpy(), return_inverse=True)[1].astype(np.int32)
     link, subjects = LINKS[model.link], subject_prior(dataset, model)
+    is_small = len(terms) <= _LARGEST_BODY and (subjects.careers.weights == 1).all()
+    is_body = bool(is_small and model.dims == 1 and not terms.any())
     return Problem(
         votes=dataset.votes,
         link=link,
@@ -75,15 +78,14 @@ def pose(dataset: Dataset, model: Model) -> Problem:
         subjects=subjects,
         items=item_prior(model, link.spread**0.5, np.zeros(len(n_levels), np.int32), 1),
         terms=terms,
-        may_have_blocs=_may_have_blocs(model, subjects, terms),
+        is_body=is_body,
+        may_have_blocs=is_body and model.item_sd is None and _is_plain(model, subjects),
     )
 
 
-def _may_have_blocs(model: Model, subjects: SubjectPrior, terms: Array) -> bool:
-    """Where the model leaves the priors to the votes, and these are of one body."""
-    is_plain = subjects.is_exchangeable and not terms.any() and model.scale == "standard"
-    is_body = len(terms) <= _LARGEST_BODY and (subjects.careers.weights == 1).all()
-    return model.item_sd is None and model.dims == 1 and is_plain and bool(is_body)
+def _is_plain(model: Model, subjects: SubjectPrior) -> bool:
+    """Whether the model says nothing of its own about the subjects' prior."""
+    return subjects.is_exchangeable and model.scale == "standard"
 
 
 def _signs(dataset: Dataset, model: Model) -> Array:

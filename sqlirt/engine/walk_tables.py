@@ -40,12 +40,11 @@ class WalkTables(NamedTuple):
         The walk ties two eras where a step is uncorrelated with the ideal point that it leaves.
         An error that lasts one term, from noise or from that term's agenda, is undone by the next
         step, and would pass for growth. E[step * the step before] measures it, which makes the
-        term before the last an instrument (Anderson and Hsiao 1981). Where a step has none
-        before it, the mean over all such pairs stands in.
+        term before the last an instrument (Anderson and Hsiao 1981). It is pooled over the terms:
+        within one, a wrong scale looks the same.
         """
-        count, _, pairs, products = self.steps.T
-        ratio = (_STATED_STEPS + self.steps[:, 1].sum()) / (_STATED_STEPS + count.sum())
-        passing = -products - (count - pairs) * products.sum() / (_STATED_STEPS + pairs.sum())
+        count, squares, pairs, products = self.steps.sum(0) + _STATED_STEPS * np.array([1, 1, 1, 0])
+        correlation = np.clip(products / pairs / (squares / count), -0.5, 0.5)
         force, starts = np.zeros(timeline.n_terms + 1), timeline.edges[1:-1]
-        force[starts] = passing[starts] / ratio / (self.tables.shape[-1] - 1)
+        force[starts] = -correlation * self.steps[starts, 0] / (self.tables.shape[-1] - 1)
         return -np.diff(force)[:, None]

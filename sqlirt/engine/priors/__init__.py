@@ -28,6 +28,7 @@ _USUAL_ITEM_SD = 1.5
 
 def item_prior(model: Model, noise_sd: float, terms: Array, n_terms: int) -> ItemPrior:
     """`terms` has the term in which each item was first asked."""
-    sd = model.item_sd if isinstance(model.item_sd, float) else _USUAL_ITEM_SD * noise_sd
-    kind = {None: LearnedItems, "pooled": PooledItems}.get(model.item_sd, ItemPrior)  # type: ignore[arg-type]
+    sd, kind = model.item_sd, ItemPrior
+    if not isinstance(sd, float):
+        sd, kind = _USUAL_ITEM_SD * noise_sd, PooledItems if sd else LearnedItems
     return kind(model.dims, sd, model.parameters == 1, terms, n_terms)

@@ -1,6 +1,6 @@
 """The default prior of the items: normals whose means and spreads are learned for each term.
 
-    s beta ~ N(mean, covariance)        s tau ~ N(tilt . s beta + offset, variance)
+    s beta ~ N(mean, covariance)        tau ~ N(tilt . beta, variance)
 
 An item's direction s is 1 or -1, with learned odds. One normal over slopes of both signs would put
 its mode where no item is, and hundreds of items then bend the scale of a divided chamber.
@@ -138,6 +138,6 @@ class LearnedItems(ItemPrior):
             2, 1, 1, 2,
         )  # fmt: skip
         free = (known / (known + np.exp(hypers[-4:]))).mean(0) * (len(forms) - 1)
-        free *= (d * (d + 1) / 2, d, d + 1, 1)
+        free *= (d * (d + 1) / 2, d, d, 1)
         strengths = (1 + free) / (1 / _USUAL_STRENGTH + divergence.sum(0))
         return np.r_[hypers[:-4], np.log(np.maximum(strengths, d))]

@@ -14,14 +14,17 @@ _BUDGET, _FEWEST, _MOST = 600_000, 200, 2000
 
 
 def needs_draws(solution: Solution, frame: Frame) -> bool:
-    """Standardising ties a few ideal points to each other. A gauge moves any number together,
-    and that error does not average out in a group's mean."""
+    """Standardising ties a few ideal points to each other. A gauge or a warp moves any number
+    together, and that error does not average out in a group's mean."""
     theta = solution.marginals.theta
     has_gauge = solution.side.timeline.n_eras > 1 or not frame.conventions.standard
-    return len(theta) <= _SMALL_BODY or (has_gauge and theta.size <= MAX_EM_DRAWN)
+    is_body = len(theta) <= _SMALL_BODY or solution.marginals.divided is not None
+    return is_body or (has_gauge and theta.size <= MAX_EM_DRAWN)
 
 
-def joint_draws(solution: Solution, frame: Frame, shared: SharedErrors | None) -> Draws:
+def joint_draws(
+    solution: Solution, frame: Frame, shared: SharedErrors | None, warps: Array
+) -> Draws:
     side, marginals = solution.side, solution.marginals
     mean = marginals.theta
     count = min(max(_BUDGET // mean.size, _FEWEST), _MOST)
@@ -31,6 +34,8 @@ def joint_draws(solution: Solution, frame: Frame, shared: SharedErrors | None) -
     roots = np.linalg.cholesky(marginals.squares[0]).astype(np.float32)
     theta = np.einsum("rab,srb->sra", roots, noise)
     theta += mean
+    if len(warps):
+        theta[..., 0] += even_normals(count, len(warps), rng=rng) @ warps
     if shared:
         maps, x = shared.draws(count, rng), with_one(mean)
         for term in range(side.timeline.n_terms):

@@ -15,12 +15,20 @@ from sqlirt.engine.parallel.shards import Shard, row_totals, slot_totals
 _MOST_POWER_PASSES = 15
 _MOST_OUTWARD_PASSES = 1000
 _ERA_PASSES, _POOLED_PASSES = 5, 2
+_FEWEST_OWN = 5
 _FAIR_SHARE = 0.3
+
+
+def level_scores(side: ItemSide) -> Array:
+    """[items, levels]: each level's place from 0 to 1, less the item's mean."""
+    counts = side.counts
+    scores = np.arange(counts.shape[1]) / (side.problem.n_levels - 1)[:, None]
+    return scores - np.einsum("jk,jk->j", scores, counts)[:, None] / counts.sum(1)[:, None]
 
 
 def find_loadings(side: ItemSide, executor: Executor, scores: Array) -> Array:
     """[items, dims]. `scores` [items, levels] holds the centred value of each response."""
-    if side.timeline.n_eras > 1:
+    if side.timeline.n_eras > 1 or _has_own_items(side):
         return _era_by_era(side, executor, scores)
     near = _neighbourhood(side, executor, scores)
     loadings = _leading_vectors(side, executor, scores, near)
@@ -34,22 +42,37 @@ def find_loadings(side: ItemSide, executor: Executor, scores: Array) -> Array:
     return loadings
 
 
+def _has_own_items(side: ItemSide) -> bool:
+    """Whether every term has enough items of its own, and careers, to find its axes alone."""
+    timeline, problem = side.timeline, side.problem
+    own = np.bincount(np.delete(side.terms, timeline.recurring), minlength=timeline.n_terms)
+    stayers = np.bincount(problem.terms, problem.subjects.careers.follows)[1:]
+    enough = _FEWEST_OWN * problem.dims
+    return timeline.n_terms > 1 and own.min() >= enough and stayers.min() >= enough
+
+
 def _era_by_era(side: ItemSide, executor: Executor, scores: Array) -> Array:
-    """All eras find their own axes at once. Each is then turned to agree with those before."""
+    """All eras find their own axes at once, or all terms where they can. Each is then turned to
+    agree with those before."""
     dims, careers = side.problem.dims, side.problem.subjects.careers
     loadings = np.random.default_rng(0).standard_normal((len(scores), dims))
+    eras, is_left_out = side.timeline.eras, np.zeros(len(scores), bool)
+    if _has_own_items(side):
+        eras, is_left_out[side.timeline.recurring] = np.arange(len(eras)), True
     for _ in range(_ERA_PASSES):
+        loadings[is_left_out] = 0
         loadings = _correlated(side, executor, scores, loadings, pooled=False)[0]
+    loadings[is_left_out] = 0
     theta = np.concatenate(executor.each(_row_correlations, _table(scores, loadings), dims))
     subjects = np.cumsum(~careers.follows) - 1
-    so_far, turns = np.zeros((subjects[-1] + 1, dims)), np.empty((side.timeline.n_eras, dims, dims))
-    row_eras = side.timeline.eras[side.problem.terms]
+    so_far, turns = np.zeros((subjects[-1] + 1, dims)), np.empty((eras[-1] + 1, dims, dims))
+    row_eras = eras[side.problem.terms]
     by_era = np.argsort(row_eras, kind="stable")
     for era, rows in enumerate(np.split(by_era, np.cumsum(np.bincount(row_eras))[:-1])):
         known = so_far[subjects[rows]]
         turns[era] = nearest_rotation(theta[rows].T @ known + 1e-9 * np.eye(dims))
         so_far[subjects[rows]] = 0.7 * known + theta[rows] @ turns[era]
-    loadings = np.einsum("ja,jab->jb", loadings, turns[side.timeline.eras[side.terms]])
+    loadings = np.einsum("ja,jab->jb", loadings, turns[eras[side.terms]])
     for _ in range(_POOLED_PASSES):
         loadings = _correlated(side, executor, scores, loadings, pooled=True)[0]
     return loadings

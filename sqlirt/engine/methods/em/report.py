@@ -9,7 +9,7 @@ from sqlirt.engine.identify.affine import Affine
 from sqlirt.engine.identify.conventions import Frame
 from sqlirt.engine.methods.em.draws import joint_draws, needs_draws
 from sqlirt.engine.methods.em.solution import Solution
-from sqlirt.engine.methods.em.spread import SharedErrors, once_standardised
+from sqlirt.engine.methods.em.spread import SharedErrors, once_standardised, warp_errors
 from sqlirt.engine.summary import Z_95, Summary, hyperparameter_table
 from sqlirt.spec import EM, Auto
 
@@ -24,6 +24,8 @@ def report(solution: Solution, frame: Frame, method: Auto | EM, em_draws: bool) 
     variance = diagonal(scale.row_covariance(marginals.squares[0]))
     if frame.conventions.standard:
         variance = once_standardised(variance, theta - theta.mean(0))
+    warps = warp_errors(solution.side, marginals)
+    variance = variance + np.square(warps).sum(0)[:, None] * scale.matrix[0] ** 2
     item_covariance = marginals.item_covariance
     if shared:
         variance = variance + shared.of_rows(marginals.theta) @ scale.matrix**2
@@ -37,7 +39,7 @@ def report(solution: Solution, frame: Frame, method: Auto | EM, em_draws: bool) 
         items=items,
         item_covariance=item_covariance,
         hyperparameters=_hyperparameters(solution, frame),
-        draws=joint_draws(solution, frame, shared) if has_draws else None,
+        draws=joint_draws(solution, frame, shared, warps) if has_draws else None,
         converged=solution.converged and not solution.misleads,
         convergence=_convergence(solution, method),
         sweeps=solution.sweeps,

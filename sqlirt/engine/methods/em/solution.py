@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from sqlirt.engine.arrays import Array
 from sqlirt.engine.fit_counts import count_fit
 from sqlirt.engine.item_side import ItemSide, count_votes
 from sqlirt.engine.methods.em.patterns import Patterns, merge_patterns
+from sqlirt.engine.methods.em.reflections import find_reflections, row_divergence
 from sqlirt.engine.methods.em.start import cold_start
 from sqlirt.engine.methods.em.sweeps import Marginals, Sweeps
 from sqlirt.engine.methods.em.warm import warm_start
@@ -21,6 +23,9 @@ from sqlirt.engine.problem import Problem
 from sqlirt.errors import SqlirtError
 from sqlirt.spec import EM, Auto
 from sqlirt.threads import available_threads
+
+_MOST_REFLECTIONS = 4
+_LEAST_GAIN = 0.5  # in the log posterior; less is the same mode again
 
 
 @dataclass(frozen=True)
@@ -50,24 +55,78 @@ def solved(
     with _executor(cut(patterns.problem, patterns.copies), method) as executor:
         progress("Starting", 0, None)
         side = count_votes(patterns.problem, executor)
-        start = previous and warm_start(side, executor, previous, patterns.examples)
-        hypers = np.concatenate([side.problem.subjects.start(), side.problem.items.start()])
-        sweeps = Sweeps(side, executor, *(start or (cold_start(side, executor), hypers)), progress)
-        converged = sweeps.run(method.tolerance, method.max_sweeps, warm=bool(start))
-        marginals = _by_row(sweeps.finish(), patterns.of_row)
-        if not (np.isfinite(marginals.theta).all() and np.isfinite(marginals.items).all()):
-            raise SqlirtError(
-                "The fit ran out of range. Look for extreme values in item_sd, walk_variance, "
-                "subject_priors or the weights, and bring them nearer to 1."
-            )
+        start = warm_start(side, executor, previous, patterns.examples) if previous else None
+        try:
+            mode = _settle(side, executor, start, method, progress)
+            if not start:  # a refresh stays in the mode that was published
+                mode = _best_reflection(side, executor, mode, method, progress)
+        except np.linalg.LinAlgError as error:
+            raise _out_of_range() from error
+        marginals = _by_row(mode.marginals, patterns.of_row)
         whole = side
         if marginals.divided:
             whole = replace(side, problem=_with_blocs(side.problem, marginals))
         if patterns.copies is not None:
             whole = replace(side, problem=replace(problem, items=side.problem.items))
         yield Solution(
-            marginals, whole, converged, sweeps.count, sweeps.distance, executor, patterns
+            marginals, whole, mode.converged, mode.sweeps, mode.distance, executor, patterns
         )
+
+
+class _Mode(NamedTuple):
+    marginals: Marginals
+    converged: bool
+    sweeps: int
+    distance: float
+
+
+def _settle(
+    side: ItemSide,
+    executor: Executor,
+    warm: tuple[Array, Array] | None,
+    method: Auto | EM,
+    progress: Progress,
+    theta: Array | None = None,
+) -> _Mode:
+    """Sweep from a warm start, or else from these ideal points or from the votes alone."""
+    hypers = np.concatenate([side.problem.subjects.start(), side.problem.items.start()])
+    state, hypers = warm or (cold_start(side, executor, theta), hypers)
+    sweeps = Sweeps(side, executor, state, hypers, progress)
+    converged = sweeps.run(method.tolerance, method.max_sweeps, warm=bool(warm))
+    marginals = sweeps.finish()
+    if not (np.isfinite(marginals.theta).all() and np.isfinite(marginals.items).all()):
+        raise _out_of_range()
+    return _Mode(marginals, converged, sweeps.count, sweeps.distance)
+
+
+def _best_reflection(
+    side: ItemSide, executor: Executor, mode: _Mode, method: Auto | EM, progress: Progress
+) -> _Mode:
+    """Fit again with each stretch mirrored that disagrees with its neighbours, while that helps."""
+
+    def height(marginals: Marginals) -> float:
+        fit = count_fit(side, executor, marginals.theta, marginals.items)[1]
+        return float(fit.log_likelihood.sum()) - row_divergence(side, marginals)
+
+    sweeps = mode.sweeps
+    for _ in range(_MOST_REFLECTIONS if mode.converged else 0):
+        theta, beta = mode.marginals.theta, mode.marginals.items[:, : side.problem.dims]
+        for signs in find_reflections(side, executor, theta, beta):
+            other = _settle(side, executor, None, method, progress, signs * theta)
+            sweeps += other.sweeps
+            if other.converged and height(other.marginals) > height(mode.marginals) + _LEAST_GAIN:
+                mode = other
+                break
+        else:
+            break
+    return mode._replace(sweeps=sweeps)
+
+
+def _out_of_range() -> SqlirtError:
+    return SqlirtError(
+        "The fit ran out of range. Look for extreme values in item_sd, walk_variance, "
+        "subject_priors or the weights, and bring them nearer to 1."
+    )
 
 
 def _executor(shards: list[Shard], method: Auto | EM) -> AbstractContextManager[Executor]:

@@ -9,6 +9,9 @@ from sqlirt.engine.identify.affine import Affine
 from sqlirt.engine.item_side import ItemSide
 from sqlirt.engine.methods.em.sweeps import Marginals
 from sqlirt.engine.methods.em.term_scales import TermScales
+from sqlirt.engine.methods.warps import Warps
+
+_WARPS, _WARP_ITEMS = 4, 400
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,20 @@ class SharedErrors:
         back = np.linalg.inv(np.block([[scale.matrix.T, scale.shift[:, None]],
                                        [np.zeros(len(scale.shift)), 1]]))  # fmt: skip
         return scale.matrix.T @ self.draws(count, np.random.default_rng(1)) @ back
+
+
+def warp_errors(side: ItemSide, marginals: Marginals) -> Array:
+    """[warps, rows]: the errors that a body's members share because its items are uncertain, each
+    one SD long. They hardly show in one score, and are most of the error of a party gap."""
+    problem = side.problem
+    warps = None
+    if problem.is_body and not problem.shared_slope:
+        sample = np.arange(0, problem.n_items, problem.n_items // _WARP_ITEMS + 1)
+        warps = Warps.of(side, marginals, sample)
+    if warps is None:
+        return np.zeros((0, len(marginals.theta)))
+    beyond = np.sqrt(np.maximum(1 - 1 / warps.softness, 0))
+    return (beyond[:, None] * warps.at(marginals.theta[:, 0]))[:_WARPS]
 
 
 def _squared(roots: Array) -> Array:

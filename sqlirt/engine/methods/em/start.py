@@ -6,32 +6,29 @@ import numpy as np
 
 from sqlirt.engine.arrays import Array, as_state, inverse_root
 from sqlirt.engine.item_side import ItemSide
-from sqlirt.engine.methods.em.loadings import by_slot, find_loadings, subject_means
+from sqlirt.engine.methods.em.loadings import by_slot, find_loadings, level_scores, subject_means
 from sqlirt.engine.methods.em.rows import Work
 from sqlirt.engine.parallel.executor import Executor
 from sqlirt.engine.parallel.shards import Shard, row_totals, slot_totals
 
+_HIGHEST_CORRELATION = 0.92  # a probit slope of 2.3
 _GRID = np.linspace(-4, 4, 161)
 _GRID_SHARES = np.array([NormalDist().cdf(z) for z in _GRID])
 
 
-def cold_start(side: ItemSide, executor: Executor) -> Array:
-    """Give the shards their first state, and return the items'."""
-    problem, scores = side.problem, _level_scores(side)
+def cold_start(side: ItemSide, executor: Executor, theta: Array | None = None) -> Array:
+    """Give the shards their first state, from the votes or at `theta`, and return the items'."""
+    if theta is not None:
+        executor.each(_at_rows, by_row=[(theta - theta.mean(0)) / theta.std(0)])
+        return items_from_rows(side, executor)
+    problem, scores = side.problem, level_scores(side)
     loadings = find_loadings(side, executor, scores)
     if problem.signs.any() or problem.shared_slope:
-        wanted = np.where(problem.signs == 0, int(problem.shared_slope), problem.signs)
+        wanted = problem.signs if problem.signs.any() else np.ones(problem.n_items)
         loadings *= 1 if wanted @ loadings[:, 0] >= 0 else -1
     squares, count = executor.total(_score_rows, by_slot(scores, loadings))
     executor.each(_rescale_rows, inverse_root(squares / count + 1e-12 * np.eye(problem.dims)))
     return items_from_rows(side, executor)
-
-
-def _level_scores(side: ItemSide) -> Array:
-    """[items, levels]: each level's place from 0 to 1, less the item's mean."""
-    counts = side.counts
-    scores = np.arange(counts.shape[1]) / (side.problem.n_levels - 1)[:, None]
-    return scores - np.einsum("jk,jk->j", scores, counts)[:, None] / counts.sum(1)[:, None]
 
 
 def _score_rows(shard: Shard, table: Array) -> tuple[Shard, tuple[Array, Array]]:
@@ -41,7 +38,11 @@ def _score_rows(shard: Shard, table: Array) -> tuple[Shard, tuple[Array, Array]]
 
 
 def _rescale_rows(shard: Shard, matrix: Array) -> tuple[Shard, None]:
-    state = as_state(np.clip(shard.work @ matrix, -3, 3), first_sd(shard.n_votes))
+    return _at_rows(shard, shard.work @ matrix)
+
+
+def _at_rows(shard: Shard, theta: Array) -> tuple[Shard, None]:
+    state = as_state(np.clip(theta, -3, 3), first_sd(shard.n_votes))
     return shard.holding(Work(state.astype(np.float32))), None
 
 
@@ -64,10 +65,13 @@ def items_from_rows(side: ItemSide, executor: Executor) -> Array:
     mask = problem.item_mask
     # The polyserial correlation: the covariance with the level, over the densities at the cuts.
     densities = (np.exp(-(cuts**2) / 2) * mask[:, dims:]).sum(1) / np.sqrt(2 * np.pi)
-    by_level = _level_scores(side) * (problem.n_levels - 1)[:, None]
+    by_level = level_scores(side) * (problem.n_levels - 1)[:, None]
     correlation = np.einsum("jk,jka->ja", by_level, sums[..., :dims]) / spread
     correlation /= ((n_votes + 2) * densities)[:, None]
-    correlation /= np.maximum(np.linalg.norm(correlation, axis=1, keepdims=True) / 0.92, 1)
+    # In a short record an item's own vote is much of the score, and would make it look sharp.
+    length = side.counts.sum() / side.n_rows
+    most = _HIGHEST_CORRELATION * length / (length + 2)
+    correlation /= np.maximum(np.linalg.norm(correlation, axis=1, keepdims=True) / most, 1)
     stretch = np.sqrt(problem.link.spread / (1 - np.square(correlation).sum(1, keepdims=True)))
     beta = _constrained(side, correlation * stretch / spread)
     tau = cuts * stretch + (beta * mean).sum(1, keepdims=True)
@@ -86,6 +90,6 @@ def _slot_moments(shard: Shard, dims: int) -> tuple[Shard, tuple[Array]]:
 def _constrained(side: ItemSide, beta: Array) -> Array:
     signs = side.problem.signs[:, None]
     if side.problem.shared_slope:
-        signs = np.where(signs == 0, 1, signs)
+        signs = np.where(signs == 0, np.where(beta < 0, -1, 1), signs)
         return signs * max(float(np.mean(signs * beta)), 0.2)
     return np.where(signs == 0, beta, signs * np.maximum(signs * beta, 0.1))

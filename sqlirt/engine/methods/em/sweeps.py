@@ -19,6 +19,8 @@ from sqlirt.engine.priors import blocs
 from sqlirt.engine.walk_tables import WalkTables
 
 _GAUGE_SCANS = 3
+_MOST_SHARP_SWEEPS = 5  # then the items really are too sharp for the grid, which is given up
+_LONGEST_LEAP = 0.25  # of a slope, as a share of 1 + its size
 _SWEEPS_BEFORE_BLOCS = 2  # those of a cold start that are not mixed
 # A hyperparameter's change is measured against the first. Those of the default prior of the items
 # are not reported, and matter only through the items, so they have the second.
@@ -63,7 +65,7 @@ class Sweeps:
         self._is_member: Array | None = None  # then the subjects' hyperparameters are the blocs'
         self._mixing: Array | None = None
         self._slack, self._steadying = rows.SLACK, side.steadying_moments()
-        self._grid = Grid(side) if suits_grid(side) else None
+        self._grid, self._sharp_sweeps = Grid(side) if suits_grid(side) else None, 0
 
     @property
     def subject_hypers(self) -> Array:
@@ -98,6 +100,8 @@ class Sweeps:
             if mirrored or number <= (not warm):
                 mixer.forget()
             self._mixing = mixer.weights(products)
+            if self._grid:
+                self._mixing = self._uphill(items, self._mixing)
             # Where many votes are alike, the slack in their cavities adds up to a jitter.
             self._slack = rows.SLACK * min(tolerance / 0.005, 1 if mixer.damping == 1 else 0.005)
             self.state = self._in_order(items.mixed(self._mixing), state)
@@ -106,6 +110,18 @@ class Sweeps:
             if _still_to_go(steps) < tolerance:
                 return True
         return False
+
+    def _uphill(self, items: History, weights: Array) -> Array:
+        """A few items leave a long ridge, with a saddle on the way to a runaway slope. A sweep on
+        the grid climbs, so a mixture that goes against it is turned round, and none leaps far."""
+        size, plain = self.side.problem.item_size, np.eye(len(weights))[-1]
+        result = items.results[-1][:, :size]
+        leap = items.mixed(weights)[:, :size] - result
+        sd = np.abs(items.results[-1][:, size :: size + 1]) + 1e-6
+        change = items.changes[-1][:, :size]
+        share = 1.0 if np.vdot(leap / sd + change, change) > 0 else -1.0
+        longest = np.max(np.abs(leap[:, 0]) / (1 + np.abs(result[:, 0])))
+        return plain + share * _LONGEST_LEAP / max(longest, _LONGEST_LEAP) * (weights - plain)
 
     def _hyper_units(self) -> Array:
         units = np.full(len(self.hypers), _HYPER_SD)
@@ -137,8 +153,9 @@ class Sweeps:
         """The sums by slot, those for the blocs, the rows' tables, and the grid if one is used."""
         side, kernel = self.side, self.side.kernel
         nodes = self._grid.at(self.state, self.subject_hypers) if self._grid else None
-        if nodes is None:
-            self._grid = None
+        if self._grid and nodes is None:
+            self._sharp_sweeps += 1
+            self._grid = self._grid if self._sharp_sweeps < _MOST_SHARP_SWEEPS else None
         width = kernel.final_sums_size if final else kernel.sums_size
         inputs = rows.SweepInputs(
             side.problem.link, kernel.records(self.state), width, self.subject_hypers,
@@ -209,7 +226,7 @@ class Sweeps:
         side, dims, tables = self.side, self.side.problem.dims, walk.as_stated()
         kept, drift = np.split(self.subject_hypers, [side.problem.subjects.n_reported])
         scales = TermScales.of(side, tables, mean, covariance, self.item_hypers)
-        steps, drift = scales.step(tables, mean - self.state[:, : mean.shape[1]], drift)
+        steps, drift = scales.step(tables, mean - self.state[:, : mean.shape[1]], covariance, drift)
         undone = np.einsum("jk,jka->ja", mean[:, :dims], by_item(side, steps))
         mean[:, :dims] -= undone[:, :dims]
         mean[:, dims:] += undone[:, dims:]

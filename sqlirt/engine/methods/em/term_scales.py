@@ -15,6 +15,10 @@ from sqlirt.engine.item_side import ItemSide
 from sqlirt.engine.kernels import gauge
 from sqlirt.engine.priors.items import determined_shares
 
+# The force is known only roughly, and the softest maps would magnify its error a thousandfold. On
+# the General Assembly, sweeps diverged with no damping, and took 116 at 0.02 and 72 at this.
+_DAMPING = 0.1
+_FASTEST_FALL = 0.3  # of the log of the drift's variance, in a sweep
 _LONGEST_STEP = 0.3  # of a map's entry; past it the second order no longer holds
 
 
@@ -24,7 +28,6 @@ class TermScales:
 
     side: ItemSide
     beta: Array
-    information: Array  # [items, dims + 1, dims + 1]: of the votes, on (beta, -tau)
     subjects: Array  # the precision from the subjects' prior, the same for each dimension
     free: Array  # from all that resists, where the items follow
     held: Array  # the same, where the items stand still
@@ -49,7 +52,7 @@ class TermScales:
         counts[:, range(dims), range(dims), range(dims)] = _summed(force, timeline.blocks)
         prior = subjects + _block_diagonal(counts) + 1e-9 * np.eye(len(subjects))
         free = prior + tie + _item_precision(side, items, covariance, hypers)
-        return cls(side, beta, information, subjects, free, free - tie + _block_diagonal(votes))
+        return cls(side, beta, subjects, free, free - tie + _block_diagonal(votes))
 
     def _with_drift(self, precision: Array, hypers: Array) -> Array:
         """The precision of the maps and the drift's shifts together."""
@@ -77,13 +80,16 @@ class TermScales:
         )
         return free - held
 
-    def step(self, tables: Array, moved: Array, drift_hypers: Array) -> tuple[Array, Array]:
+    def step(
+        self, tables: Array, moved: Array, covariance: Array, drift_hypers: Array
+    ) -> tuple[Array, Array]:
         """A Newton step of the maps [blocks, dims, dims + 1] within each era, and the drift's
         new hyperparameters. It answers the force on the rows from the items having `moved`."""
         side, dims, size = self.side, self.beta.shape[1], len(self.subjects)
         timeline, drift = side.timeline, side.problem.subjects.drift
-        anchor = moved[np.arange(len(moved)), dims + side.anchors]
-        pushed = np.einsum("jab,jb->ja", self.information, np.c_[moved[:, :dims], -anchor])
+        square = covariance + np.eye(moved.shape[1]) * (diagonal(covariance) == 0)[:, None]
+        gradient = np.linalg.solve(square, moved[..., None])[..., 0]
+        pushed = np.c_[gradient[:, :dims], -gradient[:, dims:].sum(1)]
         force = -_by_block(side, self.beta[:, :, None] * pushed[:, None])
         force = force.swapaxes(0, 1).reshape(dims, size, 1)
         right = force
@@ -91,20 +97,23 @@ class TermScales:
             shifts, variance = drift.parts(drift_hypers)
             on_shifts = drift.basis.T @ _shift_force(tables) - shifts / variance
             right = np.concatenate([force, on_shifts.T[..., None]], axis=1)
-        covariance = np.linalg.inv(self._with_drift(self.free, drift_hypers))
-        step = covariance @ right
+        damped = self.free + _DAMPING * (self.held - self.free)
+        step = np.linalg.solve(self._with_drift(damped, drift_hypers), right)
         # The gauge moves whole eras, so that part is taken out.
         era = np.r_[0, np.cumsum(~np.isin(np.unique(timeline.blocks, True)[1][1:],
                                           timeline.inner_starts))]  # fmt: skip
         eras = np.kron(np.eye(era[-1] + 1)[era], np.eye(dims + 1))
-        step[:, :size] -= eras @ np.linalg.solve(eras.T @ self.free @ eras, eras.T @ force)
+        step[:, :size] -= eras @ np.linalg.solve(eras.T @ damped @ eras, eras.T @ force)
         step *= _LONGEST_STEP / max(np.abs(step).max(), _LONGEST_STEP)
         maps = step[:, :size].reshape(dims, -1, dims + 1).swapaxes(0, 1)
         if side.problem.shared_slope:
             maps[..., 0] = 0
         if drift:
-            determined = (1 - diagonal(covariance)[:, size:] / variance).sum()
-            drift_hypers = drift.with_variance(shifts + step[:, size:, 0].T, determined, None)
+            unknown = diagonal(np.linalg.inv(self._with_drift(self.free, drift_hypers)))[:, size:]
+            determined = (1 - unknown / variance).sum()
+            new = drift.with_variance(shifts + step[:, size:, 0].T, determined, None)
+            # Shifts that are still on their way would pass for small ones.
+            drift_hypers = np.r_[new[:-1], max(new[-1], drift_hypers[-1] - _FASTEST_FALL)]
         return maps, drift_hypers
 
 

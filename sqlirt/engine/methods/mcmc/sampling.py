@@ -28,6 +28,7 @@ from sqlirt.threads import available_memory, available_threads
 
 _BATCH_VOTES = 50_000_000  # a chain reports back after about this much work
 _SPARE_BYTES = 1_000_000_000  # for draws beyond those asked for; past it, sweeps are thinned
+_HOPELESS = 1.3  # an R-hat at the first cap that a few more sweeps will not mend
 _PEAK_COPIES = 2.5  # of the draws, while they are joined and summarised
 
 
@@ -87,11 +88,11 @@ def sample(
             is_capped = sweeps >= method.draw_cap
             theta, hypers = summarise(chains.theta, run), summarise(chains.hypers)
             mixing = Mixing.of((theta, True), (hypers, True))
-            if mixing.shortfall(method) <= 1 or is_capped:  # the items take longest to summarise
+            if mixing.shortfall(method) <= 1 or sweeps >= first.draw_cap:  # items take longest
                 items = summarise(chains.items, run)
                 mixing = Mixing.of((theta, True), (hypers, True), (items, problem.item_mask))
             shortfall = mixing.shortfall(method)
-            if shortfall <= 1 or is_capped:
+            if shortfall <= 1 or is_capped or (method is not first and mixing.rhat > _HOPELESS):
                 break
             sweeps = min(int(sweeps * np.clip(1.2 * shortfall, 1.3, 3)), method.draw_cap)
     dims = problem.dims
