@@ -211,9 +211,10 @@ cdef class Items:
 
     def accept(
         self, const double[:, ::1] sums not None, double[:, ::1] values not None,
-        const double[:, :, :, ::1] forms not None, double log_odds, const double[::1] strides not None,
-        const double[:, ::1] proposal not None, const double[:, ::1] memo not None,
-        const double[::1] exponentials not None, uint8_t[::1] accepted_out not None,
+        const double[:, :, :, ::1] forms not None, double log_odds,
+        const double[::1] strides not None, const double[:, ::1] proposal not None,
+        const double[:, ::1] memo not None, const double[::1] exponentials not None,
+        uint8_t[::1] accepted_out not None,
     ):
         """Given the sums at the proposals, copy those that pass into `values`."""
         cdef int k, d = self.shape.d, levels = self.shape.levels, size = self.size

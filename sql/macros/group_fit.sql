@@ -201,7 +201,7 @@ SELECT
     stretch ** 2 * mean_error AS mean_error,
     shift + stretch * (own_mean + correction) - own_mean AS correction,
     per_noise * own_noise AS with_centre, with_centre * z / sqrt(spread) AS with_unit,
-    centre_error, cross_error, unit_error + item_error AS unit_error,
+    centre_error, cross_error, unit_error + item_error AS unit_error, unexplained,
     -- The group's means of the second and third Hermite polynomials, times its share of noise.
     blur * (z * z + excess) / sqrt(2) AS bend, blur * z * (z * z + 3 * excess) / sqrt(6) AS twist,
     coalesce(trust * (1 - (1 - least(own_noise / own_variance, 1)) ** 3), 0) AS unseen_skew

@@ -8,6 +8,13 @@
 CREATE OR REPLACE MACRO irt._shape_error(bend, twist) AS
 (0.15e0 * bend) ** 2 + (0.07e0 * twist) ** 2;
 
+-- On long records the priors' shapes decide how much of the spread within groups is real, and so
+-- how far apart the groups lie on a standard scale. In simulated chambers and courts whose items and
+-- members were unlike the priors, that left a gap with a relative error of one to two times the
+-- share of noise in the scores. A share past a court's is the short records' case above.
+CREATE OR REPLACE MACRO irt._stretch_error(reach, unexplained) AS
+(1.5e0 * reach * least(unexplained, 0.05e0)) ** 2;
+
 -- For each contrast, its variance from the errors that terms share: those `of_scores`, and those
 -- that the evidence has besides.
 CREATE OR REPLACE MACRO irt._shared_errors(fit, members, parts) AS TABLE
@@ -81,7 +88,8 @@ WITH
                 + reach * reach * any_value(unit_error), 0) AS standardised,
             level * level * any_value(spread) + reach * reach / 2 AS drift,
             sum(coefficient * correction) AS corrected,
-            irt._shape_error(sum(coefficient * bend), sum(coefficient * twist)) AS shape
+            irt._shape_error(sum(coefficient * bend), sum(coefficient * twist))
+                + irt._stretch_error(reach * (1 - trusted), any_value(unexplained)) AS shape
         FROM _weighed GROUP BY contrast HAVING count(mean) = count(*)
     ),
     _wanted AS (

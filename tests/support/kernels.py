@@ -35,7 +35,8 @@ class Toy:
         self.block = passes.Block(*self.block_arguments)
         counts = self.by_slot(self.weights[self.row]).reshape(items, levels)
         anchors, signs = (self.n_levels - 1) // 2, np.zeros(items, np.int8)
-        self.item_arguments = (self.n_levels, anchors, signs, counts, dims, False)
+        self.terms = np.arange(items, dtype=np.int32) % 3
+        self.item_arguments = (self.n_levels, anchors, signs, self.terms, counts, dims, False)
         self.kernel = item_kernels.Items(*self.item_arguments)
 
     def log_p(self, theta=None, values=None):

@@ -150,9 +150,10 @@ def advance_items(
     with nogil:
         for j in range(count):
             if size == 2:
-                advance_item(&maps[terms[j], 1, 0, 0], &mean[j, 0], &covariance[j, 0, 0], &old[j, 0],
-                             &new[j, 0], &change[j, 0], small, 2, 2, 1)
+                advance_item(&maps[terms[j], 1, 0, 0], &mean[j, 0], &covariance[j, 0, 0],
+                             &old[j, 0], &new[j, 0], &change[j, 0], small, 2, 2, 1)
             else:
-                advance_item(&maps[terms[j], 1, 0, 0], &mean[j, 0], &covariance[j, 0, 0], &old[j, 0],
-                             &new[j, 0], &change[j, 0], &work[0], d + n_levels[j] - 1, size, d)
+                advance_item(&maps[terms[j], 1, 0, 0], &mean[j, 0], &covariance[j, 0, 0],
+                             &old[j, 0], &new[j, 0], &change[j, 0], &work[0], d + n_levels[j] - 1,
+                             size, d)
     return result

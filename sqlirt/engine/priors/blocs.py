@@ -15,7 +15,7 @@ from sqlirt.engine.arrays import Array
 from sqlirt.engine.priors.lines import variance_update
 
 CENTRES = np.array([[-1.0], [1.0]])
-_TAILS = 5.0  # degrees of freedom: a moderate or a hardliner is not drawn into the bloc
+_TAILS = 10.0  # degrees of freedom: a moderate or a hardliner is not drawn into the bloc
 # As if each bloc had four more members of a usual spread. A bloc that always votes as one would
 # otherwise shrink to a point.
 _PSEUDO_MEMBERS, _USUAL_SPREAD = 4.0, 0.25
