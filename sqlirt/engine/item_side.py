@@ -96,8 +96,10 @@ class ItemSide:
         for _ in range(_HYPER_ROUNDS if len(hypers) else 0):
             moments = self.both_moments(mean, covariance, hypers)
             directions = self.kernel.turn(mean, *prior.density(hypers))[:, -1]
-            hypers = prior.update(hypers, moments[0] + steadying, prior.hyperprior(hypers))
-            hypers = prior.pool(prior.with_directions(hypers, directions), *moments)
+            hypers = prior.with_directions(hypers, directions)
+            for _ in range(_HYPER_ROUNDS if self.timeline.n_terms > 1 else 1):
+                hypers = prior.update(hypers, moments[0] + steadying, prior.hyperprior(hypers))
+                hypers = prior.pool(hypers, *moments)
         return hypers
 
     def covariance(self, sums: Array, values: Array, prior: Density) -> Array:

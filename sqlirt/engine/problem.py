@@ -29,6 +29,7 @@ class Problem:
     subjects: SubjectPrior
     items: ItemPrior  # with all items in one term, until the votes have been counted
     terms: Array  # by row: the term's place in time, from 0
+    is_standard: bool  # whether the reported scale is
     is_body: bool  # static, unweighted, in one dimension, and no larger than a chamber
     may_have_blocs: bool
 
@@ -66,7 +67,7 @@ def pose(dataset: Dataset, model: Model) -> Problem:
         terms = np.unique(dataset.rows["time"].to_numpy(), return_inverse=True)[1].astype(np.int32)
     link, subjects = LINKS[model.link], subject_prior(dataset, model)
     is_small = len(terms) <= _LARGEST_BODY and (subjects.careers.weights == 1).all()
-    is_body = bool(is_small and model.dims == 1 and not terms.any())
+    is_body = bool(is_small and model.dims == 1 and not terms.any() and not model.subject_priors)
     return Problem(
         votes=dataset.votes,
         link=link,
@@ -78,6 +79,7 @@ def pose(dataset: Dataset, model: Model) -> Problem:
         subjects=subjects,
         items=item_prior(model, link.spread**0.5, np.zeros(len(n_levels), np.int32), 1),
         terms=terms,
+        is_standard=model.scale == "standard",
         is_body=is_body,
         may_have_blocs=is_body and model.item_sd is None and _is_plain(model, subjects),
     )

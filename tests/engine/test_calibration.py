@@ -21,7 +21,7 @@ LIMIT = 3.5  # standard errors: passed by chance 9,995 times in 10,000
 
 CASES = {
     "probit": (Model(item_sd=1.5), 2),
-    "logit": (Model(link="logit"), 2),
+    "logit": (Model(link="logit", item_sd=3), 2),
     "probit cutpoints, learned walk": (Model(item_sd=1, walk_variance="learned"), 4),
     "logit cutpoints, two dimensions": (Model(link="logit", item_sd=1.5, dims=2), 3),
     "pooled": (Model(link="logit", item_sd="pooled"), 2),
@@ -39,7 +39,7 @@ def from_prior(rng, model, levels):
         hypers["walk_variance"] = 0.1 / rng.chisquare(4)
         theta[:, 1:] *= hypers["walk_variance"] ** 0.5
     if model.parameters == 1:
-        beta[:] = beta[0, 0]
+        beta = beta[0, 0] * np.sign(beta)
     if model.item_sd != "pooled":
         return theta.cumsum(1), beta * model.item_sd, tau * model.item_sd, hypers
     # The model as brms states it, then moved to the scale on which theta is standard normal.

@@ -18,7 +18,7 @@ from sqlirt.engine import kernels
 from sqlirt.engine.arrays import as_state
 from sqlirt.engine.kernels import diagnostics, gauge, items
 from sqlirt.engine.methods.em.grid import NODES
-from sqlirt.engine.priors import ItemPrior
+from sqlirt.engine.priors import LearnedItems
 
 # A failed bounds check in code that holds no GIL is printed and not raised.
 pytestmark = pytest.mark.filterwarnings(
@@ -44,14 +44,15 @@ def valid_calls(build, shape):
     (rows, d), (count, size), subjects = theta.shape, values.shape, block.n_subjects
     ones, slots, prior = np.ones, block.n_slots, (toy.centre, toy.pull, toy.weights)
     state, row_state = as_state(values, 0.2), as_state(theta, 0.2).astype("f4")
-    records, forms = kernel.records(values), ItemPrior(d, 2.0).forms(None)
+    learned, records = LearnedItems(d, 2.0, False, toy.terms, 3), kernel.records(values)
+    forms, hyperprior = learned.forms(learned.start()), learned.hyperprior(learned.start())
     exact, blurred = ones((slots, kernel.exact_sums_size)), ones((slots, kernel.sums_size))
     squares, covariance = np.tile(np.eye(d), (4, rows, 1, 1)), np.tile(np.eye(size), (count, 1, 1))
     row_eras, eras = np.arange(rows, dtype="i4") % 3, np.arange(count, dtype="i4") % 3
     maps, noise = np.tile(np.eye(d + 1), (3, 2, 1, 1)), ones(gauge.noise_needed(3, d))
     of_rows = (theta, squares, *prior, toy.follows, row_eras, 3)
-    of_items = (values, covariance, toy.n_levels, eras, 3, d)
-    proposing = (exact, values, forms, covariance, ones(count), ones(values.size))
+    of_items = (values, values, covariance, toy.n_levels, eras, 3, d)
+    proposing = (exact, values, forms, 0.5, covariance, ones(count), ones(values.size))
     draws, final = toy.rng.random((2, 16), "f4"), ones((slots, kernel.final_sums_size))
 
     def through_passes(*arguments):
@@ -62,7 +63,7 @@ def valid_calls(build, shape):
 
     def through_items(*arguments):
         made = items.Items(*arguments)
-        made.records(state), made.newton(blurred, state, forms), made.propose(*proposing)
+        made.records(state), made.newton(blurred, state, forms, 0.5), made.propose(*proposing)
 
     return {
         "Block": (through_passes, *toy.block_arguments),
@@ -84,16 +85,20 @@ def valid_calls(build, shape):
         "supported_lanes": (passes.supported_lanes,),
         "Items": (through_items, *toy.item_arguments),
         "records": (kernel.records, state),
-        "newton": (kernel.newton, blurred, state, forms, 0.3),
+        "newton": (kernel.newton, blurred, state, forms, 0.5, 0.3),
+        "turn": (kernel.turn, values, forms, 0.5, ones(count)),
+        "log_posteriors": (kernel.log_posteriors, exact, values, forms, 0.5),
         "widen": (kernel.widen, final, state, covariance),
         "propose": (kernel.propose, *proposing),
-        "accept": (kernel.accept, exact, values, forms, ones(count), *kernel.propose(*proposing),
-                   ones(count), ones(count, "u1")),
+        "accept": (kernel.accept, exact, values, forms, 0.5, ones(count),
+                   *kernel.propose(*proposing), ones(count), ones(count, "u1")),
         "row_moments": (gauge.row_moments, *of_rows),
         "item_moments": (gauge.item_moments, *of_items),
         "noise_needed": (gauge.noise_needed, 3, d),
-        "find_maps": (gauge.find_maps, gauge.row_moments(*of_rows), gauge.item_moments(*of_items),
-                      forms, False, True, 1, noise, noise),
+        "find_maps": (gauge.find_maps, gauge.row_moments(*of_rows)[0].sum(0),
+                      gauge.item_moments(*of_items), forms.copy(), hyperprior, np.array([0, 1, 3]),
+                      False, True, 1, noise, noise),
+        "solve_roots": (gauge.solve_roots, gauge.item_moments(*of_items), ones((3, 2))),
         "map_rows": (gauge.map_rows, theta, maps, row_eras),
         "map_items": (gauge.map_items, values, toy.n_levels, maps, eras),
         "advance_rows": (gauge.advance_rows, row_state, theta, squares[0], maps, row_eras),

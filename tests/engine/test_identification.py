@@ -135,7 +135,7 @@ def test_a_long_series_keeps_one_sign(kind, seats, items, seed):
     truth = sqlirt.simulate(
         kind, subjects=seats, items=items, terms=60, walk_variance=0.02, seed=seed
     )
-    estimate = sqlirt.estimate(truth.votes, Model(walk_variance=0.02))
+    estimate = sqlirt.estimate(truth.votes, Model(walk_variance=0.02), sqlirt.EM())
     assert estimate.converged
     by_term = beside_truth(estimate.scores(), truth).group_by("term").agg(pl.corr("theta", "true"))
     assert by_term["theta"].min() > 0.5

@@ -4,6 +4,7 @@ import mpmath
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 from scipy.linalg import block_diag
 from support.kernels import Toy, gradient
 
@@ -11,7 +12,7 @@ from sqlirt.engine import kernels
 from sqlirt.engine.arrays import as_state
 from sqlirt.engine.kernels import gauge
 from sqlirt.engine.links import LINKS
-from sqlirt.engine.priors import ItemPrior
+from sqlirt.engine.priors import ItemPrior, LearnedItems
 
 SHAPES = [(link, k, d) for link in LINKS for k, d in [(2, 1), (5, 1), (2, 2), (3, 2), (4, 3)]]
 SHAPES += [("probit", 2, 8)]
@@ -142,7 +143,7 @@ def test_far_tails(passes, link, width):
     rows, ones = np.arange(count + 1), np.ones(count, np.int32)
     block = passes.Block(rows, np.arange(count, dtype="i4"), ones.astype("u1"), rows, count, levels)
     kernel = kernels.items.Items(
-        levels * ones, 0 * ones, np.zeros(count, "i1"), np.ones((count, levels)), 1, False
+        levels * ones, 0 * ones, np.zeros(count, "i1"), 0 * ones, np.ones((count, levels)), 1, False
     )
     records = kernel.records(np.tile([1.0, 0.0, width or 0][:levels], (count, 1)))
     sums = np.zeros((block.n_slots, kernel.exact_sums_size))
@@ -164,28 +165,50 @@ def test_far_tails(passes, link, width):
 
 @pytest.mark.parametrize(("levels", "dims"), [(2, 1), (4, 1), (3, 3)])
 @pytest.mark.parametrize("sampled", [False, True])
-def test_gauge_maps_change_no_probability_and_keep_their_books(levels, dims, sampled):
-    toy, n_eras = Toy(kernels.passes, "probit", levels, dims), 1
-    rows, items = toy.theta.copy(), toy.values.copy()
-    row_eras, eras = np.zeros(len(rows), "i4"), np.zeros(len(items), "i4")
-    forms = ItemPrior(dims, 2.0).forms(np.zeros(0))
+@pytest.mark.parametrize("kind", [ItemPrior, LearnedItems])
+def test_gauge_maps_change_no_probability_and_keep_their_books(levels, dims, sampled, kind):
+    toy = Toy(kernels.passes, "probit", levels, dims)
+    rows, items, edges = toy.theta.copy(), toy.values.copy(), np.array([0, 3])
+    row_terms = np.arange(len(rows), dtype="i4") % 3
+    follows = toy.follows & (row_terms > 0)
+    prior = kind(dims, 2.0, False, toy.terms, 3)
+    forms, hyperprior = prior.forms(prior.start()), prior.hyperprior(prior.start())
 
     def tables():
-        prior = toy.centre, toy.pull, toy.weights, toy.follows
+        subjects = toy.centre, toy.pull, toy.weights, follows
         return (
-            gauge.row_moments(rows, None, *prior, row_eras, n_eras),
-            gauge.item_moments(items, None, toy.n_levels, eras, n_eras, dims),
+            gauge.row_moments(rows, None, *subjects, row_terms, 3)[0].sum(0),
+            gauge.item_moments(items, items, None, toy.n_levels, toy.terms, 3, dims),
         )
 
-    kept, count = tables(), 3 * gauge.noise_needed(n_eras, dims)
+    kept, count = tables(), 3 * gauge.noise_needed(1, dims)
+    energy = np.vdot(forms, kept[1])
     noise = (toy.rng.normal(size=count), toy.rng.exponential(size=count)) if sampled else ()
-    maps, _ = gauge.find_maps(*kept, forms, False, False, 3, *noise)
-    gauge.map_rows(rows, maps, row_eras)
-    gauge.map_items(items, toy.n_levels, maps, eras)
+    maps, _ = gauge.find_maps(*kept, forms, hyperprior, edges, False, False, 3, *noise)
+    gauge.map_rows(rows, maps, row_terms)
+    gauge.map_items(items, toy.n_levels, maps, toy.terms)
     assert np.abs(rows - toy.theta).max() > 0.05
     assert_allclose(toy.log_p(rows, items), toy.log_p(), atol=1e-9)
     for found, expected in zip(kept, tables(), strict=True):
         assert_allclose(found, expected, atol=1e-8)
+    # A learned prior follows its items, and a fixed one does not.
+    assert np.isclose(np.vdot(forms, kept[1]), energy) == (kind is LearnedItems)
+
+
+@pytest.mark.parametrize("log_odds", [-1.0, 0.0, 2.0])
+def test_an_item_without_votes_has_the_moments_of_both_directions(log_odds):
+    mean, sd, tilt, threshold_sd = 1.2, 0.6, 0.5, 0.9
+    roots = np.array([[1 / sd, 0, -mean / sd], [-tilt / threshold_sd, 1 / threshold_sd, 0]])
+    forms, one = np.einsum("wa,wb->wab", roots, roots)[None].copy(), np.zeros(1, "i4")
+    kernel = kernels.items.Items(one + 2, one, np.zeros(1, "i1"), one, np.zeros((1, 2)), 1, False)
+    sums, state = np.zeros((2, kernel.sums_size)), np.array([[0.3, 0.1, 1, 0, 0, 1.0]])
+    found, covariance, turned = kernel.newton(sums, state, forms, log_odds, kept=0)
+
+    lead, line = 2 * stats.logistic.cdf(log_odds) - 1, np.array([1, tilt])
+    spread = (sd**2 + mean**2 * (1 - lead**2)) * np.outer(line, line)
+    assert_allclose(found[0], lead * mean * line, atol=1e-12)
+    assert_allclose(covariance[0], spread + np.diag([0, threshold_sd**2]))
+    assert_allclose(turned[0], [*(mean * line), lead], atol=1e-12)
 
 
 def test_an_instruction_set_that_cannot_run_is_refused():

@@ -36,8 +36,8 @@ def test_a_walk_of_one_term_is_static(fit):
 
 @pytest.mark.parametrize("method", [EM(), Gibbs(max_draws=5000)], ids=["em", "gibbs"])
 def test_a_tiny_walk_variance_pools_the_terms(method):
-    walk = sqlirt.estimate(SERIES.votes, Model(walk_variance=1e-7), method)
-    pooled = sqlirt.estimate(SERIES.votes, Model(), method)
+    walk = sqlirt.estimate(SERIES.votes, Model(walk_variance=1e-7, item_sd=2.5), method)
+    pooled = sqlirt.estimate(SERIES.votes, Model(item_sd=2.5), method)
     last = walk.scores().filter(term="5")
     assert distance(last, pooled.scores()) < (0.05 if method == EM() else 0.3)
     assert (last["sd"] / pooled.scores()["sd"]).median() == pytest.approx(1, abs=0.1)

@@ -90,7 +90,7 @@ def test_the_second_dimension_parts_the_democrats_of_the_1960s(public):
 
 def test_the_general_assembly(public):
     """The published scale is held still by repeated resolutions, which this file does not mark.
-    Sessions agree one by one with any walk, and all together only with a stiff one."""
+    Sessions agree one by one with any walk, and all together only with a stiff one and one prior."""
     folder = public / "data/un"
     votes = pl.read_parquet(folder / "votes.parquet")
     published = pl.read_csv(
@@ -99,14 +99,17 @@ def test_the_general_assembly(public):
         subject=pl.col("ccode").cast(str), term=pl.col("session").cast(str), known="IdealPoint"
     )
 
-    def beside_published(walk_variance):
+    def beside_published(**model):
         estimate = sqlirt.estimate(
-            votes, Model(walk_variance=walk_variance, positive={"subject": 2}), subject="ccode",
+            votes, Model(**model, positive={"subject": 2}), EM(), subject="ccode",
             item="rcid", term="session", response="vote", levels=[3, 2, 1], missing=[8],
         )  # fmt: skip
         assert estimate.converged
         return estimate.scores().filter(pl.col("n_votes") > 0).join(published, ["subject", "term"])
 
     agreement = pl.corr("theta", "known")
-    assert beside_published("learned").group_by("term").agg(agreement)["theta"].median() >= 0.93
-    assert beside_published(0.005).select(agreement).item() >= 0.93
+    assert (
+        beside_published(walk_variance="learned").group_by("term").agg(agreement)["theta"].median()
+        >= 0.93
+    )
+    assert beside_published(walk_variance=0.005, item_sd=2.5).select(agreement).item() >= 0.93

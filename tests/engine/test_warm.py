@@ -45,7 +45,9 @@ def fits(case):
     votes = labelled(truth, "party", *(["weight"] if case == "mixed logit" else []))
     early = votes.filter(*(pl.col(k) <= 0.9 * pl.col(k).max() for k in ("subject", "item")))
     return [
-        sqlirt.estimate(part, model, levels={j: truth.levels[j] for j in part["item"].unique()})
+        sqlirt.estimate(
+            part, model, EM(), levels={j: truth.levels[j] for j in part["item"].unique()}
+        )
         for part in (early, votes)
     ]
 

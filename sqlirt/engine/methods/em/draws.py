@@ -40,7 +40,7 @@ def joint_draws(
         maps, x = shared.draws(count, rng), with_one(mean)
         for term in range(side.timeline.n_terms):
             rows = np.flatnonzero(side.problem.terms == term)
-            theta[:, rows] += (maps[:, term] @ x[rows].T).swapaxes(1, 2)
+            theta[:, rows] += (maps[:, term] @ x[rows].T).swapaxes(1, 2) * shared.followed[rows]
     return Draws(frame.align(theta).rows(theta)[None])
 
 

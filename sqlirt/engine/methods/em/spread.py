@@ -7,6 +7,7 @@ import numpy as np
 from sqlirt.engine.arrays import Array, even_normals, with_one
 from sqlirt.engine.identify.affine import Affine
 from sqlirt.engine.item_side import ItemSide
+from sqlirt.engine.kernels import gauge
 from sqlirt.engine.methods.em.sweeps import Marginals
 from sqlirt.engine.methods.em.term_scales import TermScales
 from sqlirt.engine.methods.warps import Warps
@@ -23,6 +24,7 @@ class SharedErrors:
 
     side: ItemSide
     roots: Array
+    followed: Array  # [rows, 1]: the share of its term's move that a row makes
 
     @classmethod
     def of(cls, side: ItemSide, marginals: Marginals, whole: bool) -> "SharedErrors | None":
@@ -30,8 +32,16 @@ class SharedErrors:
         timeline, dims = side.timeline, side.problem.dims
         if timeline.n_terms == 1 and not whole:
             return None
+        # A first row with a prior of its own, of precision q and posterior variance v, follows its
+        # term by the share 1 - q v, and holds it back by that share of q.
+        x, careers = with_one(marginals.theta), side.problem.subjects.careers
+        pull = careers.pull * (careers.has_own_prior & ~careers.follows)
+        held = np.minimum(pull * marginals.squares[0, :, 0, 0], 0.999)
+        own, tables = np.flatnonzero(pull), marginals.row_tables.copy()
+        slack = np.einsum("r,ra,rb->rab", (careers.weights * pull * held)[own], x[own], x[own])
+        np.subtract.at(tables[:, gauge.OWN_TABLE], side.problem.terms[own], slack)
         scales = TermScales.of(
-            side, marginals.row_tables, marginals.items, marginals.item_covariance,
+            side, tables, marginals.items, marginals.item_covariance,
             marginals.item_hypers,
         )  # fmt: skip
         covariance = scales.covariance(marginals.subject_hypers[side.problem.subjects.n_reported :])
@@ -39,15 +49,15 @@ class SharedErrors:
         roots = vectors * np.sqrt(np.maximum(values, 0))[:, None]
         roots = roots.reshape(dims, -1, dims + 1, roots.shape[-1]).swapaxes(0, 1)
         if not whole:
-            x, grams = with_one(marginals.theta), np.zeros((len(roots), 1, dims + 1, dims + 1))
+            grams = np.zeros((len(roots), 1, dims + 1, dims + 1))
             np.add.at(grams[:, 0], timeline.blocks[side.problem.terms], x[:, :, None] * x[:, None])
             roots = roots - np.linalg.solve(grams.sum(0), (grams @ roots).sum(0))
-        return cls(side, roots)
+        return cls(side, roots, 1 - held[:, None])
 
     def of_rows(self, theta: Array) -> Array:
         """[rows, dims]: the variance that they add."""
         x, blocks = with_one(theta), self.side.timeline.blocks[self.side.problem.terms]
-        return np.einsum("ra,rkab,rb->rk", x, _squared(self.roots)[blocks], x)
+        return self.followed**2 * np.einsum("ra,rkab,rb->rk", x, _squared(self.roots)[blocks], x)
 
     def of_items(self, items: Array) -> Array:
         """The covariance that they add to each item."""

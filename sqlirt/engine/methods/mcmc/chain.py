@@ -79,6 +79,7 @@ class Chain:
         self._bending, self._turns = bending, _turns(side.problem.items.n_stretches, bending)
         self._reaches = {turn: 2.0 if turn.bends else 0.1 for turn in self._turns}
         self.priors = priors = DrawnPriors(side, start, rng)
+        self._has_two_modes = side.problem.shared_slope or np.isfinite(priors.density.log_odds)
         priors.draw_hyperparameters(self.theta, priors.draw_directions(self.items))
 
     def _allowed(self, items: Array, fallback: Array) -> Array:
@@ -103,7 +104,7 @@ class Chain:
         sums = self._move_subjects(*shares)
         if self._turns:
             sums = self._move_jointly(sums, self._turns[self._sweeps % len(self._turns)])
-        if self._sweeps % _SWEEPS_A_FLIP == 0 and np.isfinite(self.priors.density.log_odds):
+        if self._sweeps % _SWEEPS_A_FLIP == 0 and self._has_two_modes:
             self._flip_items(sums)
         else:
             self._move_items(sums, *shares)

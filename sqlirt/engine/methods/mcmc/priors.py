@@ -81,9 +81,11 @@ def _hyperpriors(side: ItemSide, hypers: Array) -> list[Hyperprior]:
     for each era's location and scale: there it also moves with the era's items."""
     prior = side.problem.items
     held = Hyperprior.of_fixed(prior.forms(hypers))
-    if prior.sets_scale or side.timeline.n_eras == 1:
+    if prior.sets_scale or (side.timeline.n_eras == 1 and side.problem.is_standard):
         return [held]
     learned, base, common, degrees, powers = prior.hyperprior(hypers)
-    powers = powers.sum(1) + (degrees[:, 1] > 0)  # a tilt stretches with the ideal points
-    whole = np.c_[powers, 0 * powers]
-    return [held, Hyperprior(learned, base + common, 0 * common, degrees, whole)]
+    # A tilt stretches with the ideal points, unless the common pseudo-items do so too.
+    powers[:, int(common.any())] += degrees[:, 1] > 0
+    if side.problem.is_standard:  # the common prior stays as well, and steadies the sampler
+        base, common, powers = base + common, 0 * common, powers @ [[1, 0], [1, 0]]
+    return [held, Hyperprior(learned, base, common, degrees, powers)]
