@@ -204,7 +204,7 @@ class Sections:
                 count(*) FILTER (abs(change) > 2 * sd_after) AS far,
                 sum(n_added) AS added, sum(n_removed) AS removed, sum(n_corrected) AS corrected
             FROM {rows}
-        """).with_columns(pl.exclude("typical").cast(pl.Int64).fill_null(0))
+        """).with_columns(pl.exclude("typical").cast(pl.Int64))
         self._add(
             *words.what_changed(self.record, since, summary.row(0, named=True), source.fewest)
         )

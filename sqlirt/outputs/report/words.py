@@ -183,10 +183,12 @@ def what_changed(
 ) -> list[Text]:
     text = (
         f"This version shares {counted(counts['shared'], 'score')} with version {since}, adds "
-        f"{counts['new']:,} and drops {counts['gone']:,}. The shared ones rest on "
+        f"{counts['new']:,} and drops {counts['gone']:,}."
     )
     changed = [f"{counts[how]:,} {how}" for how in ("added", "removed", "corrected") if counts[how]]
-    text += f"changed responses: {', '.join(changed)}." if changed else "the same responses."
+    if counts["added"] is not None:  # a pruned version has no votes to compare
+        responses = f"changed responses: {', '.join(changed)}" if changed else "the same responses"
+        text += f" The shared ones rest on {responses}."
     if counts["shared"] >= fewest:
         text += (
             f" The typical score moved by {counts['typical']:.3f}, and {counts['far']:,} moved by "
