@@ -55,7 +55,7 @@ def definitions() -> Statements:
 
 @cache
 def numbered(written: Statements) -> Statements:
-    """As they are stored: a private macro's name starts with its place, as in `_004_find`.
+    """As they are stored: a private macro's name starts with its place, as in `004_find`.
 
     EXPORT DATABASE writes scalar macros, table macros and views, each kind in the order of their
     names, and IMPORT DATABASE fails at a call of what comes later. DuckDB can record the calls as
@@ -63,7 +63,7 @@ def numbered(written: Statements) -> Statements:
     sort before their callers, no macro calls a public one, and no view reads another.
     """
     private = [s.name for s in written if s.kind.startswith("MACRO") and s.name.startswith("_")]
-    names = {name: f"_{place:03}{name}" for place, name in enumerate(private)}
+    names = {name: f"{place:03}{name}" for place, name in enumerate(private)}
 
     def stored(text: str) -> str:
         for name, new in names.items():

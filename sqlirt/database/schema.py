@@ -93,7 +93,7 @@ class Schema:
         """How to call one of the store's private macros."""
         entries = self.value("SELECT definitions FROM {irt}.store")
         stored = (entry.rpartition(" ")[2] for entry in entries)
-        return "{irt}." + identifier(next(n for n in stored if name in (n, n[4:])))
+        return "{irt}." + identifier(next(n for n in stored if n.lstrip("0123456789") == name))
 
     def stamp(self) -> str | None:
         """The last point of the store's history, or None where there is no store."""

@@ -7,7 +7,7 @@ QUICK_GIBBS = Gibbs(chains=2, draws=200, warmup=100, min_ess=20, max_rhat=1.3)
 
 # Keywords of `simulate`, of the fit, and the method.
 KINDS = {
-    "legislature": ({"subjects": 60, "items": 80}, {}, None),
+    "legislature": ({"subjects": 60, "items": 80}, {"item_sd": 2.5}, None),
     "sampled": ({"subjects": 60, "items": 60, "levels": [2, 2, 3]}, {}, QUICK_GIBBS),
     "everything": (
         {

@@ -63,7 +63,8 @@ def test_chances_average_over_the_posterior(link):
 def test_held_out_fit_is_near_what_leaving_each_vote_out_gives(each_kind):
     [line] = each_kind.held_out().to_dicts()
     left_out = each_kind.surprising_votes(100_000)["probability"].log().mean()
-    assert line["converged"] and line["method"] == each_kind.record.method
+    assert line["converged"]
+    assert line["method"] == ("gibbs" if each_kind.record.model == "sampled" else "auto")
     assert abs(line["log_likelihood"] - left_out * line["n_votes"]) < 3 * line["se"]
     assert line["gmp"] == pytest.approx(np.exp(line["log_likelihood"] / line["n_votes"]))
 
@@ -83,7 +84,7 @@ def test_a_version_reads_back_as_the_input_that_gave_it(store, spelled):
         age=pl.col("subject") % 7 * 10, weight=1 + pl.col("subject") % 3,
     ).filter((pl.col("subject") != 1) | ~pl.col("item").is_between(21, 40))  # fmt: skip
     model = Model(walk_variance=0.1, covariates=["Bloc", "age"], subject_priors={2: (1, 0.5)})
-    version = store.fit(f"read back {spelled(1)}", votes, model, party="Bloc")
+    version = store.fit(f"read back {spelled(1)}", votes, model, EM(), party="Bloc")
     again = engine.fit(Examination(version.record, store.database).dataset, model, EM())
     assert again.theta.mean[:, 0] == pytest.approx(version.scores()["theta"].to_numpy(), abs=1e-6)
 

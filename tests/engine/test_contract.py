@@ -76,7 +76,7 @@ def test_recovery_coverage_and_every_macro(database, link, kind, dims, priors, m
 def check_every_macro(store, version):
     macros = store.sql(
         "SELECT DISTINCT function_name FROM duckdb_functions() WHERE schema_name = 'irt' "
-        "AND function_type = 'table_macro' AND function_name[1] != '_'"
+        "AND function_type = 'table_macro' AND function_name[1] BETWEEN 'a' AND 'z'"
     )["function_name"]
     assert len(macros) > 30
     for macro in macros:

@@ -90,7 +90,7 @@ def test_the_second_dimension_parts_the_democrats_of_the_1960s(public):
 
 def test_the_general_assembly(public):
     """The published scale is held still by repeated resolutions, which this file does not mark.
-    Sessions agree one by one with any walk, and all together only with a stiff one and one prior."""
+    Sessions agree one by one with any walk, and as a whole with a stiff one and one prior."""
     folder = public / "data/un"
     votes = pl.read_parquet(folder / "votes.parquet")
     published = pl.read_csv(

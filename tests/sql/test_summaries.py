@@ -24,7 +24,7 @@ def weighted_median(values, weights):
 
 def sharp(*sizes, **keywords):
     """Records so long that the summaries are those of the posterior itself."""
-    return made_up(*sizes, sds=(0.01, 0.03), **keywords)
+    return made_up(*sizes, sds=(0.001, 0.003), **keywords)
 
 
 @pytest.fixture(scope="module")

@@ -106,7 +106,7 @@ def test_exit_codes_and_json_through_a_models_life(path):
     assert as_json("prune", path, "--keep", 1) == [{"model": "m", "removed": []}]
     run("unpin", path, "m", 1)
     assert "Pruned version 1" in run("prune", path, "--keep", 1).stdout
-    assert "Not converged" in run("fit", path, "m", "--max-sweeps", 1, code=3).stderr
+    assert "Not converged" in run("fit", path, "m", "--method=em", "--max-sweeps=1", code=3).stderr
     run("configure", path, "m", "--individuals")
     assert as_json("export", path, path.with_name("scores.csv"))["files"][0].endswith("scores.csv")
 
@@ -208,5 +208,5 @@ def test_cces_and_michigan_from_the_command_line(public, tmp_path):
     flags = "--subject people_id --item roll_call_id --response vote --yes 1 --no 2 --missing 3,4"
     michigan = ["fit", path, "mi", "--source", votes, "--items", items, *flags.split()]
     assert "2 unconnected groups" in run(*michigan, code=1).stderr
-    run(*michigan, "--by", "chamber")
+    run(*michigan, "--by", "chamber", "--method", "em")
     assert sqlirt.connect(path).models() == ["cces", "mi/House", "mi/Senate"]

@@ -1,9 +1,11 @@
+from functools import partial
+
 import duckdb
 import numpy as np
 import pytest
 
 import sqlirt
-from sqlirt import Model, SqlirtError, Votes
+from sqlirt import EM, Model, SqlirtError, Votes
 
 
 def test_senate_118_in_twenty_instalments(public):
@@ -26,11 +28,11 @@ def test_senate_118_in_twenty_instalments(public):
         party="party_code",
     )
     store, model = sqlirt.connect(connection), Model(positive={"party": 200})
-    as_first_read = []
+    fit, as_first_read = partial(store.fit, votes=votes, model=model, method=EM()), []
     for instalment in range(1, 21):
         so_far = f"FROM all_votes WHERE rollnumber::INT <= {last * instalment // 20}"
         connection.execute(f"CREATE OR REPLACE TABLE votes AS {so_far}")
-        version = store.refresh("senate") if as_first_read else store.fit("senate", votes, model)
+        version = store.refresh("senate") if as_first_read else fit("senate")
         assert (version.number, version.published) == (instalment, True), version.held_reason
         means = dict(store.sql("SELECT party, mean FROM irt.scores_by_party('senate')").rows())
         assert means["100"] < -0.5 and means["200"] > 0.5
@@ -38,7 +40,7 @@ def test_senate_118_in_twenty_instalments(public):
 
     for version, scores, items in as_first_read:
         assert version.scores().equals(scores) and version.items().equals(items)
-    both = scores.join(store.fit("cold", votes, model).scores(), on="subject", suffix="_cold")
+    both = scores.join(fit("cold").scores(), on="subject", suffix="_cold")
     assert len(both) == len(scores)
     slope, shift = np.polyfit(both["theta_cold"], both["theta"], 1)
     assert ((slope * both["theta_cold"] + shift - both["theta"]) / both["sd"]).abs().max() < 0.1
@@ -71,7 +73,7 @@ def test_michigan_is_two_chambers(public, tmp_path):
     )
     with pytest.raises(SqlirtError, match="2 unconnected groups"):
         store.fit("mi", votes)
-    versions = store.fit("mi", votes, by="chamber")
+    versions = store.fit("mi", votes, method=EM(), by="chamber")
     assert {name: version.published for name, version in versions.items()} == {
         "mi/House": True,
         "mi/Senate": True,

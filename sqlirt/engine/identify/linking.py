@@ -7,6 +7,9 @@ from sqlirt.engine.arrays import Array, diagonal, nearest_rotation, with_one
 
 # In units of one precise observation. It decides only what the shared parts leave open.
 _RIDGE = 1.0
+# The correlation between the errors of two slopes, which lean on one prior. Taken as independent,
+# a divided chamber's items outvote its members, and a change of prior moves every score by a tenth.
+_COMMON_ERROR = 0.1
 
 
 def link_to(previous: Previous, theta: Array, items: Array) -> ScaleLink | None:
@@ -24,10 +27,13 @@ def link_to(previous: Previous, theta: Array, items: Array) -> ScaleLink | None:
     dims = theta.shape[1]
     rows, shared = ~np.isnan(previous.theta[:, 0]), ~np.isnan(previous.beta[:, 0])
     old, new = with_one(previous.theta[rows]), theta[rows]
-    row_weights = 1 / (np.square(previous.theta_sd[rows]).mean(1) + 1e-6)
+    # The best placed, such as those beside a gap, err together, and must not decide alone.
+    variance = np.square(previous.theta_sd).mean(1)[rows] + 1e-6
+    row_weights = 1 / np.maximum(variance, variance.sum() / max(len(variance), 1))
     old_beta, beta = previous.beta[shared], items[shared, :dims]
     # A shared slope's SD is that of one parameter, which all the items repeat.
-    repeats = len(beta) if shared.any() and np.ptp(np.abs(old_beta)) < 1e-6 else 1
+    is_one_slope = shared.any() and np.ptp(np.abs(old_beta)) < 1e-6
+    repeats = 1 + max(len(beta) - 1, 0) * (1 if is_one_slope else _COMMON_ERROR)
     item_weights = 1 / (np.square(previous.beta_sd[shared]).mean(1) * repeats + 1e-6)
     tau_change = np.nanmean(items[shared, dims:] - previous.tau[shared], axis=1)
 

@@ -82,6 +82,14 @@ def approximate(hypers: Array, is_member: Array, state: Array) -> tuple[Array, A
     return *_among_others(theta + _NODE_WEIGHTS @ gradient / pull, pull, is_member), np.ravel(sums)
 
 
+def under_the_normal(hypers: Array, is_member: Array, state: Array) -> tuple[Array, Array]:
+    """Each row's mean and SD, had it the standard normal prior."""
+    centre, pull, _ = approximate(hypers, is_member, state)
+    theta, precision = state[:, 0], state[:, 1].astype(float) ** -2
+    variance = 1 / (np.maximum(precision - pull, 0) + 1)
+    return variance * (precision * theta - pull * centre[:, 0]), np.sqrt(variance)
+
+
 def _among_others(centre: Array, pull: Array, is_member: Array) -> tuple[Array, Array]:
     centres, pulls = np.zeros((len(is_member), 1)), np.ones(len(is_member))
     centres[is_member, 0], pulls[is_member] = centre, pull

@@ -82,6 +82,8 @@ def _weights(dataset: Dataset) -> Array:
     scaled = (share * share.sum() / share.pow(2).sum()).fill_nan(0)
     given = rows["weight"].forward_fill()  # a gap in a career has none of its own
     weights = given.to_frame().select(scaled).to_series().to_numpy().copy()
+    if rows["term"].null_count() < len(rows):
+        cells = rows.with_row_index("row").filter(pl.col("n_votes") > 0)
     if cells is not None:
         # A row has the weight of its last term, and a gap that of the row before.
         by_term = cells.select("row", scaled.over("term")).unique("row", keep="last")

@@ -51,7 +51,8 @@ def test_the_court_from_its_zip(public):
     assert set(names[:3]) == {"SSotomayor", "EKagan", "KBJackson"}
     assert set(names[-2:]) == {"CThomas", "SAAlito"}
 
-    sqlirt_command("fit court.duckdb careers --walk-variance 0.1")
+    fixed_prior = "--item-sd 2.5 --no-keep-unanimous"  # as Martin and Quinn have it
+    sqlirt_command(f"fit court.duckdb careers --walk-variance 0.1 {fixed_prior} --method em")
     ours = pl.DataFrame(
         sql_rows(
             "court.duckdb", "SELECT subject, term::INT AS term, theta FROM irt.scores('careers')"
@@ -97,7 +98,8 @@ def test_the_survey_from_csv_and_from_labelled_stata(public, tmp_path):
         "SELECT sum(theta * commonweight) / sum(commonweight) AS mean FROM irt.scores('cces') "
         "JOIN cces18 ON subject = case_id::VARCHAR WHERE pid3 = 1",
     )
-    assert party["Democrat"] == pytest.approx(weighted["mean"])
+    [democrats] = sql_rows("dta.duckdb", "FROM irt.scores_by_party('cces') LIMIT 1")
+    assert democrats["mean_score"] == pytest.approx(weighted["mean"])
 
 
 def test_polis_long_and_wide_give_the_same_scores(public):
@@ -115,7 +117,7 @@ def test_polis_long_and_wide_give_the_same_scores(public):
 def test_michigan_needs_no_option(public):
     loaded = json.loads(sqlirt_command("load mi.duckdb --json", public / "data/michigan_2023"))
     assert loaded["tables"][0]["rows_loaded"] == 172_974
-    sqlirt_command("fit mi.duckdb mi")
+    sqlirt_command("fit mi.duckdb mi --method em")
     for chamber in ("House", "Senate"):
         rows = sql_rows("mi.duckdb", f"FROM irt.scores_by_party('mi/{chamber}')")
         means = {row["party"]: row["mean"] for row in rows}

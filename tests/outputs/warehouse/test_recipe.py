@@ -37,10 +37,10 @@ def scores_in_duckdb():
 
 
 def test_from_postgres_and_back_night_after_night(remote, votes, tmp_path):
-    printed = sqlirt_command("fit scores.duckdb senate --source postgres:votes -v")
+    printed = sqlirt_command("fit scores.duckdb senate --source postgres:votes --method em -v")
     first = scores_in_psql(remote)
     assert first == scores_in_duckdb()
-    local = sqlirt.connect(":memory:", push=False).fit("senate", votes).scores()
+    local = sqlirt.connect(":memory:", push=False).fit("senate", votes, method="em").scores()
     assert first == local.select("subject", "theta", "sd").to_dicts()
 
     remote.psql("DELETE FROM votes WHERE item = 5", "ALTER TABLE irt.all_ranks RENAME TO away")

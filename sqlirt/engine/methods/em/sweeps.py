@@ -22,6 +22,7 @@ _GAUGE_SCANS = 3
 _MOST_SHARP_SWEEPS = 5  # then the items really are too sharp for the grid, which is given up
 _LONGEST_LEAP = 0.25  # of a slope, as a share of 1 + its size
 _SWEEPS_BEFORE_BLOCS = 2  # those of a cold start that are not mixed
+_NEARLY_STILL = 0.05  # in posterior SDs a sweep
 # A hyperparameter's change is measured against the first. Those of the default prior of the items
 # are not reported, and matter only through the items, so they have the second.
 _HYPER_SD, _UNREPORTED_SD = 0.1, 1.0
@@ -84,8 +85,12 @@ class Sweeps:
         """Sweep until the estimates stand still. A cold start's first sweeps are not mixed."""
         mixer, items, hypers = Mixer(), History(), History()
         steps: list[float] = []
+        is_reviewed = False
         for number in range(most_sweeps):
-            if number == (0 if warm else _SWEEPS_BEFORE_BLOCS) and self._find_blocs():
+            is_due = number == (0 if warm else _SWEEPS_BEFORE_BLOCS)
+            if not is_reviewed and steps and steps[-1] < max(_NEARLY_STILL, tolerance):
+                is_due = is_reviewed = True  # so that the start does not decide who is in a bloc
+            if is_due and (self._review_members() if self._blocs else self._find_blocs()):
                 mixer, items, hypers, steps = Mixer(), History(), History(), []
             state, change, learned, movements, mirrored = self._sweep(mixer.damping, warm)
             items = items.with_sweep(state, change)
@@ -148,6 +153,13 @@ class Sweeps:
         self.hypers = np.r_[blocs.start(), side.fitted_hypers(self.state, self.item_hypers)]
         self._n_subject_hypers, self._mixing = len(blocs.start()), None
         return True
+
+    def _review_members(self) -> bool:
+        """Whether that changed them."""
+        assert self._blocs
+        state, before = np.concatenate(self.executor.each(rows.states)), self._blocs.is_member
+        self._is_member = blocs.find_members(*blocs.under_the_normal(*self._blocs, state))
+        return bool((self._is_member != before).any())
 
     def _pass(self, final: bool) -> tuple[Array, Array, WalkTables, Nodes | None]:
         """The sums by slot, those for the blocs, the rows' tables, and the grid if one is used."""

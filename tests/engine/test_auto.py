@@ -1,0 +1,76 @@
+"""`Auto()` reports EM where that holds, and otherwise samples, mends or holds."""
+
+import numpy as np
+import pytest
+from support.recovery import distance
+
+import sqlirt
+from benchmarks.calibration import designs
+from benchmarks.fitting import fit
+from sqlirt import EM, Auto, Gibbs, Model
+from sqlirt.engine.methods.auto import choice
+
+SURVEY = sqlirt.simulate("survey", subjects=800, items=15).votes
+COURT = designs.court(np.random.default_rng(1), cases=60).votes
+TERMS = designs.court(np.random.default_rng(1), cases=60, terms=3).votes
+
+
+def test_where_em_holds_it_is_the_answer():
+    auto, em = fit(SURVEY), fit(SURVEY, method=EM())
+    assert auto.record.method == "em"
+    assert "approximation holds" in auto.record.convergence
+    assert auto.scores().equals(em.scores())
+
+
+def test_a_court_is_sampled_and_the_version_says_why():
+    version = fit(COURT)
+    assert version.published
+    assert version.record.method == "gibbs"
+    assert "approximation does not hold" in version.record.convergence
+    assert version.scores()["ess"].min() >= 400
+
+
+def test_the_seed_fixes_a_sampled_fit_on_any_threads():
+    one, two, other = (
+        sqlirt.estimate(COURT, Model(), method).scores()
+        for method in (Auto(threads=1), Auto(threads=2), Auto(seed=1))
+    )
+    assert one.equals(two)
+    assert 0 < distance(other, one) < 0.3
+
+
+def test_votes_that_stream_from_disk_are_sampled_too():
+    version = fit(COURT, method=Auto(memory_limit="8GB"))
+    assert version.record.method == "gibbs"
+    assert distance(version.scores(), fit(COURT).scores()) < 0.3
+
+
+def test_a_job_too_large_to_sample_is_mended(monkeypatch):
+    exact = fit(COURT, method=Gibbs(seed=5, min_ess=1000)).scores()
+    monkeypatch.setattr(choice, "_MOST_SAMPLED", 0)
+    mended = fit(COURT)
+    assert mended.published
+    assert "mended by sampling" in mended.record.convergence
+    assert distance(mended.scores(), exact) < 0.5
+    assert np.allclose(mended.scores()["sd"] / exact["sd"], 1, atol=0.25)
+
+
+def test_a_job_too_large_to_mend_is_held_only_where_it_would_mislead(monkeypatch):
+    monkeypatch.setattr(choice, "_MOST_SAMPLED", 0)
+    monkeypatch.setattr(choice, "_MOST_MENDED", 0)
+    divided = designs.still_chamber(np.random.default_rng(1), np.array([6.0]), 24, 200).votes
+    held = fit(divided)
+    assert not held.published
+    assert "would mislead" in held.held_reason
+    ratings = fit(designs.ratings(np.random.default_rng(1), subjects=1000).votes)
+    assert ratings.published
+    assert "their error should be small" in ratings.record.convergence
+
+
+@pytest.mark.parametrize("method", [Auto(), Gibbs()], ids=["auto", "gibbs"])
+def test_sampling_goes_on_until_items_and_hyperparameters_have_mixed(method):
+    version = fit(TERMS, Model(walk_variance="learned"), method)
+    assert version.record.method == "gibbs"
+    for table in (version.scores(), version.items(), version.hyperparameters()):
+        assert table["rhat"].max() <= 1.01
+        assert table["ess"].min() >= 400
