@@ -52,10 +52,15 @@ def stored_dataset(db: Schema, record: VersionRecord) -> Dataset:
         value_labels.setdefault(label, {})[code] = text
     labels = dict(db.rows(f"SELECT spelling, label FROM {{irt}}._label_names {here}"))
     names = Model.from_dict(record.specification["model"]).label_names
+    cells = db.frame(
+        f"SELECT point AS row, term, weight FROM {{irt}}.term_labels {here} "
+        "ORDER BY point, term_order"
+    )
     return Dataset(
         votes=_votes(db, here, len(rows), items["n_levels"].to_numpy()),
         rows=labelled(rows),
         items=items,
+        term_labels=cells if len(cells) else None,  # weights count within their term
         dropped=db.frame(
             f"SELECT subject, item, term, reason, n_votes FROM {{irt}}.dropped {here}"
         ),

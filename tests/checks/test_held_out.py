@@ -75,6 +75,16 @@ def test_both_methods_predict_alike(fitted):
     assert sampled["gmp"].item() == pytest.approx(quick["gmp"].item(), abs=0.01)
 
 
+def test_waves_read_back_with_each_ones_own_unit_of_weight(store):
+    wave = pl.col("subject") % 2
+    votes = sqlirt.simulate("survey", subjects=300, items=12).votes.with_columns(
+        term=wave, weight=(1 + pl.col("subject") % 3) * 1000**wave
+    )
+    version = store.fit("waves", votes, Model(), EM())
+    again = engine.fit(Examination(version.record, store.database).dataset, Model(), EM())
+    assert again.theta.mean[:, 0] == pytest.approx(version.scores()["theta"].to_numpy(), abs=1e-6)
+
+
 @pytest.mark.parametrize("spelled", [lambda term: 80 + term**2, lambda term: f"wave {term * 4}"])
 def test_a_version_reads_back_as_the_input_that_gave_it(store, spelled):
     truth = sqlirt.simulate(subjects=30, items=20, terms=4, walk_variance=0.1)
