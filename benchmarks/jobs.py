@@ -13,7 +13,7 @@ import sqlirt
 from benchmarks.accuracy import correlation
 from benchmarks.datasets import Case
 from benchmarks.measure import Run, in_fresh_process, peak_bytes, timed
-from sqlirt import EM, Model, Votes
+from sqlirt import EM, Auto, Model, Votes
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ def copy_of(path: Path) -> Path:
     return Path(shutil.copy(path, path.with_stem(f"copy_{uuid.uuid4().hex}")))
 
 
-def fit_table(path: Path, model: Model, method: EM, name: str = "m", **settings: Any) -> Job:
+def fit_table(path: Path, model: Model, method: Auto | EM, name: str = "m", **settings: Any) -> Job:
     store = sqlirt.connect(path, push=False)
     votes = Votes("votes", term="term" if model.is_dynamic else None)
     seconds, version = timed(lambda: store.fit(name, votes, model, method, **settings))
@@ -105,12 +105,12 @@ def table_of(run: Run, shape: Shape) -> Path:
     return path
 
 
-def whole_job(run: Run, shape: Shape, method: EM | None = None, repeats: int = 1) -> Job:
+def whole_job(run: Run, shape: Shape, method: Auto | None = None, repeats: int = 1) -> Job:
     """The job of median time. Each has a new process, and its own copy of the file."""
     source, jobs = table_of(run, shape), []
     for _ in range(run.repeats(repeats)):
         path = copy_of(source)
-        jobs.append(in_fresh_process(fit_table, path, shape.model, method or EM()))
+        jobs.append(in_fresh_process(fit_table, path, shape.model, method or Auto()))
         path.unlink()
     job = sorted(jobs, key=lambda job: job.seconds)[len(jobs) // 2]
     truth = pl.read_parquet(source.with_suffix(".parquet"))

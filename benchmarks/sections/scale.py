@@ -4,7 +4,7 @@ from benchmarks import jobs, report
 from benchmarks.accuracy import as_reference, compare
 from benchmarks.jobs import Job, Shape, whole_job
 from benchmarks.measure import Run
-from sqlirt import EM
+from sqlirt import Auto
 
 _HEADER = ["job", "votes", "time", "read", "fit", "write", "peak memory", "r with the truth"]
 _MOST_GROWTH = 12
@@ -34,7 +34,7 @@ def measure_growth(run: Run) -> str:
 def measure_large(run: Run) -> str:
     shape, limit = jobs.survey(run, 100), f"{_MEMORY_LIMIT}GB"
     tenth = whole_job(run, jobs.survey(run, 10))
-    held, streamed = whole_job(run, shape), whole_job(run, shape, EM(memory_limit=limit))
+    held, streamed = whole_job(run, shape), whole_job(run, shape, Auto(memory_limit=limit))
     rows = [
         _row(f"{shape}, in memory", held),
         _row(f'the same, `memory_limit="{limit}"`', streamed),
