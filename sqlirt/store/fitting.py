@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from sqlirt.data import Progress
-from sqlirt.errors import SqlirtError
+from sqlirt.errors import SqlirtError, listed
 from sqlirt.ingest.encode.columns import with_roles_by_name
 from sqlirt.ingest.sources.frame.convert import long_frame, to_polars
 from sqlirt.spec import Method, Model, Votes
@@ -76,6 +76,11 @@ def fit(context: JobContext, request: Request, progress: Progress | None) -> lis
 
     def run(state: ModelState, specification: Specification, policy: dict[str, Any]) -> Outcome:
         method = specification.method
+        if not request.publish and state.newest and changed(state.policy, policy) != state.policy:
+            raise SqlirtError(
+                f"{listed(policy)} would change the settings of {state.model!r}, and a trial "
+                "changes nothing. Leave that out, or set it with configure."
+            )
         job = Job(context, "fit", state, specification, method, progress, frames, policy)
         outcome = replace(job, is_trial=not request.publish).run()
         assert outcome is not None

@@ -30,6 +30,14 @@ def test_a_court_is_sampled_and_the_version_says_why():
     assert version.scores()["ess"].min() >= 400
 
 
+@pytest.mark.parametrize("side", [0, 8])
+def test_a_council_that_seldom_divides_can_name_its_positive_side(side):
+    divided = np.arange(9)[:, None] >= np.array([2, 3, 4, 4, 5, 5, 6, 7])
+    votes = np.c_[np.ones((9, 200)), divided ^ np.tile([True, False], 4)].astype(int)
+    scores = sqlirt.estimate(votes, Model(positive={"subject": side})).scores()["theta"]
+    assert scores[side] > 0.5 and scores[8 - side] < -0.5
+
+
 def test_the_seed_fixes_a_sampled_fit_on_any_threads():
     one, two, other = (
         sqlirt.estimate(COURT, Model(), method).scores()

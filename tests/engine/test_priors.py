@@ -53,6 +53,16 @@ def test_the_blocs_of_a_divided_chamber_keep_their_width():
     assert np.mean(ratios) == pytest.approx(1, abs=0.1)
 
 
+def test_a_young_session_of_a_tightly_divided_chamber_has_its_gap():
+    rng, side = np.random.default_rng(5), np.repeat([-1, 1], 50)
+    rows = pl.DataFrame({"subject": range(100), "term": 1, "party": side})
+    rows = rows.with_columns(theta=side + rng.normal(0, 0.12, 100))
+    beta = rng.choice([-2.5, 2.5], 25) * rng.lognormal(0, 0.3, 25)
+    truth = Truth.cast(rng, rows, beta, beta * rng.normal(0, 0.6, 25), np.ones((100, 25), bool))
+    found = gaps(truth, Model())
+    assert found["theta"].item() == pytest.approx(found["true"].item(), rel=0.03)
+
+
 def test_a_tiny_walk_variance_keeps_careers_flat():
     votes = sqlirt.simulate(subjects=20, items=40, terms=5, turnover=0, walk_variance=0.1).votes
     scores = sqlirt.estimate(votes, Model(walk_variance=1e-7), EM()).scores()

@@ -43,6 +43,11 @@ def series(tmp_path_factory):
             "40 of 40 subjects in term 6 have no name",
             "max_unlabelled",
         ),
+        (
+            "UPDATE members SET party = if(party = 'Left', 'Right', 'Left') WHERE term = 5",
+            "subjects in term 5 are now in another party",
+            "max_unlabelled",
+        ),
     ],
 )
 def test_harm_to_one_term_of_several_is_held(series, tmp_path, damage, reason, loosened):

@@ -22,6 +22,15 @@ def test_a_trial_changes_nothing_that_readers_or_refreshes_see(store, path):
     assert store.publish("m", 2).record.link == "logit"
 
 
+@pytest.mark.parametrize("setting", [{"individuals": True}, {"assertions": ["SELECT false"]}])
+def test_a_trial_cannot_change_the_live_models_settings(store, setting):
+    before = store.configure("m", individuals=False)
+    with pytest.raises(SqlirtError, match="a trial changes nothing"):
+        store.fit("m", publish=False, **setting)
+    assert store.configure("m") == before
+    assert store.fit("m", publish=False, individuals=False).number == 2
+
+
 def test_a_refresh_does_not_publish_a_model_that_is_on_trial(store, path, tmp_path):
     (spec := tmp_path / "new.toml").write_text('source = "votes"\npublish = false')
     run("fit", path, "new", "--spec", spec)

@@ -22,6 +22,11 @@ class Affine:
     def slope_matrix(self) -> Array:
         return np.linalg.inv(self.matrix).swapaxes(-1, -2)
 
+    @property
+    def inverse(self) -> "Affine":
+        back = np.linalg.inv(self.matrix)
+        return Affine(back, -(self.shift[..., None, :] @ back)[..., 0, :])
+
     def then(self, other: "Affine") -> "Affine":
         shift = (self.shift[..., None, :] @ other.matrix)[..., 0, :] + other.shift
         return Affine(self.matrix @ other.matrix, shift)

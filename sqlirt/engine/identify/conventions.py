@@ -17,6 +17,10 @@ _CLEAR = 1.645  # posterior SDs from the centre: the side is then right 19 times
 _LEAST_LEAN = 0.05  # in SDs of the ideal points
 
 
+class UnclearSide(SqlirtError):
+    """The side that the model names is too near the centre to fix a sign."""
+
+
 @dataclass(frozen=True)
 class Conventions:
     """What the model says about its scale, checked against the data before any work is done."""
@@ -115,7 +119,7 @@ def _axes(conventions: Conventions, marginals: Marginals, scale: Affine, strict:
         lean, side = float(vector @ axis), conventions.sides[dim]
         if strict and abs(lean) < max(_CLEAR * float(axis @ covariance @ axis) ** 0.5, least):
             where = "the centre" if dims == 1 else f"the centre of dimension {dim + 1}"
-            raise SqlirtError(
+            raise UnclearSide(
                 f"{side.description} sits at {where} ({abs(lean):.2f} from it), so it cannot "
                 "say which side is positive. Name a subject, group or item that is clearly on one."
             )

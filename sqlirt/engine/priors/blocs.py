@@ -27,7 +27,8 @@ _NODE_WEIGHTS = _NODE_WEIGHTS / _NODE_WEIGHTS.sum()
 _LEAST_DIVISION = 0.8
 _FEWEST_MEMBERS, _LEAST_SHARE = 5, 0.1  # of each bloc
 _SURE = 3.0  # posterior SDs from the middle
-_MOST_ERROR = 0.05  # of the variance: past it, the votes do not settle who is in which bloc
+# Past this share of the variance, a short record's few patterns would pass for blocs.
+_MOST_ERROR, _LONG_RECORD = 0.05, 20
 
 
 class Blocs(NamedTuple):
@@ -35,11 +36,12 @@ class Blocs(NamedTuple):
     is_member: Array  # by row
 
 
-def find_centres(theta: Array, variance: Array) -> Array | None:
+def find_centres(theta: Array, variance: Array, mean_votes: float) -> Array | None:
     """The means of the two blocs, if these ideal points plainly have two."""
     ordered, count = np.sort(theta - theta.mean()), len(theta)
     least = max(_FEWEST_MEMBERS, int(_LEAST_SHARE * count))
-    if count < 4 * _FEWEST_MEMBERS or variance.mean() > _MOST_ERROR * ordered.var():
+    is_vague = mean_votes < _LONG_RECORD and variance.mean() > _MOST_ERROR * ordered.var()
+    if count < 4 * _FEWEST_MEMBERS or is_vague:
         return None
     left = np.arange(least, count - least + 1)
     between = np.cumsum(ordered)[left - 1] ** 2 / (left * (count - left))
@@ -51,7 +53,9 @@ def find_centres(theta: Array, variance: Array) -> Array | None:
 def find_members(theta: Array, sd: Array) -> Array:
     """Those who are surely on one side, or well placed. A short record keeps the normal prior:
     under two blocs its posterior would have two modes."""
-    return (np.abs(theta) > _SURE * sd) | (sd < _USUAL_SPREAD / 2)
+    distance = np.abs(theta) / sd
+    # Where nearly every vote follows the parties, all SDs are wide, and only on the far side.
+    return (distance > min(_SURE, np.median(distance) / 2)) | (sd < _USUAL_SPREAD / 2)
 
 
 def start() -> Array:

@@ -72,7 +72,28 @@ def lost_labels(policy: Policy, dataset: Dataset, baseline: Baseline) -> list[st
     if baseline.record.n_terms:
         found += _never_had(before, now)
     limit = f"(max_unlabelled is {policy.max_unlabelled:g})"
-    return [f"Labels were lost: {_some(found)} {limit}."] if found else []
+    if found:
+        return [f"Labels were lost: {_some(found)} {limit}."]
+    found = _exchanged(_by_term(baseline.rows, baseline.term_labels), _cells(dataset))
+    return [f"Labels were exchanged: {_some(found)} {limit}."] if found else []
+
+
+def _exchanged(before: pl.DataFrame, now: pl.DataFrame) -> list[str]:
+    """A party may be renamed or split, but most of a body do not join each other's."""
+    if "party" not in now:
+        return []
+    old, new = (side.select(pl.col(*_KEYS, "party").cast(pl.String)) for side in (before, now))
+    party, party_now = pl.col("party"), pl.col("party_right")
+    counts = (
+        old.join(new, _KEYS, nulls_equal=True, maintain_order="left")
+        .group_by("term", maintain_order=True)
+        .agg(((party != party_now) & party_now.is_in(party.implode())).sum(), pl.len())
+    )
+    return [
+        f"{moved:,} of {count:,} subjects{_in(term)} are now in another party"
+        for term, moved, count in counts.rows()
+        if moved > max(_MOST * count, 1)
+    ]
 
 
 def _lost(policy: Policy, before: pl.DataFrame, now: pl.DataFrame, what: str) -> list[str]:

@@ -34,17 +34,16 @@ def _work(side: ItemSide) -> int:
     return int(work * problem.dims) + _SWEEP_WORK
 
 
-def can_sample(side: ItemSide) -> bool:
-    return _work(side) * (_SERIES_FACTOR if side.timeline.n_terms > 1 else 1) <= _MOST_SAMPLED
+def needs_sampling(solution: Solution) -> bool:
+    """False where EM holds, or where the job is too large to sample whole."""
+    side = solution.side
+    if _work(side) * (_SERIES_FACTOR if side.timeline.n_terms > 1 else 1) > _MOST_SAMPLED:
+        return False
+    return not solution.converged or measure_strain(side, solution.marginals).max() > MOST_STRAIN
 
 
-def sample_instead(
-    solution: Solution, frame: Frame, method: Auto, progress: Progress
-) -> Summary | None:
-    """None where EM holds, or where the job is too large to sample whole."""
+def sample_instead(solution: Solution, frame: Frame, method: Auto, progress: Progress) -> Summary:
     strain = measure_strain(solution.side, solution.marginals).max()
-    if (solution.converged and strain <= MOST_STRAIN) or not can_sample(solution.side):
-        return None
     sweeps = min(_CHAIN_WORK // _work(solution.side), 20_000)
     first = Gibbs(seed=method.seed, threads=method.threads, max_draws=sweeps)
     second = Gibbs(min_ess=_SECOND_ESS, max_rhat=_SECOND_RHAT, max_draws=_SECOND_WORK * sweeps)
@@ -63,8 +62,6 @@ def mended(solution: Solution, method: Auto, progress: Progress) -> Solution:
         return solution
     if strain.max() <= MOST_STRAIN:
         return replace(solution, verdict=f"Its approximation holds ({_shown(strain.max())}).")
-    if can_sample(side):
-        return solution
     strained = np.argsort(-strain, kind="stable")[: np.count_nonzero(strain > MOST_STRAIN)]
     votes = np.bincount(side.terms, side.counts.sum(1), len(strain))[strained]
     is_mended = np.cumsum(votes) <= _MOST_MENDED

@@ -109,8 +109,7 @@ def _sample_batch(
         theta, values, *_ = chain.draw(_DRAWS, _THIN, stop)
         # The term's location and scale stay EM's, which reports their error apart.
         lines = np.linalg.pinv(with_one(start.theta)) @ theta
-        back = np.linalg.inv(lines[:, :-1])
-        scale = Affine(back, -(lines[:, -1:] @ back)[:, 0])
+        scale = Affine(lines[:, :-1], lines[:, -1]).inverse
         return [scale.rows(theta), scale.items(values) * side.problem.item_mask]
 
     theta, values = map(np.stack, zip(*run(draws, rng.spawn(_CHAINS)), strict=True))

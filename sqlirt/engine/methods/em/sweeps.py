@@ -140,7 +140,7 @@ class Sweeps:
         if not side.problem.may_have_blocs or self._grid:
             return False
         theta, sd = np.concatenate(self.executor.each(rows.states)).astype(float).T
-        if (centres := blocs.find_centres(theta, sd**2)) is None:
+        if (centres := blocs.find_centres(theta, sd**2, side.counts.sum() / len(sd))) is None:
             return False
         stretch = 2 / np.diff(centres)
         scale = Affine(stretch[None], -stretch * centres.mean())
