@@ -29,7 +29,6 @@ _TITLES = {
     "states": "state chambers",
     "older": "Senates 80-110",
 }
-USUAL_FAMILIES = ("court", "senates", "states")
 _MOST_COST = 1.2
 
 
@@ -110,7 +109,7 @@ def main() -> None:
     parser.add_argument(
         "bodies",
         nargs="*",
-        default=USUAL_FAMILIES,
+        default=[*FAMILIES],
         help=f"any of {', '.join(FAMILIES)}, or patterns such as 'court_195?' and 'MI_*'",
     )
     parser.add_argument("--cost", action="store_true", help="only the cost over EM")
