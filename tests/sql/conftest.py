@@ -20,7 +20,7 @@ def database():
 
 
 @pytest.fixture(scope="session")
-def spill():
+def shelf():
     """One store, never changed, with a model of each kind: {name: (what was written, version)}."""
     database = Database(":memory:")
     fits = {name: made_up(**keywords) for name, keywords in KINDS.items()}
@@ -28,5 +28,5 @@ def spill():
 
 
 @pytest.fixture(params=list(KINDS))
-def each_kind(request, spill):
-    return spill[request.param]
+def each_kind(request, shelf):
+    return shelf[request.param]

@@ -26,8 +26,8 @@ def rank_summaries(draws):
     return np.quantile(place, [0.025, 0.975], axis=0, method="inverted_cdf").T, np.array(chances).T
 
 
-def test_stored_draws_read_back(spill):
-    fit, version = spill["everything"]
+def test_stored_draws_read_back(shelf):
+    fit, version = shelf["everything"]
     written = fit.posterior.draws
     one = version.draws(subject=2, term=100, dim=2)
     assert_array_equal(one["theta"], written.theta[:, :, 5, 1].ravel())
@@ -41,16 +41,16 @@ def test_stored_draws_read_back(spill):
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")
-def test_arviz_gets_every_parameter_by_chain(spill):
-    fit, version = spill["everything"]
+def test_arviz_gets_every_parameter_by_chain(shelf):
+    fit, version = shelf["everything"]
     written, posterior = fit.posterior.draws, version.to_arviz(items=True).posterior
     for name in ("theta", "beta", "tau"):
         assert_array_equal(posterior[name], getattr(written, name))
     assert_array_equal(posterior["walk_variance"], written.hyperparameters[..., 0])
     assert posterior["subject"][1] == "1 @ 90"
-    assert spill["plain"][1].to_arviz().posterior["theta"].shape == (1, 4000, 30)
+    assert shelf["plain"][1].to_arviz().posterior["theta"].shape == (1, 4000, 30)
     with pytest.raises(SqlirtError, match="no draws of items"):
-        spill["plain"][1].to_arviz(items=True)
+        shelf["plain"][1].to_arviz(items=True)
 
 
 @pytest.mark.parametrize(("budget", "kept"), [(6000, 500), (10, thinning.FEWEST_DRAWS)])
@@ -68,8 +68,8 @@ def test_draws_are_thinned_to_the_budget_and_stay_joint(monkeypatch, budget, kep
     assert set(joint["theta", "value"].rows()) <= set(pairs)
 
 
-def test_simulated_draws_are_independent_normals_that_never_change(spill):
-    fit, version = spill["plain"]
+def test_simulated_draws_are_independent_normals_that_never_change(shelf):
+    fit, version = shelf["plain"]
     draws = in_order(version.draws()).sort(pl.col("subject").cast(int), "draw")["theta"]
     z = (draws.to_numpy().reshape(30, -1) - fit.theta) / fit.posterior.theta.sd
     assert stats.kstest(z.ravel(), "norm").pvalue > 0.01
@@ -79,8 +79,8 @@ def test_simulated_draws_are_independent_normals_that_never_change(spill):
     assert z[0, 0] == pytest.approx(0.6136, abs=5e-3)
 
 
-def test_ranks_from_stored_draws_are_within_the_term_and_skip_gaps(spill):
-    fit, version = spill["everything"]
+def test_ranks_from_stored_draws_are_within_the_term_and_skip_gaps(shelf):
+    fit, version = shelf["everything"]
     ranks = version.ranks(dim=2)
     assert ranks["term"].unique(maintain_order=True).to_list() == TERMS
     for term in TERMS:
@@ -93,8 +93,8 @@ def test_ranks_from_stored_draws_are_within_the_term_and_skip_gaps(spill):
         assert_allclose(found[CHANCES], chances)
 
 
-def test_a_filter_ranks_among_those_it_keeps(spill):
-    ranks = spill["terms"][1].ranks(party="Right", term=80)
+def test_a_filter_ranks_among_those_it_keeps(shelf):
+    ranks = shelf["terms"][1].ranks(party="Right", term=80)
     assert ranks["rank"].to_list() == list(range(1, len(ranks) + 1))
     assert_allclose(ranks[CHANCES].sum(), 1)
 
@@ -113,8 +113,8 @@ def test_ranks_without_draws_match_a_simulation(database, subjects, rank_error):
     )
 
 
-def test_compare_uses_joint_draws(spill):
-    fit, version = spill["everything"]
+def test_compare_uses_joint_draws(shelf):
+    fit, version = shelf["everything"]
     found = version.compare(1, "Member 3")
     draws = fit.posterior.draws.theta[..., 0].reshape(400, -1)
     differences = draws[:, 0:3] - draws[:, 6:9]
@@ -127,8 +127,8 @@ def test_compare_uses_joint_draws(spill):
         version.compare(1, 3, term=70)
 
 
-def test_compare_without_draws(spill):
-    fit, version = spill["plain"]
+def test_compare_without_draws(shelf):
+    fit, version = shelf["plain"]
     gap = stats.norm(fit.theta[0, 0] - fit.theta[1, 0], np.hypot(*fit.posterior.theta.sd[:2, 0]))
     found = version.compare(1, 2).select("lower", "upper", "p_greater").row(0)
     assert_allclose(found, [*gap.interval(0.95), gap.sf(0)], atol=1e-8)

@@ -28,8 +28,8 @@ def test_the_macros_and_the_pure_tables_agree(each_kind):
     assert_allclose(version.thresholds()["tau"], tau[~np.isnan(tau)])
 
 
-def test_only_a_binary_item_with_a_clear_slope_has_a_cutpoint(spill):
-    fit, version = spill["weighted"]
+def test_only_a_binary_item_with_a_clear_slope_has_a_cutpoint(shelf):
+    fit, version = shelf["weighted"]
     items, beta = version.items(), fit.posterior.beta
     is_clear = (beta.lower * beta.upper > 0)[:, 0]
     has_one = is_clear & (items["n_levels"] == 2).to_numpy()
@@ -42,14 +42,14 @@ def test_only_a_binary_item_with_a_clear_slope_has_a_cutpoint(spill):
 
 
 @pytest.mark.parametrize("party", ["Right", 200, 200.0])
-def test_a_filter_takes_a_text_or_its_code(spill, party):
-    fit, version = spill["plain"]
+def test_a_filter_takes_a_text_or_its_code(shelf, party):
+    fit, version = shelf["plain"]
     wanted = fit.dataset.rows.filter(party="Right", ideology="10")
     assert version.scores(party=party, ideology=10)["subject"].equals(wanted["subject"])
 
 
-def test_a_static_score_has_the_latest_labels_and_each_term_its_own(spill):
-    fit, version = spill["terms"]
+def test_a_static_score_has_the_latest_labels_and_each_term_its_own(shelf):
+    fit, version = shelf["terms"]
     assert version.scores()["party"][0] == "New"
     assert version.scores(term=80)["party"][0] != "New"
     career = version.trajectory(1)
@@ -59,8 +59,8 @@ def test_a_static_score_has_the_latest_labels_and_each_term_its_own(spill):
     assert career["pooled"].all()
 
 
-def test_a_career_is_found_by_name_and_keeps_its_gap(spill):
-    fit, version = spill["everything"]
+def test_a_career_is_found_by_name_and_keeps_its_gap(shelf):
+    fit, version = shelf["everything"]
     career = version.trajectory("member 2", dim=2)
     assert_allclose(career["theta"], fit.theta[3:6, 1])
     assert career["n_votes"].to_list() == [10, 0, 10]
@@ -96,8 +96,8 @@ def test_predictions_are_the_models_probabilities(each_kind):
         version.predict(item="q99")
 
 
-def test_the_normal_cdf_is_accurate_far_into_the_tail(spill):
-    with spill["plain"][1].database.read() as session:
+def test_the_normal_cdf_is_accurate_far_into_the_tail(shelf):
+    with shelf["plain"][1].database.read() as session:
         cdf, log_cdf = map((db := Schema(session)).helper, ("_normal_cdf", "_normal_log_cdf"))
         found = db.frame(
             f"SELECT x, {cdf}(x) AS p, {log_cdf}(x) AS log_p "
@@ -119,8 +119,8 @@ def test_the_votes_read_back_as_fitted(each_kind):
     assert_frame_equal(version.votes().select(expected.columns), expected, check_row_order=False)
 
 
-def test_fit_statistics(spill):
-    fit, version = spill["plain"]
+def test_fit_statistics(shelf):
+    fit, version = shelf["plain"]
     counts, record = fit.posterior.row_fit, version.record
     overall = version.fit_statistics().row(0, named=True)
     expected = {
@@ -135,8 +135,8 @@ def test_fit_statistics(spill):
     assert_allclose(version.item_fit()["accuracy"], 1 - fit.posterior.item_fit.errors / 30)
 
 
-def test_hyperparameters_coefficients_and_dropped_votes(spill):
-    _, version = spill["plain"]
+def test_hyperparameters_coefficients_and_dropped_votes(shelf):
+    _, version = shelf["plain"]
     assert version.hyperparameters()["name"].to_list() == ["walk_variance", "coefficient"]
     coefficients = version.coefficients().select("covariate", "level", "mean", "ess")
     assert coefficients.rows() == [("region", "south", 0.5, 500)]
@@ -160,6 +160,6 @@ def test_awkward_text_stays_as_written(database):
     assert "11 subjects, 20 items, 220 votes" in repr(version)
 
 
-def test_a_keyword_that_the_macro_lacks_is_refused(spill):
+def test_a_keyword_that_the_macro_lacks_is_refused(shelf):
     with pytest.raises(SqlirtError, match=r"no keyword 'parti'.*'party'"):
-        spill["plain"][1].scores(parti="Left")
+        shelf["plain"][1].scores(parti="Left")

@@ -107,8 +107,8 @@ def test_new_senators_score_as_a_refit_would_place_them(public):
     assert np.sqrt((errors**2).mean()) < 0.75
 
 
-def test_together_and_one_at_a_time_and_in_sql_are_the_same(spill):
-    fit, version = spill["weighted"]
+def test_together_and_one_at_a_time_and_in_sql_are_the_same(shelf):
+    fit, version = shelf["weighted"]
     votes = as_votes(fit.matrix()[:3])
     together = version.score(votes)
     assert_frame_equal(together[1], version.score(votes.filter(subject=1).to_pandas()))
@@ -133,8 +133,8 @@ def test_new_votes_are_read_as_the_fit_read_its_own(database):
     assert_frame_equal(found["theta", "sd"], version.score(plain)["theta", "sd"])
 
 
-def test_a_wide_table_is_scored_like_a_long_one(spill):
-    fit, version = spill["weighted"]
+def test_a_wide_table_is_scored_like_a_long_one(shelf):
+    fit, version = shelf["weighted"]
     long = as_votes(fit.matrix()[:3])
     wide = long.pivot("item", index="subject").with_columns(age=40)
     expected = version.score(long)
@@ -151,11 +151,11 @@ def test_a_wide_table_needs_the_key_that_the_fit_had(database):
         version.score(pl.DataFrame({"id": [500], "q0": 1}))
 
 
-def test_a_subject_with_no_usable_vote_has_no_score(spill):
+def test_a_subject_with_no_usable_vote_has_no_score(shelf):
     votes = pl.DataFrame({"subject": ["a", "b"], "item": "q0", "response": [1.0, np.nan]})
-    found = spill["plain"][1].score(votes)
+    found = shelf["plain"][1].score(votes)
     assert found["theta"].is_null().to_list() == [False, True]
-    assert spill["plain"][1].score(votes.clear()).is_empty()
+    assert shelf["plain"][1].score(votes.clear()).is_empty()
 
 
 @pytest.mark.parametrize(
@@ -168,11 +168,11 @@ def test_a_subject_with_no_usable_vote_has_no_score(spill):
         ({"response": None, "vote": 1}, "have the columns item, subject, vote"),
     ],
 )
-def test_bad_new_votes_are_refused(spill, columns, message):
+def test_bad_new_votes_are_refused(shelf, columns, message):
     columns = {"subject": ["a", "a"], "item": "q0", "response": 1} | columns
     votes = pl.DataFrame({name: value for name, value in columns.items() if value is not None})
     with pytest.raises(SqlirtError, match=message):
-        spill["plain"][1].score(votes)
+        shelf["plain"][1].score(votes)
 
 
 def settled(fit, levels, shift=0.0):

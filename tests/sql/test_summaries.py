@@ -28,7 +28,7 @@ def sharp(*sizes, **keywords):
 
 
 @pytest.fixture(scope="module")
-def spill():
+def shelf():
     database = Database(":memory:")
     kinds = {
         "plain": {},
@@ -111,8 +111,8 @@ def test_summaries_by_label(each_kind):
 
 
 @pytest.mark.parametrize("kind", ["terms", "everything"])
-def test_summaries_by_term_use_each_terms_labels(spill, kind):
-    fit, version = spill[kind]
+def test_summaries_by_term_use_each_terms_labels(shelf, kind):
+    fit, version = shelf[kind]
     lines = voters(fit, by_term=True)
     summary = version.scores_by_term()
     check(summary, fit, lines, "term")
@@ -128,8 +128,8 @@ def test_a_large_groups_median_has_its_interval_without_draws(database, weighted
     check(fit.write(database).scores_by("region"), fit, voters(fit), "region")
 
 
-def test_groups_keep_the_order_of_their_labels_or_numbers(spill):
-    _, version = spill["terms"]
+def test_groups_keep_the_order_of_their_labels_or_numbers(shelf):
+    _, version = shelf["terms"]
     assert version.scores_by("party_code")["value"].to_list() == ["Left", "Centre", "Right", "New"]
     assert version.scores_by_ideology()["ideology"].to_list() == ["2", "6", "10"]
 
@@ -160,8 +160,8 @@ def test_the_scale_of_the_weights_does_not_matter(database):
         assert_frame_equal(a.polarization(), b.polarization())
 
 
-def test_a_label_that_was_not_stored_is_an_error(spill):
-    _, version = spill["plain"]
+def test_a_label_that_was_not_stored_is_an_error(shelf):
+    _, version = shelf["plain"]
     with pytest.raises(SqlirtError, match=r"no attribute 'regoin'.*region"):
         version.scores_by("regoin")
     with pytest.raises(SqlirtError, match="no attribute 'term'"):
@@ -205,8 +205,8 @@ def test_the_default_sides_pass_over_a_large_party_with_no_lean(database):
     assert version.polarization(right="Loner").select("left", "n_right").row(0) == ("Left", 1)
 
 
-def test_named_sides(spill):
-    _, version = spill["terms"]
+def test_named_sides(shelf):
+    _, version = shelf["terms"]
     assert (version.polarization(left=200, right=100)["gap"] < 0).all()
     assert version.polarization(right="New")["gap"].is_null().to_list() == [True, True, False]
     with pytest.raises(SqlirtError, match=r"no party 'Whig'.*Centre, Left"):
