@@ -40,17 +40,14 @@ def fit(
     first = EM(threads=method.threads) if isinstance(method, Gibbs) else method
     with solved(problem, first, previous, progress) as solution:
         marginals = solution.marginals
-        if isinstance(method, Auto) and not needs_sampling(solution):
-            reported = mended(solution, method, progress)
-            frame = identify(conventions, reported.marginals, previous)
-            summary = report(reported, frame, first, em_draws)
-        elif isinstance(method, EM):
-            frame = identify(conventions, marginals, previous)
-            summary = report(solution, frame, first, em_draws)
-        else:
+        if isinstance(method, Gibbs) or (isinstance(method, Auto) and needs_sampling(solution)):
             draw = partial(_sampled, solution, method, progress)
             frame = _frame_for_chains(conventions, marginals, previous, draw)
             summary = draw(frame)
+        else:
+            reported = mended(solution, method, progress) if isinstance(method, Auto) else solution
+            frame = identify(conventions, reported.marginals, previous)
+            summary = report(reported, frame, first, em_draws)
         evidence = measure_evidence(solution, frame, summary)
         row_fit, item_fit = solution.fit_counts(summary.theta.mean, summary.items.mean)
     dims, mask, scale = problem.dims, problem.item_mask, frame.scale

@@ -27,6 +27,11 @@ def link_to(previous: Previous, theta: Array, items: Array) -> ScaleLink | None:
     dims = theta.shape[1]
     rows, shared = ~np.isnan(previous.theta[:, 0]), ~np.isnan(previous.beta[:, 0])
     old, new = with_one(previous.theta[rows]), theta[rows]
+    counts = int(rows.sum()), int(shared.sum())
+    if previous.settles:
+        agreement = (old[:, :dims] - old[:, :dims].mean(0)) * new
+        return ScaleLink(np.diag(np.where(agreement.sum(0) < 0, -1.0, 1)), np.zeros(dims), *counts)
+
     # The best placed, such as those beside a gap, err together, and must not decide alone.
     variance = np.square(previous.theta_sd).mean(1)[rows] + 1e-6
     row_weights = 1 / np.maximum(variance, variance.sum() / max(len(variance), 1))
@@ -43,10 +48,6 @@ def link_to(previous: Previous, theta: Array, items: Array) -> ScaleLink | None:
     right = np.einsum("r,ra,rb->ab", row_weights, old, new)
     right[:dims] += np.einsum("j,ja,jb->ab", item_weights, old_beta, beta)
     right[dims] += np.einsum("j,j,jb->b", item_weights, tau_change, beta)
-    counts = int(rows.sum()), int(shared.sum())
-    if previous.settles:
-        agreement = (old[:, :dims] - old[:, :dims].mean(0)) * new
-        return ScaleLink(np.diag(np.where(agreement.sum(0) < 0, -1.0, 1)), np.zeros(dims), *counts)
     right[:dims] += _RIDGE * nearest_rotation(right[:dims])
     gram = np.kron(row_gram, np.eye(dims)) + np.kron(np.eye(dims + 1), slope_gram)
     diagonal(gram)[:] += _RIDGE
