@@ -19,12 +19,12 @@ from sqlirt.limits import DEFAULT_LOCK_TIMEOUT
 from sqlirt.outputs.export import export
 from sqlirt.outputs.warehouse import Warehouse
 from sqlirt.spec import Auto, Method, Model
+from sqlirt.spec.policy import Policy
 from sqlirt.store import fitting, life_cycle, pushing
 from sqlirt.store.checking import store_checks
 from sqlirt.store.gates.assertions import check_form
 from sqlirt.store.job import JobContext
 from sqlirt.store.outcome import Outcome, log, now, versions_of
-from sqlirt.store.policy import Policy
 from sqlirt.store.refreshing import Refresh
 from sqlirt.store.specification import Settings, changed
 from sqlirt.store.state import ModelState, select

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Exit, Option
 
 from sqlirt.cli import flags, options
-from sqlirt.cli import keywords as parse
 from sqlirt.cli.output import print_json, print_records, say
 from sqlirt.cli.running import ExitCode, code_of, progress_display
 from sqlirt.errors import SqlirtError, listed
 from sqlirt.limits import DEFAULT_LOCK_TIMEOUT
+from sqlirt.spec import document
 
 if TYPE_CHECKING:
     from sqlirt.database.history import VersionRecord
@@ -48,12 +48,12 @@ def fit(
 
     A setting that is left out keeps its stored value. With --spec it takes its default.
     """
-    keywords = parse.read_spec(spec) if spec else {}
+    keywords = document.read_file(spec) if spec else {}
     by = by or keywords.get("by")
     keywords.pop("by", None)
     in_file = keywords.pop("publish", True)
     publish = in_file if publish is None else publish
-    keywords |= parse.unset(unset)
+    keywords |= flags.unset(unset)
     keywords |= flags.given(typed)
     if unknown := [key for key in keywords if key not in flags.ALL]:
         raise SqlirtError(f"There is no setting {listed(unknown)}. See `sqlirt fit --help`.")

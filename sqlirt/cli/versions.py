@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from sqlirt.cli import flags, keywords, options
+from sqlirt.cli import flags, options
 from sqlirt.cli.output import print_json, print_records, say
 from sqlirt.limits import DEFAULT_LOCK_TIMEOUT
 
@@ -119,7 +119,7 @@ def configure(
 ) -> None:
     """Show or change a model's or family's gates, and who may see what of it."""
     store = options.store(database, schema, lock_timeout, postgres=postgres, push=push)
-    policies = store.configure(model, **keywords.unset(unset) | flags.given(typed))
+    policies = store.configure(model, **flags.unset(unset) | flags.given(typed))
     lines = [{"model": name} | policy.to_dict() for name, policy in policies.items()]
     if as_json:
         print_json(lines)

@@ -2,6 +2,17 @@
 
 from sqlirt.spec.methods import EM, METHODS, Auto, Gibbs, Method, method_from_dict
 from sqlirt.spec.model import Model
+from sqlirt.spec.policy import Policy
 from sqlirt.spec.votes import Votes
 
-__all__ = ["EM", "METHODS", "Auto", "Gibbs", "Method", "Model", "Votes", "method_from_dict"]
+__all__ = [
+    "EM",
+    "METHODS",
+    "Auto",
+    "Gibbs",
+    "Method",
+    "Model",
+    "Policy",
+    "Votes",
+    "method_from_dict",
+]

@@ -6,9 +6,13 @@ from dataclasses import dataclass, fields
 from typing import Any, ClassVar
 
 from sqlirt.errors import SqlirtError
+from sqlirt.spec import parsers
+from sqlirt.spec.settings import setting
 from sqlirt.spec.values import from_keywords, one_of, positive_number, whole_number
 
 _SIZE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*([kmgt])(i?)b?\s*", re.IGNORECASE)
+_SEED = "Fixes the result of any sampling."
+_THREADS = "By default, the cores available."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,11 +21,15 @@ class _Sweeping:
 
     name: ClassVar[str]
 
-    threads: int | None = None
-    tolerance: float = 0.005
-    max_sweeps: int = 2000
-    memory_limit: int | str | None = None
-    cluster: Any = None
+    threads: int | None = setting(None, _THREADS)
+    tolerance: float = setting(0.005, "Stop this near the answer, in posterior SDs.", "SDS")
+    max_sweeps: int = setting(2000, "The most passes over the votes.")
+    memory_limit: int | str | None = setting(
+        None, "Stream from disk within this, as in 2GB.", "SIZE"
+    )
+    cluster: Any = setting(
+        None, "A Dask scheduler. It is not stored.", "ADDRESS", parser=parsers.last
+    )
 
     def __post_init__(self) -> None:
         _check_threads(self.threads)
@@ -69,7 +77,7 @@ class Auto(_Sweeping):
 
     name = "auto"
 
-    seed: int = 0
+    seed: int = setting(0, _SEED)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -88,14 +96,14 @@ class Gibbs:
     memory_bytes: ClassVar[None] = None
     streams: ClassVar[bool] = False
 
-    chains: int = 4
-    draws: int = 1000
-    warmup: int = 200
-    seed: int = 0
-    threads: int | None = None
-    min_ess: float = 400
-    max_rhat: float = 1.01
-    max_draws: int | None = None
+    chains: int = setting(4, "The number of chains.")
+    draws: int = setting(1000, "Draws to keep from each chain.")
+    warmup: int = setting(200, "Sweeps before the first draw.")
+    seed: int = setting(0, _SEED)
+    threads: int | None = setting(None, _THREADS)
+    min_ess: float = setting(400, "Sample on until every ESS is at least this.", "N")
+    max_rhat: float = setting(1.01, "Sample on until every R-hat is at most this.", "R")
+    max_draws: int | None = setting(None, "The most sweeps of each chain.")
 
     def __post_init__(self) -> None:
         whole_number("chains", self.chains, 1, 256)

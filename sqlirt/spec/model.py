@@ -6,6 +6,8 @@ from typing import Any
 
 from sqlirt.errors import SqlirtError
 from sqlirt.limits import MAX_DIMS
+from sqlirt.spec import parsers
+from sqlirt.spec.settings import check_choices, setting
 from sqlirt.spec.values import (
     from_keywords,
     is_number,
@@ -23,23 +25,42 @@ Selector = Mapping[str, Any]
 class Model:
     """An item response model. Keys and labels are turned into the store's text."""
 
-    link: str = "probit"
-    parameters: int = 2
-    item_sd: float | str | None = None
-    positive: Selector | Sequence[Selector] | None = None
-    signs: Mapping[Any, int] | int | None = None
-    scale: str = "standard"
-    subject_priors: Mapping[Any, Sequence[float]] | None = None
-    keep_unanimous: bool | None = None
-    dims: int = 1
-    anchors: Sequence[Selector] | None = None
-    walk_variance: float | Mapping[Any, float] | str | None = None
-    covariates: Sequence[str] | Mapping[str, str] | None = None
+    link: str = setting("probit", "The link function.", choices=("probit", "logit"))
+    parameters: int = setting(2, "With 1, all items share one slope.", choices=(1, 2))
+    item_sd: float | str | None = setting(
+        None, "A fixed prior SD of items, or pooled. By default, learned.", "SD"
+    )
+    positive: Selector | Sequence[Selector] | None = setting(
+        None, "Who is on the positive side: party=200.", "KEY=VALUE", parser=parsers.selectors
+    )
+    signs: Mapping[Any, int] | int | None = setting(
+        None, "Known signs of slopes: ITEM=1, ITEM=-1, or 1 for all.", parser=parsers.number_each
+    )
+    scale: str = setting(
+        "standard", "What fixes the origin and unit.", choices=("standard", "prior")
+    )
+    subject_priors: Mapping[Any, Sequence[float]] | None = setting(
+        None,
+        "A mean and a variance, as in Black=-2,0.1.",
+        "PRIOR",
+        parser=parsers.one_or_each(parsers.numbers),
+    )
+    keep_unanimous: bool | None = setting(
+        None, "Fit unanimous items. By default, those with few votes."
+    )
+    dims: int = setting(1, "The number of dimensions.")
+    anchors: Sequence[Selector] | None = setting(
+        None, "Fixes one axis; once for each dimension.", "KEY=VALUE", parser=parsers.selectors
+    )
+    walk_variance: float | Mapping[Any, float] | str | None = setting(
+        None, "A number, SUBJECT=NUMBER, or learned.", "VARIANCE", parser=parsers.number_each
+    )
+    covariates: Sequence[str] | Mapping[str, str] | None = setting(
+        None, "Labels that move the prior mean of theta.", "LABELS", parser=parsers.covariates
+    )
 
     def __post_init__(self) -> None:
-        one_of("link", self.link, ("probit", "logit"))
-        one_of("parameters", self.parameters, (1, 2))
-        one_of("scale", self.scale, ("standard", "prior"))
+        check_choices(self)
         one_of("keep_unanimous", self.keep_unanimous, (None, False, True))
         tidy = {
             "dims": whole_number("dims", self.dims, 1, MAX_DIMS),

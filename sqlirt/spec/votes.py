@@ -1,12 +1,14 @@
 """Where the votes are, and what their columns and codes mean."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, fields
+from dataclasses import KW_ONLY, MISSING, dataclass, fields
 from numbers import Integral
 from typing import Any
 
 from sqlirt.errors import SqlirtError, listed
 from sqlirt.limits import MAX_LEVELS
+from sqlirt.spec import parsers
+from sqlirt.spec.settings import setting
 from sqlirt.spec.values import from_keywords, is_number, key_text, whole_number
 
 Names = str | Sequence[str]
@@ -28,29 +30,40 @@ class Votes:
     such as "CC18_*". Its rows are numbered from 1 where it has no `subject` column.
     """
 
-    source: str
+    source: str = setting(
+        MISSING,
+        "A table, view, SELECT or loaded source. By default, votes.",
+        "TABLE",
+        also=("votes",),
+    )
     _: KW_ONLY
-    subject: Names = "subject"
-    item: Names = "item"
-    response: str = "response"
-    wide: Names | None = None
-    where: str | None = None
-    yes: Any = None
-    no: Any = None
-    missing: Any = None
-    levels: Sequence[Any] | Mapping[Any, Sequence[Any]] | None = None
-    term: str | None = None
-    weight: str | None = None
-    latest: str | None = None
-    subjects: str | None = None
-    items: str | None = None
-    name: str | None = None
-    party: str | None = None
-    ideology: str | None = None
-    attributes: Names | None = None
-    item_attributes: Names | None = None
-    value_labels: Mapping[str, Mapping[Any, str]] | None = None
-    min_bridges: int | None = None
+    subject: Names = setting("subject", "The key of a subject.", "COLUMNS")
+    item: Names = setting("item", "The key of an item.", "COLUMNS")
+    response: str = setting("response", "The response.", "COLUMN")
+    wide: Names | None = setting(
+        None, "The items of a table with one row a subject; patterns like 'q*'.", "COLUMNS"
+    )
+    where: str | None = setting(None, "A condition that picks the votes.", "SQL")
+    yes: Any = setting(None, "The codes for yes, as in 1,2,3.", "CODES")
+    no: Any = setting(None, "The codes for no.", "CODES")
+    missing: Any = setting(None, "The codes for no response.", "CODES")
+    levels: Sequence[Any] | Mapping[Any, Sequence[Any]] | None = setting(
+        None, "Ordered codes, lowest first: 1,2,3, or ITEM=1,2,3.", "CODES", parser=parsers.levels
+    )
+    term: str | None = setting(None, "The period.", "COLUMN")
+    weight: str | None = setting(None, "A survey weight.", "COLUMN")
+    latest: str | None = setting(None, "Its highest value settles repeated votes.", "COLUMN")
+    subjects: str | None = setting(None, "A table of subjects, joined on the key.", "TABLE")
+    items: str | None = setting(None, "A table of items, joined on the key.", "TABLE")
+    name: str | None = setting(None, "A subject's name.", "COLUMN")
+    party: str | None = setting(None, "A subject's party.", "COLUMN")
+    ideology: str | None = setting(None, "A subject's ideology label.", "COLUMN")
+    attributes: Names | None = setting(None, "More labels of subjects to store.", "COLUMNS")
+    item_attributes: Names | None = setting(None, "Labels of items to store.", "COLUMNS")
+    value_labels: Mapping[str, Mapping[Any, str]] | None = setting(
+        None, "A code's text, as in pid3:1=Democrat.", "LABEL", parser=parsers.value_labels
+    )
+    min_bridges: int | None = setting(None, "The fewest ties that put two groups on one scale.")
 
     def __post_init__(self) -> None:
         _check_text("source", self.source)

@@ -8,11 +8,11 @@ from sqlirt.errors import SqlirtError, listed
 from sqlirt.ingest.encode.columns import with_roles_by_name
 from sqlirt.ingest.sources.frame.convert import long_frame, to_polars
 from sqlirt.spec import Method, Model, Votes
+from sqlirt.spec.policy import Policy
 from sqlirt.spec.values import one_of
 from sqlirt.store.gates.assertions import check_form
 from sqlirt.store.job import Job, JobContext
 from sqlirt.store.outcome import Outcome, now
-from sqlirt.store.policy import Policy
 from sqlirt.store.specification import (
     Family,
     Settings,

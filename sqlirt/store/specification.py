@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 from sqlirt.database.history import FIRST_RELEASE, VersionRecord
 from sqlirt.errors import SqlirtError, listed
 from sqlirt.spec import EM, METHODS, Auto, Method, Model, Votes, method_from_dict
+from sqlirt.spec.policy import Policy
 from sqlirt.spec.values import one_of, refuse_address
-from sqlirt.store.policy import Policy
 
 _FIRST_ITEM_SD = {"probit": 2.5, "logit": 3.0}
 

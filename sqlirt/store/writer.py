@@ -22,11 +22,11 @@ from sqlirt.database.version_tables import VersionTables
 from sqlirt.database.write import append_version
 from sqlirt.errors import DatabaseError, LockedError, SqlirtError, StorageError
 from sqlirt.ingest.sources.table.settings import limited_memory
+from sqlirt.spec.policy import Policy
 from sqlirt.store.gates.assertions import AssertionFailed, enforce
 from sqlirt.store.intent import Intent
 from sqlirt.store.outcome import Outcome
 from sqlirt.store.pending import Pending
-from sqlirt.store.policy import Policy
 from sqlirt.store.specification import Specification
 from sqlirt.store.state import ModelState
 

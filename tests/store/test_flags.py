@@ -1,16 +1,43 @@
-from dataclasses import fields
+from dataclasses import dataclass, fields
 
 import pytest
+import typer
+from typer.testing import CliRunner
 
-from sqlirt import EM, Gibbs, Model, Votes
+from sqlirt import EM, Gibbs, Model, SqlirtError, Votes
 from sqlirt.cli import flags
 from sqlirt.cli.output import print_table
-from sqlirt.store import Policy
+from sqlirt.spec import Policy
+from sqlirt.spec.settings import check_choices, setting, settings_of
 
 
 def test_every_keyword_has_a_flag():
     keywords = {field.name for part in (Votes, Model, EM, Gibbs, Policy) for field in fields(part)}
     assert set(flags.ALL) == keywords | {"method"}
+
+
+def test_a_new_field_brings_its_flag_and_help(monkeypatch):
+    @dataclass
+    class Part:
+        colour: str = setting("red", "The paint.", choices={"red": 1, "blue": 2})
+        coats: int | None = setting(None, "How often.")
+        dry: bool = setting(False, "Wait.")
+        rooms: list[str] | None = setting(None, "Where.")
+
+    monkeypatch.setattr(flags, "ALL", settings_of(Part))
+    app, seen = typer.Typer(), {}
+
+    @app.command()
+    @flags.with_flags({"Part": flags.ALL})
+    def paint(**typed):
+        seen.update(flags.given(typed))
+
+    CliRunner().invoke(app, ["--colour", "blue", "--coats", "2", "--no-dry", "--rooms", "a,b"])
+    assert seen == {"colour": "blue", "coats": 2, "dry": False, "rooms": ["a", "b"]}
+    shown = CliRunner().invoke(app, ["--help"], env={"COLUMNS": "200"}).output
+    assert "The paint. One of red, blue. By default, red." in shown
+    with pytest.raises(SqlirtError, match="colour is 'green'"):
+        check_choices(Part("green"))
 
 
 @pytest.mark.parametrize(
@@ -39,7 +66,9 @@ def test_every_keyword_has_a_flag():
             ["pid3:1=Democrat", "pid3:2=GOP"],
             {"pid3": {"1": "Democrat", "2": "GOP"}},
         ),
-        ("item_sd", "2", 2),
+        ("item_sd", ["2"], 2),
+        ("cluster", ["tcp://a,b"], "tcp://a,b"),
+        ("assertions", ["SELECT 1, 2"], ["SELECT 1, 2"]),
         ("keep_unanimous", False, False),
     ],
 )

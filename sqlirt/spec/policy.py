@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from sqlirt.errors import SqlirtError
+from sqlirt.spec.settings import setting
 from sqlirt.spec.values import from_keywords, is_number, one_of, positive_number
 
 _SHARES = ("max_shrink", "max_moved", "max_unlabelled", "max_misfit")
@@ -12,23 +13,23 @@ _SHARES = ("max_shrink", "max_moved", "max_unlabelled", "max_misfit")
 
 @dataclass(frozen=True, kw_only=True)
 class Policy:
-    """How a model is refreshed and shared. `docs/production.md` explains each gate.
+    """How a model is refreshed and shared. `docs/production.md` explains each gate."""
 
-    `assertions` are SQL queries that must each give true of a version before it is published. A
-    refresh of all models leaves out a `paused` one. `to_postgres` says whether it is pushed; by
-    default it is where its votes come from PostgreSQL. `individuals` says whether single subjects
-    may leave the store; by default only public officials do.
-    """
-
-    max_shrink: float = 0.2
-    max_move: float = 0.5
-    max_moved: float = 0.1
-    max_unlabelled: float = 0.05
-    max_misfit: float = 0.1
-    assertions: Sequence[str] = ()
-    paused: bool = False
-    to_postgres: bool | None = None
-    individuals: bool | None = None
+    max_shrink: float = setting(0.2, "Hold where any term shrinks by more than this.", "SHARE")
+    max_move: float = setting(0.5, "A score jumps where it moves further than this.", "SDS")
+    max_moved: float = setting(0.1, "Hold where more than this share of scores jump.", "SHARE")
+    max_unlabelled: float = setting(0.05, "Hold where more than this share lose a label.", "SHARE")
+    max_misfit: float = setting(0.1, "Hold where a new wave is this much less probable.", "SHARE")
+    assertions: Sequence[str] = setting(
+        (), "A query that must give true; repeat for more.", "SQL", parser=list, also=("assert",)
+    )
+    paused: bool = setting(False, "Leave the model out of a refresh of all models.")
+    to_postgres: bool | None = setting(
+        None, "Push it. By default, only if its votes come from there."
+    )
+    individuals: bool | None = setting(
+        None, "Let single subjects out. By default, only public officials."
+    )
 
     def __post_init__(self) -> None:
         for name in _SHARES:

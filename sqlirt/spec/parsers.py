@@ -1,16 +1,11 @@
-"""Flags as Python keywords: lists, mappings and numbers from text, and the same from TOML."""
+"""Values of settings from the texts of flags: lists, mappings and numbers."""
 
 import json
-import tomllib
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 from sqlirt.errors import SqlirtError
-
-Parser = Callable[[list[str]], Any]
-
-_TABLES = ("votes", "model", "method", "auto", "em", "gibbs", "policy")
+from sqlirt.spec.settings import Parser
 
 
 def number_or_text(text: str) -> int | float | str:
@@ -31,8 +26,12 @@ def listing(texts: list[str]) -> list[Any]:
     return entries
 
 
-def unset(texts: list[str] | None) -> dict[str, None]:
-    return {str(key).replace("-", "_"): None for key in listing(texts or [])}
+def last(texts: list[str]) -> str:
+    return texts[-1]
+
+
+def last_number_or_text(texts: list[str]) -> int | float | str:
+    return number_or_text(texts[-1])
 
 
 def selectors(texts: list[str]) -> list[Any]:
@@ -55,6 +54,9 @@ def one_or_each(value: Callable[[str], Any]) -> Parser:
         return {key: value(text) for key, text in _pairs(texts)}
 
     return parse
+
+
+number_each = one_or_each(number_or_text)
 
 
 def levels(texts: list[str]) -> Any:
@@ -89,28 +91,6 @@ def value_labels(texts: list[str]) -> Any:
             raise SqlirtError(f"{text!r} names no column. Write it as in pid3:1=Democrat.")
         labels.setdefault(column, {})[code] = label
     return labels
-
-
-def read_spec(path: Path) -> dict[str, Any]:
-    """The keywords of a TOML file, which may group them under [votes], [model] and so on."""
-    try:
-        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise SqlirtError(f"{path} cannot be read: {error.strerror}.") from error
-    except ValueError as error:
-        raise SqlirtError(f"{path} is not TOML in UTF-8: {error}.") from error
-    entries: list[Any] = []
-    for key, value in document.items():
-        if key in _TABLES and isinstance(value, dict):
-            entries += value.items()
-            entries += [("method", key)] if key in ("auto", "em", "gibbs") else []
-        else:
-            entries.append(("source" if key == "votes" else key, value))
-    keywords: dict[str, Any] = {}
-    for key, value in entries:
-        if keywords.setdefault(key.replace("-", "_"), value) != value:
-            raise SqlirtError(f"{path} gives {key} two values. Keep one.")
-    return keywords
 
 
 def _json(text: str) -> Any:
