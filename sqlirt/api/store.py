@@ -18,18 +18,18 @@ from sqlirt.errors import LockedError, SqlirtError, listed
 from sqlirt.limits import DEFAULT_LOCK_TIMEOUT
 from sqlirt.outputs.export import export
 from sqlirt.outputs.warehouse import Warehouse
+from sqlirt.service import fitting, life_cycle, pushing
+from sqlirt.service.checking import store_checks
+from sqlirt.service.gates.assertions import check_form
+from sqlirt.service.job import JobContext
+from sqlirt.service.outcome import Outcome, log, now, versions_of
+from sqlirt.service.refreshing import Refresh
+from sqlirt.service.specification import Settings, changed
+from sqlirt.service.state import ModelState, select
+from sqlirt.service.status import status
+from sqlirt.service.writer import VersionWriter
 from sqlirt.spec import Auto, Method, Model
 from sqlirt.spec.policy import Policy
-from sqlirt.store import fitting, life_cycle, pushing
-from sqlirt.store.checking import store_checks
-from sqlirt.store.gates.assertions import check_form
-from sqlirt.store.job import JobContext
-from sqlirt.store.outcome import Outcome, log, now, versions_of
-from sqlirt.store.refreshing import Refresh
-from sqlirt.store.specification import Settings, changed
-from sqlirt.store.state import ModelState, select
-from sqlirt.store.status import status
-from sqlirt.store.writer import VersionWriter
 
 if TYPE_CHECKING:
     from sqlirt.ingest.load import LoadReport

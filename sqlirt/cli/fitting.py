@@ -14,7 +14,7 @@ from sqlirt.spec import document
 
 if TYPE_CHECKING:
     from sqlirt.database.history import VersionRecord
-    from sqlirt.store import Outcome
+    from sqlirt.service.outcome import Outcome
 
 _FOR_ONE_RUN = {name: flags.ALL[name] for name in ("threads", "memory_limit", "cluster")}
 

@@ -90,7 +90,7 @@ class _ToStandardError(logging.Handler):
                 logging.Formatter("%(asctime)s %(levelname)s %(message)s").format(record),
                 is_error=True,
             )
-        elif record.name != "sqlirt.store.outcome":  # the commands print outcomes themselves
+        elif record.name != "sqlirt.service.outcome":  # the commands print outcomes themselves
             say(f"Warning: {record.getMessage()}", is_error=True)
 
 

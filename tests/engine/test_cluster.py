@@ -10,7 +10,7 @@ from support.recovery import distance, labelled
 
 import sqlirt
 from sqlirt import EM, Model, SqlirtError
-from sqlirt.store.specification import chosen_method
+from sqlirt.service.specification import chosen_method
 
 CASES = {
     "static": ({"kind": "survey", "subjects": 600, "items": 40}, Model()),

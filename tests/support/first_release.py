@@ -1,9 +1,9 @@
-"""What the first release wrote: see `tests/store/format_1/make.py`."""
+"""What the first release wrote: see `tests/database/format_1/make.py`."""
 
 import tarfile
 from pathlib import Path
 
-_ARCHIVE = Path(__file__).parents[1] / "store" / "format_1" / "store.tar.xz"
+_ARCHIVE = Path(__file__).parents[1] / "database" / "format_1" / "store.tar.xz"
 
 
 def unpacked(folder):

@@ -4,10 +4,10 @@ import numpy as np
 
 from sqlirt.data import Dataset, Posterior, Previous
 from sqlirt.database.history import VersionRecord
+from sqlirt.service.gates.baseline import Baseline
+from sqlirt.service.gates.losses import lost_labels, shrinkage
+from sqlirt.service.gates.waves import misfit
 from sqlirt.spec.policy import Policy
-from sqlirt.store.gates.baseline import Baseline
-from sqlirt.store.gates.losses import lost_labels, shrinkage
-from sqlirt.store.gates.waves import misfit
 
 # More votes move a score by about its old SD at most, so three SDs is no longer chance. The new
 # SD must not count: where votes are garbled, the link stretches it along with the scores.

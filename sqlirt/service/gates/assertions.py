@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from sqlirt.database.query import parameters_of
 from sqlirt.database.schema import Schema
 from sqlirt.errors import DatabaseError, SqlirtError, StorageError, listed
-from sqlirt.store.specification import refuse_password
+from sqlirt.service.specification import refuse_password
 
 _PARAMETERS = ("model", "version", "previous")
 

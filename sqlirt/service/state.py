@@ -7,10 +7,10 @@ from sqlirt.database.history import VersionRecord
 from sqlirt.database.privacy import model_settings
 from sqlirt.database.schema import Schema
 from sqlirt.errors import SqlirtError, listed
+from sqlirt.service.intent import Intent
+from sqlirt.service.specification import Family, Specification
 from sqlirt.spec.policy import Policy
 from sqlirt.spec.values import refuse_address
-from sqlirt.store.intent import Intent
-from sqlirt.store.specification import Family, Specification
 
 
 @dataclass(frozen=True)

@@ -22,13 +22,13 @@ from sqlirt.database.version_tables import VersionTables
 from sqlirt.database.write import append_version
 from sqlirt.errors import DatabaseError, LockedError, SqlirtError, StorageError
 from sqlirt.ingest.sources.table.settings import limited_memory
+from sqlirt.service.gates.assertions import AssertionFailed, enforce
+from sqlirt.service.intent import Intent
+from sqlirt.service.outcome import Outcome
+from sqlirt.service.pending import Pending
+from sqlirt.service.specification import Specification
+from sqlirt.service.state import ModelState
 from sqlirt.spec.policy import Policy
-from sqlirt.store.gates.assertions import AssertionFailed, enforce
-from sqlirt.store.intent import Intent
-from sqlirt.store.outcome import Outcome
-from sqlirt.store.pending import Pending
-from sqlirt.store.specification import Specification
-from sqlirt.store.state import ModelState
 
 log = logging.getLogger(__name__)
 

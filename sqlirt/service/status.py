@@ -6,9 +6,9 @@ import polars as pl
 
 from sqlirt.database import history
 from sqlirt.errors import LockedError, SqlirtError
-from sqlirt.store.job import Job, JobContext
-from sqlirt.store.refreshing import Task, describe_match, tasks
-from sqlirt.store.state import ModelState
+from sqlirt.service.job import Job, JobContext
+from sqlirt.service.refreshing import Task, describe_match, tasks
+from sqlirt.service.state import ModelState
 
 _TIME = pl.Datetime("us", "UTC")
 _COLUMNS: dict[str, Any] = {

@@ -7,11 +7,11 @@ from typing import Any
 from sqlirt.database import erasure, history
 from sqlirt.database.schema import Schema
 from sqlirt.errors import SqlirtError, listed
+from sqlirt.service.outcome import Outcome, now
+from sqlirt.service.pushing import goes_to_postgres
+from sqlirt.service.specification import check_name
+from sqlirt.service.state import ModelState, members, select
 from sqlirt.spec.values import key_text
-from sqlirt.store.outcome import Outcome, now
-from sqlirt.store.pushing import goes_to_postgres
-from sqlirt.store.specification import check_name
-from sqlirt.store.state import ModelState, members, select
 
 # A dropped model's runs are history, and whoever it forgot stays out of a successor of its name.
 _OUTLIVE_A_MODEL = ("runs", "_forgotten")

@@ -8,11 +8,11 @@ from sqlirt.data import Progress
 from sqlirt.database import history
 from sqlirt.database.history import VersionRecord
 from sqlirt.errors import DatabaseError, LockedError, SqlirtError
+from sqlirt.service.job import Job, JobContext
+from sqlirt.service.outcome import Outcome, now
+from sqlirt.service.specification import Specification, chosen_method
+from sqlirt.service.state import ModelState, families, select
 from sqlirt.spec import Gibbs
-from sqlirt.store.job import Job, JobContext
-from sqlirt.store.outcome import Outcome, now
-from sqlirt.store.specification import Specification, chosen_method
-from sqlirt.store.state import ModelState, families, select
 
 # Each time that a refresh is overtaken, another has finished, so few rounds are ever needed.
 _ROUNDS = 5

@@ -7,8 +7,8 @@ from sqlirt.database import history
 from sqlirt.database.schema import Schema
 from sqlirt.errors import WarehouseError, listed
 from sqlirt.outputs.warehouse import VARIABLE, remote_relations
-from sqlirt.store.job import JobContext
-from sqlirt.store.state import ModelState, select
+from sqlirt.service.job import JobContext
+from sqlirt.service.state import ModelState, select
 
 log = logging.getLogger(__name__)
 

@@ -24,15 +24,15 @@ from sqlirt.errors import SqlirtError
 from sqlirt.folders import remove_abandoned, remove_if_empty, working_folder
 from sqlirt.ingest.sources.table import fingerprint, read_dataset, split_by
 from sqlirt.outputs.warehouse import Warehouse
+from sqlirt.service.gates import reason_to_hold
+from sqlirt.service.gates.baseline import Baseline
+from sqlirt.service.intent import Intent
+from sqlirt.service.origin import Origin
+from sqlirt.service.outcome import Outcome, now
+from sqlirt.service.specification import Family, Specification, changed
+from sqlirt.service.state import ModelState
+from sqlirt.service.writer import VersionWriter
 from sqlirt.spec import Method, Votes
-from sqlirt.store.gates import reason_to_hold
-from sqlirt.store.gates.baseline import Baseline
-from sqlirt.store.intent import Intent
-from sqlirt.store.origin import Origin
-from sqlirt.store.outcome import Outcome, now
-from sqlirt.store.specification import Family, Specification, changed
-from sqlirt.store.state import ModelState
-from sqlirt.store.writer import VersionWriter
 
 log = logging.getLogger(__name__)
 

@@ -3,9 +3,9 @@
 import polars as pl
 
 from sqlirt.data import Dataset
+from sqlirt.service.gates.baseline import Baseline
 from sqlirt.spec.policy import Policy
 from sqlirt.spec.votes import ROLES
-from sqlirt.store.gates.baseline import Baseline
 
 _KEYS = ["subject", "term"]
 _MOST_TOLD = 3

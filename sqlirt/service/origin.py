@@ -14,7 +14,7 @@ from sqlirt.database.schema import Schema
 from sqlirt.errors import SqlirtError
 from sqlirt.ingest.sources.table import fingerprint
 from sqlirt.outputs.warehouse import remote_relations
-from sqlirt.store.specification import Specification
+from sqlirt.service.specification import Specification
 
 # From statx(2).
 _AT_FDCWD, _STATX_BTIME, _STATX_SIZE, _BTIME_OFFSET = -100, 0x800, 256, 80

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from sqlirt.api.checks import Examination
 from sqlirt.database.stored_checks import CheckRun, append_check
-from sqlirt.store.writer import VersionWriter
+from sqlirt.service.writer import VersionWriter
 
 if TYPE_CHECKING:
     from sqlirt.checks.held_out import Trial

@@ -18,8 +18,8 @@ from sqlirt.data.summary import PosteriorSummary
 from sqlirt.database.stored_fit import in_slices
 from sqlirt.errors import listed
 from sqlirt.limits import MAX_WEIGHT_UNITS
+from sqlirt.service.gates.baseline import Baseline
 from sqlirt.spec.policy import Policy
-from sqlirt.store.gates.baseline import Baseline
 
 # A finding must stand this many standard errors from nothing: one false alarm in 30,000.
 _BEYOND_CHANCE = 4.0

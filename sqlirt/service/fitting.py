@@ -7,13 +7,10 @@ from sqlirt.data import Progress
 from sqlirt.errors import SqlirtError, listed
 from sqlirt.ingest.encode.columns import with_roles_by_name
 from sqlirt.ingest.sources.frame.convert import long_frame, to_polars
-from sqlirt.spec import Method, Model, Votes
-from sqlirt.spec.policy import Policy
-from sqlirt.spec.values import one_of
-from sqlirt.store.gates.assertions import check_form
-from sqlirt.store.job import Job, JobContext
-from sqlirt.store.outcome import Outcome, now
-from sqlirt.store.specification import (
+from sqlirt.service.gates.assertions import check_form
+from sqlirt.service.job import Job, JobContext
+from sqlirt.service.outcome import Outcome, now
+from sqlirt.service.specification import (
     Family,
     Settings,
     Specification,
@@ -21,7 +18,10 @@ from sqlirt.store.specification import (
     check_name,
     chosen_method,
 )
-from sqlirt.store.state import ModelState, families, members
+from sqlirt.service.state import ModelState, families, members
+from sqlirt.spec import Method, Model, Votes
+from sqlirt.spec.policy import Policy
+from sqlirt.spec.values import one_of
 
 _FRAME = "<frame>"
 

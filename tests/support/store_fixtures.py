@@ -1,4 +1,9 @@
+"""Fixtures that several folders import. Each original is fitted once, and then copied."""
+
 import shutil
+from functools import cache
+from pathlib import Path
+from tempfile import mkdtemp
 
 import pytest
 from support.polls import POLL, STEADY, add_answers, wave
@@ -6,13 +11,20 @@ from support.stores import RIGHT, VOTES, make_congress
 
 import sqlirt
 
+__all__ = ["bare", "original_poll", "originals", "path", "poll", "store"]
 
-@pytest.fixture(scope="session")
-def originals(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("originals")
+
+@cache
+def _originals(base):
+    folder = Path(mkdtemp(dir=base))
     shutil.copy(make_congress(folder / "bare.duckdb"), folder / "fitted.duckdb")
     sqlirt.connect(folder / "fitted.duckdb").fit("m", VOTES, RIGHT)
     return folder
+
+
+@pytest.fixture(scope="session")
+def originals(tmp_path_factory):
+    return _originals(tmp_path_factory.getbasetemp())
 
 
 @pytest.fixture
@@ -32,11 +44,16 @@ def store(path):
     return sqlirt.connect(path, lock_timeout=0.1)
 
 
-@pytest.fixture(scope="session")
-def original_poll(tmp_path_factory):
-    path = tmp_path_factory.mktemp("poll") / "poll.duckdb"
+@cache
+def _original_poll(base):
+    path = Path(mkdtemp(dir=base), "poll.duckdb")
     sqlirt.connect(add_answers(path, wave(1, tiny=3), wave(2))).fit("poll", POLL, **STEADY)
     return path
+
+
+@pytest.fixture(scope="session")
+def original_poll(tmp_path_factory):
+    return _original_poll(tmp_path_factory.getbasetemp())
 
 
 @pytest.fixture

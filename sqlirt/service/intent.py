@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from sqlirt.database.history import VersionRecord
-from sqlirt.store.origin import Origin
+from sqlirt.service.origin import Origin
 
 
 @dataclass(frozen=True, kw_only=True)

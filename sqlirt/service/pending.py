@@ -21,7 +21,7 @@ import polars as pl
 
 from sqlirt.database.version_tables import VersionTables
 from sqlirt.folders import remove_abandoned, remove_if_empty, working_folder
-from sqlirt.store.intent import Intent
+from sqlirt.service.intent import Intent
 
 log = logging.getLogger(__name__)
 

@@ -1,0 +1,1 @@
+"""Where the database side and the engine meet: fitting, refreshing and publishing."""

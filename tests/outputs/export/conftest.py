@@ -1,0 +1,1 @@
+from support.store_fixtures import *  # noqa: F403
