@@ -21,8 +21,6 @@ from sqlirt.errors import SqlirtError
 from sqlirt.spec.values import key_text
 
 if TYPE_CHECKING:
-    import arviz
-
     from sqlirt.outputs.plots import Plots
 
 
@@ -179,10 +177,11 @@ class Version(Checks):
 
         return write_report(self, path, individuals=individuals, title=title, credit=credit)
 
-    def to_arviz(self, items: bool = False) -> "arviz.InferenceData":
-        """The draws of `theta` and of the hyperparameters.
+    def to_arviz(self, items: bool = False) -> Any:
+        """The draws of `theta` and of the hyperparameters, as the `posterior` of a DataTree.
 
         With `items`, also `beta` and `tau`, and all of them at the draws that the items kept.
+        ArviZ before version 1 gives an InferenceData.
         """
         try:
             import arviz
@@ -190,7 +189,9 @@ class Version(Checks):
             raise SqlirtError("to_arviz needs ArviZ. Install sqlirt's extra `arviz`.") from error
         with self.database.read() as session:
             found = draw_arrays(Schema(session), self.record, items)
-        return arviz.from_dict(posterior=found.values, coords=found.labels, dims=found.axes)
+        # Python 3.11 cannot install ArviZ 1, and no function builds the container in both.
+        convert = getattr(arviz, "convert_to_datatree", None) or arviz.convert_to_inference_data
+        return convert(found.values, coords=found.labels, dims=found.axes)
 
     def _refuse_if_replaced(self, db: Schema) -> None:
         query = "FROM {irt}.versions WHERE model = ? AND version = ? AND fit_id <> ?"
