@@ -36,6 +36,9 @@ def load(
     replace: Annotated[
         bool, Option("--replace", help="Keep nothing of what the source held before.")
     ] = False,
+    append: Annotated[
+        bool, Option("--append", help="Add a new wave's rows to those that the source holds.")
+    ] = False,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
     verbose: options.Verbose = False,
@@ -57,6 +60,7 @@ def load(
         sheet=sheet,
         encoding=encoding,
         replace=replace,
+        append=append,
         **flags.given(typed),
     )
     if as_json:

@@ -22,6 +22,11 @@ class Table:
     # Columns in which two editions mostly agree, and two data sets do not.
     continuity: tuple[str, ...] = ()
 
+    # The rows are a new wave, and all stored rows stay. Where a file of the same name was loaded
+    # before, `earlier_file` names it.
+    is_appended: bool = False
+    earlier_file: str = ""
+
 
 @dataclass(frozen=True)
 class View:
@@ -42,7 +47,7 @@ class Source:
     positive: Any = None  # the user's own choice of sign
     lean: str | None = None  # SQL over `relation`, higher on the positive side
     by: str | None = None  # a column whose values share no scale
-    files: tuple[str, ...] = ()  # of its latest load
+    files: tuple[str, ...] = ()  # of its latest load, and those that it was appended to
 
     def name_of(self, part: str) -> str:
         """What one of its tables or views is called in the database."""

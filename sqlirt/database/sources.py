@@ -11,6 +11,7 @@ from itertools import islice
 import polars as pl
 
 from sqlirt.data.delivery import Delivery, Loaded, Source, Table
+from sqlirt.database.appending import append_rows
 from sqlirt.database.schema import Schema
 from sqlirt.database.session import Session, identifier, literal
 from sqlirt.errors import SqlirtError
@@ -94,26 +95,32 @@ def _write_table(session: Session, source: Source, table: Table, is_stored: bool
     name = source.name_of(table.part)
     target = _qualified(name)
     before = session.value(f"SELECT count(*) FROM {target}") if is_stored else 0
+    added = table.rows.height
     with session.registered(table.rows) as new:
         if not is_stored:
             session.execute(f"CREATE OR REPLACE TABLE {target} AS FROM {new}")
-        elif table.rows.height:
+        elif table.is_appended:
+            added = append_rows(session, _HOME, name, new, table.earlier_file)
+        else:
             _check_continuity(session, source, table, new)
-            _update(session, target, new, table.scope)
+            _update(session, target, new, table.scope, is_empty=not added)
     session.execute(f"COMMENT ON TABLE {target} IS {_signed(source, table.comment)}")
     for column, comment in islice(table.column_comments.items(), _MOST_COMMENTS):
         text = literal(comment.replace("\0", ""))
         session.execute(f"COMMENT ON COLUMN {target}.{identifier(column)} IS {text}")
     now = session.value(f"SELECT count(*) FROM {target}")
-    added = table.rows.height
     return Loaded(source.name, source.format, name, added, before + added - now, now)
 
 
-def _update(session: Session, target: str, new: str, scope: tuple[str, ...]) -> None:
+def _update(
+    session: Session, target: str, new: str, scope: tuple[str, ...], is_empty: bool
+) -> None:
+    """With no new rows, the table only gains the columns that a newer release reads."""
     same = [f"old.{column} IS NOT DISTINCT FROM new.{column}" for column in map(identifier, scope)]
     parts = f"SELECT DISTINCT {', '.join(map(identifier, scope))} FROM {new}"
     using = f"USING ({parts}) new WHERE {' AND '.join(same)}" if scope else ""
-    session.execute(f"DELETE FROM {target} old {using}")
+    if not is_empty:
+        session.execute(f"DELETE FROM {target} old {using}")
     both = f"FROM {target} UNION ALL BY NAME FROM {new}"
     result = both if session.value(f"SELECT count(*) FROM {target}") else f"FROM {new}"
     # In place where the columns allow it, so that other congresses' rows are not written again.

@@ -1,7 +1,7 @@
 """Any other long or wide file: a table as it stands, with the user's own mapping."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -35,7 +35,13 @@ def response_columns(votes: Votes, columns: list[str]) -> list[str]:
     return [column] if (column := find(votes.response, columns)) else []
 
 
-def deliver(name: str, sheets: list[Sheet], mapping: dict[str, Any], is_votes: bool) -> Delivery:
+def comment_on(labels: Iterable[str]) -> str:
+    return f"The rows of {', '.join(Path(label).name for label in labels)}"
+
+
+def deliver(
+    name: str, sheets: list[Sheet], mapping: dict[str, Any], is_votes: bool, is_wave: bool
+) -> Delivery:
     """`is_votes` is false for a table of subjects or items, which shares the mapping's keys."""
     names = named_columns(mapping) + [n for n in mapping.get("wide") or () if not is_pattern(n)]
     sheets = [_as_mapped(sheet, names) for sheet in sheets]
@@ -43,17 +49,17 @@ def deliver(name: str, sheets: list[Sheet], mapping: dict[str, Any], is_votes: b
     votes = Votes.from_dict({**mapping, "source": name} | ({} if is_votes else {"wide": None}))
     if is_votes and mapping:
         for sheet in sheets:
-            _check_columns(sheet, votes, mapping)
+            _check_columns(sheet, votes, mapping, is_wave or len(sheets) > 1)
     rows = _stacked(sheets, votes)
     for key in (*votes.subject_columns, *votes.item_columns):
         if (column := find(key, rows.columns)) and rows.schema[column] == pl.String:
             _check_spellings(sheets[0].label, rows[column])
     if not mapping and all(find(column, rows.columns) for column in _DEFAULTS):
         mapping = _DEFAULTS
-    source = Source(name, FORMAT, "", mapping if is_votes else {}, _value_labels(sheets))
-    files = ", ".join(Path(sheet.label).name for sheet in sheets)
+    labels = merged_value_labels((sheet.label, sheet.value_labels) for sheet in sheets)
+    source = Source(name, FORMAT, "", mapping if is_votes else {}, labels)
     comments = {name: text for sheet in sheets for name, text in sheet.column_comments.items()}
-    return Delivery(source, [Table("", f"The rows of {files}", rows, comments)])
+    return Delivery(source, [Table("", comment_on(s.label for s in sheets), rows, comments)])
 
 
 def _as_mapped(sheet: Sheet, names: list[str]) -> Sheet:
@@ -70,13 +76,15 @@ def _as_mapped(sheet: Sheet, names: list[str]) -> Sheet:
     )
 
 
-def _check_columns(sheet: Sheet, votes: Votes, mapping: Mapping[str, Any]) -> None:
-    """Only what the mapping names: the rest may come with the fit."""
+def _check_columns(sheet: Sheet, votes: Votes, mapping: Mapping[str, Any], is_wave: bool) -> None:
+    """Only what the mapping names: the rest may come with the fit. A wave may lack some items."""
     columns = sheet.frame.columns
     if votes.subjects or votes.items:
         mapping = {setting: mapping.get(setting) for setting in ("subject", "item", "response")}
     absent = [name for name in named_columns(mapping) if name not in columns]
-    absent += [p for p in votes.wide or () if not any(c == p or matches(c, p) for c in columns)]
+    unasked = [p for p in votes.wide or () if not any(c == p or matches(c, p) for c in columns)]
+    if not is_wave or unasked == votes.wide:
+        absent += unasked
     if absent:
         raise SqlirtError(
             f"{sheet.label} has no column {listed(absent)}. Its header gives {listed(columns, 20)}."
@@ -125,15 +133,18 @@ def _without_blanks(frame: pl.DataFrame, votes: Votes) -> pl.DataFrame:
     )
 
 
-def _value_labels(sheets: list[Sheet]) -> dict[str, dict[str, str]]:
+def merged_value_labels(
+    files: Iterable[tuple[str, dict[str, dict[str, str]]]],
+) -> dict[str, dict[str, str]]:
+    """From each file's name and its value labels."""
     merged: dict[str, dict[str, str]] = {}
-    for sheet in sheets:
-        for column, texts in sheet.value_labels.items():
+    for label, value_labels in files:
+        for column, texts in value_labels.items():
             known = merged.setdefault(column, {})
             for code, text in texts.items():
                 if known.setdefault(code, text).casefold() != text.casefold():
                     raise SqlirtError(
-                        f"Code {code} of {column!r} is {text!r} in {sheet.label}, and "
+                        f"Code {code} of {column!r} is {text!r} in {label}, and "
                         f"{known[code]!r} in an earlier file. Recode one, or load them apart."
                     )
     return merged

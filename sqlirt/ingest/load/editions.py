@@ -35,13 +35,48 @@ def following(
     return replace(delivery, source=source)
 
 
+def appended(delivery: Delivery, before: Source | None, positive: Any) -> Delivery:
+    """Add a delivery's rows, files and value labels to those of its source."""
+    source = delivery.source
+    for kind in filter(None, (source, before)):
+        if kind.format != other.FORMAT:
+            raise SqlirtError(
+                f"append is for long and wide files, and {source.name!r} is of the format "
+                f"{kind.format}. A load of that replaces only its own older edition: leave out "
+                "append."
+            )
+    if before is None:
+        return following(delivery, None, positive, replacing=False)
+    _check_same_codes(before, source)
+    labelled = [(listed(each.files), each.value_labels) for each in (before, source)]
+    files = tuple(dict.fromkeys((*before.files, *source.files)))
+    source = replace(
+        source,
+        positive=positive or before.positive,
+        value_labels=other.merged_value_labels(labelled),
+        files=files,
+    )
+    stems = set(map(_stem, delivery.source.files))
+    earlier_file = next((label for label in before.files if _stem(label) in stems), "")
+    comment = other.comment_on(files)
+    tables = [
+        replace(table, comment=comment, is_appended=True, earlier_file=earlier_file)
+        for table in delivery.tables
+    ]
+    return replace(delivery, source=source, tables=tables)
+
+
+def _stem(label: str) -> str:
+    return other.table_name(stem_of(label))
+
+
 def _check_same_files(before: Source, source: Source) -> None:
-    stems = [other.table_name(stem_of(label)) for label in source.files]
-    lost = [label for label in before.files if other.table_name(stem_of(label)) not in stems]
+    stems = set(map(_stem, source.files))
+    lost = [label for label in before.files if _stem(label) not in stems]
     if lost or len(source.files) < len(before.files):
         raise SqlirtError(
             f"The source {before.name!r} holds the rows of {listed(before.files)}, some of which "
-            "this load would remove. Give all of its files again, or add --replace."
+            "this load would remove. Give all of its files again, or add --append or --replace."
         )
 
 

@@ -19,7 +19,7 @@ from sqlirt.ingest.files.unpack import File, stem_of, unpack
 from sqlirt.ingest.formats import legiscan, other, polis, scdb, voteview
 from sqlirt.ingest.formats.layout import Format, Piece, labels_of
 from sqlirt.ingest.formats.ord import is_ord, read_ord
-from sqlirt.ingest.load.editions import following
+from sqlirt.ingest.load.editions import appended, following
 from sqlirt.spec import Model, Votes
 from sqlirt.spec.columns import named_columns
 from sqlirt.spec.values import refuse_address
@@ -50,12 +50,15 @@ def load(
     sheet: str | None = None,
     encoding: str | None = None,
     replace: bool = False,
+    append: bool = False,
     positive: Any = None,
     **mapping: Any,
 ) -> LoadReport:
     """Load files, folders and archives. `mapping` holds keywords of `Votes`, for other files."""
     if source is not None and not (isinstance(source, str) and re.fullmatch(r"[^\W\d]\w*", source)):
         raise SqlirtError(f"source is {source!r}. Give a name of letters, digits and underscores.")
+    if append and replace:
+        raise SqlirtError("append keeps the earlier rows, and replace none. Leave one of them out.")
     mapping = _checked(mapping)
     positive = Model(positive=positive).positive
     contents = _Contents()
@@ -65,15 +68,33 @@ def load(
     if database.exists:
         with database.read() as session:
             earlier = read_sources(session)
+    if append and contents.others:
+        source = source or _only_table(earlier)
+        if before := earlier.get((source or "").lower()):
+            mapping = before.mapping | mapping
     deliveries = [
-        following(delivery, earlier.get(delivery.source.name.lower()), positive, replace)
-        for delivery in _deliveries(contents, source, mapping, {} if replace else earlier)
+        appended(delivery, before, positive)
+        if append
+        else following(delivery, before, positive, replace)
+        for delivery in _deliveries(contents, source, mapping, {} if replace else earlier, append)
+        for before in [earlier.get(delivery.source.name.lower())]
     ]
     with database.write(create=True) as session:
         tables = write_deliveries(session, deliveries, replace)
     for table in tables:
         log.info("Loaded %d rows into %s", table.rows_loaded, table.table)
+    if append and not tables:
+        contents.notes.append("These rows were appended before, so nothing was added.")
     return LoadReport(tables, contents.notes)
+
+
+def _only_table(earlier: dict[str, Source]) -> str | None:
+    """The source to append to, where none is named."""
+    tables = [source for source in earlier.values() if source.format == other.FORMAT]
+    names = [source.name for source in [s for s in tables if s.mapping] or tables]
+    if len(names) > 1:
+        raise SqlirtError(f"The rows could be appended to {listed(names)}. Choose with --source.")
+    return names[0] if names else None
 
 
 def _checked(mapping: dict[str, Any]) -> dict[str, Any]:
@@ -138,7 +159,11 @@ def _read_file(
 
 
 def _deliveries(
-    contents: _Contents, source: str | None, mapping: dict[str, Any], earlier: dict[str, Source]
+    contents: _Contents,
+    source: str | None,
+    mapping: dict[str, Any],
+    earlier: dict[str, Source],
+    append: bool,
 ) -> list[Delivery]:
     deliveries = [
         _from_files(kind.deliver(source or kind.name, pieces), labels_of(pieces))
@@ -149,7 +174,7 @@ def _deliveries(
             f"The columns and codes of {deliveries[0].source.format} files are known, so load "
             f"takes no {listed(mapping)} for them. To depart from these, give that to fit."
         )
-    deliveries += _other_deliveries(contents.others, source, mapping, earlier)
+    deliveries += _other_deliveries(contents.others, source, mapping, earlier, append)
     if not deliveries:
         raise SqlirtError(f"There is nothing to load. {' '.join(contents.notes)}")
     names = [delivery.source.name.lower() for delivery in deliveries]
@@ -162,7 +187,11 @@ def _deliveries(
 
 
 def _other_deliveries(
-    sheets: list[Sheet], source: str | None, mapping: dict[str, Any], earlier: dict[str, Source]
+    sheets: list[Sheet],
+    source: str | None,
+    mapping: dict[str, Any],
+    earlier: dict[str, Source],
+    append: bool,
 ) -> list[Delivery]:
     def mapping_for(name: str) -> dict[str, Any]:
         before = earlier.get(name.lower())
@@ -182,7 +211,9 @@ def _other_deliveries(
         groups.setdefault(name if name in sides else source or name, []).append(sheet)
     return [
         _from_files(
-            other.deliver(name, group, sides.get(name) or mapping_for(name), name not in sides),
+            other.deliver(
+                name, group, sides.get(name) or mapping_for(name), name not in sides, append
+            ),
             [sheet.label for sheet in group],
         )
         for name, group in groups.items()
