@@ -29,7 +29,8 @@ def test_summaries_equal_those_of_arviz(kind, chains, draws):
     for k, x in enumerate(values.astype(float).transpose(2, 0, 1)):
         assert found.rhat[k] == pytest.approx(arviz.rhat(x), rel=1e-6)
         assert found.ess_bulk[k] == pytest.approx(arviz.ess(x, method="bulk"), rel=1e-6)
-        assert found.ess_tail[k] == pytest.approx(arviz.ess(x, method="tail"), rel=1e-6)
+        tail = arviz.ess(x, method="tail", prob=(0.05, 0.95))
+        assert found.ess_tail[k] == pytest.approx(tail, rel=1e-6)
         expected = x.mean(), x.std(ddof=1), *np.quantile(x, [0.025, 0.975])
         summary = found.mean[k], found.sd[k], found.lower[k], found.upper[k]
         assert summary == pytest.approx(expected, rel=1e-5, abs=1e-6)
