@@ -4,6 +4,13 @@
 # what it knows of each vote in columns. Rows lie end to end there, so a vector may overhang a
 # row: its extra lanes are overwritten by the next row, or masked out of sums.
 
+cdef extern from "passes/loops.h" nogil:
+    void locate_slots(const int32_t* items, const uint8_t* values, int64_t count, uint32_t levels,
+                      uint32_t n_record, uint32_t n_sums, uint32_t* record_at, uint32_t* sums_at)
+    void flush_sums(float* sums, double* totals, int64_t count)
+    bint votes_in_range(const int32_t* items, const uint8_t* values, int64_t count,
+                        uint32_t n_items, uint32_t levels)
+
 cdef enum:
     CHUNK_VOTES = 384
     CHUNK_ROWS = 128
@@ -27,10 +34,8 @@ cdef class Block:
         const uint8_t[::1] values not None, const int64_t[::1] careers not None,
         int64_t n_items, int levels,
     ):
-        cdef int64_t i
-        cdef uint32_t top_item = 0
-        cdef uint8_t top_value = 0
-        cdef bint ordered = True
+        cdef int64_t i, first, n_votes
+        cdef bint ordered = True, in_range = True
         self.offsets, self.items, self.values, self.careers = offsets, items, values, careers
         self.n_rows, self.n_subjects = offsets.shape[0] - 1, careers.shape[0] - 1
         require(1 < levels < 256 and 0 < n_items < 2 ** 31 // levels, "count of items")
@@ -45,15 +50,15 @@ cdef class Block:
             for i in range(self.n_subjects):
                 ordered &= careers[i] < careers[i + 1]
         require(ordered, "order of offsets")
+        first, n_votes = offsets[0], offsets[self.n_rows] - offsets[0]
         with nogil:
-            for i in range(offsets[0], offsets[self.n_rows]):
-                top_item = max(top_item, <uint32_t>items[i])
-                top_value = max(top_value, values[i])
+            if n_votes:
+                in_range = votes_in_range(&items[first], &values[first], n_votes, n_items, levels)
             for i in range(self.n_subjects):
                 self.most_rows = max(self.most_rows, careers[i + 1] - careers[i])
                 self.most_votes = max(
                     self.most_votes, offsets[careers[i + 1]] - offsets[careers[i]])
-        require(top_item < n_items and top_value < levels, "item or response")
+        require(in_range, "item or response")
         self.most_rows += CHUNK_ROWS
         self.most_votes += CHUNK_VOTES
 
@@ -116,12 +121,10 @@ cdef object open_chunks(
 
 cdef inline bint next_chunk(Chunk* chunk) noexcept nogil:
     """Step to the next subjects. After the last, the caller's totals are complete."""
-    cdef int64_t i, stop = chunk.stop_subject
+    cdef int64_t stop = chunk.stop_subject
     cdef bint finished = stop == chunk.n_subjects
     if finished or chunk.unflushed > max(<int64_t>FLUSH_VOTES, 2 * chunk.n_sums):
-        for i in range(chunk.n_sums):
-            chunk.totals[i] += chunk.sums[i]
-            chunk.sums[i] = 0
+        flush_sums(chunk.sums, chunk.totals, chunk.n_sums)
         chunk.unflushed = 0
     if finished:
         return False
@@ -134,22 +137,9 @@ cdef inline bint next_chunk(Chunk* chunk) noexcept nogil:
         chunk.n_votes = chunk.offsets[chunk.stop_row] - chunk.first_vote
     chunk.stop_subject = stop
     chunk.unflushed += chunk.n_votes
-    find_slots(chunk)
+    locate_slots(chunk.items + chunk.first_vote, chunk.values + chunk.first_vote, chunk.n_votes,
+                 chunk.levels, chunk.record_size, chunk.sums_size, chunk.record_at, chunk.sums_at)
     return True
-
-
-cdef inline void find_slots(Chunk* chunk) noexcept nogil:
-    cdef uint32_t slot, levels = chunk.levels
-    cdef uint32_t n_record = chunk.record_size, n_sums = chunk.sums_size
-    cdef int64_t i, first = chunk.first_vote
-    cdef const int32_t* items = chunk.items
-    cdef const uint8_t* values = chunk.values
-    cdef uint32_t* record_at = chunk.record_at
-    cdef uint32_t* sums_at = chunk.sums_at
-    for i in range(chunk.n_votes):
-        slot = <uint32_t>items[first + i] * levels + values[first + i]
-        record_at[i] = slot * n_record
-        sums_at[i] = slot * n_sums
 
 
 cdef inline int64_t row_start(const Chunk* chunk, int64_t row) noexcept nogil:
