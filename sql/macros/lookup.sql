@@ -5,7 +5,7 @@
 --     body, where a caller's column `model` or `p.term` would silently turn into one of ours.
 --   * A column with the name of a parameter is qualified, or the argument would replace it.
 --   * They use CASE, never the function `if`: DuckDB 1.4 cannot run that as 2.0 stores it.
---   * They call private macros only, and no view, or a backup would not restore: see `numbered`.
+--   * They call private macros only, and no view, or a backup would not restore: see placement.py.
 --   * A macro's body resolves in the caller's database. Each public one therefore carries the
 --     store's stamp, which `_find` compares with that of the tables it meets.
 
@@ -39,7 +39,7 @@ CREATE OR REPLACE MACRO irt._find(
 ) AS TABLE
 WITH
     -- `coalesce` has no type until it has an argument, so DuckDB stops planning a macro here when
-    -- it is defined. Every write defines them all again, and would take three times as long.
+    -- it is defined. Each write defines the public ones again, and would take far longer.
     _asked AS MATERIALIZED (
         SELECT
             coalesce(m, NULL)::VARCHAR AS _model, version::DOUBLE AS _version,

@@ -2,43 +2,107 @@
 
 The files of `sql/formats/N` take the tables from format N - 1 to N. Those of `sql/macros` hold
 definitions, which are replaced whenever their text changes. All are written for a schema named
-`irt`, and end each statement with a semicolon at the end of a line.
+`irt`. A macro whose name starts with an underscore is private.
 """
 
 import hashlib
-import re
-from functools import cache
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache, cached_property
 from importlib import resources
-from typing import NamedTuple
+from itertools import islice
+
+from sqlirt.database.tokens import Tokens, tokens, words
 
 # DuckDB wants a macro's helpers to exist first. Files that are not named here follow.
 _HELPERS_FIRST = ("lookup.sql", "distributions.sql", "draws.sql", "posterior.sql", "residuals.sql")
 
-_CREATES = re.compile(r"CREATE (?:OR REPLACE )?(\w+) (?:IF NOT EXISTS )?irt\.(\w+)")
+_MODIFIERS = ("OR", "REPLACE", "IF", "NOT", "EXISTS")
+_LONGEST_HEAD = 12  # words, as in CREATE OR REPLACE TABLE IF NOT EXISTS irt . name
+_DEPTHS = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}
 
 
-class Statement(NamedTuple):
-    kind: str  # TABLE, VIEW, MACRO or MACRO TABLE; empty where it creates nothing
-    name: str
-    text: str
+@dataclass(frozen=True, eq=False)
+class Statement:
+    tokens: Tokens
+
+    @classmethod
+    def of(cls, text: str) -> "Statement":
+        return cls(tokens(text))
+
+    @cached_property
+    def text(self) -> str:
+        return "".join(self.tokens).strip()
+
+    @cached_property
+    def kind(self) -> str:
+        """TABLE, VIEW, MACRO or MACRO TABLE, and empty where it creates nothing."""
+        if self._head[:1] != ["CREATE"]:
+            return ""
+        if self._head[1] != "MACRO":
+            return self._head[1]
+        returns_table = list(islice(words(self.body), 2)) == ["AS", "TABLE"]
+        return "MACRO TABLE" if returns_table else "MACRO"
+
+    @cached_property
+    def target(self) -> str:
+        """The first object of the store that it names."""
+        head = self._head
+        return head[head.index("irt") + 2].strip('"') if "irt" in head[:-2] else ""
+
+    @property
+    def name(self) -> str:
+        """What it creates."""
+        return self.target if self.kind else ""
 
     @property
     def is_public_macro(self) -> bool:
-        return self.kind == "MACRO TABLE" and self.name[0].isalpha()
+        return self.kind == "MACRO TABLE" and not self.name.startswith("_")
+
+    @property
+    def is_comment_on_macro(self) -> bool:
+        return self._head[:3] == ["COMMENT", "ON", "MACRO"]
+
+    @property
+    def entries(self) -> list[str]:
+        """The names in its first brackets: a macro's parameters, or a table's columns."""
+        return self._brackets[0]
+
+    @property
+    def signature(self) -> Tokens:
+        return self.tokens[: self._brackets[1]]
+
+    @property
+    def body(self) -> Tokens:
+        return self.tokens[self._brackets[1] :]
+
+    @cached_property
+    def _head(self) -> list[str]:
+        first = islice(words(self.tokens), _LONGEST_HEAD)
+        return [word for word in first if word not in _MODIFIERS]
+
+    @cached_property
+    def _brackets(self) -> tuple[list[str], int]:
+        names: list[str] = []
+        depth, is_first = 0, False
+        for at, token in enumerate(self.tokens):
+            if not (word := token.strip()):
+                continue
+            depth += _DEPTHS.get(word, 0)
+            if word == ")" and depth == 0:
+                return names, at + 1
+            names += [word.strip('"')] if is_first else []
+            is_first = depth == 1 and word in ("(", ",")
+        return [], len(self.tokens)
 
 
 Statements = tuple[Statement, ...]
 
 
+@cache
 def statements(file: str) -> Statements:
     source = resources.files("sqlirt.sql").joinpath(file).read_text(encoding="utf-8")
-    found = []
-    for part in re.split(r";$", re.sub(r"(?m)^\s*--.*$", "", source), flags=re.MULTILINE):
-        if text := part.strip():
-            kind, name = created.groups() if (created := _CREATES.match(text)) else ("", "")
-            returns_table = kind == "MACRO" and re.search(r"\) AS TABLE\b", text)
-            found.append(Statement("MACRO TABLE" if returns_table else kind, name, text))
-    return tuple(found)
+    return tuple(Statement(part) for part in _split(tokens(source)) if any(words(part)))
 
 
 @cache
@@ -54,28 +118,16 @@ def definitions() -> Statements:
 
 
 @cache
-def numbered(written: Statements) -> Statements:
-    """As they are stored: a private macro's name starts with its place, as in `004_find`.
-
-    EXPORT DATABASE writes scalar macros, table macros and views, each kind in the order of their
-    names, and IMPORT DATABASE fails at a call of what comes later. DuckDB can record the calls as
-    dependencies, but a restored database has lost them, and its own backup would fail. So helpers
-    sort before their callers, no macro calls a public one, and no view reads another.
-    """
-    private = [s.name for s in written if s.kind.startswith("MACRO") and s.name.startswith("_")]
-    names = {name: f"{place:03}{name}" for place, name in enumerate(private)}
-
-    def stored(text: str) -> str:
-        for name, new in names.items():
-            text = text.replace(f"irt.{name}(", f'irt."{new}"(')
-        return text
-
-    return tuple(Statement(s.kind, names.get(s.name, s.name), stored(s.text)) for s in written)
-
-
-@cache
 def digest(written: Statements) -> str:
-    return hashlib.sha256(repr(written).encode()).hexdigest()[:16]
+    return hashlib.sha256("\n".join(entry.text for entry in written).encode()).hexdigest()[:16]
+
+
+def _split(script: Tokens) -> Iterator[Tokens]:
+    start = 0
+    for at in (at for at, token in enumerate(script) if token[0] == ";"):
+        yield script[start:at]
+        start = at + 1
+    yield script[start:]
 
 
 def _files(folder: str) -> list[str]:

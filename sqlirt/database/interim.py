@@ -4,13 +4,14 @@ Its first write replaces those macros. Until then a reader, who may not write, d
 copies of the new ones over the store's own tables and lookups.
 """
 
-import re
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
-from sqlirt.database.definitions import statements
+from sqlirt.database.definitions import Statement, statements
+from sqlirt.database.placement import STAMP
 from sqlirt.database.schema import Schema
 from sqlirt.database.session import identifier
+from sqlirt.database.tokens import renamed, tokens
 
 if TYPE_CHECKING:
     import polars as pl
@@ -22,20 +23,22 @@ _PREFIX = "sqlirt_interim_"
 
 def current_frame(db: Schema, query: str) -> "pl.DataFrame":
     """The result of a query that sqlirt wrote, which names each macro with its schema."""
-    schema = identifier(db.name)
-    calls = rf"""'[^']*'|(?:{re.escape(schema)}|\birt)\."?(scores_by\w*|polarization)"?\("""
-    interim = re.sub(calls, lambda call: f"{_PREFIX}{call[1]}(" if call[1] else call[0], query)
-    if interim == query or not db.exists() or db.has_table("_evidence"):
+    if db.value("SELECT format FROM {irt}.store") > 1:
         return db.session.frame(query)
-    written = [statement for file in _FILES for statement in statements(file)]
-    own, stamp = {statement.name for statement in written}, db.stamp() or ""
-
-    def placed(name: re.Match[str]) -> str:
-        return _PREFIX + name[1] if name[1] in own else f"{schema}.{name[1]}"
-
+    written = [statement for file in _FILES for statement in statements(file) if statement.kind]
+    own = {statement.name: _PREFIX + statement.name for statement in written}
+    asked = tokens(query)
+    interim = renamed(asked, db.name, lambda name, is_called: own.get(name) if is_called else None)
+    if interim == asked:
+        return db.session.frame(query)
     with ExitStack() as stack:
-        for kind, name, text in written:
-            temporary = re.sub(r"CREATE (OR REPLACE )?", "CREATE TEMPORARY ", text, count=1)
-            db.session.execute(re.sub(r"\birt\.(\w+)", placed, temporary.replace("{stamp}", stamp)))
-            stack.callback(db.session.execute, f"DROP {kind} {_PREFIX}{name}")
-        return db.session.frame(interim)
+        for statement in written:
+            db.session.execute(_temporary(db, statement, own))
+            stack.callback(db.session.execute, f"DROP {statement.kind} {own[statement.name]}")
+        return db.session.frame("".join(interim))
+
+
+def _temporary(db: Schema, statement: Statement, own: dict[str, str]) -> str:
+    sql = renamed(statement.tokens, "irt", lambda name, _: own.get(name, identifier(db.name, name)))
+    rest = "".join(sql[statement.tokens.index("irt") :]).replace(STAMP, db.stamp() or "")
+    return f"CREATE TEMPORARY {statement.kind.split()[0]} {rest}"

@@ -1,12 +1,12 @@
 """The store's schema: its tables, their format, and the macros and views over them."""
 
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 from uuid import uuid4
 
-from sqlirt.database.definitions import Statements, definitions, digest, numbered, steps
+from sqlirt.database.definitions import Statements, definitions, digest, steps
+from sqlirt.database.placement import STAMP, Placed, placed, private_schema, qualified
 from sqlirt.database.session import Parameters, Session, identifier, literal
 from sqlirt.errors import SqlirtError, listed
 
@@ -92,8 +92,8 @@ class Schema:
     def helper(self, name: str) -> str:
         """How to call one of the store's private macros."""
         entries = self.value("SELECT definitions FROM {irt}.store")
-        stored = (entry.rpartition(" ")[2] for entry in entries)
-        return "{irt}." + identifier(next(n for n in stored if n.lstrip("0123456789") == name))
+        stored = (_kind_and_name(entry)[1] for entry in entries)
+        return qualified(self.name, next(n for n in stored if n.lstrip("0123456789") == name))
 
     def stamp(self) -> str | None:
         """The last point of the store's history, or None where there is no store."""
@@ -142,8 +142,8 @@ class Schema:
     def _hash(self) -> str:
         return digest(self._written or definitions())
 
-    def _definitions(self) -> Statements:
-        return numbered(self._written or definitions())
+    def _definitions(self) -> tuple[Placed, ...]:
+        return placed(self._written or definitions(), self.name)
 
     def _placed(self, statement: str) -> str:
         return statement.replace("{irt}", self._quoted)
@@ -178,17 +178,18 @@ class Schema:
             return
         state = old or _State(0, False, "", [])
         due = tuple(step for number in range(state.format, FORMAT) for step in steps(number + 1))
-        defined = [f"{statement.kind} {statement.name}" for statement in self._definitions()]
-        is_new = {entry.rpartition(" ")[2] for entry in set(defined) - set(state.definitions)}
+        defined = [f"{entry.kind} {entry.name}" for entry in self._definitions() if entry.kind]
+        is_new = {_kind_and_name(entry)[1] for entry in set(defined) - set(state.definitions)}
         self._refuse_takeover(is_new | {step.name for step in due}, state.definitions)
         self.execute("CREATE SCHEMA IF NOT EXISTS {irt}")
-        self._run(due, "")
+        self.execute(f"CREATE SCHEMA IF NOT EXISTS {identifier(private_schema(self.name))}")
+        self._run(placed(due, self.name), "")
         if state.format == 1:
             self.execute(f"INSERT INTO {{irt}}._lineage FROM {_FIRST_LINEAGE}")
         for entry in set(state.definitions) - set(defined):
-            kind, _, name = entry.rpartition(" ")
+            kind, name = _kind_and_name(entry)
             if kind != "TABLE":
-                self.execute(f"DROP {kind} IF EXISTS {{irt}}.{identifier(name)}")
+                self.session.execute(f"DROP {kind} IF EXISTS {qualified(self.name, name)}")
         self.execute("DELETE FROM {irt}.store")
         self.execute(
             "INSERT INTO {irt}.store VALUES (?, false, '', ?, ?)", [FORMAT, self._hash(), defined]
@@ -206,7 +207,7 @@ class Schema:
             f"UNION SELECT function_name FROM duckdb_functions() {here}",
             [self.name],
         )
-        ours = {entry.rpartition(" ")[2] for entry in own}
+        ours = {_kind_and_name(entry)[1] for entry in own}
         if taken := sorted(name for (name,) in present if name.lower() in new_names - ours):
             raise SqlirtError(
                 f"The schema {self.name!r} holds {listed(taken)}, which sqlirt did not make and "
@@ -214,27 +215,32 @@ class Schema:
             )
 
     def _define(self, stamped_only: bool) -> None:
-        chosen = tuple(s for s in self._definitions() if not stamped_only or "{stamp}" in s.text)
+        chosen = [entry for entry in self._definitions() if entry.is_stamped or not stamped_only]
         self._run(chosen, self.value("SELECT stamp FROM {irt}.store"))
 
-    def _run(self, statements: Statements, stamp: str) -> None:
-        text = ";\n".join(statement.text for statement in statements).replace("{stamp}", stamp)
-        if text:
-            self.session.execute(re.sub(r"\birt\.", lambda _: f"{self._quoted}.", text))
+    def _run(self, statements: Iterable[Placed], stamp: str) -> None:
+        if text := ";\n".join(entry.text for entry in statements):
+            self.session.execute(text.replace(STAMP, stamp))
 
 
 def versioned_tables() -> list[str]:
     """The tables that hold the parts of versions, each line under its version's `serial`."""
     made = (step for number in range(FORMAT) for step in steps(number + 1))
-    return [step.name for step in made if step.kind == "TABLE" and "serial INTEGER" in step.text]
+    return [step.name for step in made if step.kind == "TABLE" and "serial" in step.entries]
 
 
 def macro_parameters(name: str) -> list[str]:
     """The names of a public macro's parameters."""
-    macros = {s.name: s.text for s in definitions() if s.is_public_macro}
+    macros = {s.name: s for s in definitions() if s.is_public_macro}
     if name not in macros:
         raise SqlirtError(f"There is no macro {name!r}. Use one of {listed(sorted(macros), 50)}.")
-    return re.findall(r'[(,]\s*"?(\w+)', macros[name].partition(") AS TABLE")[0])
+    return macros[name].entries
+
+
+def _kind_and_name(entry: str) -> tuple[str, str]:
+    """Of an entry in `irt.store.definitions`."""
+    kind = "MACRO TABLE" if entry.startswith("MACRO TABLE ") else entry.partition(" ")[0]
+    return kind, entry[len(kind) + 1 :]
 
 
 def _tables(format: int) -> set[str]:

@@ -8,6 +8,7 @@ from difflib import get_close_matches
 from typing import Any, TypeVar
 
 from sqlirt.database.history import FIRST_RELEASE, VersionRecord
+from sqlirt.database.tokens import quoted_texts
 from sqlirt.errors import SqlirtError, listed
 from sqlirt.spec import EM, METHODS, Auto, Method, Model, Votes, method_from_dict
 from sqlirt.spec.policy import Policy
@@ -16,7 +17,7 @@ from sqlirt.spec.values import one_of, refuse_address
 _FIRST_ITEM_SD = {"probit": 2.5, "logit": 3.0}
 
 # As in a connection string or a URL that a SELECT hands to one of DuckDB's readers.
-_PASSWORD = re.compile(r"(?i)'[^']*(\b(password|secret\w*)=[^\s']|://[^\s'/:]+:[^\s'/]+@)")
+_PASSWORD = re.compile(r"(?i)\b(password|secret\w*)=[^\s']|://[^\s'/:]+:[^\s'/]+@")
 
 Part = TypeVar("Part", bound=Votes | Model | Method | Policy)
 
@@ -116,7 +117,7 @@ class Settings:
 
 
 def refuse_password(what: str, sql: str) -> None:
-    if _PASSWORD.search(sql):
+    if any(map(_PASSWORD.search, quoted_texts(sql))):
         raise SqlirtError(
             f"{what} seems to hold a password, and would be stored with each version. "
             "Keep the password in a DuckDB secret or in the environment."

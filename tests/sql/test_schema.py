@@ -129,7 +129,7 @@ def test_a_newer_format_is_refused():
 def test_older_formats_and_macros_are_brought_up_to_date(monkeypatch):
     connection = duckdb.connect().execute("CREATE SCHEMA irt; CREATE TABLE irt.mine AS SELECT 7")
     made_up().write(Database(connection))
-    margin = Schema(Session(connection)).helper("_margin").format(irt="irt")
+    margin = Schema(Session(connection)).helper("_margin")
     connection.execute(
         f"CREATE OR REPLACE MACRO {margin}(sd) AS 0;"
         "CREATE MACRO irt.retired() AS TABLE SELECT 1;"
@@ -137,7 +137,7 @@ def test_older_formats_and_macros_are_brought_up_to_date(monkeypatch):
         "definitions = list_append(definitions, 'MACRO TABLE retired')"
     )
     newer = schema.FORMAT + 1
-    steps = {newer: [Statement("", "", "ALTER TABLE irt.runs ADD COLUMN host VARCHAR")]}
+    steps = {newer: [Statement.of("ALTER TABLE irt.runs ADD COLUMN host VARCHAR")]}
     monkeypatch.setattr(schema, "FORMAT", newer)
     monkeypatch.setattr(schema, "steps", lambda number: steps.get(number, ()))
     assert not Schema(Session(connection)).is_current()

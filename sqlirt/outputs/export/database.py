@@ -9,6 +9,7 @@ from sqlirt.database.connection import Database
 from sqlirt.database.definitions import Statement, Statements, definitions, statements
 from sqlirt.database.schema import Schema
 from sqlirt.database.session import literal
+from sqlirt.database.tokens import renamed
 from sqlirt.outputs.export.contents import Contents
 
 # The macros that answer from the items alone. Any other is refused without individuals.
@@ -50,22 +51,25 @@ def write_database(contents: Contents, draft: Path) -> None:
 
 def _without_individuals(models: list[str]) -> Statements:
     """The usual definitions, with the group macros answering from stored lines for these models."""
-    # In hexadecimal, since a name must not be taken for a part of the definition.
+    # In hexadecimal, since the texts in a definition are given the store's schema and stamp.
     names = ", ".join(f"decode(unhex({literal(model.encode().hex())}))" for model in models)
     own = [
-        entry._replace(text=entry.text.replace("{withheld}", f"[{names}]"))
+        Statement.of(entry.text.replace("{withheld}", f"[{names}]"))
         for entry in statements("export/groups.sql")
     ]
-    replaced = {entry.name for entry in own}
+    replaced = {entry.name for entry in own if entry.kind}
     helpers, guarded = [], []
+    comments = [entry for entry in definitions() if entry.is_comment_on_macro]
     for entry in definitions():
         if entry.name in replaced:
-            name = f"_live_{entry.name}"
-            text = entry.text.replace(f"irt.{entry.name}(", f"irt.{name}(", 1)
-            helpers.append(Statement(entry.kind, name, text))
+            helpers.append(_calling(entry, entry.name, f"_live_{entry.name}"))
         elif entry.is_public_macro and entry.name not in _ABOUT_ITEMS:
-            text = entry.text.replace("irt._find(", "irt._find_individuals(")
-            guarded.append(entry._replace(text=text))
-        else:
+            guarded.append(_calling(entry, "_find", "_find_individuals"))
+        elif not entry.is_comment_on_macro:
             helpers.append(entry)
-    return (*helpers, *own, *guarded)
+    return (*helpers, *own, *guarded, *comments)
+
+
+def _calling(entry: Statement, old: str, new: str) -> Statement:
+    changed = renamed(entry.tokens, "irt", lambda name, _: f"irt.{new}" if name == old else None)
+    return Statement.of("".join(changed))

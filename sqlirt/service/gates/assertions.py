@@ -1,6 +1,5 @@
 """The user's own gates: queries that must be true of a version, as if it were published."""
 
-import re
 from collections.abc import Sequence
 
 from sqlirt.database.query import parameters_of
@@ -33,7 +32,7 @@ def enforce(
     failures = []
     for query in assertions:
         db.restamp_macros()
-        shown = re.sub(r"\s+", " ", query).strip()
+        shown = " ".join(query.split())
         used = {name: values[name] for name in parameters_of(query, "An assertion")}
         try:
             answer = db.session.first_rows(query, used, 2)

@@ -1,0 +1,92 @@
+"""Where and under what names the written definitions are stored.
+
+Private macros go into a schema of their own, out of a user's autocomplete, and each name starts
+with its place, as in `"#irt"."004_find"`. EXPORT DATABASE writes macros schema by schema, in the
+order of their names, and IMPORT DATABASE fails at a call of what comes later. DuckDB can record
+the calls as dependencies, but a restored database has lost them, and its own backup would fail.
+So helpers sort before their callers, no macro calls a public one, and no view reads another.
+
+A macro's body resolves in the caller's database, so only the public macro itself can tell which
+copy of a store it belongs to. It carries the store's stamp, and must be defined again when that
+changes. It is therefore stored as one line, which hands the stamp to a private body.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache
+
+from sqlirt.database.definitions import Statement, Statements
+from sqlirt.database.session import identifier
+from sqlirt.database.tokens import Tokens, renamed
+
+STAMP = "{stamp}"
+
+_PRIVATE_MARK = "#"
+# On an attached store the call of the body fails first, and DuckDB's error shows only its name.
+_REMEDY = " (to call it on an attached store, first run USE with the name of that database)"
+
+
+@dataclass(frozen=True)
+class Placed:
+    """`is_stamped` says that it must run again when the stamp changes."""
+
+    kind: str
+    name: str
+    text: str
+    is_stamped: bool
+
+
+def private_schema(schema: str) -> str:
+    """The store's own in the odd case that the other would not sort first."""
+    return _PRIVATE_MARK + schema if schema[0] > _PRIVATE_MARK else schema
+
+
+def qualified(schema: str, stored_name: str) -> str:
+    return identifier(private_schema(schema) if stored_name[0].isdigit() else schema, stored_name)
+
+
+@cache
+def placed(written: Statements, schema: str) -> tuple[Placed, ...]:
+    private = [s.name for s in written if s.kind.startswith("MACRO") and s.name.startswith("_")]
+    names = {name: f"{place:03}{name}" for place, name in enumerate(private)}
+    stamped = {s.name for s in written if s.kind.startswith("MACRO") and STAMP in s.text}
+
+    def parts(entry: Statement) -> Iterator[Placed]:
+        if entry.is_public_macro and entry.name in stamped:
+            yield from _body_and_call(entry, f"{len(private):03}_{entry.name}", schema, names)
+            return
+        is_stamped = STAMP in entry.text or (entry.is_comment_on_macro and entry.target in stamped)
+        name = names.get(entry.name, entry.name) if entry.kind.startswith("MACRO") else entry.name
+        yield Placed(entry.kind, name, _text(entry.tokens, schema, names), is_stamped)
+
+    return tuple(part for entry in written for part in parts(entry))
+
+
+def _body_and_call(
+    macro: Statement, name: str, schema: str, names: Mapping[str, str]
+) -> Iterator[Placed]:
+    name += _REMEDY
+    opening = f"{qualified(schema, name)}({', '.join(map(identifier, macro.entries))}"
+    body = tuple("_own_stamp " if t.rstrip() == f"'{STAMP}'" else t for t in macro.body)
+    text = f"CREATE OR REPLACE MACRO {opening}, _own_stamp) {_text(body, schema, names)}"
+    yield Placed(macro.kind, name, text, False)
+    text = f"{_text(macro.signature, schema, names)} AS TABLE FROM {opening}, '{STAMP}')"
+    yield Placed(macro.kind, macro.name, text, True)
+
+
+def _text(sql: Tokens, schema: str, private: Mapping[str, str]) -> str:
+    def stored(name: str, is_called: bool) -> str:
+        return qualified(schema, private.get(name, name) if is_called else name)
+
+    if schema != "irt":
+        sql = tuple(_prose(token, schema) if token.startswith("'") else token for token in sql)
+    return "".join(renamed(sql, "irt", stored)).strip()
+
+
+def _prose(string: str, schema: str) -> str:
+    """A message or an example names a macro as its user must type it."""
+    shown = identifier(schema).replace("'", "''")
+    first, *rest = string.split("irt.")
+    for part in rest:
+        first += ("irt." if first[-1].isalnum() else f"{shown}.") + part
+    return first
