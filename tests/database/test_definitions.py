@@ -8,18 +8,12 @@ from sqlirt.database.connection import Session
 from sqlirt.database.definitions import Statement, definitions, statements
 from sqlirt.database.schema import Schema, macro_parameters
 
-MACROS = (
-    "SELECT schema_name, function_name, function_oid FROM duckdb_functions() WHERE NOT internal"
-)
+OWN = "FROM duckdb_functions() WHERE NOT internal"
+MACROS = f"SELECT schema_name, function_name, function_oid {OWN}"
 
 
 def test_a_statement_is_what_duckdb_makes_of_it(path):
-    stored = dict(
-        run_sql(
-            path,
-            "SELECT function_name, parameters FROM duckdb_functions() WHERE schema_name = 'irt'",
-        )
-    )
+    stored = dict(run_sql(path, f"SELECT function_name, parameters {OWN} AND schema_name = 'irt'"))
     public = [entry.name for entry in definitions() if entry.is_public_macro]
     assert {name: macro_parameters(name) for name in public} == {n: stored[n] for n in public}
     assert not [name for name in stored if not name[0].isalpha()]
@@ -31,8 +25,9 @@ def test_texts_and_comments_are_no_syntax():
     written = (
         *definitions(),
         Statement.of(
-            """CREATE MACRO irt.odd(a := ['),', 'é'], /* x, */ "left" := 1) AS TABLE -- irt._key(
-            SELECT 'sqlirt.io: irt._key(1);' AS said, irt._key(1.0), len('{stamp}') FROM irt.store"""
+            """CREATE OR REPLACE MACRO irt.odd(a := ['),', 'é'], /* x, */ "left" := 1)
+            AS TABLE -- irt._key(
+            SELECT 'sqlirt.io: irt._key(1);', irt._key(1.0), len('{stamp}') FROM irt.store"""
         ),
         Statement.of("COMMENT ON MACRO TABLE irt.odd IS 'Odd.'"),
     )
