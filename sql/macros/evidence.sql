@@ -126,7 +126,8 @@ WITH
     )
 SELECT point, theta + gradient * noise AS location, noise, own_sd FROM _ties;
 
--- The lines of `points`, each with its `location`, `noise` and `own_sd`.
+-- The lines of `points`, each with its `location`, `noise` and `own_sd`, and whether it
+-- `has_one_prior`, the normal of the whole population.
 CREATE OR REPLACE MACRO irt._with_evidence(fit, points) AS TABLE
 WITH
     _measured AS MATERIALIZED (
@@ -152,7 +153,7 @@ WITH
         QUALIFY count(*) OVER alike >= 50
     )
 SELECT
-    p.*, coalesce(e.own_sd, p.sd) AS own_sd,
+    p.*, coalesce(e.own_sd, p.sd) AS own_sd, e.own_sd IS NULL AS has_one_prior,
     coalesce(e.noise, irt._noise(1 / (p.sd * p.sd + 1e-12) - 1 / a.variance, a.variance)) AS noise,
     coalesce(e.location, p.theta + (p.theta - a.centre) / a.variance
         * irt._noise(1 / (p.sd * p.sd + 1e-12) - 1 / a.variance, a.variance)) AS location

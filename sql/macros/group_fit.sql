@@ -5,36 +5,6 @@
 -- subject_index, term_order, dim, theta, sd, n_votes, weight` (NULL without survey weights), and
 -- those that `_with_evidence` adds.
 
--- A normal distribution N(mu, variance) for each line of `starts`, by marginal likelihood: a
--- measurement is N(mu, variance + noise). `bins` pools measurements of about the same noise, so
--- Fisher scoring takes no further pass over the rows. The start counts as one more subject, which
--- keeps a small group's fit in range.
-CREATE OR REPLACE MACRO irt._normal_fits(starts, bins) AS TABLE
-WITH RECURSIVE _scoring_steps(grp, is_weighted, round, mu, variance, is_done) AS (
-    SELECT grp, is_weighted, 0, own_mean, own_variance, false FROM query_table(starts)
-    UNION ALL
-    SELECT grp, is_weighted, round + 1, next_mu, next_variance, round = 50
-        OR abs(next_mu - mu) + abs(next_variance - variance) < 1e-4 * variance
-    FROM (
-        SELECT
-            grp, is_weighted, round, mu, variance,
-            (sum(a * wy) + any_value(own_mean / unit)) / (sum(a * w) + any_value(1 / unit))
-                AS next_mu,
-            greatest(variance / 4, (
-                sum(a * a * (wyy - w * noise)) - 2 * next_mu * sum(a * a * wy)
-                + next_mu * next_mu * sum(a * a * w) + any_value(own_variance) / variance ** 2
-            ) / (sum(a * a * w) + 1 / variance ** 2)) AS next_variance
-        FROM (
-            SELECT *, 1 / (variance + noise) AS a
-            FROM _scoring_steps JOIN query_table(bins) USING (grp, is_weighted)
-            JOIN query_table(starts) USING (grp, is_weighted)
-            WHERE NOT is_done
-        )
-        GROUP BY grp, is_weighted, round, mu, variance
-    )
-)
-SELECT grp, is_weighted, mu, variance FROM _scoring_steps WHERE is_done;
-
 -- Each group's moments on the fit's scale: one line with survey weights, where there are any, and
 -- one without. `mean` and `variance` are those of its members' ideal points, and `mean_error` and
 -- `variance_error` their posterior variances.
@@ -42,14 +12,17 @@ SELECT grp, is_weighted, mu, variance FROM _scoring_steps WHERE is_done;
 -- They average two posteriors: the fit's own, and that in which the group's own normal replaces
 -- the prior. The second has the `trust` x^2 / (1 + x^2), where x is n - 1 times a typical member's
 -- posterior variance. That is the squared ratio of the shrinkage that a mean of one SD would suffer
--- to its error. So a subject alone keeps its score, and a court or a chamber nearly so. A trust
--- under a thousandth is none.
+-- to its error. So a subject alone keeps its score, and a chamber nearly so. A trust under a
+-- thousandth is none. Where all had one normal prior, and the groups explain the share B of the
+-- variance, a hierarchical model shrinks a group's mean 1 + (n - 1) B times less than that prior
+-- did. That raises the trust of a court's two wings. `trust_by_size` is the trust without it.
 CREATE OR REPLACE MACRO irt._group_moments(fit, members) AS TABLE
 WITH
     _bins_of_noise AS MATERIALIZED (
         SELECT
             grp, avg(noise) AS noise, count(*) AS n, sum(n_votes) AS n_votes,
-            sum(ln(own_sd + 1e-9)) AS logs,
+            sum(ln(own_sd + 1e-9)) AS logs, bool_and(has_one_prior) AS has_one_prior,
+            sum(share * theta * own_sd * own_sd) AS xv,
             -- Entries 1 and 2 of each list are without and with the weights.
             [sum(share), sum(weight)] AS w, [sum(share), sum(weight * weight)] AS ww,
             [sum(share * location), sum(weight * location)] AS wy,
@@ -66,11 +39,12 @@ WITH
                 GROUP BY t.point
             ) r USING (point)
         )
-        GROUP BY grp, round(10 * ln(noise))
+        GROUP BY grp, round(10 * ln(noise)), round(3 * location / sqrt(noise))
     ),
     _sided AS MATERIALIZED (
         SELECT
-            grp, side = 2 AS is_weighted, noise, n, n_votes, logs, w[side] AS w, ww[side] AS ww,
+            grp, side = 2 AS is_weighted, noise, n, n_votes, logs, has_one_prior, xv,
+            w[side] AS w, ww[side] AS ww,
             wy[side] AS wy, wyy[side] AS wyy, wx[side] AS wx, wxx[side] AS wxx, wv[side] AS wv
         FROM _bins_of_noise, (VALUES (1), (2)) s(side)
     ),
@@ -85,14 +59,24 @@ WITH
         )
         GROUP BY grp
     ),
-    _totals AS (
+    _totals AS MATERIALIZED (
         SELECT
             grp, is_weighted, sum(n)::BIGINT AS n, sum(n_votes) AS n_votes,
-            exp(2 * sum(logs) / sum(n)) AS typical_noise,
+            exp(2 * sum(logs) / sum(n)) AS typical_noise, bool_and(has_one_prior) AS has_one_prior,
+            sum(xv) AS xv,
             nullif(sum(w), 0) AS total, total * total / sum(ww) AS n_rows,
             sum(wx) / total AS own_mean, sum(wv) / total AS own_noise,
             greatest(sum(wxx) / total - own_mean * own_mean, 0) + own_noise + 1e-12 AS own_variance
         FROM _sided GROUP BY grp, is_weighted
+    ),
+    -- B is 1 less the ratio of the two mean squares, as in an adjusted R^2.
+    _between AS (
+        SELECT
+            weighted_avg(own_variance, total) AS within,
+            greatest(1 - within * (sum(total) - 1) / greatest(sum(total) - count(*), 1e-9) / (within
+                + weighted_avg(own_mean ** 2, total) - weighted_avg(own_mean, total) ** 2), 0)
+                AS explained
+        FROM _totals WHERE NOT is_weighted
     ),
     _own AS MATERIALIZED (
         SELECT
@@ -100,12 +84,14 @@ WITH
             CASE WHEN is_weighted THEN errors / (total * total) ELSE plain END AS own_error,
             max(total * total / squares) FILTER (is_weighted) OVER of_group AS n_effective,
             greatest(n_effective - 1, 0) * typical_noise / unit AS x,
-            CASE WHEN x > 0.03 THEN x * x / (1 + x * x) ELSE 0 END AS trust
-        FROM _totals t JOIN _by_subject USING (grp), irt._population(fit) p
+            CASE WHEN x > 0.03 THEN x * x / (1 + x * x) ELSE 0 END AS trust_by_size,
+            CASE WHEN x > 0.03 THEN 1 - (1 - trust_by_size)
+                / (1 + has_one_prior::DOUBLE * (n_effective - 1) * explained) ELSE 0 END AS trust
+        FROM _totals t JOIN _by_subject USING (grp), irt._population(fit) p, _between
         WINDOW of_group AS (PARTITION BY grp)
     ),
     _starts AS MATERIALIZED (
-        SELECT grp, is_weighted, own_mean, own_variance, unit FROM _own WHERE trust > 0
+        SELECT grp, is_weighted, own_mean, own_variance, own_noise, unit FROM _own WHERE trust > 0
     ),
     -- The weights now sum to the effective number of rows.
     _bins AS MATERIALIZED (
@@ -116,9 +102,10 @@ WITH
     ),
     -- An estimate that gives a row the weight k a misses the members' own mean by a sum of
     -- k a (y - mu) - (theta - mu). The variance's error is the like sum of squares.
-    _freed AS (
+    _freed AS MATERIALIZED (
         SELECT
             grp, is_weighted, mu, variance AS fitted, sum(w) AS size,
+            any_value(own_noise / unit) AS noise_share,
             sum(a * w) + any_value(1 / unit) AS information,
             mu + fitted * sum(a * (wy - w * mu)) / size AS free_mean,
             fitted + fitted ** 2 * sum(a * a * (wyy - 2 * mu * wy + mu * mu * w) - a * w) / size
@@ -134,16 +121,27 @@ WITH
             JOIN _starts USING (grp, is_weighted)
         )
         GROUP BY grp, is_weighted, mu, variance
+    ),
+    -- The shape is learned where there are enough members, and enough noise for it to matter.
+    _noisy AS (
+        SELECT grp, is_weighted, mu, fitted FROM _freed WHERE size >= 100 AND noise_share > 0.02
+    ),
+    _gains AS (
+        SELECT grp, is_weighted, mean AS mean_gain, square AS square_gain
+        FROM irt._mixture_fits('_noisy', '_bins')
     )
 SELECT
-    grp, is_weighted, n, n_votes, total, n_rows, coalesce(n_effective, 0) AS n_effective, trust, mu,
-    fitted, own_mean, own_variance, own_noise, own_error,
-    coalesce(free_mean - own_mean, 0) AS correction, own_mean + trust * correction AS mean,
-    own_variance + coalesce(trust * (free_variance - own_variance), 0) AS variance,
+    grp, is_weighted, n, n_votes, total, n_rows, coalesce(n_effective, 0) AS n_effective, trust,
+    trust_by_size, mu, fitted, own_mean, own_variance, own_noise, own_error, xv,
+    coalesce(size / (fitted * information), 0) AS amplification,
+    coalesce(free_mean - own_mean, 0) + coalesce(mean_gain, 0) AS correction,
+    own_mean + trust * correction AS mean,
+    own_variance + coalesce(trust * (free_variance - own_variance
+        + coalesce(square_gain - mean_gain * (2 * free_mean + mean_gain), 0)), 0) AS variance,
     own_error + coalesce(trust * (greatest(free_error, 0) - own_error), 0) AS mean_error,
     (1 - trust) * (4 * own_variance - 2 * own_noise) * own_error
         + coalesce(trust * greatest(free_variance_error, 0), 0) AS variance_error
-FROM _own LEFT JOIN _freed USING (grp, is_weighted);
+FROM _own LEFT JOIN _freed USING (grp, is_weighted) LEFT JOIN _gains USING (grp, is_weighted);
 
 -- One line a group, on the reported scale: `n`, `n_effective`, `mean`, `sd`, `mean_score`, and what
 -- `_contrasts` and `_placed` need. All the groups together keep the mean and the SD that the fit
@@ -158,7 +156,12 @@ WITH
             weighted_avg(mean, total) AS found_centre,
             sqrt(spread / (weighted_avg(variance + mean ** 2, total) - found_centre ** 2))
                 AS stretch,
-            centre - stretch * found_centre AS shift
+            centre - stretch * found_centre AS shift,
+            -- The slope of the scores' variance on the score, which lopsided items make.
+            (sum(xv) / size - centre * weighted_avg(own_noise, total))
+                / greatest(spread - weighted_avg(own_noise, total), 0.05 * spread) AS noise_slope,
+            weighted_avg(trust * amplification * correction * mean, total)
+                - found_centre * weighted_avg(trust * amplification * correction, total) AS usual
         FROM _moments WHERE NOT is_weighted
     ),
     -- The covariance of each group's mean with the scale's centre, for each unit of its own noise.
@@ -190,14 +193,17 @@ WITH
         SELECT
             * REPLACE (shift + stretch * mean AS mean, stretch ** 2 * variance AS variance),
             (shift + stretch * mean - centre) / sqrt(spread) AS z,
-            stretch ** 2 * variance / spread - 1 AS excess, trust * own_noise / sqrt(spread) AS blur
+            stretch ** 2 * variance / spread - 1 AS excess, trust * own_noise / sqrt(spread) AS blur,
+            -- A row's noise was measured at its score, and applies `correction` further out.
+            noise_slope / spread
+                * (trust * amplification * correction * (mean - found_centre) - usual) AS lopsided
         FROM _moments, _whole WHERE is_weighted
     )
 SELECT
     grp, n, n_effective, mean, own_mean AS mean_score,
     CASE WHEN n_rows > 1.000000001e0 THEN sqrt(greatest(
         (variance * n_rows - (1 - trust) * own_noise) / (n_rows - 1), 0)) END AS sd,
-    total, trust, mu, fitted, shift, stretch, centre, spread, own_error,
+    total, trust, trust_by_size, lopsided, mu, fitted, shift, stretch, centre, spread, own_error,
     stretch ** 2 * mean_error AS mean_error,
     shift + stretch * (own_mean + correction) - own_mean AS correction,
     per_noise * own_noise AS with_centre, with_centre * z / sqrt(spread) AS with_unit,

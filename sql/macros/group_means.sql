@@ -12,8 +12,9 @@ CREATE OR REPLACE MACRO irt._shape_error(bend, twist) AS
 -- how far apart the groups lie on a standard scale. In simulated chambers and courts whose items and
 -- members were unlike the priors, that left a gap with a relative error of one to two times the
 -- share of noise in the scores. A share past a court's is the short records' case above.
-CREATE OR REPLACE MACRO irt._stretch_error(reach, unexplained) AS
-(1.5e0 * reach * least(unexplained, 0.05e0)) ** 2;
+-- Part of that error is shrinkage, so what was `mended` of it does not count.
+CREATE OR REPLACE MACRO irt._stretch_error(reach, unexplained, mended) AS
+greatest(1.5e0 * abs(reach) * least(unexplained, 0.05e0) - abs(mended), 0) ** 2;
 
 -- For each contrast, its variance from the errors that terms share: those `of_scores`, and those
 -- that the evidence has besides.
@@ -76,7 +77,7 @@ WITH
     _sums AS MATERIALIZED (
         SELECT
             contrast, sum(coefficient * mean) AS estimate, sum(coefficient * mean_score) AS score,
-            avg(trust) AS trusted, sum(coefficient) AS level,
+            avg(trust_by_size) AS trusted, sum(coefficient) AS level,
             estimate - level * any_value(centre) AS reach,
             sum(coefficient ** 2 * own_error) AS independent,
             sum(coefficient ** 2 * coalesce(sd * sd / n_effective, 0)) AS sampling,
@@ -89,7 +90,9 @@ WITH
             level * level * any_value(spread) + reach * reach / 2 AS drift,
             sum(coefficient * correction) AS corrected,
             irt._shape_error(sum(coefficient * bend), sum(coefficient * twist))
-                + irt._stretch_error(reach * (1 - trusted), any_value(unexplained)) AS shape
+                + sum(coefficient * lopsided) ** 2 + irt._stretch_error(
+                    reach * (1 - trusted), any_value(unexplained),
+                    sum(coefficient * correction * (trust - trust_by_size))) AS shape
         FROM _weighed GROUP BY contrast HAVING count(mean) = count(*)
     ),
     _wanted AS (

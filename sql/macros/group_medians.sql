@@ -48,7 +48,7 @@ WITH
     -- Draws serve where the stored ones count, and for the small groups up to a budget.
     _ways AS MATERIALIZED (
         SELECT
-            g.grp, (f.draws_stored AND g.trust < 0.99)
+            g.grp, (f.draws_stored AND g.trust_by_size < 0.99)
                 OR (g.n <= 500 AND sum(g.n) OVER (ORDER BY g.n) <= 10000) AS is_drawn
         FROM query_table(means) g, query_table(fit) f
     ),

@@ -16,7 +16,15 @@ from sqlirt.database.tokens import renamed, tokens
 if TYPE_CHECKING:
     import polars as pl
 
-_MACROS = ("evidence", "group_fit", "group_means", "group_medians", "groups", "polarization")
+_MACROS = (
+    "evidence",
+    "group_distributions",
+    "group_fit",
+    "group_means",
+    "group_medians",
+    "groups",
+    "polarization",
+)
 _FILES = ("formats/2/evidence.sql", *(f"macros/{name}.sql" for name in _MACROS))
 _PREFIX = "sqlirt_interim_"
 

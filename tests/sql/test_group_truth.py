@@ -24,9 +24,9 @@ def public(rng, count):
     )
 
 
-def cast(rng, rows, items, asked=True):
+def cast(rng, rows, items, asked=True, cuts=(-1, 1)):
     beta = rng.uniform(0.7, 1.5, items) * rng.choice([-1, 1], items)
-    utility = (rows["theta"].to_numpy()[:, None] - rng.uniform(-1, 1, items)) * beta
+    utility = (rows["theta"].to_numpy()[:, None] - rng.uniform(*cuts, items)) * beta
     yes = utility + rng.normal(size=utility.shape) > 0
     row, item = np.nonzero(np.broadcast_to(asked, yes.shape))
     return rows.drop("theta")[row].with_columns(item=item, response=yes[row, item].astype(int))
@@ -93,6 +93,30 @@ def test_intervals_cover_groups_of_every_size():
     assert errors.filter(pl.col("n") <= 2)["covers"].mean() >= 0.88  # of about 100 groups
 
 
+def test_the_sd_of_a_group_holds_whatever_its_tails():
+    """A normal fit makes heavy tails too narrow, and light ones too wide."""
+    rng = np.random.default_rng(10)
+    shapes = [rng.logistic(size=6000) * 0.55, rng.uniform(-1, 1, 6000) * 3**0.5]
+    theta = np.concatenate([*shapes, rng.normal(0.5, 1, 6000)])
+    rows = pl.DataFrame({"theta": theta, "party": np.repeat(["Left", "Middle", "Right"], 6000)})
+    rows = rows.with_row_index("subject")
+    found = fit(cast(rng, rows, 10))[1].scores_by_party()
+    assert_allclose(found["sd"], truth(rows, "party")["sd"], atol=0.06)
+
+
+@pytest.mark.parametrize("seed", [11, 12])
+def test_intervals_allow_for_a_few_items_that_all_cut_on_one_side(seed):
+    rng = np.random.default_rng(seed)
+    rows = public(rng, 6000).with_columns(ideology=pl.col("party"))
+    middle = public(rng, 3000).with_columns(
+        pl.col("subject") + 6000, theta=rng.normal(0, 0.8, 3000), ideology=pl.lit("Middle")
+    )
+    rows = pl.concat([rows, middle])
+    found = fit(cast(rng, rows, 3, cuts=(0.6, 1.1)))[1].scores_by_ideology()
+    true = truth(rows, "ideology")["mean"]
+    assert true.is_between(found["mean_lower"], found["mean_upper"]).all()
+
+
 def test_a_subject_alone_keeps_its_score():
     rng = np.random.default_rng(1)
     _, version = fit(cast(rng, public(rng, 400), 6))
@@ -138,7 +162,10 @@ def test_a_refresh_reports_groups_on_the_linked_scale():
     first = rows.filter(early)["theta"]
     true = rows.group_by("party").agg(pl.mean("theta")).sort("party")["theta"]
     found = store.refresh("m").scores_by_party()["mean"]
-    assert_allclose(found, (true - first.mean()) / first.std(), atol=0.06)
+    true = (true - first.mean()) / first.std()
+    assert found.diff()[1] == pytest.approx(true.diff()[1], rel=0.03)
+    # The link holds the old scores still, though their prior's centre has moved with the newcomers.
+    assert found.mean() == pytest.approx(true.mean(), abs=0.06)
 
 
 def test_a_gap_on_one_dimension_does_not_leak_into_another():
