@@ -1,17 +1,10 @@
 """Ideal points from votes in DuckDB, written back as versioned tables."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from sqlirt.api.estimate import estimate
-    from sqlirt.api.simulate import simulate
-    from sqlirt.api.store import Store, connect
-    from sqlirt.api.version import Version
-    from sqlirt.errors import SqlirtError
-    from sqlirt.spec import EM, Auto, Gibbs, Model, Votes
+from typing import Any
 
 # Names load on first use, so that `sqlirt --help` imports no numerical library.
+# `__init__.pyi` shows them to type checkers and editors.
 _HOMES = {
     "Auto": "spec",
     "EM": "spec",
@@ -26,19 +19,7 @@ _HOMES = {
     "simulate": "api.simulate",
 }
 
-__all__ = [
-    "EM",
-    "Auto",
-    "Gibbs",
-    "Model",
-    "SqlirtError",
-    "Store",
-    "Version",
-    "Votes",
-    "connect",
-    "estimate",
-    "simulate",
-]
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:

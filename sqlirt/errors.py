@@ -33,3 +33,7 @@ def listed(values: Iterable[object], limit: int = 8) -> str:
     shown = ", ".join(repr(value) for value in everything[:limit])
     rest = len(everything) - limit
     return f"{shown} and {rest:,} more" if rest > 0 else shown
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -17,7 +17,7 @@ from sqlirt.database.history import VersionRecord
 from sqlirt.database.privacy import shows_individuals
 from sqlirt.database.results import draw_arrays, macro_frame
 from sqlirt.database.schema import Schema
-from sqlirt.errors import SqlirtError
+from sqlirt.errors import SqlirtError, counted
 from sqlirt.spec.values import key_text
 
 if TYPE_CHECKING:
@@ -239,7 +239,3 @@ class Version(Checks):
             "fit": f"{record.accuracy:.1%} of votes classified correctly{apre}, "
             f"geometric mean probability {record.gmp:.2f}",
         }
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -22,12 +22,12 @@ def versions(
     lock_timeout: options.LockTimeout = DEFAULT_LOCK_TIMEOUT,
 ) -> None:
     """List versions, and which are published, pinned or held."""
-    from sqlirt.database.history import JSON_FIELDS
+    from sqlirt.database.history import JSON_COLUMNS
 
     lines = options.store(database, schema, lock_timeout).versions(model).to_dicts()
     if as_json:
         print_json(
-            [line | {k: json.loads(line[k] or "null") for k in JSON_FIELDS} for line in lines]
+            [line | {k: json.loads(line[k] or "null") for k in JSON_COLUMNS} for line in lines]
         )
     elif not lines:
         say("There is no model yet.")

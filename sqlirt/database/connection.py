@@ -31,6 +31,7 @@ _SETTINGS: dict[str, Any] = {
     "storage_compatibility_version": "v1.4.0",
     "autoinstall_known_extensions": False,
 }
+_NO_FILE = re.compile(r":memory:|[a-zA-Z]\w+:")
 _HOLDER = re.compile(r"Conflicting lock is held in (.*?\(PID \d+\)|PID \d+)")
 
 # Threads share one DuckDB instance for each file, so the file's lock does not part their writes.
@@ -58,8 +59,7 @@ class Database:
         if isinstance(target, str) and target == ":memory:":
             target = duckdb.connect(config=_SETTINGS)
         if isinstance(target, str | os.PathLike):
-            refuse_address("The database", target)
-            self.path = Path(target).expanduser().resolve()
+            self.path = local_path("The database", target)
         elif isinstance(target, duckdb.DuckDBPyConnection):
             self._connection = target
             self.path = _file_of(Session(target))
@@ -181,11 +181,30 @@ class Database:
         self._check_name(catalog)
 
     def _check_name(self, catalog: str) -> None:
+        if self.path and "?" in str(self.path.parent):
+            raise SqlirtError(
+                f"DuckDB cannot write its log in {self.path.parent}, since it ends a path at the "
+                "'?'. Rename that folder."
+            )
         if catalog.lower() == self.schema.lower():
             raise SqlirtError(
                 f"The database and the store's schema are both named {catalog!r}, which DuckDB "
                 "cannot tell apart. Rename the file, or choose another schema."
             )
+
+
+def local_path(what: str, given: str | os.PathLike[str]) -> Path:
+    """DuckDB takes md:name and the like for other kinds of database, so no such file is made."""
+    refuse_address(what, given)
+    path = Path(given).expanduser()
+    # Only the prefix is shown, since the rest may hold a token.
+    if (prefix := _NO_FILE.match(os.fspath(given))) and not os.path.lexists(path):
+        raise SqlirtError(
+            f"{what} starts with {prefix[0]!r}, which to DuckDB means something else than a file. "
+            "sqlirt keeps its results in a local DuckDB file, and reads votes from any database "
+            "that you attach. For a file of that name, give its absolute path."
+        )
+    return path.resolve()
 
 
 @contextmanager

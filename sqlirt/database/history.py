@@ -10,14 +10,17 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, TypeVar
 
 from sqlirt.database.contents import is_bulk
+from sqlirt.database.intent import Intent
 from sqlirt.database.schema import Schema
 from sqlirt.errors import SqlirtError, listed
 from sqlirt.spec.values import whole_number
 
 FIRST_RELEASE = "0.1.0"
-JSON_FIELDS = ("scale_link", "specification", "notes")
+JSON_COLUMNS = ("scale_link", "specification", "notes")
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_COLUMNS = {"number": "version", "intent": "notes"}  # where they are not named as their fields
+_RUN_TIMES = ("started_at", "finished_at")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,10 +65,25 @@ class VersionRecord:
     scale_link: dict[str, Any] | None
     fingerprint: str
     specification: dict[str, Any]
-    notes: dict[str, Any]
+    intent: Intent | None  # an export may leave it out
     sqlirt_version: str
     fit_id: str
     serial: int = 0
+
+    def to_dict(self) -> dict[str, Any]:
+        """As plain JSON."""
+        plain = dict(vars(self))
+        intent = plain.pop("intent")
+        times = {name: plain[name].isoformat() for name in ("created_at", "read_at")}
+        return plain | times | {"notes": intent.to_dict() if intent else {}}
+
+    @classmethod
+    def from_dict(cls, plain: Mapping[str, Any]) -> "VersionRecord":
+        facts = dict(plain)
+        facts["intent"] = _intent(facts.pop("notes"))
+        times = {name: datetime.fromisoformat(facts[name]) for name in ("created_at", "read_at")}
+        facts.update(times)
+        return cls(**facts)
 
 
 @dataclass(frozen=True)
@@ -79,6 +97,15 @@ class Run:
     outcome: str
     version: int | None
     message: str | None
+
+    def to_dict(self) -> dict[str, Any]:
+        """As plain JSON."""
+        return vars(self) | {name: getattr(self, name).isoformat() for name in _RUN_TIMES}
+
+    @classmethod
+    def from_dict(cls, plain: Mapping[str, Any]) -> "Run":
+        times = {name: datetime.fromisoformat(plain[name]) for name in _RUN_TIMES}
+        return cls(**{**plain, **times})
 
 
 Line = TypeVar("Line", VersionRecord, Run)
@@ -126,15 +153,19 @@ def withdrawn(db: Schema, model: str) -> VersionRecord | None:
     return found[0] if found else None
 
 
+def ever_published(db: Schema, model: str) -> list[VersionRecord]:
+    """The versions that are or were published, oldest first."""
+    once_live = _published_numbers(db, model)
+    return [entry for entry in records(db, model) if entry.number in once_live]
+
+
 def last_not_on_trial(db: Schema, model: str) -> VersionRecord | None:
     """The newest version but for those that were fitted to stay unpublished, and have."""
-    found = _records(
-        db,
-        "model = $1 AND ((notes ->> 'is_trial') IS DISTINCT FROM 'true' OR version IN "
-        "(SELECT version FROM {irt}.publications WHERE model = $1)) ORDER BY version DESC LIMIT 1",
-        model,
-    )
-    return found[0] if found else None
+    once_live = _published_numbers(db, model)
+    for entry in reversed(records(db, model)):
+        if entry.number in once_live or not (entry.intent and entry.intent.is_trial):
+            return entry
+    return None
 
 
 def last_of_release(db: Schema, model: str, release: str) -> VersionRecord | None:
@@ -182,10 +213,9 @@ def prune(db: Schema, model: str, keep: int) -> list[int]:
     spared |= {entry.serial for entry in everything if entry.published or entry.pinned}
     spared |= {rolled_back.serial} if (rolled_back := withdrawn(db, model)) else set()
     doomed = [entry for entry in everything[:-keep] if entry.serial not in spared]
-    log = db.rows("SELECT version FROM {irt}.publications WHERE model = ?", [model])
-    told = {number for (number,) in log}
-    remove_versions(db, [entry for entry in doomed if entry.number not in told])
-    _drop_bulk(db, [entry for entry in doomed if entry.number in told])
+    once_live = _published_numbers(db, model)
+    remove_versions(db, [entry for entry in doomed if entry.number not in once_live])
+    _drop_bulk(db, [entry for entry in doomed if entry.number in once_live])
     return [entry.number for entry in doomed]
 
 
@@ -225,20 +255,8 @@ def save_settings(db: Schema, model: str, values: Mapping[str, Any]) -> None:
     db.insert("settings", {"model": model, "settings": json.dumps(dict(values))})
 
 
-def record_run(
-    db: Schema,
-    *,
-    model: str | None,
-    command: str,
-    started_at: datetime,
-    finished_at: datetime,
-    outcome: str,
-    version: int | None = None,
-    message: str | None = None,
-) -> None:
-    times = {"started_at": started_at.isoformat(), "finished_at": finished_at.isoformat()}
-    line = {"model": model, "command": command, "outcome": outcome, "version": version}
-    db.insert("runs", line | times | {"message": message})
+def record_run(db: Schema, run: Run) -> None:
+    db.insert("runs", run.to_dict())
 
 
 def runs(db: Schema, model: str | None = None) -> list[Run]:
@@ -249,6 +267,11 @@ def runs(db: Schema, model: str | None = None) -> list[Run]:
 def last_run(db: Schema, model: str) -> Run | None:
     found = _lines(db, Run, "runs WHERE model = $1 ORDER BY finished_at DESC LIMIT 1", model)
     return found[0] if found else None
+
+
+def _published_numbers(db: Schema, model: str) -> set[int]:
+    log = db.rows("SELECT version FROM {irt}.publications WHERE model = ?", [model])
+    return {number for (number,) in log}
 
 
 def _no_model(db: Schema, model: str) -> SqlirtError:
@@ -272,8 +295,9 @@ def _lines(db: Schema, kind: type[Line], source: str, *parameters: Any) -> list[
     if not db.exists():
         return []
     names = [field.name for field in fields(kind)]
-    columns = (f"epoch_us({name})" if name.endswith("_at") else name for name in names)
-    selected = ", ".join("version" if column == "number" else column for column in columns)
+    selected = ", ".join(
+        f"epoch_us({name})" if name.endswith("_at") else _COLUMNS.get(name, name) for name in names
+    )
     return [
         kind(**{name: _decoded(name, value) for name, value in zip(names, row, strict=True)})
         for row in db.rows(f"SELECT {selected} FROM {{irt}}.{source}", parameters)
@@ -283,4 +307,10 @@ def _lines(db: Schema, kind: type[Line], source: str, *parameters: Any) -> list[
 def _decoded(name: str, value: Any) -> Any:
     if name.endswith("_at"):
         return _EPOCH + timedelta(microseconds=value)
-    return json.loads(value) if name in JSON_FIELDS and value is not None else value
+    if name == "intent":
+        return _intent(json.loads(value or "{}"))
+    return json.loads(value) if name in JSON_COLUMNS and value is not None else value
+
+
+def _intent(notes: Mapping[str, Any]) -> Intent | None:
+    return Intent.from_dict(notes) if notes else None

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib import metadata
 from itertools import pairwise
@@ -17,6 +17,7 @@ from sqlirt.data import Dataset, FitCounts, Posterior, SparseVotes, VoteSlice
 from sqlirt.data.tables import item_table, score_table, threshold_table
 from sqlirt.database.evidence import evidence_frames
 from sqlirt.database.history import VersionRecord
+from sqlirt.database.intent import Intent
 from sqlirt.database.quadrature import nodes
 from sqlirt.database.schema import FORMAT, versioned_tables
 from sqlirt.database.thinning import thin
@@ -36,7 +37,7 @@ class VersionTables:
         """The votes a slice at a time: the first row, the count of rows, and a slice's frame."""
         if not isinstance(self.votes, SparseVotes):
             for part in self.votes:
-                yield part.first_row, part.n_rows, pl.read_parquet(part.path)
+                yield part.first_row, part.n_rows, pl.read_parquet(part.path, glob=False)
             return
         offsets = self.votes.offsets
         cuts = np.searchsorted(offsets, np.arange(0, offsets[-1], _VOTES_AT_ONCE))
@@ -61,8 +62,8 @@ class VersionTables:
         for number, (first_row, n_rows, frame) in enumerate(self.vote_slices()):
             frame.write_parquet(folder / f"votes-{number}.parquet", compression="lz4")
             slices.append([first_row, n_rows, len(frame)])
-        contents = {"record": asdict(self.record), "tables": list(self.frames), "slices": slices}
-        text = json.dumps({"format": FORMAT} | contents, default=datetime.isoformat)
+        contents = {"record": self.record.to_dict(), "tables": list(self.frames), "slices": slices}
+        text = json.dumps({"format": FORMAT} | contents)
         (folder / "bundle.json").write_text(text, encoding="utf-8")
 
     @classmethod
@@ -72,18 +73,17 @@ class VersionTables:
             saved = json.loads((folder / "bundle.json").read_text(encoding="utf-8"))
             if saved["format"] > FORMAT or not set(saved["tables"]) <= set(versioned_tables()):
                 raise ValueError("it has a newer format")
-            facts = saved["record"]
-            times = {
-                name: datetime.fromisoformat(facts[name]) for name in ("created_at", "read_at")
+            frames = {
+                name: pl.read_parquet(folder / f"{name}.parquet", glob=False)
+                for name in saved["tables"]
             }
-            frames = {name: pl.read_parquet(folder / f"{name}.parquet") for name in saved["tables"]}
             votes = tuple(
                 VoteSlice(str(folder / f"votes-{number}.parquet"), *counts)
                 for number, counts in enumerate(saved["slices"])
             )
             for part in votes:
-                pl.read_parquet_schema(part.path)
-            return cls(VersionRecord(**facts | times), frames, votes)
+                pl.scan_parquet(part.path, glob=False).collect_schema()
+            return cls(VersionRecord.from_dict(saved["record"]), frames, votes)
         except (OSError, ValueError, KeyError, TypeError, pl.exceptions.PolarsError) as error:
             raise SqlirtError(
                 f"The fit saved in {folder} cannot be read ({error}). Delete it, and fit again."
@@ -99,7 +99,7 @@ def pack(
     read_at: datetime | None = None,
     read_seconds: float = 0.0,
     linked_to: int | None = None,
-    notes: Mapping[str, Any] | None = None,
+    intent: Intent | None = None,
 ) -> VersionTables:
     """`specification` holds at least `votes`, `model` and `method`, each as its `to_dict`."""
     model = Model.from_dict(specification["model"])
@@ -142,7 +142,7 @@ def pack(
         scale_link={part: np.asarray(v).tolist() for part, v in link.items()} or None,
         fingerprint=dataset.fingerprint,
         specification=json.loads(json.dumps(dict(specification))),
-        notes=dict(notes or {}),
+        intent=intent,
         sqlirt_version=metadata.version("sqlirt"),
         fit_id=uuid4().hex,
     )

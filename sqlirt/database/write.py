@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from sqlirt.database.history import JSON_FIELDS, VersionRecord
+from sqlirt.database.history import JSON_COLUMNS, VersionRecord
 from sqlirt.database.schema import Schema
 from sqlirt.database.version_tables import VersionTables
 
@@ -60,7 +60,6 @@ def _append(db: Schema, table: str, frame: pl.DataFrame, record: VersionRecord) 
 
 
 def _line(record: VersionRecord) -> dict[str, Any]:
-    line = {"version" if name == "number" else name: value for name, value in vars(record).items()}
-    del line["published"], line["pinned"]
-    line |= {name: json.dumps(line[name]) for name in JSON_FIELDS if line[name] is not None}
-    return line | {name: line[name].isoformat() for name in ("created_at", "read_at")}
+    line = record.to_dict() | {"version": record.number}
+    del line["number"], line["published"], line["pinned"]
+    return line | {name: json.dumps(line[name]) for name in JSON_COLUMNS if line[name] is not None}

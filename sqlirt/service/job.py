@@ -11,11 +11,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import polars as pl
+
 from sqlirt import engine
 from sqlirt.data import Dataset, Progress
 from sqlirt.database.connection import Database, Session
 from sqlirt.database.erasure import forgotten_among, has_forgotten
 from sqlirt.database.history import VersionRecord
+from sqlirt.database.intent import Command, Intent, Origin
 from sqlirt.database.previous import read_earlier
 from sqlirt.database.schema import Schema
 from sqlirt.database.stored_fit import holds_these_votes
@@ -26,8 +29,7 @@ from sqlirt.ingest.sources.table import fingerprint, read_dataset, split_by
 from sqlirt.outputs.warehouse import Warehouse
 from sqlirt.service.gates import reason_to_hold
 from sqlirt.service.gates.baseline import Baseline
-from sqlirt.service.intent import Intent
-from sqlirt.service.origin import Origin
+from sqlirt.service.origin import origin_of
 from sqlirt.service.outcome import Outcome, now
 from sqlirt.service.specification import Family, Specification, changed
 from sqlirt.service.state import ModelState
@@ -35,6 +37,9 @@ from sqlirt.service.writer import VersionWriter
 from sqlirt.spec import Method, Votes
 
 log = logging.getLogger(__name__)
+
+# By the setting of `Votes` that each stands for.
+Frames = Mapping[str, pl.DataFrame]
 
 _TABLES = ("source", "subjects", "items")
 
@@ -49,7 +54,7 @@ class JobContext:
 
     @contextmanager
     def snapshot(
-        self, specification: Specification, frames: Mapping[str, Any], by: str | None = None
+        self, specification: Specification, frames: Frames, by: str | None = None
     ) -> Iterator[tuple[Session, Votes]]:
         """A transaction in which the votes can be read, wherever they are."""
         database, family = self.writer.database, specification.family
@@ -65,7 +70,7 @@ class JobContext:
             stack.enter_context(session.transaction())
             yield session, changed(votes, shown)
 
-    def split(self, family: Family, frames: Mapping[str, Any]) -> dict[str, Specification]:
+    def split(self, family: Family, frames: Frames) -> dict[str, Specification]:
         """The family's members as the votes stand now, by name."""
         with self.snapshot(family.whole, frames, family.column) as (session, votes):
             parts = split_by(session, votes, family.column)
@@ -108,12 +113,12 @@ class Job:
     """
 
     context: JobContext
-    command: str
+    command: Command
     state: ModelState
     specification: Specification
     method: Method
     progress: Progress | None = None
-    frames: Mapping[str, Any] = field(default_factory=dict)
+    frames: Frames = field(default_factory=dict)
     policy: Mapping[str, Any] = field(default_factory=dict)
     is_trial: bool = False
     started_at: datetime = field(default_factory=now)
@@ -149,7 +154,7 @@ class Job:
             read_at, started = now(), time.perf_counter()
             with self.context.snapshot(self.specification, self.frames) as (session, votes):
                 db, earlier, baseline = Schema(session), None, None
-                origin = Origin.of(db, self.context.writer.database.path)
+                origin = origin_of(db, self.context.writer.database.path)
                 if follows:
                     if ModelState.read(db, state.model).mark != state.mark:
                         return None
@@ -182,7 +187,7 @@ class Job:
                 read_at=read_at,
                 read_seconds=read_seconds,
                 linked_to=follows.number if follows else None,
-                notes=self._intent(held_reason, origin).to_notes(),
+                intent=self._intent(held_reason, origin),
             )
             return self.context.writer.deliver(packed)
 
@@ -202,7 +207,7 @@ class Job:
     def _intent(self, held_reason: str | None, origin: Origin) -> Intent:
         return Intent(
             command=self.command,
-            started_at=self.started_at.isoformat(),
+            started_at=self.started_at,
             mark=self.state.mark,
             held_reason=held_reason,
             thresholds=changed(self.state.policy, self.policy).thresholds,

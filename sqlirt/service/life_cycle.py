@@ -7,7 +7,7 @@ from typing import Any
 from sqlirt.database import erasure, history
 from sqlirt.database.schema import Schema
 from sqlirt.errors import SqlirtError, listed
-from sqlirt.service.outcome import Outcome, now
+from sqlirt.service.outcome import Kind, Outcome, now
 from sqlirt.service.pushing import goes_to_postgres
 from sqlirt.service.specification import check_name
 from sqlirt.service.state import ModelState, members, select
@@ -92,6 +92,6 @@ def _owners(state: ModelState) -> list[str]:
     return state.to_refresh.owners(state.model)
 
 
-def _record(db: Schema, model: str, command: str, outcome: str, message: str) -> None:
+def _record(db: Schema, model: str, command: str, outcome: Kind, message: str) -> None:
     started_at = now()
-    history.record_run(db, **Outcome(model, outcome, message).to_run(command, started_at))
+    history.record_run(db, Outcome(model, outcome, message).to_run(command, started_at))

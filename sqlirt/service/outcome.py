@@ -3,12 +3,18 @@
 import logging
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Literal
 
 from sqlirt.api.version import Version
+from sqlirt.database.history import Run
 from sqlirt.errors import SqlirtError
 
 log = logging.getLogger(__name__)
+
+Kind = Literal[
+    "published", "held", "stored", "unchanged", "skipped", "waiting", "failed",
+    "dropped", "renamed", "erased",
+]  # fmt: skip
 
 _LEVELS = {"held": logging.WARNING, "waiting": logging.WARNING, "failed": logging.ERROR}
 
@@ -17,25 +23,34 @@ def now() -> datetime:
     return datetime.now(UTC)
 
 
+def is_failure(error: BaseException) -> bool:
+    """A panic in Polars, or in any other library in Rust, is no `Exception`."""
+    return isinstance(error, Exception) or type(error).__name__ == "PanicException"
+
+
 @dataclass(frozen=True)
 class Outcome:
-    """`outcome` is "published", "held", "stored", "unchanged", "skipped", "waiting" or "failed".
-
-    `version` is there after the first three, and `error` after the last two. `model` is None where
-    the failure belongs to no one model.
+    """`version` is there where one is published, held or stored, and `error` where the fit waits
+    or failed. `model` is None where the failure belongs to no one model.
     """
 
     model: str | None
-    outcome: str
+    outcome: Kind
     message: str
     version: Version | None = None
     error: Exception | None = None
     finished_at: datetime = field(default_factory=now)
 
     @classmethod
-    def of_failure(cls, model: str | None, error: Exception) -> "Outcome":
+    def of_failure(cls, model: str | None, error: BaseException) -> "Outcome":
+        """A request to stop, such as Ctrl-C, is no failure of the model, and is raised again."""
+        if not is_failure(error):
+            raise error
         is_foreseen = isinstance(error, SqlirtError | OSError)
         message = str(error) if is_foreseen else f"{type(error).__name__}: {error}"
+        if not isinstance(error, Exception):  # a caller's `except Exception` must catch it
+            error, panic = RuntimeError(message), error
+            error.__cause__ = panic
         return cls(model, "failed", message, error=error)
 
     @property
@@ -54,10 +69,10 @@ class Outcome:
             "message": self.message,
         }
 
-    def to_run(self, command: str, started_at: datetime) -> dict[str, Any]:
-        """A line of the run history."""
-        times = {"started_at": started_at, "finished_at": self.finished_at}
-        return self.to_dict() | times | {"command": command}
+    def to_run(self, command: str, started_at: datetime) -> Run:
+        number = self.version.number if self.version else None
+        message = self.message.encode(errors="replace").decode()  # DuckDB takes only UTF-8
+        return Run(self.model, command, started_at, self.finished_at, self.outcome, number, message)
 
     def logged(self) -> "Outcome":
         trace = None if isinstance(self.error, SqlirtError | OSError) else self.error

@@ -11,31 +11,42 @@ import shutil
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from datetime import datetime
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
 import polars as pl
 
+from sqlirt.database.history import Run
+from sqlirt.database.intent import Command, Intent, Mark
 from sqlirt.database.version_tables import VersionTables
 from sqlirt.folders import remove_abandoned, remove_if_empty, working_folder
-from sqlirt.service.intent import Intent
 
 log = logging.getLogger(__name__)
 
 _MANIFEST = "entry.json"
-_FIT = ("model", "fingerprint", "command", "mark")
+
+
+@dataclass(frozen=True)
+class WaitingFit:
+    """What can be known of a fit without reading it."""
+
+    model: str
+    fingerprint: str
+    command: Command
+    mark: Mark
+
+    @classmethod
+    def from_dict(cls, saved: dict[str, Any]) -> "WaitingFit":
+        return cls(saved["model"], saved["fingerprint"], saved["command"], Mark(*saved["mark"]))
 
 
 @dataclass(frozen=True)
 class Entry:
-    """`fit` has the `model`, `command`, `mark` and `fingerprint` of a fit, where there is one."""
-
     folder: Path
-    fit: dict[str, Any] | None
-    runs: list[dict[str, Any]]
+    fit: WaitingFit | None
+    runs: list[Run]
     checksums: dict[str, str] | None = None  # by file; the first release kept none
 
     def verify(self) -> None:
@@ -53,7 +64,7 @@ class Entry:
         shutil.rmtree(self.folder, ignore_errors=True)
         remove_if_empty(self.folder.parent)
 
-    def set_aside(self, cause: Exception) -> None:
+    def set_aside(self, cause: BaseException) -> None:
         log.warning("%s cannot be written, and is left as .damaged: %s", self.folder, cause)
         with suppress(OSError):
             self.folder.rename(self.folder.with_suffix(".damaged"))
@@ -72,29 +83,28 @@ class Pending:
                 saved = json.loads((folder / _MANIFEST).read_text(encoding="utf-8"))
                 _check_manifest(saved)
                 if saved["schema"] == self._schema:
-                    runs = [*map(_with_times, saved["runs"])]
-                    found.append(Entry(folder, saved["fit"], runs, saved.get("checksums")))
+                    fit = WaitingFit.from_dict(saved["fit"]) if saved["fit"] else None
+                    runs = [*map(Run.from_dict, saved["runs"])]
+                    found.append(Entry(folder, fit, runs, saved.get("checksums")))
             except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
                 if folder.exists():  # else another run has just written it
                     Entry(folder, None, []).set_aside(error)
         return found
 
     def fits(self, model: str) -> list[Entry]:
-        return [entry for entry in self.entries() if entry.fit and entry.fit["model"] == model]
+        return [entry for entry in self.entries() if entry.fit and entry.fit.model == model]
 
-    def keep_fit(self, packed: VersionTables) -> None:
+    def keep_fit(self, packed: VersionTables, intent: Intent) -> None:
         """A refresh replaces those of the same model that read their input earlier."""
-        record, intent = packed.record, Intent.of(packed.record)
-        fit = dict(
-            zip(_FIT, (record.model, record.fingerprint, intent.command, intent.mark), strict=True)
-        )
+        record = packed.record
+        fit = WaitingFit(record.model, record.fingerprint, intent.command, intent.mark)
         with self._new_entry(fit, [], record.read_at.timestamp()) as folder:
             packed.save(folder)
-        refreshes = [e for e in self.fits(record.model) if e.fit and e.fit["command"] == "refresh"]
+        refreshes = [e for e in self.fits(record.model) if e.fit and e.fit.command == "refresh"]
         for entry in refreshes[:-1]:
             entry.remove()
 
-    def keep_runs(self, runs: Sequence[dict[str, Any]]) -> None:
+    def keep_runs(self, runs: Sequence[Run]) -> None:
         with self._new_entry(None, runs, time.time()):
             pass
 
@@ -108,14 +118,16 @@ class Pending:
             remove_if_empty(self.folder)
 
     @contextmanager
-    def _new_entry(self, fit: Any, runs: Sequence[Any], when: float) -> Iterator[Path]:
+    def _new_entry(
+        self, fit: WaitingFit | None, runs: Sequence[Run], when: float
+    ) -> Iterator[Path]:
         if self.folder is None:
             raise OSError("a database in memory has no folder")
-        manifest = {"schema": self._schema, "fit": fit, "runs": runs}
+        saved: dict[str, Any] = {"schema": self._schema, "fit": asdict(fit) if fit else None}
+        saved["runs"] = [run.to_dict() for run in runs]
         try:
             with working_folder(self.folder) as folder:
                 yield folder
-                saved = json.loads(json.dumps(manifest, default=datetime.isoformat))
                 saved["checksums"] = _checksums(folder)
                 text = json.dumps(saved | {"seal": _seal(saved)})
                 (folder / _MANIFEST).write_text(text, encoding="utf-8")
@@ -138,11 +150,8 @@ def _seal(manifest: dict[str, Any]) -> str:
 
 
 def _check_manifest(saved: dict[str, Any]) -> None:
-    if saved.keys() == {"schema", "fit", "runs"}:  # as the first release wrote it
-        is_whole = saved["fit"] is None or saved["fit"].keys() == set(_FIT)
-    else:
-        is_whole = saved.pop("seal", None) == _seal(saved)
-    if not is_whole:
+    is_of_first_release = saved.keys() == {"schema", "fit", "runs"}
+    if not is_of_first_release and saved.pop("seal", None) != _seal(saved):
         raise ValueError(f"{_MANIFEST} has changed since it was saved")
 
 
@@ -152,7 +161,3 @@ def _check_scores(file: Path) -> None:
     is_sound = (lower < theta) & (theta < upper) & (pl.col("sd") > 0) & ((theta == 0).sum() < 3)
     if not pl.read_parquet(file, glob=False).select(is_sound.fill_null(False).all()).item():
         raise ValueError("its scores are zeroed, or lie outside their intervals")
-
-
-def _with_times(run: dict[str, Any]) -> dict[str, Any]:
-    return run | {key: datetime.fromisoformat(run[key]) for key in ("started_at", "finished_at")}

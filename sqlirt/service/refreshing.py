@@ -134,9 +134,7 @@ class Refresh:
         if self.force or not (state.newest or kept):
             return None
         fingerprint = job.fingerprint()
-        is_kept = any(
-            (fit["mark"], fit["fingerprint"]) == (state.mark, fingerprint) for fit in kept
-        )
+        is_kept = any((fit.mark, fit.fingerprint) == (state.mark, fingerprint) for fit in kept)
         if is_kept and self.refusal:
             return writer.waiting(state.model, self.refusal)
         if not (record := job.fitted_to(fingerprint)):

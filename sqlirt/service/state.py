@@ -1,13 +1,13 @@
-"""Where a model stands: its published and newest versions, its policy and its family."""
+"""The state of a model: its published and newest versions, its policy and its family."""
 
 from dataclasses import dataclass
 
 from sqlirt.database import history
 from sqlirt.database.history import VersionRecord
+from sqlirt.database.intent import Mark
 from sqlirt.database.privacy import model_settings
 from sqlirt.database.schema import Schema
 from sqlirt.errors import SqlirtError, listed
-from sqlirt.service.intent import Intent
 from sqlirt.service.specification import Family, Specification
 from sqlirt.spec.policy import Policy
 from sqlirt.spec.values import refuse_address
@@ -35,9 +35,9 @@ class ModelState:
         return cls(model, published, newest, attempt, history.withdrawn(db, model), policy)
 
     @property
-    def mark(self) -> list[str | None]:
+    def mark(self) -> Mark:
         """Changes when a version is added or published, also in a file made anew."""
-        return [record.fit_id if record else None for record in (self.published, self.newest)]
+        return Mark(*(each.fit_id if each else None for each in (self.published, self.newest)))
 
     @property
     def to_refresh(self) -> Specification:
@@ -70,7 +70,8 @@ class ModelState:
             return None
         if Specification.to_refit(held) != self.to_refresh:
             return None
-        has_same_gates = Intent.of(held).thresholds == self.policy.thresholds and (
+        thresholds = held.intent.thresholds if held.intent else ()
+        has_same_gates = thresholds == self.policy.thresholds and (
             held.linked_to == (published and published.number)
         )
         return held if has_same_gates or not held.converged else None

@@ -30,7 +30,7 @@ def status(context: JobContext, name: str | None) -> pl.DataFrame:
             states[task.state.model] = _state(context, task)
         else:
             states[task.model or ""] = ("broken" if task.error else "skipped", task.message)
-    waiting = (entry.fit["model"] for entry in context.writer.pending.entries() if entry.fit)
+    waiting = (entry.fit.model for entry in context.writer.pending.entries() if entry.fit)
     for model in waiting:
         if name is None or model in states:
             states[model] = "waiting", f"A finished fit waits in {context.writer.pending.folder}."
@@ -52,7 +52,7 @@ def _state(context: JobContext, task: Task) -> tuple[str, str | None]:
     if not state.newest:
         return "stale", "This group is new, and has no model yet."
     try:
-        job = Job(context, "status", state, specification, specification.method)
+        job = Job(context, "refresh", state, specification, specification.method)
         record = job.fitted_to(job.fingerprint())
     except LockedError:
         raise

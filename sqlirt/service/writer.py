@@ -7,15 +7,14 @@ holds under the write lock, nothing newer can have been published, whatever the 
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from datetime import datetime
-from typing import Any
 
 from polars.exceptions import PolarsError
 
 from sqlirt.api.version import Version
 from sqlirt.database import erasure, history
 from sqlirt.database.connection import Database
-from sqlirt.database.history import VersionRecord
+from sqlirt.database.history import Run, VersionRecord
+from sqlirt.database.intent import Intent
 from sqlirt.database.privacy import model_settings
 from sqlirt.database.schema import Schema
 from sqlirt.database.version_tables import VersionTables
@@ -23,8 +22,8 @@ from sqlirt.database.write import append_version
 from sqlirt.errors import DatabaseError, LockedError, SqlirtError, StorageError
 from sqlirt.ingest.sources.table.settings import limited_memory
 from sqlirt.service.gates.assertions import AssertionFailed, enforce
-from sqlirt.service.intent import Intent
-from sqlirt.service.outcome import Outcome
+from sqlirt.service.origin import was_made_for
+from sqlirt.service.outcome import Outcome, is_failure
 from sqlirt.service.pending import Pending
 from sqlirt.service.specification import Specification
 from sqlirt.service.state import ModelState
@@ -56,7 +55,7 @@ class VersionWriter:
 
     def deliver(self, packed: VersionTables) -> Outcome | None:
         """Write a finished fit, or keep it. None says that another run overtook a refresh."""
-        intent = Intent.of(packed.record)
+        intent = _intent_of(packed)
         may_create = bool(intent.origin and intent.origin.file is None)
         try:
             if not (may_create or self.database.exists):
@@ -82,7 +81,7 @@ class VersionWriter:
             log.info("What waits in %s cannot be written yet. %s", self.pending.folder, refusal)
             return [], refusal
 
-    def record(self, runs: Sequence[dict[str, Any]]) -> None:
+    def record(self, runs: Sequence[Run]) -> None:
         """Add to the run history, now or later. Its failure must not hide the run's own result."""
         try:
             try:
@@ -106,8 +105,8 @@ class VersionWriter:
         return Outcome(record.model, "held", message, version)
 
     def _write(self, db: Schema, packed: VersionTables) -> Outcome | None:
-        record, intent = packed.record, Intent.of(packed.record)
-        if not self._is_home(db, record, intent):
+        record, intent = packed.record, _intent_of(packed)
+        if not was_made_for(db, self.database.path, record, intent):
             raise self._misplaced()
         state, held_reason = ModelState.read(db, record.model), intent.held_reason
         if state.mark != intent.mark:
@@ -145,15 +144,8 @@ class VersionWriter:
                 previous = state.published.number if state.published else None
                 enforce(db, policy.assertions, model, number, previous)
             outcome = self.outcome_of(history.record(db, model, number))
-            started_at = datetime.fromisoformat(intent.started_at)
-            history.record_run(db, **outcome.to_run(intent.command, started_at))
+            history.record_run(db, outcome.to_run(intent.command, intent.started_at))
         return outcome
-
-    def _is_home(self, db: Schema, record: VersionRecord, intent: Intent) -> bool:
-        if intent.origin:
-            return intent.origin.is_in(db, self.database.path, record)
-        # The fits of format 1 are all in the lineage.
-        return all(db.continues(fit_id) for fit_id in intent.mark if fit_id)
 
     def _misplaced(self) -> SqlirtError:
         return SqlirtError(
@@ -164,7 +156,7 @@ class VersionWriter:
     def _keep(self, packed: VersionTables, refusal: DatabaseError) -> Outcome:
         model = packed.record.model
         try:
-            self.pending.keep_fit(packed)
+            self.pending.keep_fit(packed, _intent_of(packed))
         except (OSError, PolarsError) as error:
             # Polars reports a full disk as a fault in the Parquet format, so its words stay out.
             cause = f": {error}" if isinstance(error, OSError) else ""
@@ -188,12 +180,20 @@ class VersionWriter:
                 outcome = self._write(db, VersionTables.load(entry.folder)) if entry.fit else None
             except (LockedError, StorageError, MemoryError):
                 raise
-            except Exception as error:  # whatever it is, one entry must not block every write
+            except BaseException as error:  # whatever it is, one entry must not block every write
+                if not is_failure(error):
+                    raise
                 entry.set_aside(error)
                 continue
             outcomes += [outcome.logged()] if outcome else []
             entry.remove()
         return outcomes
+
+
+def _intent_of(packed: VersionTables) -> Intent:
+    if packed.record.intent is None:
+        raise ValueError("the fit does not say what it was made for")
+    return packed.record.intent
 
 
 def _erase_forgotten(db: Schema, model: str, number: int) -> None:
@@ -206,11 +206,11 @@ def _erase_forgotten(db: Schema, model: str, number: int) -> None:
         erasure.erase(db, record, keys)
 
 
-def _record(db: Schema, runs: Sequence[dict[str, Any]]) -> None:
+def _record(db: Schema, runs: Sequence[Run]) -> None:
     if runs and db.exists():
         with db.transaction():
             for run in runs:
-                history.record_run(db, **run)
+                history.record_run(db, run)
 
 
 def _overtaken(record: VersionRecord, published: VersionRecord | None) -> str | None:

@@ -49,9 +49,9 @@ class Policy:
         one_of("individuals", self.individuals, (None, False, True))
 
     @property
-    def thresholds(self) -> list[Any]:
+    def thresholds(self) -> tuple[float | str, ...]:
         """All that decides whether a version is held."""
-        return [*(getattr(self, name) for name in (*_SHARES, "max_move")), *self.assertions]
+        return (*(getattr(self, name) for name in (*_SHARES, "max_move")), *self.assertions)
 
     @property
     def inheritance(self) -> dict[str, Any]:

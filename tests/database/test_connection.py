@@ -4,6 +4,8 @@ import subprocess
 import sys
 import threading
 from datetime import timedelta
+from pathlib import Path
+from tempfile import mkdtemp
 
 import duckdb
 import pytest
@@ -56,6 +58,20 @@ def test_what_is_no_database_is_refused_and_left_alone(tmp_path, name, message, 
     with pytest.raises(SqlirtError, match=message):
         call(sqlirt.connect(tmp_path / name))
     assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
+
+
+@pytest.mark.parametrize("name", ["md:", "md:db?token=hush", "ducklake:lake", ":memory:named"])
+def test_another_kind_of_database_does_not_become_a_file(store, tmp_path, monkeypatch, name):
+    monkeypatch.chdir(folder := Path(mkdtemp(dir=tmp_path)))
+    for call in (
+        lambda: sqlirt.connect(name).sql("CREATE TABLE t (a INT)"),
+        lambda: sqlirt.connect(Path(name)).sql("CREATE TABLE t (a INT)"),
+        lambda: store.export(name, format="duckdb"),
+    ):
+        with pytest.raises(SqlirtError, match="something else than a file") as refusal:
+            call()
+        assert "hush" not in str(refusal.value)
+    assert not list(folder.iterdir())
 
 
 def test_a_new_file_suits_older_duckdb_and_appears_only_on_success(tmp_path):

@@ -39,6 +39,24 @@ def test_a_fit_that_meets_a_dashboard_waits_and_is_not_fitted_again(store, path,
     assert list(path.parent.iterdir()) == [path]
 
 
+@pytest.mark.parametrize("name", ["votes [2024]", "a*"])
+def test_a_path_is_never_a_pattern(path, name):
+    (folder := path.parent / name).mkdir()
+    add_items(moved := shutil.move(path, folder))
+    store = sqlirt.connect(moved, lock_timeout=0)
+    with held_open(moved), pytest.raises(LockedError, match="waits in"):
+        store.fit("m", method="em", individuals=True)
+    store.pin("m", 2)
+    for target in ["scores.parquet", "scores.csv", "copy.duckdb"] * 2:
+        assert store.export(folder / target) == [folder / target]
+
+
+def test_a_folder_that_duckdb_cannot_write_in_is_refused_before_the_fit(bare):
+    (folder := bare.parent / "why?").mkdir()
+    with pytest.raises(sqlirt.SqlirtError, match="Rename that folder"):
+        sqlirt.connect(shutil.move(bare, folder)).fit("m", "votes")
+
+
 def test_a_first_fit_waits_too(bare):
     store = sqlirt.connect(bare, lock_timeout=0)
     with held_open(bare), pytest.raises(LockedError, match="waits in"):

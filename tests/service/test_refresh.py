@@ -35,7 +35,7 @@ def test_unchanged_votes_in_another_order_are_not_fitted(store, path, monkeypatc
         "UPDATE votes SET response = 1 - response WHERE subject = 3",
     ],
 )
-def test_any_change_makes_a_linked_version_and_leaves_the_old_one(store, path, change):
+def test_any_change_makes_an_equated_version_and_leaves_the_old_one(store, path, change):
     before = store.version("m").scores()
     run_sql(path, change)
     assert state(store) == "stale"
@@ -121,7 +121,7 @@ def test_a_held_version_can_be_published_or_mended(store, path):
 def test_votes_that_share_nothing_with_the_published_version_are_held(store, path):
     store.fit("m", "votes", subjects=None, name=None, party=None, positive=None)
     run_sql(path, "UPDATE votes SET subject = subject + 1000, item = item + 1000")
-    assert "could not be linked" in store.refresh("m").held_reason
+    assert "could not be equated" in store.refresh("m").held_reason
 
 
 def test_thresholds_are_settings_of_the_model(store, path):
@@ -207,7 +207,7 @@ def test_an_export_serves_a_reader_that_never_lets_go(store, path):
 
 
 @pytest.mark.parametrize("end", [0, -1])
-def test_the_link_keeps_the_sign_once_the_positive_subject_has_left(store, path, end):
+def test_equating_keeps_the_sign_once_the_positive_subject_has_left(store, path, end):
     marker = store.version("m").scores().sort("theta")["subject"][end]
     before = store.fit("marked", VOTES, Model(positive={"subject": marker})).scores()
     run_sql(path, f"DELETE FROM votes WHERE subject = {marker}")

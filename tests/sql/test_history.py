@@ -17,6 +17,7 @@ from sqlirt.api.version import Version
 from sqlirt.data import ScaleLink
 from sqlirt.database import history, version_tables
 from sqlirt.database.connection import Session
+from sqlirt.database.intent import Intent, Mark, Origin
 from sqlirt.database.previous import read_earlier
 from sqlirt.database.schema import Schema, versioned_tables
 from sqlirt.database.write import append_version
@@ -36,8 +37,15 @@ def first_score(database, more=""):
 def test_the_record_reads_back(database):
     fit = made_up(dynamic=True, draws=40)
     link = ScaleLink(np.eye(1), np.zeros(1), 3, 4)
+    intent = Intent(
+        command="fit",
+        started_at=datetime.now(UTC),
+        mark=Mark(None, "a"),
+        thresholds=(0.1, "SELECT true"),
+        origin=Origin("b"),
+    )
     packed = replace(fit, posterior=replace(fit.posterior, link=link)).packed(
-        linked_to=5, notes={"z": 1, "a": 2}, read_at=datetime(2020, 1, 2, 3, 4, 5, 6, UTC)
+        linked_to=5, intent=intent, read_at=datetime(2020, 1, 2, 3, 4, 5, 6, UTC)
     )
     with writing(database) as db:
         db.execute("SET TimeZone = 'Asia/Tokyo'")
@@ -46,7 +54,6 @@ def test_the_record_reads_back(database):
     assert found == replace(packed.record, number=1, serial=1, held_reason="moved too far", **timed)
     assert (found.n_subjects, found.n_rows, found.n_terms, found.n_votes) == (12, 36, 3, 233)
     assert found.scale_link["matrix"] == [[1]]
-    assert list(found.notes) == ["z", "a"]
 
 
 def test_publishing_rolling_back_and_reading_as_of_a_time(database):
@@ -144,9 +151,7 @@ def test_settings_and_runs(database):
     with writing(database) as db:
         for value, at in enumerate(times):
             history.save_settings(db, "m", {"max_move": value})
-            history.record_run(
-                db, model="m", command="refresh", started_at=at, finished_at=at, outcome="failed"
-            )
+            history.record_run(db, history.Run("m", "refresh", at, at, "failed", None, None))
         assert history.settings(db, "m") == {"max_move": 1}
         assert [run.started_at for run in history.runs(db)] == times
         assert history.last_run(db, "m").finished_at == times[1]

@@ -12,6 +12,7 @@ from pathlib import Path
 import polars as pl
 
 from sqlirt.database import history
+from sqlirt.database.connection import local_path
 from sqlirt.database.history import FIRST_RELEASE, VersionRecord
 from sqlirt.database.privacy import shows_individuals
 from sqlirt.database.schema import Schema
@@ -21,7 +22,7 @@ from sqlirt.outputs.export import seals, tables
 from sqlirt.outputs.export.contents import Contents
 from sqlirt.outputs.export.database import write_database
 from sqlirt.outputs.export.summaries import summarise
-from sqlirt.spec.values import one_of, refuse_address
+from sqlirt.spec.values import one_of
 
 log = logging.getLogger(__name__)
 
@@ -43,8 +44,7 @@ def export(
     A path that ends in .parquet or .csv gets the scores alone. For those formats any other path
     is a folder, which gets a file for each table. Each file is replaced in one step.
     """
-    refuse_address("The export's path", path)
-    target = Path(path).expanduser().resolve()
+    target = local_path("The export's path", path)
     by_suffix = _SUFFIXES.get(target.suffix.lower())
     format = _format(target, format, by_suffix)
     is_folder = format != "duckdb" and by_suffix is None

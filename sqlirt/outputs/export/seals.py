@@ -53,7 +53,8 @@ def is_export(file: Path, format: str, known: Known) -> bool:
 
 def _is_parquet_export(file: Path, known: Known) -> bool:
     try:
-        mark = pl.read_parquet_metadata(file).get(_MARK)
+        with file.open("rb") as opened:  # Polars would take a path for a pattern
+            mark = pl.read_parquet_metadata(opened).get(_MARK)
         lines = pl.scan_parquet(file, glob=False)
         columns = lines.collect_schema().names()
         if mark == _UNSEALED:

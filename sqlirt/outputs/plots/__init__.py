@@ -11,13 +11,11 @@ from sqlirt.outputs.plots import chains, changes, files, groups, items, scatter,
 from sqlirt.outputs.plots.extra import library
 from sqlirt.outputs.plots.figure import WIDTH, Figure
 from sqlirt.outputs.plots.marks import Spec
-from sqlirt.outputs.plots.source import Source
+from sqlirt.outputs.plots.source import Fitted, Source
 from sqlirt.spec.values import whole_number
 
 if TYPE_CHECKING:
     from altair import TopLevelMixin
-
-    from sqlirt.api.version import Version
 
 Options = ParamSpec("Options")
 
@@ -45,7 +43,7 @@ def _method(
 class Plots:
     """`version.plot`. Each plot is an Altair chart, `width` pixels wide in all."""
 
-    def __init__(self, version: "Version") -> None:
+    def __init__(self, version: Fitted) -> None:
         self._version = version
 
     ideal_points = _method("ideal_points", subjects.ideal_points)
@@ -80,4 +78,4 @@ class Plots:
         return KINDS[kind](Source(self._version), *arguments, **options).specification(width)
 
     def __repr__(self) -> str:
-        return f"Plots of version {self._version.number}: {', '.join(KINDS)}"
+        return f"Plots of version {self._version.record.number}: {', '.join(KINDS)}"

@@ -3,18 +3,17 @@
 from collections.abc import Iterable
 from functools import cached_property
 from textwrap import dedent
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import polars as pl
 
+from sqlirt.database.connection import Database
+from sqlirt.database.history import VersionRecord
 from sqlirt.database.interim import current_frame
 from sqlirt.database.schema import Schema
 from sqlirt.database.session import identifier, literal
 from sqlirt.errors import SqlirtError, listed
 from sqlirt.spec.values import key_text, whole_number
-
-if TYPE_CHECKING:
-    from sqlirt.api.version import Version
 
 # Item attributes that say what an item is about, as the publishers and most users name them.
 _WORDINGS = ("caseName", "comment_body", "vote_desc", "description", "title", "text", "label")
@@ -29,10 +28,25 @@ class Unsuited(SqlirtError):
     """The plot has nothing to show for this version, or too much."""
 
 
+class Fitted(Protocol):
+    """What plots and the report need of a `Version`."""
+
+    record: VersionRecord
+    database: Database
+
+    @property
+    def model(self) -> str: ...
+
+    @property
+    def published(self) -> bool: ...
+
+    def item_pairs(self, *, items: Any = None, term: Any = None) -> pl.DataFrame: ...
+
+
 class Source:
     """Groups, bins and cells of fewer than `fewest` subjects are left out of summaries."""
 
-    def __init__(self, version: "Version", fewest: int = 1) -> None:
+    def __init__(self, version: Fitted, fewest: int = 1) -> None:
         self.version = version
         self.record = version.record
         self.fewest = fewest

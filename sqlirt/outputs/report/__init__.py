@@ -6,14 +6,13 @@ import os
 from importlib import resources
 from pathlib import Path
 
-from sqlirt.api.version import Version
 from sqlirt.database import history
 from sqlirt.database.privacy import FEWEST_IN_A_GROUP, shows_individuals
 from sqlirt.database.schema import Schema
 from sqlirt.errors import SqlirtError
 from sqlirt.outputs.plots import files
 from sqlirt.outputs.plots.extra import library
-from sqlirt.outputs.plots.source import Source
+from sqlirt.outputs.plots.source import Fitted, Source
 from sqlirt.outputs.report import words
 from sqlirt.outputs.report.directory import check_size
 from sqlirt.outputs.report.sections import Sections
@@ -21,7 +20,7 @@ from sqlirt.spec.values import one_of
 
 
 def write_report(
-    version: Version,
+    version: Fitted,
     path: str | os.PathLike[str],
     *,
     individuals: bool | None = None,

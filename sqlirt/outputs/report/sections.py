@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from sqlirt.api.version import counted
+from sqlirt.errors import counted
 from sqlirt.outputs.plots import chains, changes, groups, items, scatter, subjects, terms
 from sqlirt.outputs.plots.figure import Figure
 from sqlirt.outputs.plots.source import ITEM_LABEL, Source, Unsuited, in_term

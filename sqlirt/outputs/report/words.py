@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from sqlirt.api.version import counted
 from sqlirt.database.history import VersionRecord
+from sqlirt.errors import counted
 from sqlirt.outputs.plots.source import ITEM_LABEL, Source
 from sqlirt.outputs.report.blocks import Text
 

@@ -10,7 +10,7 @@ from sqlirt.service.gates.waves import misfit
 from sqlirt.spec.policy import Policy
 
 # More votes move a score by about its old SD at most, so three SDs is no longer chance. The new
-# SD must not count: where votes are garbled, the link stretches it along with the scores.
+# SD must not count: where votes are garbled, equating stretches it along with the scores.
 _CHANCE_IN_SDS = 3.0
 
 # Scores from less than half of today's votes, and few at that, are no yardstick.
@@ -41,7 +41,7 @@ def _movement(
     if not previous.overlaps:
         return [
             f"It shares no subject and no item with version {published.number}, "
-            "so its scale could not be linked."
+            "so its scale could not be equated with that one."
         ]
     is_shared = ~np.isnan(previous.theta[:, 0])
     if not is_shared.any():
