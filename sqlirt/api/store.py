@@ -24,11 +24,12 @@ from sqlirt.service.gates.assertions import check_form
 from sqlirt.service.job import JobContext
 from sqlirt.service.outcome import Outcome, log, now, versions_of
 from sqlirt.service.refreshing import Refresh
-from sqlirt.service.specification import Settings, changed
+from sqlirt.service.request import Request, frames_of
+from sqlirt.service.specification import Settings
 from sqlirt.service.state import ModelState, select
 from sqlirt.service.status import status
 from sqlirt.service.writer import VersionWriter
-from sqlirt.spec import Auto, Method, Model
+from sqlirt.spec import Auto, Method, Model, Votes
 from sqlirt.spec.policy import Policy
 
 if TYPE_CHECKING:
@@ -72,6 +73,12 @@ class Store:
 
     def __exit__(self, *_: object) -> None:
         """There is nothing to close: a store holds no file, and a connection is its caller's."""
+
+    def init(self) -> None:
+        """Make an empty store, or bring one up to date, so that SQL can declare models in it."""
+        self.database.check_writable()
+        with self._writer.writing(create=True):
+            pass
 
     def load(self, *files: PathLike, **options: Any) -> "LoadReport":
         """Read files of votes into tables, and record how to fit them."""
@@ -137,10 +144,9 @@ class Store:
         **settings: Any,
     ) -> list[Outcome]:
         """As `fit`, with an outcome for each model. Without `inherit`, nothing stored counts."""
-        request = fitting.Request(
-            model_name, votes, model, method, by, inherit, Settings.sort(settings), publish
-        )
-        outcomes = fitting.fit(self._context, request, progress)
+        sorted_settings = Settings.sort(settings)
+        request = Request(model_name, sorted_settings, None, model, method, by, inherit, publish)
+        outcomes = fitting.fit(self._context, request.with_votes(votes), progress)
         return outcomes + self._push("fit") if any(o.version for o in outcomes) else outcomes
 
     @overload
@@ -163,6 +169,9 @@ class Store:
         self,
         name: str | None = None,
         *,
+        votes: Any = None,
+        subjects: Any = None,
+        items: Any = None,
         force: bool = False,
         threads: int | None = None,
         memory_limit: int | str | None = None,
@@ -171,12 +180,19 @@ class Store:
     ) -> list[Outcome]:
         """As `refresh`, but with an outcome for each model, failures included.
 
+        `votes`, `subjects` and `items` are frames that stand for the model's own in this run.
         `force` refits unchanged votes too. The method's settings given here are not stored.
         """
+        tables = {"source": votes, "subjects": subjects, "items": items}
+        if any(isinstance(table, str | Votes) for table in tables.values()):
+            raise SqlirtError(
+                "A refresh takes frames. To name another table, fit the model again, or change "
+                "its row in irt.specifications."
+            )
         given = {"threads": threads, "memory_limit": memory_limit, "cluster": cluster}
         changes = {key: value for key, value in given.items() if value is not None}
         Auto(**changes)  # a bad value is refused even where nothing needs fitting
-        outcomes = Refresh(self._context, force, changes, progress).run(name)
+        outcomes = Refresh(self._context, force, changes, frames_of(tables), progress).run(name)
         is_locked_out = outcomes and all(isinstance(o.error, LockedError) for o in outcomes)
         return outcomes if is_locked_out else outcomes + self._push("refresh")
 
@@ -218,7 +234,7 @@ class Store:
         """Make a version the one that macros read, past any gate. An older one is a rollback."""
         with self._writer.writing() as db:
             _only(select(db, name), name)
-            history.publish(db, name, number, note)
+            life_cycle.publish(db, name, number, note)
             record = history.record(db, name, number)
         log.info("%s: Version %d is published.", name, number)
         pushing.push(self._context)
@@ -273,9 +289,9 @@ class Store:
     def drop(self, name: str) -> list[str]:
         """Remove a model or a family with every version, here and in PostgreSQL."""
         with self._writer.writing() as db:
-            pushed = [state.model for state in select(db, name) if pushing.goes_to_postgres(state)]
+            pushed = pushing.chosen(db)
             dropped = life_cycle.drop(db, name)
-        pushing.push(self._context, pushed)
+        pushing.push(self._context, pushed & set(dropped))
         return dropped
 
     def rename(self, old: str, new: str) -> dict[str, str]:
@@ -303,10 +319,7 @@ class Store:
         given = {key: new for key, new in changes.items() if new is not None or key not in known}
         check_form(Policy.from_dict(given).assertions)
         with self._writer.writing() if changes else self._writer.reading() as db:
-            policies = {each.model: changed(each.policy, changes) for each in select(db, name)}
-            for model, policy in policies.items() if changes else ():
-                db.mark_changed()
-                history.save_settings(db, model, policy.to_dict())
+            policies = life_cycle.configure(db, name, changes)
         if changes.keys() & {"to_postgres", "individuals"}:
             pushing.push(self._context)
         return policies
@@ -333,7 +346,7 @@ class Store:
         started_at = now()
         try:
             pushing.push(self._context)
-        except SqlirtError as error:
+        except BaseException as error:
             outcome = Outcome.of_failure(None, error).logged()
             self._writer.record([outcome.to_run(command, started_at)])
             return [outcome]

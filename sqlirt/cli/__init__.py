@@ -15,6 +15,7 @@ app = typer.Typer(
 )
 
 app.command()(demo.demo)
+app.command()(models.init)
 app.command()(load.load)
 app.command()(fitting.fit)
 app.command()(query.sql)

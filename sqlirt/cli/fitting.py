@@ -90,7 +90,7 @@ def refresh(
     push: options.Push = True,
     **typed: Any,
 ) -> None:
-    """Refit the models whose votes changed, and publish what passes the gates."""
+    """Fit the models whose votes or specifications changed, and publish what passes the gates."""
     with progress_display(quiet=quiet or verbose) as progress:
         from sqlirt.api.store import connect
 
@@ -104,7 +104,10 @@ def refresh(
         )
         outcomes = store.try_refresh(model, force=force, progress=progress, **flags.given(typed))
     if not outcomes:
-        raise SqlirtError(f"{database} has no model in the schema {schema!r}. Run `sqlirt fit`.")
+        raise SqlirtError(
+            f"{database} has no model in the schema {schema!r}. Run `sqlirt fit`, or insert a row "
+            "into its table specifications."
+        )
     report(outcomes, as_json, quiet)
 
 

@@ -1,4 +1,4 @@
-"""`sqlirt rename`, `drop` and `forget`."""
+"""`sqlirt init`, `rename`, `drop` and `forget`."""
 
 import sys
 from typing import Annotated
@@ -10,6 +10,21 @@ from sqlirt.cli.output import print_json, say
 from sqlirt.limits import DEFAULT_LOCK_TIMEOUT
 
 ModelOrFamily = Annotated[str, Argument(metavar="MODEL", help="A model or a family.")]
+
+
+def init(
+    database: options.DatabasePath,
+    as_json: options.Json = False,
+    quiet: options.Quiet = False,
+    schema: options.Schema = "irt",
+    lock_timeout: options.LockTimeout = DEFAULT_LOCK_TIMEOUT,
+) -> None:
+    """Make an empty store, so that any SQL client can declare models in it."""
+    options.store(database, schema, lock_timeout).init()
+    if as_json:
+        print_json({"database": str(database), "schema": schema})
+    elif not quiet:
+        say(f"Insert a row into {schema}.specifications, and run `sqlirt refresh {database}`.")
 
 
 def rename(

@@ -40,7 +40,6 @@ class Intent:
     policy: dict[str, Any] = field(default_factory=dict)  # keywords of `Policy` that change with it
     memory_bytes: int | None = None
     is_trial: bool = False  # it is to stay unpublished
-    keeps_declaration: bool = False  # it leaves the model's row in `irt.specifications` as it is
     origin: Origin | None = None  # the first release recorded none
 
     def to_dict(self) -> dict[str, Any]:

@@ -1,59 +1,19 @@
-"""A fit that the user asked for: what it is made of, given, stored or loaded, and its run."""
+"""A fit that the user asked for, of one model or of each member of a family."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from sqlirt.data import Progress
+from sqlirt.database import declarations
 from sqlirt.errors import SqlirtError, listed
-from sqlirt.ingest.encode.columns import with_roles_by_name
-from sqlirt.ingest.sources.frame.convert import long_frame, to_polars
+from sqlirt.service.declaration import Declaration, in_force
 from sqlirt.service.gates.assertions import check_form
 from sqlirt.service.job import Job, JobContext
 from sqlirt.service.outcome import Outcome, now
-from sqlirt.service.specification import (
-    Family,
-    Settings,
-    Specification,
-    changed,
-    check_name,
-    chosen_method,
-)
+from sqlirt.service.request import Request
+from sqlirt.service.specification import Family, Specification, changed
 from sqlirt.service.state import ModelState, families, members
-from sqlirt.spec import Method, Model, Votes
 from sqlirt.spec.policy import Policy
-from sqlirt.spec.values import one_of
-
-_FRAME = "<frame>"
-
-
-@dataclass(frozen=True)
-class Request:
-    """The arguments of `Store.fit`."""
-
-    name: str
-    votes: Any
-    model: Any
-    method: Any
-    by: str | None
-    inherit: bool
-    settings: Settings
-    publish: bool = True
-
-    def __post_init__(self) -> None:
-        check_name(self.name)
-        one_of("publish", self.publish, (False, True))
-        if not isinstance(self.model, Model | None):
-            raise SqlirtError(
-                f"model is {self.model!r}. Give a Model. The order is name, votes, model, method."
-            )
-        if isinstance(self.votes, Model | Method):
-            part = "model" if isinstance(self.votes, Model) else "method"
-            raise SqlirtError(
-                f"The second argument is the votes. To keep the stored ones, name the {part}: "
-                f"{part}={type(self.votes).__name__}(...)."
-            )
-        if self.votes is not None and "source" in self.settings.votes:
-            raise SqlirtError("Both votes and source are given. Leave one of them out.")
 
 
 def fit(context: JobContext, request: Request, progress: Progress | None) -> list[Outcome]:
@@ -62,17 +22,23 @@ def fit(context: JobContext, request: Request, progress: Progress | None) -> lis
     writer.database.check_writable()
     writer.catch_up()
     context.tidy()
-    state, kin = ModelState(request.name), []
+    state, kin, row = ModelState(request.name), [], None
+    live: list[Specification] = []
     if writer.database.exists:
         with writer.reading() as db:
             state, kin = ModelState.read(db, request.name), members(db, request.name)
-    family = families(kin).get(request.name)
-    stored = family.whole if family else state.to_build_on
-    by = request.by or (family.column if family else None)
-    whole, frames, by = _specification(context, request, stored if request.inherit else None, by)
+            live = [in_force(db, each.published) for each in (state, *kin) if each.published]
+            if (text := declarations.read(db).get(request.name)) is not None:
+                # A fit that inherits nothing may replace a bad row.
+                read = Declaration.parse if request.inherit else Declaration.if_sound
+                row = read(request.name, text)
+    whole, by = _specification(context, request, state, kin, row, live)
     policy = changed(Policy(), request.settings.policy).to_dict()
     check_form(policy["assertions"])
     policy = {key: policy[key] for key in request.settings.policy}
+    if row:
+        row.refuse_overriding(policy)
+        policy = (row.policy if request.publish else {}) | policy
 
     def run(state: ModelState, specification: Specification, policy: dict[str, Any]) -> Outcome:
         method = specification.method
@@ -81,79 +47,52 @@ def fit(context: JobContext, request: Request, progress: Progress | None) -> lis
                 f"{listed(policy)} would change the settings of {state.model!r}, and a trial "
                 "changes nothing. Leave that out, or set it with configure."
             )
-        job = Job(context, "fit", state, specification, method, progress, frames, policy)
+        job = Job(context, "fit", state, specification, method, progress, request.frames, policy)
         outcome = replace(job, is_trial=not request.publish).run()
         assert outcome is not None
         return outcome
 
     if by is None:
-        return [
-            run(state, replace(whole, family=stored.family if stored else None), policy).logged()
-        ]
-    if state.newest:
-        raise SqlirtError(
-            f"{request.name!r} is one model already, and by={by!r} would make it a family of "
-            "several. Give the family another name."
-        )
+        family = stored.family if (stored := state.to_build_on) else None
+        return [run(state, replace(whole, family=family), policy).logged()]
+    refuse_splitting(state, by)
     known = {entry.model: entry for entry in kin}
-    parts = context.split(Family(request.name, by, whole, now().isoformat()), frames)
+    parts = context.split(Family(request.name, by, whole, now().isoformat()), request.frames)
     outcomes = []
     for name, specification in parts.items():
         inherited = kin[0].policy.inheritance if kin and name not in known else {}
         try:
             outcome = run(known.get(name, ModelState(name)), specification, inherited | policy)
-        except SqlirtError as error:
+        except BaseException as error:
             outcome = Outcome.of_failure(name, error)
         outcomes.append(outcome.logged())
     return outcomes
 
 
+def refuse_splitting(state: ModelState, by: str) -> None:
+    if state.newest:
+        raise SqlirtError(
+            f"{state.model!r} is one model already, and by={by!r} would make it a family of "
+            "several. Give the family another name."
+        )
+
+
 def _specification(
-    context: JobContext, request: Request, stored: Specification | None, by: str | None
-) -> tuple[Specification, dict[str, Any], str | None]:
-    from sqlirt.ingest.load import recorded, source_names  # which no refresh needs
-
-    settings, database = request.settings, context.writer.database
-    model = changed(request.model or (stored.model if stored else Model()), settings.model)
-    method = chosen_method(request.method, stored.method if stored else None, settings.method)
-    given, frames = _without_frames(request)
-    source = given.get("source")
-    if isinstance(request.votes, Votes):
-        votes = changed(request.votes, given)
-    elif stored and source is None:
-        if lost := [key for key in stored.frames if key not in given]:
-            raise SqlirtError(
-                f"{request.name!r} was fitted to a frame ({', '.join(lost)}), which is not stored. "
-                "Pass it again."
-            )
-        votes = changed(stored.votes, given)
-    elif not frames and _is_loaded(source, source_names(database)):
-        others = {key: value for key, value in given.items() if key != "source"}
-        votes, model, split = recorded(database, source, others, model, by)
-        by = split if stored is None else by
-    elif stored and ("source" in frames) == ("source" in stored.frames):
-        votes = changed(stored.votes, dict.fromkeys(stored.frames) | given)
-    else:
-        votes = changed(Votes("votes"), given)
-        if "source" in frames:
-            votes = with_roles_by_name(votes, frames["source"].columns, given)
-    return Specification(votes, model, method, tuple(frames)), frames, by
-
-
-def _without_frames(request: Request) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The settings of the votes, with a placeholder for each frame, and those frames."""
-    given = dict(request.settings.votes)
-    if not isinstance(request.votes, Votes | None):
-        given["source"] = request.votes
-    if given.get("source") is None:
-        given.pop("source", None)
-    frames = {
-        key: (long_frame if key == "source" else to_polars)(given[key])
-        for key in ("source", "subjects", "items")
-        if not isinstance(given.get(key), str | None)
-    }
-    return given | dict.fromkeys(frames, _FRAME), frames
-
-
-def _is_loaded(source: str | None, loaded: list[str]) -> bool:
-    return bool(loaded) if source is None else source.lower() in map(str.lower, loaded)
+    context: JobContext,
+    request: Request,
+    state: ModelState,
+    kin: list[ModelState],
+    row: Declaration | None,
+    live: list[Specification],
+) -> tuple[Specification, str | None]:
+    """A fit builds on a row that no version meets yet, and otherwise on what is stored."""
+    database, family = context.writer.database, families(kin).get(request.name)
+    stored, by = (family.whole, family.column) if family else (state.to_build_on, None)
+    if not request.inherit:
+        stored = None
+    elif row and not any(map(row.is_met_by, (stored, *live))):
+        stored, by = Request.of(row, by).resolve(database, None)
+        stored = replace(stored, declared=row.digest)
+    whole, split_by = replace(request, by=request.by or by).resolve(database, stored)
+    is_as_declared = stored and split_by == by and whole.keywords == stored.keywords
+    return replace(whole, declared=stored.declared if stored and is_as_declared else None), split_by

@@ -59,8 +59,9 @@ class JobContext:
         """A transaction in which the votes can be read, wherever they are."""
         database, family = self.writer.database, specification.family
         columns = [*specification.model.label_names, by or (family.column if family else None)]
+        stored = changed(specification.votes, dict.fromkeys(frames, "frame"))
         with ExitStack() as stack:
-            fetched = self.warehouse.fetched(specification.votes, extra_columns=columns)
+            fetched = self.warehouse.fetched(stored, extra_columns=columns)
             votes = stack.enter_context(fetched)
             # Frames, files and PostgreSQL can feed a store whose file is still to be made.
             if not database.exists and (frames or not votes.source.isidentifier()):
@@ -109,7 +110,8 @@ class JobContext:
 class Job:
     """`state` was read before the votes will be. `method` is this run's form of the stored one.
 
-    `policy` holds the settings of the model that change when the version is written.
+    `policy` holds the settings of the model that change when the version is written. A refresh
+    that `is_declared` fits a changed row of `irt.specifications`, and sets the scale afresh.
     """
 
     context: JobContext
@@ -121,6 +123,7 @@ class Job:
     frames: Frames = field(default_factory=dict)
     policy: Mapping[str, Any] = field(default_factory=dict)
     is_trial: bool = False
+    is_declared: bool = False
     started_at: datetime = field(default_factory=now)
 
     def fingerprint(self) -> str:
@@ -135,13 +138,15 @@ class Job:
         DuckDB's hash may change with its release. That costs one needless fit, but must not bring
         back what was rolled back, so those votes are compared themselves.
         """
+        if self.is_declared:
+            return self.state.held(self.specification, fingerprint, None)
         record, withdrawn = self.state.fitted_to(fingerprint), self.state.not_to_repeat
         if record or not withdrawn:
             return record
         as_then = replace(self, specification=Specification.from_dict(withdrawn.specification))
         with (
             self.context.slices_folder(self.method) as folder,
-            self.context.snapshot(as_then.specification, {}) as (session, votes),
+            self.context.snapshot(as_then.specification, self.frames) as (session, votes),
         ):
             dataset = as_then._read(session, votes, folder)
             return withdrawn if holds_these_votes(Schema(session), withdrawn, dataset) else None
@@ -149,7 +154,7 @@ class Job:
     def run(self) -> Outcome | None:
         """None says that another run overtook this refresh."""
         state, model = self.state, self.specification.model
-        follows = state.published if self.command == "refresh" else None
+        follows = state.published if self.command == "refresh" and not self.is_declared else None
         with self.context.slices_folder(self.method) as folder:
             read_at, started = now(), time.perf_counter()
             with self.context.snapshot(self.specification, self.frames) as (session, votes):

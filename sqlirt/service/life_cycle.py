@@ -1,16 +1,18 @@
-"""Dropping and renaming models, and forgetting subjects. Each runs in one transaction."""
+"""What a user does to a fitted model, from publishing to dropping. Each is one transaction."""
 
 import json
 from collections.abc import Iterable
 from typing import Any
 
-from sqlirt.database import erasure, history
+from sqlirt.database import declarations, erasure, history
 from sqlirt.database.schema import Schema
 from sqlirt.errors import SqlirtError, listed
+from sqlirt.service import declaration
 from sqlirt.service.outcome import Kind, Outcome, now
 from sqlirt.service.pushing import goes_to_postgres
-from sqlirt.service.specification import check_name
+from sqlirt.service.specification import changed, check_name
 from sqlirt.service.state import ModelState, members, select
+from sqlirt.spec import Policy
 from sqlirt.spec.values import key_text
 
 # A dropped model's runs are history, and whoever it forgot stays out of a successor of its name.
@@ -18,6 +20,11 @@ _OUTLIVE_A_MODEL = ("runs", "_forgotten")
 
 
 def drop(db: Schema, name: str) -> list[str]:
+    is_declared = name in declarations.read(db)
+    declarations.remove(db, name)
+    if is_declared and name not in history.models(db) and not members(db, name):
+        _record(db, name, "drop", "dropped", "It was dropped before its first fit.")
+        return [name]
     states = select(db, name)
     versions = [record for state in states for record in history.records(db, state.model)]
     if pinned := next((record for record in versions if record.pinned), None):
@@ -42,7 +49,7 @@ def rename(db: Schema, old: str, new: str) -> dict[str, str]:
     if not is_family and (family := states[0].to_refresh.family):
         raise SqlirtError(f"{old!r} is named by its family. Rename the family, {family.name!r}.")
     names = {state.model: new + state.model.removeprefix(old) for state in states}
-    known = set(history.models(db))
+    known = {*history.models(db), *declarations.read(db)}
     if taken := sorted(known & {new, *names.values()}) or [s.model for s in members(db, new)]:
         raise SqlirtError(f"There is a model {listed(taken)}. Choose another name, or drop it.")
     db.mark_changed()
@@ -61,6 +68,24 @@ def rename(db: Schema, old: str, new: str) -> dict[str, str]:
     return names
 
 
+def publish(db: Schema, model: str, number: int, note: str | None) -> None:
+    before = history.published(db, model)
+    history.publish(db, model, number, note)
+    declaration.follow(db, history.record(db, model, number), before, False)
+
+
+def configure(db: Schema, name: str, changes: dict[str, Any]) -> dict[str, Policy]:
+    states = select(db, name)
+    for owner in {owner for state in states for owner in _owners(state)}:
+        if row := declaration.Declaration.find(db, owner):
+            row.refuse_overriding(changes)
+    policies = {state.model: changed(state.policy, changes) for state in states}
+    for model, policy in policies.items() if changes else ():
+        db.mark_changed()
+        history.save_settings(db, model, policy.to_dict())
+    return policies
+
+
 def forget(db: Schema, name: str, subjects: Any) -> dict[str, int]:
     """How many of the subjects each model had."""
     is_one = isinstance(subjects, str | tuple) or not isinstance(subjects, Iterable)
@@ -77,6 +102,8 @@ def forget(db: Schema, name: str, subjects: Any) -> dict[str, int]:
         for record in history.records(db, state.model):
             erased |= erasure.erase(db, record, keys)
         erasure.erase_mentions(db, state.model, keys)
+        for owner in _owners(state):
+            declaration.erase_mentions(db, owner, keys)
         found[state.model] = len(erased)
         unknown -= erased
         _record(db, state.model, "forget", "erased", f"{len(erased):,} subject(s) were erased.")

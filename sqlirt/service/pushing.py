@@ -24,7 +24,7 @@ def push(context: JobContext, must_reach: Collection[str] = ()) -> None:
     with context.writer.reading() as db:
         choices, dropped = _choices(db), set(must_reach) - set(history.models(db))
     if choices and warehouse.has_address:
-        warehouse.push(database, _chosen)
+        warehouse.push(database, chosen)
     elif owed := [model for model in must_reach if choices.get(model) or model in dropped]:
         raise WarehouseError(
             f"The store is changed, but not the copy of {listed(owed)} in PostgreSQL. "
@@ -55,5 +55,5 @@ def _choices(db: Schema) -> dict[str, bool]:
     return {model: False for (model,) in recalled} | stated
 
 
-def _chosen(db: Schema) -> set[str]:
+def chosen(db: Schema) -> set[str]:
     return {model for model, goes in _choices(db).items() if goes}

@@ -1,6 +1,5 @@
-"""Bring models up to date with their votes, and say which are not."""
+"""Bring models up to date with their votes and their rows in `irt.specifications`."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,68 +7,25 @@ from sqlirt.data import Progress
 from sqlirt.database import history
 from sqlirt.database.history import VersionRecord
 from sqlirt.errors import DatabaseError, LockedError, SqlirtError
-from sqlirt.service.job import Job, JobContext
-from sqlirt.service.outcome import Outcome, now
-from sqlirt.service.specification import Specification, chosen_method
-from sqlirt.service.state import ModelState, families, select
+from sqlirt.service.job import Frames, Job, JobContext
+from sqlirt.service.outcome import Outcome, is_failure, now
+from sqlirt.service.specification import chosen_method
+from sqlirt.service.state import ModelState
+from sqlirt.service.tasks import Task, declared_policies, tasks
 from sqlirt.spec import Gibbs
 
 # Each time that a refresh is overtaken, another has finished, so few rounds are ever needed.
 _ROUNDS = 5
 
 
-@dataclass(frozen=True)
-class Task:
-    """A model to look at. `newcomer` is the specification of a group that has no model yet."""
-
-    state: ModelState
-    newcomer: Specification | None = None
-
-    @property
-    def specification(self) -> Specification:
-        if self.newcomer and not self.state.newest:
-            return self.newcomer
-        return self.state.to_refresh
-
-
-def tasks(context: JobContext, name: str | None) -> Iterator[Task | Outcome]:
-    """The models that `name` stands for, then the new groups of their families."""
-    with context.writer.reading() as db:
-        db.refuse_export()
-        states, taken = select(db, name), set(history.models(db))
-    active = []
-    for state in states:
-        is_named = state.model == name
-        if state.to_refresh.frames:
-            message = "It was fitted to a frame, which is not stored. Fit it again with the frame."
-            if is_named:
-                raise SqlirtError(f"{name!r} cannot be refreshed. {message}")
-            yield Outcome(state.model, "skipped", message)
-        elif not state.attempt:
-            yield Outcome(state.model, "skipped", "It has only trial versions. Publish one first.")
-        elif state.policy.paused and not is_named:
-            yield Outcome(state.model, "skipped", "It is paused.")
-        else:
-            active += [] if is_named else [state]
-            yield Task(state)
-    for family in families(active).values():
-        elder = next(entry for entry in active if family.name in families([entry]))
-        try:
-            parts = context.split(family, {})
-        except SqlirtError as error:
-            yield Outcome.of_failure(family.name, error)
-            continue
-        for model in (model for model in parts if model not in taken):
-            yield Task(ModelState(model, policy=elder.policy), parts[model])
-
-
 @dataclass
 class Refresh:
-    """One run. `changes` are settings of the method for this run alone."""
+    """One run. `changes` are settings of the method, and `frames` its input, for this run alone."""
 
     context: JobContext
     force: bool
     changes: dict[str, Any]
+    frames: Frames
     progress: Progress | None
     refusal: DatabaseError | None = None  # why the fits that were waiting still do
 
@@ -81,10 +37,12 @@ class Refresh:
         self.context.tidy()
         outcomes, runs = [], []
         try:
-            for task in tasks(self.context, name):
-                outcome, is_recorded = (
-                    self._attempt(task, name) if isinstance(task, Task) else (task, False)
-                )
+            self._adopt_policies(name)
+            for task in tasks(self.context, name, self.frames):
+                if isinstance(task, Task):
+                    outcome, is_recorded = self._attempt(task, name)
+                else:
+                    outcome, is_recorded = task, False
                 if outcome.model in written and _adds_nothing(outcome, written[outcome.model]):
                     outcome = written[outcome.model]
                 else:
@@ -95,14 +53,27 @@ class Refresh:
         except LockedError as error:
             runs.append(Outcome.of_failure(name, error).logged().to_run("refresh", started_at))
             raise
+        except BaseException as error:
+            if is_failure(error) and not isinstance(error, SqlirtError):  # which refuses the call
+                runs.append(Outcome.of_failure(name, error).to_run("refresh", started_at))
+            raise
         finally:
             if runs:
                 writer.record(runs)
         return outcomes
 
+    def _adopt_policies(self, name: str | None) -> None:
+        with self.context.writer.reading() as db:
+            if not declared_policies(db, name):
+                return
+        with self.context.writer.writing() as db:
+            db.mark_changed()
+            for model, policy in declared_policies(db, name).items():
+                history.save_settings(db, model, policy.to_dict())
+
     def _attempt(self, task: Task, name: str | None) -> tuple[Outcome, bool]:
         """The outcome, and whether it went into the run history along with a version."""
-        model, writer = task.state.model, self.context.writer
+        model = task.state.model
         try:
             for _ in range(_ROUNDS):
                 job = self._job(task, is_named=model == name)
@@ -110,13 +81,23 @@ class Refresh:
                     return found, False
                 if outcome := job.run():
                     return outcome, outcome.version is not None
-                with writer.reading() as db:
-                    task = replace(task, state=ModelState.read(db, model))
-                if not (task.state.newest or task.newcomer):
-                    raise SqlirtError("It was dropped or renamed, or its database was replaced.")
-        except Exception as error:  # whatever it is, the other models still get their turn
+                if isinstance(again := self._planned_again(task), Outcome):
+                    return again, False
+                task = again
+        except BaseException as error:  # whatever it is, the other models still get their turn
             return Outcome.of_failure(model, error), False
         return Outcome(model, "skipped", "Other refreshes of it kept finishing first."), False
+
+    def _planned_again(self, task: Task) -> Task | Outcome:
+        """After another run has overtaken this one."""
+        model = task.state.model
+        with self.context.writer.reading() as db:
+            state = ModelState.read(db, model)
+        if state.newest:
+            return next(tasks(self.context, model, self.frames))
+        if task.state.newest:
+            raise SqlirtError("It was dropped or renamed, or its database was replaced.")
+        return replace(task, state=replace(state, policy=task.state.policy))
 
     def _job(self, task: Task, is_named: bool) -> Job:
         specification, state = task.specification, task.state
@@ -125,8 +106,9 @@ class Refresh:
         if not is_named and isinstance(specification.method, Gibbs):
             changes = {key: value for key, value in changes.items() if key == "threads"}
         method = chosen_method(specification.method, None, changes)
-        policy = {} if state.newest else state.policy.inheritance
-        return Job(self.context, "refresh", state, specification, method, self.progress, {}, policy)
+        policy = {} if state.newest else state.policy.to_dict()
+        job = Job(self.context, "refresh", state, specification, method, self.progress)
+        return replace(job, frames=self.frames, policy=policy, is_declared=task.is_declared)
 
     def _without_fitting(self, job: Job) -> Outcome | None:
         state, writer = job.state, self.context.writer

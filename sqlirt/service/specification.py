@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from difflib import get_close_matches
 from typing import Any, TypeVar
 
@@ -37,21 +37,40 @@ class Family:
 
 @dataclass(frozen=True)
 class Specification:
-    """`frames` names the settings of the votes that stood for frames, which are not kept."""
+    """`frames` names the settings of the votes that stood for frames, which are not kept.
+
+    `declared` is the digest of the row of `irt.specifications` that it was made from.
+    """
 
     votes: Votes
     model: Model
     method: Method
     frames: tuple[str, ...] = ()
     family: Family | None = None
+    declared: str | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         for key in ("source", "subjects", "items", "where"):
             refuse_password(key, getattr(self.votes, key) or "")
 
     def owners(self, model: str) -> list[str]:
-        """The names under which the subjects of a model may have been forgotten."""
+        """The names that a model goes by: its own, and then its family's."""
         return [model, self.family.name] if self.family else [model]
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """The settings that are not at their defaults, as a row of its model or family has them."""
+        if self.family:
+            return self.family.whole.keywords | {"by": self.family.column}
+        stored = self.to_dict()
+        defaults = Specification(Votes("votes"), Model(), type(self.method)()).to_dict()
+        defaults["votes"]["source"], defaults["method"]["method"] = None, Auto.name
+        return {
+            key: value
+            for part in ("votes", "model", "method")
+            for key, value in stored[part].items()
+            if value != defaults[part][key]
+        }
 
     def to_dict(self) -> dict[str, Any]:
         stored: dict[str, Any] = {
@@ -59,6 +78,8 @@ class Specification:
         }
         if self.frames:
             stored["frames"] = self.frames
+        if self.declared:
+            stored["declared"] = self.declared
         if self.family:
             stored["family"] = vars(self.family) | {"whole": self.family.whole.to_dict()}
         # As it will be read back, so that the two compare equal.
@@ -73,6 +94,7 @@ class Specification:
             method_from_dict(stored["method"]),
             tuple(stored.get("frames", ())),
             Family(**family | {"whole": cls.from_dict(family["whole"])}) if family else None,
+            stored.get("declared"),
         )
 
     @classmethod
@@ -155,10 +177,10 @@ def chosen_method(given: Any, stored: Method | None, changes: Mapping[str, Any])
 
 def changed(part: Part, changes: Mapping[str, Any]) -> Part:
     """None puts a setting back to its default."""
-    defaults = {field.name: field.default for field in fields(part)}
+    defaults = {entry.name: entry.default for entry in fields(part)}
     values: Any = {key: defaults[key] if new is None else new for key, new in changes.items()}
     return replace(part, **values)
 
 
 def _names(part: type) -> list[str]:
-    return [field.name for field in fields(part)]
+    return [entry.name for entry in fields(part)]

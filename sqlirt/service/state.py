@@ -1,6 +1,6 @@
 """The state of a model: its published and newest versions, its policy and its family."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sqlirt.database import history
 from sqlirt.database.history import VersionRecord
@@ -62,18 +62,24 @@ class ModelState:
 
     def fitted_to(self, fingerprint: str) -> VersionRecord | None:
         """The version that a refresh of this input would only make again."""
-        published, held = self.published, self.attempt
-        for record in (published, self.not_to_repeat):
+        for record in (self.published, self.not_to_repeat):
             if record and record.fingerprint == fingerprint:
                 return record
-        if not held or held.fingerprint != fingerprint:
+        follows = self.published.number if self.published else None
+        return self.held(self.to_refresh, fingerprint, follows)
+
+    def held(
+        self, specification: Specification, fingerprint: str, follows: int | None
+    ) -> VersionRecord | None:
+        """The attempt that a fit would only make again. `follows` is the version to equate with."""
+        held = self.attempt
+        if not (held and held.held_reason) or held.fingerprint != fingerprint:
             return None
-        if Specification.to_refit(held) != self.to_refresh:
+        tried, wanted = Specification.to_refit(held), specification
+        if replace(tried, family=None).keywords != replace(wanted, family=None).keywords:
             return None
         thresholds = held.intent.thresholds if held.intent else ()
-        has_same_gates = thresholds == self.policy.thresholds and (
-            held.linked_to == (published and published.number)
-        )
+        has_same_gates = thresholds == self.policy.thresholds and held.linked_to == follows
         return held if has_same_gates or not held.converged else None
 
 

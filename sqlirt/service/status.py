@@ -1,14 +1,16 @@
 """Which models are behind their votes. It scans each input once and writes nothing."""
 
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
 
 from sqlirt.database import history
-from sqlirt.errors import LockedError, SqlirtError
+from sqlirt.errors import LockedError
 from sqlirt.service.job import Job, JobContext
-from sqlirt.service.refreshing import Task, describe_match, tasks
-from sqlirt.service.state import ModelState
+from sqlirt.service.outcome import Outcome
+from sqlirt.service.refreshing import describe_match
+from sqlirt.service.tasks import Task, tasks
 
 _TIME = pl.Datetime("us", "UTC")
 _COLUMNS: dict[str, Any] = {
@@ -25,7 +27,7 @@ _COLUMNS: dict[str, Any] = {
 
 def status(context: JobContext, name: str | None) -> pl.DataFrame:
     states = {}
-    for task in tasks(context, name):
+    for task in tasks(context, name, {}):
         if isinstance(task, Task):
             states[task.state.model] = _state(context, task)
         else:
@@ -37,8 +39,8 @@ def status(context: JobContext, name: str | None) -> pl.DataFrame:
     lines = []
     with context.writer.reading() as db:
         for model, (freshness, detail) in states.items():
-            state, run = ModelState.read(db, model), history.last_run(db, model)
-            published, newest = state.published, state.newest
+            published, newest = history.published(db, model), history.latest(db, model)
+            run = history.last_run(db, model)
             numbers = (published and published.number, newest and newest.number)
             last = (run.outcome, run.finished_at) if run else (None, None)
             lines.append(
@@ -50,14 +52,17 @@ def status(context: JobContext, name: str | None) -> pl.DataFrame:
 def _state(context: JobContext, task: Task) -> tuple[str, str | None]:
     state, specification = task.state, task.specification
     if not state.newest:
-        return "stale", "This group is new, and has no model yet."
+        what = "Its row in irt.specifications" if task.is_declared else "This group"
+        return "stale", f"{what} is new, and has no model yet."
     try:
         job = Job(context, "refresh", state, specification, specification.method)
-        record = job.fitted_to(job.fingerprint())
+        record = replace(job, is_declared=task.is_declared).fitted_to(job.fingerprint())
     except LockedError:
         raise
-    except SqlirtError as error:
-        return "broken", str(error)
+    except BaseException as error:
+        return "broken", Outcome.of_failure(state.model, error).message
+    if record is None and task.is_declared:
+        return "stale", "Its row in irt.specifications has changed."
     if record is None:
         return "stale", "The votes or their labels have changed."
     if record.published:

@@ -21,6 +21,7 @@ from sqlirt.database.version_tables import VersionTables
 from sqlirt.database.write import append_version
 from sqlirt.errors import DatabaseError, LockedError, SqlirtError, StorageError
 from sqlirt.ingest.sources.table.settings import limited_memory
+from sqlirt.service import declaration
 from sqlirt.service.gates.assertions import AssertionFailed, enforce
 from sqlirt.service.origin import was_made_for
 from sqlirt.service.outcome import Outcome, is_failure
@@ -46,12 +47,13 @@ class VersionWriter:
             yield Schema(session)
 
     @contextmanager
-    def writing(self) -> Iterator[Schema]:
+    def writing(self, create: bool = False) -> Iterator[Schema]:
         """One transaction, after what was waiting, so that the log stays in order."""
-        with self.database.write() as session:
+        with self.database.write(create=create) as session:
             self._drain(db := Schema(session))
             with db.transaction():
                 yield db
+                declaration.fill_in(db)
 
     def deliver(self, packed: VersionTables) -> Outcome | None:
         """Write a finished fit, or keep it. None says that another run overtook a refresh."""
@@ -143,6 +145,9 @@ class VersionWriter:
                 history.publish(db, model, number, note=intent.command)
                 previous = state.published.number if state.published else None
                 enforce(db, policy.assertions, model, number, previous)
+                if intent.command == "fit":
+                    declaration.follow(db, history.record(db, model, number), state.published, True)
+            declaration.fill_in(db)
             outcome = self.outcome_of(history.record(db, model, number))
             history.record_run(db, outcome.to_run(intent.command, intent.started_at))
         return outcome
@@ -211,6 +216,7 @@ def _record(db: Schema, runs: Sequence[Run]) -> None:
         with db.transaction():
             for run in runs:
                 history.record_run(db, run)
+            declaration.fill_in(db)
 
 
 def _overtaken(record: VersionRecord, published: VersionRecord | None) -> str | None:

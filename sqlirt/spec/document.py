@@ -1,5 +1,6 @@
-"""Keywords from a TOML document, which may group them under [votes], [model] and so on."""
+"""Keywords from a TOML or JSON document, which may group them under [votes], [model] and so on."""
 
+import json
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -19,6 +20,18 @@ def read_file(path: Path) -> dict[str, Any]:
     except ValueError as error:
         raise SqlirtError(f"{path} is not TOML in UTF-8: {error}.") from error
     return _flattened(document, str(path))
+
+
+def read_text(text: str, origin: str) -> dict[str, Any]:
+    is_json = text.lstrip().startswith("{")
+    try:
+        document = json.loads(text) if is_json else tomllib.loads(text.removeprefix("\ufeff"))
+    except (ValueError, RecursionError) as error:
+        remedy = " Write a struct as to_json({...})." if text.startswith("{'") else ""
+        raise SqlirtError(
+            f"{origin} is not {'JSON' if is_json else 'TOML'}: {error}.{remedy}"
+        ) from error
+    return _flattened(document, origin)
 
 
 def _flattened(document: Mapping[str, Any], origin: str) -> dict[str, Any]:

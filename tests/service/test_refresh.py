@@ -4,10 +4,12 @@ import pickle
 import duckdb
 import numpy as np
 import pytest
+from polars.exceptions import PanicException
 from support.stores import RIGHT, VOTES, add_items, make_congress, run_sql
 
 import sqlirt
 from sqlirt import Model, SqlirtError
+from sqlirt.service import job
 from sqlirt.store import IncompleteError
 
 SHRINK = "DELETE FROM votes WHERE item > 30"
@@ -164,6 +166,31 @@ def test_one_failure_does_not_stop_the_others_and_is_recorded(store, path, caplo
     assert store.status()["state"].to_list() == ["broken", "fresh"]
     store.configure("a", paused=True)
     assert store.refresh() == {"a": None, "m": None}
+
+
+@pytest.mark.parametrize("step", ["fingerprint", "read_dataset", "pack"])
+def test_nor_does_a_panic(store, path, monkeypatch, step):
+    store.fit("a", VOTES, method="em")
+    add_items(path)
+    usual, panics = getattr(job, step), [PanicException("\udc80 out of range")]
+
+    def once(*arguments, **keywords):
+        if panics:
+            raise panics.pop()
+        return usual(*arguments, **keywords)
+
+    monkeypatch.setattr(job, step, once)
+    with pytest.raises(IncompleteError, match="PanicException"):
+        store.refresh()
+    query = "SELECT model, outcome FROM irt.runs WHERE command = 'refresh' ORDER BY model"
+    assert run_sql(path, query) == [("a", "failed"), ("m", "published")]
+
+
+def test_nor_do_settings_that_cannot_be_read(store, path):
+    store.fit("a", VOTES, method="em")
+    run_sql(path, """UPDATE irt.settings SET settings = '{"max_move": -1}' WHERE model = 'a'""")
+    outcomes = {outcome.model: outcome.outcome for outcome in store.try_refresh()}
+    assert (outcomes["a"], outcomes["m"]) == ("failed", "unchanged")
 
 
 def test_a_family_takes_in_new_groups(bare):
