@@ -70,7 +70,8 @@ cdef class Clusters:
                         if self.size[_root(parent, item)] > self.size[_root(parent, largest)]:
                             largest = item
                     before = item
-                # In a sparse design few take the same step, but many reach a large cluster.
+                # Few subjects of a sparse design share a pair of adjacent items, so each item
+                # is also paired with the subject's largest cluster.
                 if is_split and self.size[_root(parent, largest)] > 1:
                     for i in range(offsets[s], offsets[s + 1]):
                         if parent[largest] != parent[items[i]]:
@@ -83,7 +84,7 @@ cdef class Clusters:
             return
         if low > high:
             low, high = high, low
-        # The items' own count outlives a change of their clusters.
+        # Count by item too, since a merge renames the clusters and so restarts their count.
         if self._witness(low, high) >= witnesses or self._witness(one, other) >= witnesses:
             if self.size[low] < self.size[high]:
                 low, high = high, low
@@ -137,21 +138,21 @@ cdef class Blocks:
         self.parent = np.arange(self.n_items, dtype=np.int32)
         self.depth = np.zeros(self.n_items, np.int32)
         self.above = np.array(connected.neighbours)
-        # Peeling leaves one by one leaves each with only the neighbour above it. Item 0 is the top.
+        # Root the tree at item 0 by removing leaves: a leaf's one neighbour left is its parent.
         cdef int32_t[::1] degree = np.array(connected.degree)
-        cdef int32_t[::1] peeled = np.empty(self.n_items, np.int32)
-        cdef int32_t start, leaf, k, n_peeled = 0
+        cdef int32_t[::1] removed = np.empty(self.n_items, np.int32)
+        cdef int32_t start, leaf, k, n_removed = 0
         for start in range(1, self.n_items):
             leaf = start
             while leaf != 0 and degree[leaf] == 1:
                 degree[leaf] = 0
-                peeled[n_peeled] = leaf
-                n_peeled += 1
+                removed[n_removed] = leaf
+                n_removed += 1
                 self.above[self.above[leaf]] ^= leaf
                 leaf = self.above[leaf]
                 degree[leaf] -= 1
-        for k in range(n_peeled - 1, -1, -1):
-            self.depth[peeled[k]] = self.depth[self.above[peeled[k]]] + 1
+        for k in range(n_removed - 1, -1, -1):
+            self.depth[removed[k]] = self.depth[self.above[removed[k]]] + 1
 
     def merge(self, const int64_t[::1] offsets, const int32_t[::1] items):
         cdef int32_t* parent = &self.parent[0]

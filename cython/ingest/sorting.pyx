@@ -97,7 +97,7 @@ def rises_by_line(const int32_t[::1] lines, const int32_t[::1] choices, Py_ssize
     return rises
 
 
-def settle(
+def deduplicate(
     int64_t[::1] offsets,
     int32_t[::1] choices,
     const int64_t[::1] latest,

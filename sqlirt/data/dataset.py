@@ -48,8 +48,12 @@ class VoteSlice:
     n_rows: int
     n_votes: int
 
+    def frame(self) -> pl.DataFrame:
+        # A folder's name may look like a pattern, or like a partition such as row=1.
+        return pl.read_parquet(self.path, glob=False, hive_partitioning=False)
+
     def load(self) -> SparseVotes:
-        frame = pl.read_parquet(self.path)
+        frame = self.frame()
         starts = np.arange(self.n_rows + 1, dtype=np.int32)
         offsets = np.searchsorted(frame["row"].to_numpy(), starts).astype(np.int64)
         return SparseVotes(offsets, frame["item"].to_numpy(), frame["value"].to_numpy())

@@ -5,7 +5,7 @@ from typing import Any
 
 _SETTINGS = (
     *("subject", "item", "response", "term", "weight", "latest"),
-    *("name", "party", "ideology", "attributes", "item_attributes"),
+    *("name", "party", "ideology", "attributes", "item_attributes", "drop_items"),
 )
 
 

@@ -51,6 +51,9 @@ class Votes:
         None, "Ordered codes, lowest first: 1,2,3, or ITEM=1,2,3.", "CODES", parser=parsers.levels
     )
     term: str | None = setting(None, "The period.", "COLUMN")
+    term_order: Sequence[Any] | None = setting(
+        None, "The terms, earliest first, where their order is not evident.", "TERMS"
+    )
     weight: str | None = setting(None, "A survey weight.", "COLUMN")
     latest: str | None = setting(None, "Its highest value settles repeated votes.", "COLUMN")
     subjects: str | None = setting(None, "A table of subjects, joined on the key.", "TABLE")
@@ -63,12 +66,33 @@ class Votes:
     value_labels: Mapping[str, Mapping[Any, str]] | None = setting(
         None, "A code's text, as in pid3:1=Democrat.", "LABEL", parser=parsers.value_labels
     )
-    min_bridges: int | None = setting(None, "The fewest ties that put two groups on one scale.")
+    user_missing: Mapping[str, Any] | None = setting(
+        None,
+        "A column's own missing codes, as in age=998,999. Listing one as an answer counts first.",
+        "CODES",
+        parser=parsers.one_or_each(parsers.numbers),
+    )
+    drop_items: str | None = setting(
+        None, "A column with the reason to leave an item out, and NULL to keep it.", "COLUMN"
+    )
+    min_bridges: int | None = setting(None, "The fewest shared subjects that connect two groups.")
+    max_lost: float | None = setting(
+        None, "The share of votes that may lack a key, or be replaced by later ones.", "SHARE"
+    )
 
     def __post_init__(self) -> None:
         _check_text("source", self.source)
         _check_text("response", self.response)
-        for name in ("where", "term", "weight", "latest", "subjects", "items", *ROLES):
+        for name in (
+            "where",
+            "term",
+            "weight",
+            "latest",
+            "subjects",
+            "items",
+            "drop_items",
+            *ROLES,
+        ):
             if getattr(self, name) is not None:
                 _check_text(name, getattr(self, name))
         tidy: dict[str, Any] = {
@@ -76,6 +100,8 @@ class Votes:
             "item": _key("item", self.item),
             "levels": _levels(self.levels),
             "value_labels": _value_labels(self.value_labels),
+            "user_missing": _user_missing(self.user_missing),
+            "term_order": _term_order(self.term_order),
         }
         for name in ("wide", "attributes", "item_attributes"):
             tidy[name] = _names(name, getattr(self, name)) or None
@@ -83,6 +109,8 @@ class Votes:
             tidy[name] = _codes(getattr(self, name)) or None
         if self.min_bridges is not None:
             tidy["min_bridges"] = whole_number("min_bridges", self.min_bridges, 1, 1000)
+        if self.max_lost is not None and not (is_number(self.max_lost) and 0 <= self.max_lost <= 1):
+            raise SqlirtError(f"max_lost is {self.max_lost!r}. Give a share from 0 to 1.")
         for name, value in tidy.items():
             object.__setattr__(self, name, value)
         self._check_combination()
@@ -218,6 +246,23 @@ def _ordered_codes(name: str, value: Any) -> list[Any]:
             "An inner list makes several codes one level."
         )
     return [level[0] if len(level) == 1 else level for level in levels]
+
+
+def _term_order(value: Any) -> list[str] | None:
+    terms = [key_text(term) for term in _as_list(value)]
+    if isinstance(value, set | frozenset) or len(set(terms)) < len(terms):
+        raise SqlirtError(f"term_order is {value!r}. List each term once, earliest first.")
+    return terms or None
+
+
+def _user_missing(value: Any) -> dict[str, list[str]] | None:
+    if not value:
+        return None
+    if not isinstance(value, Mapping):
+        raise SqlirtError(
+            f'user_missing is {value!r}. Give each column its codes, as in {{"age": [998, 999]}}.'
+        )
+    return {str(column): list(map(key_text, _codes(codes))) for column, codes in value.items()}
 
 
 def _value_labels(value: Any) -> dict[str, dict[str, str]] | None:

@@ -63,8 +63,8 @@ def test_it_opens_whole_before_and_after_its_upgrade(old, tmp_path):
 
 
 def test_every_kind_refreshes_and_takes_the_new_defaults(old, monkeypatch):
-    usual = fingerprints._sum_of_hashes
-    monkeypatch.setattr(fingerprints, "_sum_of_hashes", lambda *given: (*usual(*given), "other"))
+    usual = fingerprints._row_hash
+    monkeypatch.setattr(fingerprints, "_row_hash", lambda values: usual(usual(values)))
     old.configure("remote", paused=True)
     outcomes = {outcome.model: outcome.outcome for outcome in old.try_refresh()}
     unfitted = {"plane": "unchanged", "frame": "skipped", "remote": "skipped"}

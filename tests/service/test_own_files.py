@@ -121,8 +121,8 @@ def test_another_hash_does_not_undo_a_rollback(poll, monkeypatch, memory_limit):
     poll.publish("poll", 1)
     poll.fit("poll", link="logit", publish=False)
     poll.prune(keep=1)
-    usual, tables = fingerprints._sum_of_hashes, contents(poll.database.path)
-    monkeypatch.setattr(fingerprints, "_sum_of_hashes", lambda *given: (*usual(*given), "other"))
+    usual, tables = fingerprints._row_hash, contents(poll.database.path)
+    monkeypatch.setattr(fingerprints, "_row_hash", lambda values: usual(usual(values)))
     assert poll.refresh("poll", memory_limit=memory_limit) is None
     assert poll.status()["state"].item() == "rolled back"
     assert contents(poll.database.path) == tables

@@ -1,1 +1,1 @@
-"""From votes in any order to a `Dataset`, by the same rules for a database and for a frame."""
+"""From votes in any order to a `Dataset`, by one encoder for every source."""

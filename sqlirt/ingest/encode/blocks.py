@@ -17,7 +17,7 @@ import numpy as np
 import polars as pl
 
 from sqlirt.data import SparseVotes, VoteSlice
-from sqlirt.ingest.encode.dictionary import Batch, Counts, Indices, offsets_of
+from sqlirt.ingest.encode.encoding import Batch, Counts, Indices, offsets_of
 from sqlirt.ingest.encode.items import Choices
 from sqlirt.ingest.encode.spill import FileSpill, MemorySpill
 from sqlirt.ingest.encode.subjects import Rows, Subjects
@@ -29,6 +29,22 @@ FEWEST_SLICES = 4
 _EXAMPLES = 3
 
 T = TypeVar("T")
+R = TypeVar("R")
+
+
+def map_ahead(work: Callable[[T], R], inputs: Iterable[T], threads: int) -> Iterator[R]:
+    """`map` on threads. Unlike an executor's, it takes an input only when a thread is free."""
+    if threads == 1:
+        yield from map(work, inputs)
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        pending: deque[Future[R]] = deque()
+        for entry in inputs:
+            pending.append(pool.submit(work, entry))
+            if len(pending) > threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
 
 
 @dataclass(frozen=True)
@@ -41,14 +57,14 @@ class Deduplicated:
 
 
 class Blocks:
-    """Call `partition`, `settle` and `decode`, and then `gather` or `write`."""
+    """Call `partition`, `deduplicate` and `decode`, and then `gather` or `write`."""
 
     def __init__(
         self, subjects: Subjects, choices: Choices, n_votes: int, folder: Path | None, threads: int
     ) -> None:
         self._subjects, self._choices, self._threads = subjects, choices, threads
         wanted = max(-(-n_votes // BLOCK_VOTES), FEWEST_SLICES if folder else 1)
-        if not folder and wanted > 1:  # in memory the cuts leave no trace, so threads share evenly
+        if not folder and wanted > 1:  # only slices must not depend on the threads
             wanted += -wanted % threads
         self._subject_starts = _cut(subjects, wanted)
         self._line_starts = subjects.line_starts[self._subject_starts]
@@ -57,21 +73,12 @@ class Blocks:
         self._block_of_line = np.repeat(blocks, np.diff(self._line_starts))
         room = 0 if self._n_blocks == 1 else BLOCK_VOTES * 3 // 2
         self._spill = FileSpill(folder) if folder else MemorySpill(room)
-        self._turns = [Lock() for _ in range(self._n_blocks)]
+        self._locks = [Lock() for _ in range(self._n_blocks)]
         self._has_latest = False
 
     def partition(self, batches: Iterable[Batch]) -> Iterator[int]:
         """Hand votes to their blocks. Yields each batch's count of those with a needed answer."""
-        if min(self._threads, self._n_blocks) == 1:
-            yield from map(self._add, batches)
-            return
-        with ThreadPoolExecutor(self._threads) as pool:
-            pending: deque[Future[int]] = deque()
-            for batch in batches:
-                pending.append(pool.submit(self._add, batch))
-                if len(pending) >= self._threads:
-                    yield pending.popleft().result()
-            yield from (future.result() for future in pending)
+        return map_ahead(self._add, batches, min(self._threads, self._n_blocks))
 
     def _add(self, batch: Batch) -> int:
         lines = _recode(batch.voters, self._subjects.line_of)
@@ -89,7 +96,7 @@ class Blocks:
             blocks = _sorting.look_up(self._block_of_line, columns["lines"])
             starts = _group(blocks, self._n_blocks, columns)
         for block in np.flatnonzero(np.diff(starts)).tolist():
-            with self._turns[block]:
+            with self._locks[block]:
                 for name, column in columns.items():
                     self._spill.add(block, name, column[starts[block] : starts[block + 1]])
         return n_needed
@@ -97,22 +104,22 @@ class Blocks:
     def deduplicate(self) -> Deduplicated:
         """Sort each block, and leave one vote for each line and item."""
         choice_votes = np.zeros(len(self._choices.item), np.int64)
-        turn = Lock()
+        lock = Lock()
 
-        def settle_block(block: int) -> tuple[tuple[int, int, int], Counts]:
+        def deduplicate_block(block: int) -> tuple[tuple[int, int, int], Counts]:
             offsets, choices, latest = self._sorted(block)
             kept, examples = np.zeros_like(choice_votes), np.zeros((_EXAMPLES, 2), np.int64)
-            counts = _sorting.settle(
+            counts = _sorting.deduplicate(
                 offsets, choices, latest, self._choices.item, self._choices.value, kept, examples
             )
             self._spill.add(block, "offsets", offsets)
             self._spill.add(block, "choices", choices[: offsets[-1]])
             examples[:, 0] += self._line_starts[block]
-            with turn:
+            with lock:
                 np.add(choice_votes, kept, out=choice_votes)
             return counts, examples[: counts[2]]
 
-        counts, examples = zip(*self._each(settle_block), strict=True)
+        counts, examples = zip(*self._each(deduplicate_block), strict=True)
         repeats, replaced, conflicts = np.sum(counts, axis=0).tolist()
         first = np.concatenate(examples)[:_EXAMPLES].tolist()
         return Deduplicated(choice_votes, repeats, replaced, conflicts, first)
@@ -192,10 +199,7 @@ class Blocks:
         return offsets, columns["choices"], columns.get("latest")
 
     def _each(self, work: Callable[[int], T]) -> list[T]:
-        if min(self._threads, self._n_blocks) == 1:
-            return [work(block) for block in range(self._n_blocks)]
-        with ThreadPoolExecutor(self._threads) as pool:
-            return list(pool.map(work, range(self._n_blocks)))
+        return list(map_ahead(work, range(self._n_blocks), min(self._threads, self._n_blocks)))
 
 
 def _cut(subjects: Subjects, n_blocks: int) -> Counts:

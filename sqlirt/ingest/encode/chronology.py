@@ -1,29 +1,24 @@
 """Puts terms, and the values of `latest`, in order of time."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from sqlirt.errors import SqlirtError, listed
-from sqlirt.ingest.encode.dictionary import Counts, Indices
-from sqlirt.ingest.encode.keys import check_plain, number_keys, spell, take
+from sqlirt.ingest.encode.columns import find
+from sqlirt.ingest.encode.encoding import Column, Counts, Indices
+from sqlirt.ingest.encode.keys import number_keys, spell, take
+from sqlirt.ingest.text.dates import read_dates
+from sqlirt.spec import Votes
 
 _EARLIEST = np.iinfo(np.int64).min
-
-_MONTH = (
-    "jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?"
-    "|oct(ober)?|nov(ember)?|dec(ember)?"
-)
-# Dates that would come out wrongly in the order of their digits and letters.
-_OUT_OF_ORDER = (
-    rf"(?i)^\d\d?[-/.]\d\d?[-/.]\d\d|^(\d\d?|q\d)[-/ ]\d{{4}}$"
-    rf"|(\b|\d)({_MONTH}|spring|summer|autumn|fall|winter)(\b|\d)"
-)
-_DAYS = ("%d %m %Y", "%m %d %Y", "%d %B %Y", "%B %d %Y", "%Y %B %d")
-_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
-_MONTHS = ("%d %m %Y", "%d %B %Y", "%d %Y %B")  # read with a first of the month before them
+_YEARS = range(1700, 2200)
+_SHORTEST_DATE = 100_000  # as a number: 202201 is a month
 
 
 @dataclass(frozen=True)
@@ -43,17 +38,15 @@ class Terms:
 NO_TERMS = Terms(pl.Series([None], dtype=pl.String), pl.Series([None], dtype=pl.Float64))
 
 
-def number_terms(values: pl.Series, given_order: Sequence[str] = ()) -> tuple[Indices, Terms]:
+def number_terms(term: Column, votes: Votes) -> tuple[Indices, Terms]:
     """Each value's place among the terms."""
-    numbers, texts = number_keys([values])
-    if isinstance(values.dtype, pl.Enum) and not values.dtype.categories.is_sorted():
-        given_order = given_order or spell(values.dtype.categories).to_list()
+    numbers, texts = number_keys([term.values])
     times = texts.cast(pl.Int64, strict=False)
-    if not times.null_count() and times.n_unique() == len(times):
+    if not votes.term_order and _counts_time(times):
         order = times.arg_sort().to_numpy()
         times = take(times, order)
     else:
-        order = np.argsort(_places(texts, given_order), kind="stable")
+        order = np.argsort(_term_ranks(texts, term, votes), kind="stable")
         times = pl.Series(np.arange(len(texts)))
     places = np.zeros(len(texts) + 1, np.int32)
     places[order.astype(np.int64) + 1] = np.arange(1, len(texts) + 1)
@@ -64,63 +57,112 @@ def number_terms(values: pl.Series, given_order: Sequence[str] = ()) -> tuple[In
     return places[numbers + 1], terms
 
 
+def is_text(values: pl.Series) -> bool:
+    """Texts have an order only as a whole column, and all else has one value by value."""
+    return values.dtype in (pl.String, pl.Categorical)
+
+
 def recency(values: pl.Series) -> Counts:
     """Integers in the order of `values`, with null first. Texts are ranked among themselves."""
-    check_plain(values)
     kind = values.dtype
     if kind.is_float() or kind.is_decimal() or kind in (pl.UInt64, pl.Int128):
         floats = values.cast(pl.Float64).fill_nan(None).fill_null(-np.inf).to_numpy() + 0.0
         bits = floats.view(np.int64)
         return np.where(bits < 0, ~bits + _EARLIEST, bits)
-    if kind in (pl.String, pl.Categorical):
+    if is_text(values):
         numbers, texts = number_keys([values])
-        return np.append(_text_ranks(texts, "latest", "Cast it to a TIMESTAMP."), -1)[numbers]
+        if (ranks := _evident_ranks(texts)) is None:
+            raise _no_order("values of latest", texts, "Cast them to a TIMESTAMP or a number.")
+        return np.append(ranks, -1)[numbers]
     return values.to_physical().cast(pl.Int64).fill_null(_EARLIEST).to_numpy()
 
 
-def _places(texts: pl.Series, given_order: Sequence[str]) -> Counts:
-    if not given_order:
-        remedy = "Cast it to a DATE, or list its values in order in value_labels."
-        return _text_ranks(texts, "term", remedy)
-    place = {text: index for index, text in enumerate(given_order)}
+def _counts_time(numbers: pl.Series) -> bool:
+    """Whether the terms are whole numbers whose difference is a time, unlike those of 20220115."""
+    if numbers.has_nulls() or numbers.n_unique() < len(numbers):
+        return False
+    is_long = len(numbers) and (numbers >= _SHORTEST_DATE).all()
+    return not (is_long and read_dates(numbers.cast(pl.String), with_months=True))
+
+
+def _term_ranks(texts: pl.Series, term: Column, votes: Votes) -> Counts:
+    if votes.term_order:
+        return _listed_ranks(texts, votes.term_order, "term_order")
+    if key := find(term.name, labels := votes.value_labels or {}):
+        return _listed_ranks(texts, list(labels[key]), "value_labels")
+    kind = term.values.dtype
+    # An enum in alphabetical order may be no choice of order, as with wave 10 before wave 9.
+    is_chosen = isinstance(kind, pl.Enum) and not kind.categories.is_sorted()
+    if not is_chosen and (ranks := _evident_ranks(texts)) is not None:
+        return ranks
+    if isinstance(kind, pl.Enum):
+        return _listed_ranks(texts, spell(kind.categories).to_list(), "the enum")
+    remedy = "List them, earliest first, in term_order (--term-order), or cast them to a DATE."
+    raise _no_order(f"terms in {term.name!r}", texts, remedy)
+
+
+def _listed_ranks(texts: pl.Series, order: Sequence[str], setting: str) -> Counts:
+    place = {text: index for index, text in enumerate(order)}
     if unlisted := [text for text in texts if text not in place]:
         raise SqlirtError(
-            f"value_labels gives the order of the terms, and lacks {listed(unlisted)}. Add them."
+            f"{setting} gives the order of the terms, and lacks {listed(unlisted)}. Add them."
         )
     return np.array([place[text] for text in texts], np.int64)
 
 
-def _text_ranks(texts: pl.Series, purpose: str, remedy: str) -> Counts:
+def _no_order(what: str, texts: pl.Series, remedy: str) -> SqlirtError:
+    cause = "may have the day or the month first" if read_dates(texts) else "have no evident order"
+    return SqlirtError(f"The {what}, such as {listed(texts, 4)}, {cause}. {remedy}")
+
+
+def _evident_ranks(texts: pl.Series) -> Counts | None:
+    """By number, by date, or by the numbers or the letter in a label. None where none is sure."""
     texts = texts.str.strip_chars()
+    if len(texts) < 2:
+        return np.zeros(len(texts), np.int64)
     for kind in (pl.Int64, pl.Float64):
-        if not (numbers := texts.cast(kind, strict=False)).null_count():
+        if not (numbers := texts.cast(kind, strict=False)).has_nulls():
             return _ranks(numbers)
-    if texts.str.contains(r"^\d{4}-\d\d-\d\d.+(Z|[-+]\d\d(:?\d\d)?)$").all():
-        stamps = texts.str.replace("T", " ").str.to_datetime("%F %T%.f%#z", strict=False)
-        if not stamps.null_count():
-            return _ranks(stamps)
-    if not texts.str.contains(_OUT_OF_ORDER).any():
-        padded = texts.str.replace(r"^(\d{4}-\d\d-\d\d)T", "$1 ").str.to_lowercase()
-        padded = padded.str.replace_all(r"(^|[^\d:])(\d+(:[\d:.]+)?)", "${1}" + "0" * 20 + "$2")
-        return _ranks(padded.str.replace_all(r"0*(\d{20})", "$1"))
-    readings = [_ranks(dates) for dates in _readings(texts) if not dates.null_count()]
-    if readings and all(np.array_equal(readings[0], other) for other in readings):
-        return readings[0]
-    cause = "may have the day or the month first" if readings else "are in no known order"
-    raise SqlirtError(f"The dates in {purpose}, such as {listed(texts[:4], 4)}, {cause}. {remedy}")
+    if readings := [_ranks(dates) for dates in read_dates(texts, with_months=True)]:
+        return readings[0] if all(np.array_equal(readings[0], r) for r in readings) else None
+    lowered = texts.str.to_lowercase()
+    if lowered.str.contains(r"\b[a-z]$").all() and lowered.str.head(-1).n_unique() == 1:
+        return _ranks(lowered)
+    labels = [_Label.of(text) for text in lowered]
+    order = sorted(range(len(labels)), key=lambda index: labels[index].numbers)
+    if all(labels[one].precedes(labels[other]) for one, other in pairwise(order)):
+        return np.argsort(order)
+    return None
 
 
-def _readings(texts: pl.Series) -> list[pl.Series]:
-    words = texts.str.replace_all(r"[-/.,\s]+", " ")
-    year = "%Y" if words.str.contains(r"\d{4}").all() else "%y"
-    attempts = [(words, day.replace("%Y", year) + clock) for day in _DAYS for clock in _CLOCKS]
-    if year == "%Y":
-        attempts += [("1 " + words, month) for month in _MONTHS]
-    return [
-        text.str.to_datetime(form, strict=False)
-        for text, form in attempts
-        if not text[:1].str.to_datetime(form, strict=False).null_count()
-    ]
+class _Label(NamedTuple):
+    """A text such as `wave 9` or `Q3 2020`: its numbers, with any year first, and its words."""
+
+    numbers: list[int]
+    words: list[str]
+    has_year: bool
+
+    @classmethod
+    def of(cls, text: str) -> "_Label":
+        pieces = re.split(r"([0-9]{1,18})(?:(?:st|nd|rd|th)\b)?", text)
+        numbers = [int(digits) for digits in pieces[1::2]]
+        year = next((number for number in numbers if number in _YEARS), None)
+        if year:
+            numbers.insert(0, numbers.pop(numbers.index(year)))
+        return cls(numbers, [re.sub(r"[\W_]", "", word) for word in pieces[::2]], bool(year))
+
+    def precedes(self, other: "_Label") -> bool:
+        if not (self.numbers and other.numbers) or self.numbers == other.numbers:
+            return False
+        if self.has_year and other.has_year and self.numbers[0] < other.numbers[0]:
+            return True
+        rest = self.numbers[self.has_year :]
+        if self.words == other.words:
+            # 31/1 may be a day and a month.
+            return any(self.words) or len(rest) < 2 or max(rest[:2]) > 31
+        # Labels that the user has numbered, as in `1 pre` and `2 post`.
+        is_numbered = not self.words[0] and not other.words[0] and not self.has_year
+        return is_numbered and other.numbers[0] == self.numbers[0] + 1
 
 
 def _ranks(values: pl.Series) -> Counts:

@@ -1,6 +1,6 @@
 """Finds the columns that a specification names. As in SQL, letter case does not count."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
@@ -49,7 +49,7 @@ def check_value_labels(votes: Votes, columns: Collection[str]) -> None:
             require(name, "value_labels", columns)
 
 
-def roles(votes: Votes) -> dict[str, str]:
+def label_roles(votes: Votes) -> dict[str, str]:
     return {column: role for role in ROLES if (column := getattr(votes, role))}
 
 
@@ -84,14 +84,9 @@ class WideLayout:
 
 def wide_layout(votes: Votes, model: Model, columns: Collection[str]) -> WideLayout:
     """A pattern passes over the columns that have another use."""
-    others: Iterable[str | None] = (
-        *votes.subject_columns,
-        *subject_labels(votes, model).values(),
-        term_column(votes, model, columns),
-        votes.weight,
-        votes.latest,
-    )
-    taken = {name.lower() for name in others if name}
+    taken = {
+        name.lower() for name in _used_by_subjects(votes, model, term_column(votes, model, columns))
+    }
     free = [column for column in columns if column.lower() not in taken]
     items: list[str] = []
     for entry in votes.wide or ():
@@ -108,6 +103,11 @@ def wide_layout(votes: Votes, model: Model, columns: Collection[str]) -> WideLay
     return WideLayout(list(dict.fromkeys(items)), is_numbered)
 
 
+def _used_by_subjects(votes: Votes, model: Model, term: str | None) -> list[str]:
+    labels = subject_labels(votes, model).values()
+    return list(filter(None, (*votes.subject_columns, *labels, term, votes.weight, votes.latest)))
+
+
 def is_pattern(text: str) -> bool:
     return any(sign in text for sign in "*?[")
 
@@ -116,8 +116,9 @@ def matches(name: str, pattern: str) -> bool:
     return fnmatchcase(name.lower(), pattern.lower())
 
 
-def long_names(votes: Votes, in_use: Collection[str]) -> list[str]:
+def long_names(votes: Votes, model: Model, term: str | None) -> list[str]:
     """What the item and the response are called once a wide table is long."""
+    in_use = _used_by_subjects(votes, model, term)
     names = [votes.item_columns[0], votes.response]
     for setting, name in zip(("item", "response"), names, strict=True):
         if find(name, in_use):

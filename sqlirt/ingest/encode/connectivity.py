@@ -1,8 +1,8 @@
 """Refuses votes whose groups cannot be put on one scale.
 
-A subject counts once however many terms it has, since a career ties its terms together. Merging
-items proposes the groups, at little cost where all is well. What parts them is then found exactly,
-so a sparse design is never refused merely for being sparse.
+A subject counts once however many terms it has, since a career connects its terms. A cheap
+union-find over the items proposes the groups. Maximum flow and biconnected components then test
+them exactly, so a sparse design is never refused merely for being sparse.
 """
 
 from collections.abc import Iterator
@@ -14,15 +14,15 @@ import polars as pl
 from sqlirt.data import Dataset, SparseVotes
 from sqlirt.errors import SqlirtError, listed
 from sqlirt.ingest.encode.blocks import BLOCK_VOTES
-from sqlirt.ingest.encode.dictionary import Counts, Indices
+from sqlirt.ingest.encode.encoding import Counts, Indices
 from sqlirt.ingest.kernels import _sorting
 from sqlirt.ingest.kernels._connectivity import Blocks, Clusters
 
-# Anything smaller is a fringe of the others, and not a group with a scale of its own.
+# A smaller group has no scale of its own to confuse with the others'.
 _FEWEST_ITEMS = 3
 _FEWEST_SUBJECTS = 4
 
-# Bounds on the search for weak ties, which keep its time and memory below those of the fit.
+# Bounds on the search for weak connections, which keep its time and memory below those of the fit.
 _MOST_PASSES = 4
 _MOST_GROUPS_TRIED = 64
 _MOST_EDGES = 1_000_000  # summed over the groups that are tried
@@ -30,15 +30,15 @@ _MOST_EDGES = 1_000_000  # summed over the groups that are tried
 _REMEDY = "Fit each group apart, with by (a column such as the chamber) or where"
 
 
-def check_ties(dataset: Dataset, row_starts: Counts, bridges: int) -> None:
-    """`row_starts` has each subject's first row, and the end. `bridges` subjects tie two groups."""
+def check_connectivity(dataset: Dataset, row_starts: Counts, bridges: int) -> None:
+    """`row_starts` has each subject's first row, and the end."""
     graph = _Graph(dataset, row_starts)
     clusters = Clusters(graph.n_items)
     for _ in range(_MOST_PASSES):
         before = clusters.count
         graph.merge(clusters, bridges)
-        firm = clusters.roots()
-        if clusters.count == before or np.count_nonzero(np.bincount(firm) >= _FEWEST_ITEMS) < 2:
+        dense = clusters.roots()
+        if clusters.count == before or np.count_nonzero(np.bincount(dense) >= _FEWEST_ITEMS) < 2:
             break
         clusters.restart()
     graph.merge(clusters, 1)
@@ -48,7 +48,7 @@ def check_ties(dataset: Dataset, row_starts: Counts, bridges: int) -> None:
             f"which cannot be compared: {graph.describe(clusters.roots())}. {_REMEDY}."
         )
     if bridges > 1:
-        _check_shared_subjects(graph, firm, bridges)
+        _check_shared_subjects(graph, dense, bridges)
         _check_shared_item(graph, Blocks(clusters))
 
 
@@ -153,7 +153,7 @@ def _check_shared_subjects(graph: _Graph, cluster_of: Indices, bridges: int) -> 
 
     for other in others:
         flow = maximum_flow(network, int(other), int(main))
-        # In a body of five, three who stay on are most of it.
+        # A small body may have fewer seats than `bridges`, so half of its seats are enough.
         if flow.flow_value >= min(bridges, min(seats[main], seats[other]) / 2):
             continue
         is_reached = np.zeros(network.shape[0], bool)
@@ -177,7 +177,7 @@ def _check_shared_item(graph: _Graph, blocks: Blocks) -> None:
     if len(groups) < 2:
         return
     for group in groups:
-        # The lowest of the groups has no other below it, so the item above it parts it from them.
+        # In the spanning tree, the item above a group is a cut vertex if another is not below it.
         is_below = _is_below(block_of == group, above)
         if not is_below[groups].all():
             sides = is_below.astype(np.int32)
@@ -196,6 +196,6 @@ def _is_below(is_marked: np.ndarray, above: Indices) -> np.ndarray:
 def _too_little(shared: str, groups: str, bridges: int) -> SqlirtError:
     return SqlirtError(
         f"The votes fall into two groups that are connected only by {shared}, which is too little "
-        f"to fix one scale: {groups}. {_REMEDY}, or accept so weak a tie with "
+        f"to fix one scale: {groups}. {_REMEDY}, or accept so weak a connection with "
         f"min_bridges={bridges}."
     )

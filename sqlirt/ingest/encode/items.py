@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from sqlirt.errors import SqlirtError, listed
 from sqlirt.ingest.encode.chronology import Terms
-from sqlirt.ingest.encode.columns import is_pattern, matches
-from sqlirt.ingest.encode.dictionary import Counts, Indices, Mask, Side, sum_by
+from sqlirt.ingest.encode.columns import find, is_pattern, matches
 from sqlirt.ingest.encode.dropped import Dropped
-from sqlirt.ingest.encode.keys import number_keys, rank_where, take
+from sqlirt.ingest.encode.encoding import Column, Counts, Indices, Mask, Side, sum_by
+from sqlirt.ingest.encode.keys import number_keys, rank_where, spell, take
 from sqlirt.ingest.encode.labels import label_texts, one_each, value_labels
 from sqlirt.limits import MAX_ITEMS
 from sqlirt.spec import Votes
@@ -44,7 +44,7 @@ class Items:
     ) -> None:
         assert answers.response is not None
         self._answers, self._term_of, self._terms, self._votes = answers, term_of, terms, votes
-        self._item_of, self.keys = number_keys(answers.keys)
+        self._item_of, self.keys = number_keys([key.values for key in answers.keys])
         if len(self.keys) > MAX_ITEMS:
             raise SqlirtError(
                 f"There are {len(self.keys):,} items, and the limit is {MAX_ITEMS:,}. "
@@ -52,7 +52,10 @@ class Items:
             )
         self._codings, self._coding_of = _assign_codings(self.keys, votes)
         self._code_of, self._codes = _number_codes(answers.response)
-        self._is_placed = (self._item_of >= 0) & ((term_of > 0) | (not needs_term))
+        self._drop_reasons = self._reasons_to_drop()
+        self._is_unwanted = self._drop_reasons.is_not_null().to_numpy()
+        self._has_item = ~np.append(self._is_unwanted, True)[self._item_of]
+        self._is_placed = self._has_item & ((term_of > 0) | (not needs_term))
         self._values = self._read_levels()
         self.choices = self._number_choices()
         observed = self._is_placed & (self._values != MISSING)
@@ -61,11 +64,22 @@ class Items:
     def account_for_unusable(self, dropped: Dropped) -> None:
         counts = self._answers.counts
         dropped.count("no item", counts[self._item_of < 0].sum())
-        dropped.count("no term", counts[~self._is_placed & (self._item_of >= 0)].sum())
+        dropped.count("no term", counts[~self._is_placed & self._has_item].sum())
+        if len(unwanted := np.flatnonzero(self._is_unwanted)):
+            n_votes = sum_by(self._item_of, counts, len(self.keys))[unwanted]
+            dropped.name(
+                take(self._drop_reasons, unwanted), n_votes, item=take(self.keys, unwanted)
+            )
         is_missing = self._is_placed & (self._values == MISSING)
         by_code = sum_by(np.where(is_missing, self._code_of, -1), counts, len(self._codes))
         for code, n_votes in zip(self._codes, by_code, strict=True):
             dropped.count(f"missing code {code}" if code else "no response", n_votes)
+
+    def keyless_votes(self) -> dict[str, int]:
+        """The votes that have a response, but no item or no term."""
+        counts = np.where(self._values == MISSING, 0, self._answers.counts)
+        lacking = {"item": self._item_of < 0, "term": self._has_item & ~self._is_placed}
+        return {key: int(counts[lacks].sum()) for key, lacks in lacking.items()}
 
     def keep(
         self, counts: Counts, keep_unanimous: bool | None, dropped: Dropped
@@ -85,7 +99,7 @@ class Items:
         if not (keep_unanimous or is_split.any()):
             is_kept = is_split
         for reason, which in (("unanimous", n_votes > 0), ("item without votes", n_votes == 0)):
-            if len(gone := np.flatnonzero(which & ~is_kept)):
+            if len(gone := np.flatnonzero(which & ~is_kept & ~self._is_unwanted)):
                 texts = take(self._terms.texts, term[gone])
                 dropped.name(reason, n_votes[gone], item=take(self.keys, gone), term=texts)
 
@@ -111,15 +125,47 @@ class Items:
         texts = value_labels(self._answers.labels, self._votes)
         attributes = {
             label: one_each(
-                label_texts(values, texts.get(label)).alias(values.name),
+                label_texts(column, texts.get(label)),
+                self._answers.counts,
                 owners,
                 len(kept),
                 lambda owner: f"item {self.keys[int(kept[owner])]!r}",
                 "Keep one value for each item, or give item a wider key.",
             )
-            for label, values in self._answers.labels.items()
+            for label, column in self._answers.labels.items()
         }
         return pl.DataFrame(attributes).to_struct()
+
+    def _reasons_to_drop(self) -> pl.Series:
+        """Null for an item that stays. A true gives the column's name as the reason."""
+        if self._answers.drop_reason is None:
+            return pl.Series([None], dtype=pl.String).new_from_index(0, len(self.keys))
+        name, values = self._answers.drop_reason
+        flags = {"true": name, "1": name, "false": None, "0": None}
+        return one_each(
+            Column(name, spell(values).replace(flags)),
+            self._answers.counts,
+            self._item_of,
+            len(self.keys),
+            lambda item: f"item {self.keys[item]!r}",
+            "Keep one reason for each item.",
+        )
+
+    def _is_user_missing(self) -> Mask:
+        assert self._answers.response
+        declared, n_codes = self._votes.user_missing or {}, len(self._codes)
+        place = {code: index for index, code in enumerate(self._codes)}
+
+        def places(column: str) -> list[int]:
+            codes = map(code_text, declared[key]) if (key := find(column, declared)) else ()
+            return [place[code] for code in codes if code in place]
+
+        if not self._votes.wide:
+            return np.isin(self._code_of, places(self._answers.response.name))
+        pairs = [
+            item * n_codes + code for item, key in enumerate(self.keys) for code in places(key)
+        ]
+        return np.isin(self._item_of.astype(np.int64) * n_codes + self._code_of, pairs)
 
     def _read_levels(self) -> NDArray[np.uint8]:
         place = {code: index for index, code in enumerate(self._codes)}
@@ -128,6 +174,8 @@ class Items:
             for level, codes in (*enumerate(coding), (MISSING, ["", *self._votes.missing_codes])):
                 table[index, [place.get(code, -1) for code in codes]] = level
         values = table[np.append(self._coding_of, 0)[self._item_of], self._code_of]
+        if self._votes.user_missing:
+            values[(values == _UNKNOWN) & self._is_user_missing()] = MISSING
         if (is_unknown := self._is_placed & (values == _UNKNOWN)).any():
             raise self._unknown_codes(is_unknown)
         return values
@@ -167,12 +215,12 @@ def _varies(values: NDArray[np.integer], item: Indices, n_items: int) -> Mask:
     return varies
 
 
-def _number_codes(responses: pl.Series) -> tuple[Indices, list[str]]:
+def _number_codes(response: Column) -> tuple[Indices, list[str]]:
     """Each response's place among the distinct codes. The first code, "", stands for null."""
-    numbers, texts = number_keys([responses])
+    numbers, texts = number_keys([response.values])
     if len(texts) >= _MOST_CODES:
         raise SqlirtError(
-            f"The response column {responses.name!r} has {len(texts):,} different values, such as "
+            f"The response column {response.name!r} has {len(texts):,} different values, such as "
             f"{listed(texts[:3])}. Name a column of codes, or bin the values in a SELECT."
         )
     spelt = ["", *map(code_text, texts)]
@@ -188,7 +236,7 @@ def _assign_codings(keys: pl.Series, votes: Votes) -> tuple[list[Coding], Indice
         return codings, coding_of
     place = {key: index for index, key in enumerate(keys)}
     known: dict[str, int] = {}
-    # From the weakest claim to the strongest, as each overwrites those before it.
+    # Later entries overwrite earlier ones, so the one that counts first is applied last.
     for entry in sorted(entries, key=lambda entry: entry not in place)[::-1]:
         if entry in place:
             named = [place[entry]]

@@ -5,7 +5,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from sqlirt.errors import SqlirtError
-from sqlirt.ingest.encode.dictionary import Counts, Indices
+from sqlirt.ingest.encode.encoding import Counts, Indices
 from sqlirt.ingest.kernels import _distinct
 from sqlirt.limits import MAX_IDEAL_POINTS
 
@@ -15,18 +15,16 @@ WHOLE_NUMBER = r"^(-?\d+)\.0+$"
 def spell(values: pl.Series) -> pl.Series:
     """`key_text` for a column. Blank text and NaN become null."""
     kind = values.dtype
-    if kind.is_integer() or kind in (pl.Boolean, pl.Date, pl.Null):
+    if kind.is_integer() or kind in (pl.Boolean, pl.Null):
         return values.cast(pl.String)
-    check_plain(values)
     column: pl.Expr = pl.first()
     if kind.is_float():
         # Large whole numbers would print with an exponent.
         whole = column.cast(pl.Int64, strict=False)
         digits = pl.when(whole == column).then(whole.cast(pl.String))
         column = digits.otherwise(column.fill_nan(None).cast(pl.String))
-    elif isinstance(kind, pl.Datetime):
-        instant = column.dt.convert_time_zone("UTC") if kind.time_zone else column
-        column = instant.dt.to_string("%F %T%.f").str.strip_suffix(" 00:00:00")
+    elif kind in (pl.Date, pl.Datetime):
+        column = _spell_time(column, kind)
     elif kind == pl.Duration:
         column = column.dt.to_string()
     else:
@@ -35,10 +33,24 @@ def spell(values: pl.Series) -> pl.Series:
     return values.to_frame().select(column).to_series()
 
 
-def check_plain(values: pl.Series) -> None:
+def _spell_time(column: pl.Expr, kind: pl.DataType) -> pl.Expr:
+    """DuckDB's `infinity` is the type's largest number, which Polars cannot print."""
+    ticks = column.to_physical()
+    largest = np.iinfo(np.int32 if kind == pl.Date else np.int64).max
+    finite = pl.when(ticks.is_between(-largest, largest, closed="none")).then(column)
+    if isinstance(kind, pl.Datetime):
+        instant = finite.dt.convert_time_zone("UTC") if kind.time_zone else finite
+        text = instant.dt.to_string("%F %T%.f").str.strip_suffix(" 00:00:00")
+    else:
+        text = finite.cast(pl.String)
+    infinite = pl.when(ticks > 0).then(pl.lit("infinity")).when(ticks < 0).then(pl.lit("-infinity"))
+    return pl.coalesce(text, infinite)
+
+
+def check_plain(name: str, values: pl.Series) -> None:
     if values.dtype.is_nested() or values.dtype in (pl.Object, pl.Binary):
         raise SqlirtError(
-            f"The column {values.name!r} is of type {values.dtype}. "
+            f"The column {name!r} is of type {values.dtype}. "
             "Give a column of numbers, texts, booleans or dates."
         )
 

@@ -1,62 +1,123 @@
 """Gives each subject, or item, one value of each label."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
 from sqlirt.errors import SqlirtError, listed
 from sqlirt.ingest.encode.columns import find
-from sqlirt.ingest.encode.dictionary import Indices
+from sqlirt.ingest.encode.encoding import Column, Counts, DictionaryEncoding, Indices
 from sqlirt.ingest.encode.keys import spell, take
+from sqlirt.ingest.text.numbers import read_numbers
 from sqlirt.limits import MAX_WEIGHT_UNITS
-from sqlirt.spec import Votes
+from sqlirt.spec import Model, Votes
 
 # Names the owner at a place, for a message.
 Describe = Callable[[int], str]
 
 
-def value_labels(labels: Mapping[str, pl.Series], votes: Votes) -> dict[str, dict[str, str]]:
+def with_labels_read(
+    encoding: DictionaryEncoding, votes: Votes, model: Model
+) -> DictionaryEncoding:
+    """User-missing codes become null, and covariates with a decimal comma become numbers."""
+    declared, covariates = votes.user_missing or {}, model.covariates or ()
+    kinds = covariates if isinstance(covariates, Mapping) else dict.fromkeys(covariates, "auto")
+
+    def read(column: Column, kind: str = "categorical") -> Column:
+        name, values = column
+        if key := find(name, declared):
+            is_missing = spell(values).is_in(list(declared[key])).fill_null(False)
+            values = pl.select(pl.when(~is_missing).then(values)).to_series()
+        if kind != "categorical" and values.dtype == pl.String and values.str.contains(",").any():
+            numbers = read_numbers(values)
+            values = numbers if numbers.null_count() == values.null_count() else values
+        return Column(name, values)
+
+    voters, answers = encoding.voters, encoding.answers
+    labels = {n: read(column, kinds.get(n, "categorical")) for n, column in voters.labels.items()}
+    return replace(
+        encoding,
+        voters=replace(voters, labels=labels, weight=voters.weight and read(voters.weight)),
+        answers=replace(answers, labels={n: read(column) for n, column in answers.labels.items()}),
+    )
+
+
+def value_labels(labels: Mapping[str, Column], votes: Votes) -> dict[str, dict[str, str]]:
     """The texts of each label's codes, in order. An enum brings its own order."""
     given = votes.value_labels or {}
     texts = {}
-    for label, values in labels.items():
-        if key := find(values.name, given) or find(label, given):
+    for label, (name, values) in labels.items():
+        if key := find(name, given) or find(label, given):
             texts[label] = dict(given[key])
         elif isinstance(values.dtype, pl.Enum):
             texts[label] = {text: text for text in spell(values.dtype.categories) if text}
     return texts
 
 
-def label_texts(values: pl.Series, texts: Mapping[str, str] | None) -> pl.Series:
-    return spell(values).replace(dict(texts)) if texts else spell(values)
+def label_texts(column: Column, texts: Mapping[str, str] | None) -> Column:
+    spelt = spell(column.values)
+    return Column(column.name, spelt.replace(dict(texts)) if texts else spelt)
+
+
+def in_one_case(texts: pl.Series, counts: Counts) -> pl.Series:
+    """Texts that differ only in letter case take the spelling that has the most votes."""
+    distinct = texts.drop_nulls().unique()
+    if distinct.str.to_lowercase().n_unique() == len(distinct):
+        return texts
+    spellings = (
+        pl.DataFrame({"text": texts, "votes": counts})
+        .group_by("text")
+        .agg(pl.sum("votes"))
+        .drop_nulls()
+        .sort("votes", "text")
+        .with_columns(usual=pl.col("text").last().over(pl.col("text").str.to_lowercase()))
+    )
+    return texts.replace(spellings["text"], spellings["usual"])
 
 
 def one_each(
-    values: pl.Series, owners: Indices, n_owners: int, describe: Describe, remedy: str
+    column: Column, counts: Counts, owners: Indices, n_owners: int, describe: Describe, remedy: str
 ) -> pl.Series:
-    """The value of each owner, where values of owner -1 are ignored and null is no conflict."""
+    """The value of each owner. Owner -1 is ignored, and neither null nor letter case conflicts."""
+    name, values = column
     holders = np.flatnonzero((owners >= 0) & values.is_not_null().to_numpy())
     chosen = np.full(n_owners, len(values))
     chosen[owners[holders]] = holders
-    if len(holders) > np.count_nonzero(chosen < len(values)):
+
+    def in_conflict(values: pl.Series) -> Indices:
         differs = take(values, holders) != take(values, chosen[owners[holders]])
-        torn = np.unique(owners[holders[differs.to_numpy()]])
+        return np.unique(owners[holders[differs.to_numpy()]])
+
+    if len(holders) > np.count_nonzero(chosen < len(values)) and len(torn := in_conflict(values)):
+        if values.dtype == pl.String:
+            values = in_one_case(values, counts)
+            torn = in_conflict(values)
         if len(torn):
             both = values.filter(owners == torn[0]).drop_nulls().unique().sort()
             others = f", and so it does for {len(torn) - 1:,} more" if len(torn) > 1 else ""
             raise SqlirtError(
-                f"The column {values.name!r} conflicts for {describe(int(torn[0]))}: "
+                f"The column {name!r} conflicts for {describe(int(torn[0]))}: "
                 f"it holds {listed(both)}{others}. {remedy}"
             )
     return values.extend_constant(None, 1).gather(chosen)
 
 
-def weights_as_numbers(values: pl.Series) -> pl.Series:
-    """Null stands for whatever is no number."""
-    if not values.dtype.is_numeric():
-        values = spell(values).str.strip_chars().alias(values.name)
-    return values.cast(pl.Float64, strict=False).fill_nan(None)
+def weights_as_numbers(weight: Column, owners: Indices, describe: Describe) -> Column:
+    name, values = weight
+    if values.dtype.is_numeric():
+        return Column(name, values.cast(pl.Float64).fill_nan(None))
+    texts = spell(values)
+    numbers = read_numbers(texts)
+    is_unread = (numbers.is_null() & texts.is_not_null()).to_numpy() & (owners >= 0)
+    if len(unread := np.flatnonzero(is_unread)):
+        first = int(unread[np.argmin(owners[unread])])
+        raise SqlirtError(
+            f"The weight {name!r} is {texts[first]!r} for {describe(int(owners[first]))}, which is "
+            "no plain number. Correct it, or leave that subject out with where."
+        )
+    return Column(name, numbers)
 
 
 def in_one_unit(weights: pl.Series, terms: Indices) -> pl.Series:
@@ -73,15 +134,15 @@ def in_one_unit(weights: pl.Series, terms: Indices) -> pl.Series:
     return weights / np.where(is_other, ratios, 1)[terms] if is_other.any() else weights
 
 
-def check_weights(weights: pl.Series, describe: Describe) -> None:
+def check_weights(name: str, weights: pl.Series, describe: Describe) -> None:
     numbers = weights.to_numpy()
     bad = np.flatnonzero(~(np.isfinite(numbers) & (numbers >= 0)))
     if len(bad):
         first = weights[int(bad[0])]
         raise SqlirtError(
-            f"The weight {weights.name!r} is NULL, negative or no finite number for {len(bad):,} "
+            f"The weight {name!r} is NULL, negative or no finite number for {len(bad):,} "
             f"subject(s): it is {'NULL' if first is None else first} for {describe(int(bad[0]))}. "
             "Give each subject a weight, or leave those out with where."
         )
     if not numbers.any():
-        raise SqlirtError(f"Every weight in {weights.name!r} is zero. Name another column.")
+        raise SqlirtError(f"Every weight in {name!r} is zero. Name another column.")

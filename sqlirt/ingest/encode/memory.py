@@ -57,8 +57,12 @@ def check_memory(size: Size, limit: int | None, is_streamed: bool) -> None:
     _check(job, size.bytes_needed(is_streamed), size.bytes_needed(True), limit)
 
 
-def check_encoding(n_lines: int, limit: int | None) -> None:
-    """Refuse subjects or items that are too many even to fetch and count."""
+def check_encoding(n_votes: int, n_lines: int, limit: int | None) -> None:
+    """Stop a read whose votes in memory, or whose subjects or items, are too many already."""
+    if n_votes * _VOTE > _PROGRAM:
+        size = Size(n_votes, 0, 0, 0, 1, False)
+        job = f"The first {n_votes:,} votes already need"
+        _check(job, size.bytes_needed(False), size.bytes_needed(True), limit)
     if n_lines * _ROW > _PROGRAM:
         needed = Size(BLOCK_VOTES, n_lines, 0, 0, 1, False).bytes_needed(True)
         _check(f"{n_lines:,} subjects or items need at least", needed, needed, limit)

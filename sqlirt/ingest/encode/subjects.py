@@ -12,11 +12,12 @@ import polars as pl
 
 from sqlirt.errors import SqlirtError
 from sqlirt.ingest.encode.chronology import Terms
-from sqlirt.ingest.encode.dictionary import Counts, Indices, Side, offsets_of, sum_by
 from sqlirt.ingest.encode.dropped import Dropped
+from sqlirt.ingest.encode.encoding import Column, Counts, Indices, Side, offsets_of, sum_by
 from sqlirt.ingest.encode.keys import number_keys, rank_where, take
 from sqlirt.ingest.encode.labels import (
     check_weights,
+    in_one_case,
     in_one_unit,
     label_texts,
     one_each,
@@ -52,7 +53,8 @@ class Subjects:
     ) -> None:
         self._voters, self.terms, self.is_dynamic = voters, terms, is_dynamic
         self.value_labels = value_labels(voters.labels, votes)
-        subject_of, self.keys = number_keys(voters.keys)
+        subject_of, self.keys = number_keys([key.values for key in voters.keys])
+        self.n_keyless_votes = int(voters.counts[subject_of < 0].sum())
         left_out = kept_out(self.keys) if kept_out else []
         self.has_left_out = bool(left_out)
         if left_out:
@@ -128,7 +130,7 @@ class Subjects:
         )
 
     def _label_cells(self, used: Counts, n_votes: Counts) -> pl.DataFrame:
-        labels, weight = self._settle_labels(used)
+        labels, weight = self._labels_of(used)
         no_text, no_number = pl.lit(None, pl.String), pl.lit(None, pl.Float64)
         is_all = len(used) == len(self.cell_subjects) == len(self.keys) and not self.is_dynamic
         has_terms = self._voters.term is not None
@@ -144,7 +146,7 @@ class Subjects:
             columns["attributes"] = pl.DataFrame(labels).to_struct()
         return pl.select(eager=True, **columns)
 
-    def _settle_labels(self, used: Counts) -> tuple[dict[str, pl.Series], pl.Series | None]:
+    def _labels_of(self, used: Counts) -> tuple[dict[str, pl.Series], pl.Series | None]:
         voters = self._voters
         if not voters.labels and voters.weight is None:
             return {}, None
@@ -160,14 +162,20 @@ class Subjects:
         def describe(owner: int) -> str:
             return self._describe_cell(int(used[owner]))
 
+        def of_cells(column: Column) -> pl.Series:
+            return one_each(column, voters.counts, owners, len(used), describe, remedy)
+
         labels = {}
-        for label, values in voters.labels.items():
-            texts = label_texts(values, self.value_labels.get(label)).alias(values.name)
-            labels[label] = one_each(texts, owners, len(used), describe, remedy)
+        for label, column in voters.labels.items():
+            name, texts = label_texts(column, self.value_labels.get(label))
+            # Other labels may be ids, in which letter case counts.
+            if label in ("party", "ideology") and label not in self.value_labels:
+                texts = in_one_case(texts, voters.counts)
+            labels[label] = of_cells(Column(name, texts))
         if voters.weight is None:
             return labels, None
-        weight = one_each(weights_as_numbers(voters.weight), owners, len(used), describe, remedy)
-        check_weights(weight, describe)
+        weight = of_cells(weights_as_numbers(voters.weight, owners, describe))
+        check_weights(voters.weight.name, weight, describe)
         return labels, in_one_unit(weight, self.cell_terms[used])
 
     def _describe_cell(self, cell: int) -> str:

@@ -1,4 +1,4 @@
-from sqlirt.ingest.encode.dictionary import Counts, Indices
+from sqlirt.ingest.encode.encoding import Counts, Indices
 
 class Clusters:
     count: int

@@ -1,6 +1,6 @@
 import numpy as np
 
-from sqlirt.ingest.encode.dictionary import Counts, Indices
+from sqlirt.ingest.encode.encoding import Counts, Indices
 
 def append_digit(codes: Indices, digits: np.ndarray, lowest: int, base: int) -> None: ...
 def number_in_range(codes: Indices, span: int) -> tuple[Indices, Indices]: ...

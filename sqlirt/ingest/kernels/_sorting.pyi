@@ -1,13 +1,13 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from sqlirt.ingest.encode.dictionary import Counts, Indices
+from sqlirt.ingest.encode.encoding import Counts, Indices
 
 def look_up(table: Indices, indices: Indices, out: Indices | None = None) -> Indices: ...
 def tally(keys: Indices, n_keys: int) -> Counts: ...
 def scatter(keys: Indices, starts: Counts, values: np.ndarray) -> np.ndarray: ...
 def rises_by_line(lines: Indices, choices: Indices, n_lines: int) -> bool: ...
-def settle(
+def deduplicate(
     offsets: Counts,
     choices: Indices,
     latest: Counts | None,

@@ -1,7 +1,7 @@
 """Questions about a slice of a loaded source, whose answers complete a fit's settings."""
 
 from sqlirt.database.session import Session, identifier
-from sqlirt.ingest.sources.table.source import bind
+from sqlirt.ingest.sources.table.binding import bind
 from sqlirt.spec import Model, Votes
 
 

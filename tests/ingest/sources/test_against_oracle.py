@@ -8,7 +8,8 @@ import pytest
 from support.reading import assert_same, cells, dropped, from_database, from_frame
 
 from sqlirt import Model
-from sqlirt.ingest.encode import blocks
+from sqlirt.ingest.encode import blocks, dictionary
+from sqlirt.ingest.sources.table import read
 
 
 def messy_votes(seed, has_latest):
@@ -45,7 +46,7 @@ def test_every_path_follows_the_rules(seed, is_dynamic, has_latest, tmp_path, mo
     frame = messy_votes(seed, has_latest)
     model = Model(walk_variance=0.1 if is_dynamic else None, keep_unanimous=False)
     keywords = {"yes": 2, "no": 1, "missing": 9, "term": "term", "party": "party"}
-    keywords |= {"latest": "stamp" if has_latest else None}
+    keywords |= {"latest": "stamp" if has_latest else None, "max_lost": 1}
     dataset = from_frame(frame, model, **keywords)
 
     expected = by_hand(frame, is_dynamic, has_latest)
@@ -63,6 +64,9 @@ def test_every_path_follows_the_rules(seed, is_dynamic, has_latest, tmp_path, mo
     shuffled = frame.sample(fraction=1, shuffle=True, seed=seed)
     assert_same(dataset, from_database(shuffled, model, **keywords))
     monkeypatch.setattr(blocks, "BLOCK_VOTES", 100)
+    monkeypatch.setattr(read, "_BATCH_CELLS", 500)
+    monkeypatch.setattr(dictionary, "_FEWEST_WAITING", 0)
+    assert_same(dataset, from_database(shuffled, model, threads=3, **keywords))
     as_text = shuffled.cast(pl.Float64).cast(pl.String)
     assert_same(dataset, from_frame(as_text, model, threads=3, **keywords))
     assert_same(dataset, from_database(as_text, model, slices_to=tmp_path, **keywords))

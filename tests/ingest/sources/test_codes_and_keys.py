@@ -162,6 +162,7 @@ def test_repeats_count_once_and_conflicts_are_refused(read):
         ["2020-01-02T09:00:00.5", "2020-01-02 09:00:00.75"],
         ["2020-01-02T09:00:00+02:00", "2020-01-02T08:00:00Z"],
         ["12/31/2023 9:00", "1/2/2024 8:00"],
+        ["1/13/2024 12:30 AM", "1/13/2024 1:05 PM"],
     ],
 )
 def test_the_latest_vote_stands(read, stamps):
@@ -172,7 +173,7 @@ def test_the_latest_vote_stands(read, stamps):
     assert dropped(dataset)["replaced by a later vote"] == 2
 
 
-def test_latest_cannot_settle_a_tie(read):
+def test_latest_cannot_choose_between_equal_times(read):
     votes = ballots([(1, 1, 1, 5), (1, 1, 0, 5)], ["subject", "item", "response", "at"])
     with pytest.raises(SqlirtError, match="same 'at'"):
         read(votes, latest="at")
@@ -197,3 +198,51 @@ def test_wide_equals_long(read):
     assert cells(named) == {("b", "q1"): 0, ("c", "q1"): 1}
     with pytest.raises(SqlirtError, match="No item column matches 'z"):
         read(wide, wide="z*")
+
+
+@pytest.mark.parametrize("key", ["subject", "item", "term"])
+def test_more_than_a_few_votes_without_a_key_stop_the_read(read, key):
+    def with_blanks(n_blank, **keywords):
+        votes = body(range(10), range(10)).with_columns(term=1)
+        blanked = pl.when(pl.int_range(100) < 100 - n_blank).then(key).alias(key)
+        return read(votes.with_columns(blanked), Model(walk_variance=1), **keywords)
+
+    assert dropped(with_blanks(3))[f"no {key}"] == 3
+    with pytest.raises(SqlirtError, match=rf"8 of 100 votes.*no {key} in '{key}'.*max_lost=0.08"):
+        with_blanks(8)
+    assert dropped(with_blanks(8, max_lost=0.08))[f"no {key}"] == 8
+
+
+def test_latest_does_not_hide_a_key_that_is_too_narrow(read):
+    votes = pl.concat(
+        body(range(12), range(10), seed).with_columns(day=seed) for seed in (1, 2, 3, 4)
+    )
+    with pytest.raises(SqlirtError, match=r"later 'day'.*give item more columns"):
+        read(votes, latest="day")
+    assert read(votes, latest="day", max_lost=1).votes.n_votes == 120
+
+
+def test_an_item_is_dropped_for_its_own_reason(read):
+    votes = body([1, 2, 3], "abc").with_columns(
+        why=pl.when(item="b").then(pl.lit("miscounted")), void=pl.col("item") == "c"
+    )
+    assert read(votes, drop_items="why").dropped.rows() == [(None, "b", None, "miscounted", 3)]
+    dataset = read(votes, drop_items="void")
+    assert dataset.dropped.rows() == [(None, "c", None, "void", 3)]
+    assert dataset.items["item"].to_list() == ["a", "b"]
+
+
+@pytest.mark.parametrize("name", ["^a.*$", "*"])
+@pytest.mark.parametrize(
+    "role", ["subject", "item", "response", "term", "weight", "latest", "party", "attributes"]
+)
+def test_a_name_is_never_a_pattern(read, role, name):
+    votes = body([1, 2], [1, 2]).with_columns(ab=0)
+    column = votes[role] if role in votes else pl.Series([1] * 4)
+    named = pl.DataFrame([*votes, column.alias(name)])
+    assert cells(read(named, **{role: name})) == cells(read(votes))
+
+
+def test_an_item_column_may_look_like_a_pattern(read):
+    wide = pl.DataFrame({"^a.*$": ["no", "yes"], "ab": [1, 0]})
+    assert cells(read(wide, wide=["^a.*$"])) == {("1", "^a.*$"): 0, ("2", "^a.*$"): 1}

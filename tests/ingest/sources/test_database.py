@@ -70,14 +70,13 @@ def test_any_relation_is_a_source(db, source, tmp_path):
     [
         ({"source": "absent"}, "Cannot read the votes table 'absent'"),
         ({"source": "SELECT 1; DROP TABLE votes"}, "not one SELECT"),
-        ({"source": "DELETE FROM votes"}, "Cannot read"),
+        ({"source": "DELETE FROM votes"}, "Cannot read.*not one SELECT"),
         ({"where": "true); DROP TABLE votes; SELECT (1"}, "not one SELECT"),
         ({"where": "colour = 1"}, "where=.*colour"),
         ({"where": "false"}, "No vote meets"),
         ({"subjects": "SELECT 0 AS subject, 1 AS p", "party": "p"}, "No line of the subjects"),
         ({"subjects": "cases"}, "no column 'subject' in the subjects table 'cases'"),
         ({"subjects": "members", "party": "pid"}, "no column 'pid' in the votes.* or the subjects"),
-        ({"source": "SELECT * REPLACE (random() AS subject) FROM votes"}, "changed while"),
     ],
 )
 def test_refuses_and_leaves_all_as_it_was(db, keywords, message):
@@ -218,3 +217,31 @@ def test_no_vote_is_in_two_groups_or_none(db, change, message):
     db.execute(change)
     with pytest.raises(SqlirtError, match=message):
         split_by(db, Votes("votes", subjects="members"), "party")
+
+
+@pytest.mark.parametrize("kind", ["DATE", "TIMESTAMP", "TIMESTAMPTZ"])
+def test_an_infinite_date_is_a_label_like_any_other(db, kind):
+    source = f"SELECT *, ['infinity', '-infinity', NULL][item]::{kind} AS ends FROM votes"
+    ends = read(db, source, item_attributes="ends").items["attributes"].struct["ends"]
+    assert ends.to_list() == ["infinity", "-infinity", None, None]
+
+
+def test_a_source_that_samples_at_random_is_read_once(db):
+    source = "SELECT * FROM made, range(50) WHERE random() < 0.5"
+    dataset = read(db, source, subject=["subject", "range"])
+    assert dataset.votes.n_votes == dataset.items["n_votes"].sum() == dataset.rows["n_votes"].sum()
+
+
+@pytest.mark.parametrize(
+    ("where", "kept"),
+    [
+        ("state = 'X' -- not by item", {("1", "a"), ("1", "b"), ("3", "a"), ("3", "b")}),
+        ("state = 'X' AND item <> 'b'", {("1", "a"), ("3", "a")}),
+    ],
+)
+def test_where_on_a_wide_table_sees_its_rows_and_its_cells(db, where, kept):
+    db.register("wide", pl.DataFrame({"a": [0, 0, 1, 1], "b": [1, 1, 0, 0], "state": list("XYXY")}))
+    votes = Votes("wide", wide=["a", "b"], where=where)
+    dataset = read_dataset(db, votes, Model())
+    assert cells(dataset).keys() == kept
+    assert dataset.fingerprint == fingerprint(db, votes, Model())

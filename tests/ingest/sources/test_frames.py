@@ -6,7 +6,7 @@ from scipy import sparse
 from support.reading import body, cells, from_frame
 
 from sqlirt import Model, SqlirtError
-from sqlirt.ingest.sources.frame.distinct import Combinations
+from sqlirt.ingest.encode.combinations import Combinations
 
 MATRIX = np.array([[1, 0], [0, np.nan], [np.nan, 1]])
 LONG = pl.DataFrame({"subject": [0, 0, 1, 2], "item": [0, 1, 0, 1], "response": [1, 0, 0, 1]})

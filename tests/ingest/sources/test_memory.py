@@ -13,7 +13,9 @@ def test_a_hundred_million_votes_need_streaming_on_a_small_machine(monkeypatch):
         memory.check_memory(size, None, is_streamed=False)
     memory.check_memory(size, 1_500_000_000, is_streamed=True)
     with pytest.raises(SqlirtError, match="50,000,000 subjects or items need at least"):
-        memory.check_encoding(5 * 10**7, 1_500_000_000)
+        memory.check_encoding(0, 5 * 10**7, 1_500_000_000)
+    with pytest.raises(SqlirtError, match=r"first 200,000,000 votes already need.*memory_limit"):
+        memory.check_encoding(2 * 10**8, 1000, None)
 
 
 def test_slices_do_not_depend_on_threads(tmp_path, monkeypatch):
@@ -38,3 +40,9 @@ def test_the_draws_of_a_long_series_count_toward_the_limit():
         memory.check_memory(
             memory.Size(**counts, has_latest=False, may_draw=True), 400_000_000, True
         )
+
+
+@pytest.mark.parametrize("folder", ["votes [2024]", "a*?", "row=1"])
+def test_a_path_is_never_a_pattern(tmp_path, folder):
+    votes = body(range(8), range(5))
+    assert_same(from_database(votes, slices_to=tmp_path / folder), from_database(votes))

@@ -2,7 +2,7 @@ from datetime import date
 
 import polars as pl
 import pytest
-from support.reading import ballots, body, dropped
+from support.reading import ballots, body, cells, dropped
 
 from sqlirt import Model, SqlirtError
 
@@ -26,6 +26,16 @@ def over(terms):
         (["2020-1-9", "2020-1-10", "2020-10-1"], [0, 1, 2]),
         (["13/12/2023", "1/2/2024", "2/2/2024"], [0, 1, 2]),
         (["Dec 2023", "Jan 2024", "April 2024"], [0, 1, 2]),
+        ([20211231, 20220115, 20220201], [0, 1, 2]),
+        (["202111", "202112", "202201"], [0, 1, 2]),
+        ([100_000, 100_001, 100_005], [100_000, 100_001, 100_005]),
+        (["30sep2021", "15jan2022", "2feb2022"], [0, 1, 2]),
+        (["Q4 2019", "Q1 2020", "Q2 2020"], [0, 1, 2]),
+        (["Fall 2019", "Spring 2020", "Fall 2021"], [0, 1, 2]),
+        (["93rd", "101st", "112th"], [0, 1, 2]),
+        (["99-2", "100-1", "100-2"], [0, 1, 2]),
+        (["1 pre", "2 post", "3 follow-up"], [0, 1, 2]),
+        (["wave A", "wave B", "wave C"], [0, 1, 2]),
     ],
 )
 def test_terms_keep_their_natural_order(read, terms, times):
@@ -35,12 +45,32 @@ def test_terms_keep_their_natural_order(read, terms, times):
     assert dataset.rows["time"].to_list() == times * 2
 
 
-@pytest.mark.parametrize("terms", [["1/2/2024", "2/1/2024"], ["Spring 2020", "Fall 2020"]])
+@pytest.mark.parametrize(
+    "terms",
+    [
+        ["1/2/2024", "2/1/2024"],
+        ["Spring 2020", "Fall 2020"],
+        ["pre", "post"],
+        ["pilot 2", "main 1"],
+        ["Dec", "Jan"],
+        ["31/1", "1/2"],
+        ["5 janvier 2020", "3 février 2020"],
+    ],
+)
 def test_terms_of_unclear_order_need_one(read, terms):
-    with pytest.raises(SqlirtError, match=r"dates in term.*value_labels"):
-        read(over(terms), DYNAMIC)
-    ordered = read(over(terms), DYNAMIC, value_labels={"term": {term: term for term in terms}})
-    assert ordered.terms["term"].to_list() == terms
+    for model in (DYNAMIC, Model()):
+        with pytest.raises(SqlirtError, match=r"terms in 'term'.*term_order"):
+            read(over(terms), model, term="term")
+    for order in ({"term_order": terms}, {"value_labels": {"term": {t: t for t in terms}}}):
+        assert read(over(terms), DYNAMIC, **order).terms["term"].to_list() == terms
+
+
+def test_a_given_order_is_followed_or_refused(read):
+    assert read(over([1, 9]), DYNAMIC, term_order=[9, 1]).terms.rows() == [("9", 0), ("1", 1)]
+    with pytest.raises(SqlirtError, match=r"term_order .* lacks '9'"):
+        read(over([1, 9]), DYNAMIC, term_order=[1])
+    with pytest.raises(SqlirtError, match="no term"):
+        read(body([1, 2], [1]), term_order=[1])
 
 
 def test_a_dynamic_model_needs_terms(read):
@@ -120,3 +150,52 @@ def test_texts_for_a_column_that_is_not_there_are_refused(read):
     votes = over([1, 2]).with_columns(pid3=1)
     with pytest.raises(SqlirtError, match=r"'pid'.*value_labels. Did you mean 'pid3'"):
         read(votes, party="pid3", value_labels={"pid": {1: "Democrat"}})
+
+
+def test_a_party_is_one_in_any_letter_case_and_an_id_is_not(read):
+    votes = body([1, 2, 3], [1, 2]).with_columns(
+        party=pl.Series(["LEFT", "Left", "Left", "Left", "left", "left"]),
+        name=pl.Series(["ANN", "Ann", "Bo", "Bo", "Cy", "Cy"]),
+        code=pl.Series(list("aaAAbb")),
+    )
+    rows = read(votes, party="party", name="name", attributes="code").rows
+    assert rows["party"].to_list() == ["Left"] * 3
+    assert rows["name"].to_list() == ["Ann", "Bo", "Cy"]
+    assert rows["attributes"].struct["code"].to_list() == ["a", "A", "b"]
+
+
+@pytest.mark.parametrize(
+    ("texts", "numbers"),
+    [
+        (["0,55", "1,250"], [0.55, 1.25]),
+        (["1.234,5", "2"], [1234.5, 2]),
+        (["1,234.5", "987"], [1234.5, 987]),
+        (["1.5", " 2 "], [1.5, 2]),
+    ],
+)
+def test_text_is_a_number_where_it_is_used_as_one(read, texts, numbers):
+    votes = body([1, 2], [1]).with_columns(w=pl.Series(texts), topics=pl.Series(["1,2", "2,10"]))
+    rows = read(votes, weight="w", attributes="topics").rows
+    assert rows["weight"].to_list() == numbers
+    assert rows["attributes"].struct["topics"].to_list() == ["1,2", "2,10"]
+    if "," in texts[0]:
+        dataset = read(votes, Model(covariates=["w"]))
+        assert dataset.numeric_attributes == {"w"}
+        assert dataset.rows["attributes"].struct["w"].cast(pl.Float64).to_list() == numbers
+
+
+@pytest.mark.parametrize("text", ["about 0.55", "1,234"])
+def test_a_weight_that_is_no_plain_number_is_shown(read, text):
+    with pytest.raises(SqlirtError, match=f"weight 'w' is '{text}' for subject '2'"):
+        read(body([1, 2], [1]).with_columns(w=pl.Series(["1", text])), weight="w")
+
+
+def test_user_missing_codes_belong_to_their_column(read):
+    wide = pl.DataFrame({"a": [1, 2, 8], "b": [8, 1, 2], "age": [30, 999, 8]})
+    declared = {"a": [8], "b": [8], "age": [999]}
+    dataset = read(
+        wide, wide=["a", "b"], yes=1, no=2, levels={"b": [1, 2, 8]}, attributes="age",
+        user_missing=declared,
+    )  # fmt: skip
+    assert (cells(dataset)["1", "b"], dropped(dataset)) == (2, {"missing code 8": 1})
+    assert dataset.rows["attributes"].struct["age"].to_list() == ["30", None, "8"]

@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
@@ -10,8 +10,12 @@ import polars as pl
 from sqlirt.errors import SqlirtError
 from sqlirt.ingest.encode.keys import spell
 
+if TYPE_CHECKING:
+    import pandas as pd
+    from scipy.sparse import sparray
 
-def long_frame(data: Any) -> pl.DataFrame:
+
+def long_frame(data: object) -> pl.DataFrame:
     """A frame as it is, or the observed cells of a matrix as `subject`, `item` and `response`.
 
     A matrix has a row for each subject and a column for each item, both numbered from 0. NaN,
@@ -25,7 +29,7 @@ def long_frame(data: Any) -> pl.DataFrame:
     return to_polars(data)
 
 
-def to_polars(frame: Any) -> pl.DataFrame:
+def to_polars(frame: object) -> pl.DataFrame:
     """A Polars, pandas or Arrow frame, or a dict of columns. Ordered categories become enums."""
     if isinstance(frame, pl.DataFrame):
         return frame
@@ -41,26 +45,12 @@ def to_polars(frame: Any) -> pl.DataFrame:
             "NumPy or SciPy matrix. Files are read by `load`, and tables by `Store.fit`."
         )
     try:
-        return pl.DataFrame(frame)
+        return pl.DataFrame(frame)  # type: ignore[arg-type]
     except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
         raise SqlirtError(f"The votes cannot be read as a frame: {error}") from error
 
 
-def unpivot(
-    frame: pl.DataFrame, items: list[str], kept: list[str], names: list[str]
-) -> pl.DataFrame:
-    """One line for each cell of the columns `items`, under the `names` of item and response."""
-    columns = [frame[item] for item in items]
-    if len({column.dtype for column in columns}) > 1:
-        columns = [spell(column) for column in columns]
-    lines = np.tile(np.arange(len(frame), dtype=np.uint32), len(items))
-    which = np.repeat(np.arange(len(items), dtype=np.uint32), len(frame))
-    item = pl.Series(names[0], items, pl.Enum(items)).gather(which)
-    response = pl.concat(columns, rechunk=True).alias(names[1])
-    return pl.DataFrame([*(frame[name].gather(lines) for name in kept), item, response])
-
-
-def _from_pandas(frame: Any) -> pl.DataFrame:
+def _from_pandas(frame: "pd.DataFrame") -> pl.DataFrame:
     if any(name is not None and name not in frame.columns for name in frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)
     elif frame.index.inferred_type == "string" and "subject" not in frame.columns:
@@ -68,11 +58,11 @@ def _from_pandas(frame: Any) -> pl.DataFrame:
     names = [str(name) for name in frame.columns]
     if twice := [name for name, count in Counter(names).items() if count > 1]:
         raise SqlirtError(f"The frame has several columns named {twice[0]!r}. Rename them.")
-    columns = (frame.iloc[:, place] for place in range(len(names)))
+    columns = (frame.iloc[:, place].rename(None) for place in range(len(names)))
     return pl.DataFrame(dict(zip(names, map(_from_pandas_column, columns), strict=True)))
 
 
-def _from_pandas_column(column: Any) -> pl.Series:
+def _from_pandas_column(column: "pd.Series") -> pl.Series:
     if getattr(column.dtype, "ordered", False):
         order = spell(pl.Series(list(column.cat.categories), strict=False)).fill_null("")
         codes = pl.Series(column.cat.codes.to_numpy()).replace(-1, None)
@@ -94,7 +84,7 @@ def _from_dense(matrix: np.ndarray) -> pl.DataFrame:
     return _long(subjects, items, responses.astype(str) if cells.dtype == object else responses)
 
 
-def _from_sparse(matrix: Any) -> pl.DataFrame:
+def _from_sparse(matrix: "sparray") -> pl.DataFrame:
     _check_shape(matrix.shape)
     cells = matrix.tocoo()
     if cells.nnz and (cells.data == 1).all():

@@ -1,12 +1,30 @@
 """A digest of all that a read would use, which does not depend on the order of rows."""
 
+from dataclasses import dataclass
 from hashlib import sha256
 
+import numpy as np
+from numpy.typing import NDArray
+
 from sqlirt.database.session import Session, identifier
-from sqlirt.ingest.sources.table.relations import Connection, session_of
+from sqlirt.ingest.sources.table.binding import Binding, bind
+from sqlirt.ingest.sources.table.relations import Connection, SqlType, session_of
 from sqlirt.ingest.sources.table.settings import limited_memory
-from sqlirt.ingest.sources.table.source import Source, bind
 from sqlirt.spec import Model, Votes
+
+
+@dataclass
+class HashSum:
+    """The count and the exact sum of rows' hashes. Equal rows would cancel in an XOR."""
+
+    n_rows: int = 0
+    total: int = 0
+
+    def add(self, hashes: NDArray[np.uint64]) -> None:
+        # The plain sum wraps at 2^64. That of the upper halves does not, and gives back the rest.
+        upper = int((hashes >> np.uint64(32)).sum()) << 32
+        self.total += upper + (int(hashes.sum()) - upper) % 2**64
+        self.n_rows += len(hashes)
 
 
 def fingerprint(
@@ -15,32 +33,47 @@ def fingerprint(
     """The `fingerprint` of the dataset that `read_dataset` would give."""
     session = session_of(connection)
     with limited_memory(session, memory_bytes):
-        return digest(session, bind(session, votes, model))
+        binding = bind(session, votes, model)
+        return digest(sum_of_votes(session, binding), sums_of_labels(session, binding))
 
 
-def digest(session: Session, source: Source) -> str:
-    sides = (source.voters, source.answers)
-    used = [name for side in sides for name in (*side.identity, *side.extras(is_listed=False))]
-    used = list(dict.fromkeys(filter(None, (*used, source.latest))))
-    values = [_hashable(identifier(name), source.votes.types[name]) for name in used]
-    parts = [_sum_of_hashes(session, source.votes.sql, ", ".join(values))]
-    for side in sides:
-        # Only the lines that have votes count, so another congress's members change nothing.
-        if side.lookup and (listed := side.extras(is_listed=True)):
-            types = side.lookup.table.types
-            wanted = {name: _hashable(identifier("listed", name), types[name]) for name in listed}
-            lines = side.lookup.completed(source.votes, wanted)
-            parts.append(_sum_of_hashes(session, lines, "*COLUMNS(*)"))
+def digest(of_votes: HashSum, of_labels: list[HashSum]) -> str:
+    parts = [(part.n_rows, part.total) for part in (of_votes, *of_labels)]
     return sha256(repr(parts).encode()).hexdigest()[:32]
 
 
-def _hashable(column: str, kind: str) -> str:
+def sum_of_votes(session: Session, binding: Binding) -> HashSum:
+    return _sum(session, binding.votes.sql, vote_hash(binding))
+
+
+def sums_of_labels(session: Session, binding: Binding) -> list[HashSum]:
+    """Of the tables of subjects and of items."""
+    votes, roles, parts = binding.votes, binding.roles, []
+    for side, lookup in ((roles.voters, binding.subjects), (roles.answers, binding.items)):
+        # Only the lines that have votes count, so another congress's members change nothing.
+        if lookup and (joined := side.extras(is_joined=True)):
+            types = lookup.table.types
+            wanted = {name: _hashable(identifier("joined", name), types[name]) for name in joined}
+            parts.append(_sum(session, lookup.completed(votes, wanted), _row_hash("*COLUMNS(*)")))
+    return parts
+
+
+def vote_hash(binding: Binding) -> str:
+    types = binding.votes.types
+    return _row_hash(", ".join(_hashable(identifier(n), types[n]) for n in binding.roles.in_votes))
+
+
+def _row_hash(values: str) -> str:
+    # The last column enters a hash unmixed, so two votes could swap it unnoticed without the
+    # second hash.
+    return f"hash(hash({values}))"
+
+
+def _hashable(column: str, kind: SqlType) -> str:
     # An enum would be hashed by its position, and not by its text.
-    return f"CAST({column} AS VARCHAR)" if kind.startswith("ENUM") else column
+    return f"CAST({column} AS VARCHAR)" if kind.id == "enum" else column
 
 
-def _sum_of_hashes(session: Session, relation: str, values: str) -> tuple[int, int]:
-    # A sum, as equal rows would cancel in an XOR. The last column enters a hash unmixed, so two
-    # votes could swap it unnoticed without the second hash.
-    [(n_rows, total)] = session.rows(f"SELECT count(*), sum(hash(hash({values}))) FROM {relation}")
-    return n_rows, total
+def _sum(session: Session, relation: str, row_hash: str) -> HashSum:
+    [(n_rows, total)] = session.rows(f"SELECT count(*), sum({row_hash}) FROM {relation}")
+    return HashSum(n_rows, total)

@@ -5,14 +5,15 @@ from dataclasses import replace
 from sqlirt.database.session import Session, identifier, literal
 from sqlirt.errors import SqlirtError, listed
 from sqlirt.ingest.encode.columns import find, require
+from sqlirt.ingest.sources.table.binding import Binding, bind
 from sqlirt.ingest.sources.table.relations import (
     Connection,
+    SqlType,
     is_integer,
     open_relation,
     session_of,
     spelt,
 )
-from sqlirt.ingest.sources.table.source import Source, bind
 from sqlirt.limits import MAX_GROUPS
 from sqlirt.spec import Model, Votes
 
@@ -23,13 +24,13 @@ def split_by(connection: Connection, votes: Votes, column: str) -> dict[str, Vot
     if not isinstance(column, str):
         raise SqlirtError(f"by is {column!r}. Give the name of one column.")
     votes = _without_item_column(session, votes, column)
-    source = bind(session, votes, Model())
-    reference, kind, lines = _locate(source, column)
+    binding = bind(session, votes, Model())
+    reference, kind, lines = _locate(binding, column)
     counted = session.rows(
         f"SELECT {spelt('value', kind)}, sum(n) FROM (SELECT value, count(*) AS n FROM {lines} "
         f"GROUP BY ALL) GROUP BY ALL ORDER BY min(value) LIMIT {MAX_GROUPS + 1}"
     )
-    _check_groups(session, source, column, dict(counted))
+    _check_groups(session, binding, column, dict(counted))
     given = votes.value_labels or {}
     texts = given[key] if (key := find(column, given)) else {}
     names = {value: texts.get(value, value) for value, _ in counted}
@@ -53,17 +54,17 @@ def _without_item_column(session: Session, votes: Votes, column: str) -> Votes:
     return replace(votes, attributes=[*(votes.attributes or ()), column])
 
 
-def _locate(source: Source, column: str) -> tuple[str, str, str]:
+def _locate(binding: Binding, column: str) -> tuple[str, SqlType, str]:
     """How `where` spells the column, its type, and a relation with its `value` for each vote."""
-    votes = source.votes
+    votes = binding.votes
     if found := votes.find(column):
         lines = f"(SELECT {identifier(found)} AS value FROM {votes.sql})"
         return identifier(found), votes.types[found], lines
-    lookups = [side.lookup for side in (source.voters, source.answers) if side.lookup]
+    lookups = list(filter(None, (binding.subjects, binding.items)))
     everything = [*votes.types, *(name for lookup in lookups for name in lookup.table.types)]
     found = require(column, "by", everything, "the votes, subjects or items")
     lookup = next(lookup for lookup in lookups if found in lookup.table.types)
-    values = lookup.completed(votes, {"value": identifier("listed", found)})
+    values = lookup.completed(votes, {"value": identifier("joined", found)})
     lines = (
         f"(SELECT keyed.value FROM {votes.sql} AS votes "
         f"JOIN {values} AS keyed ON {lookup.rejoin('keyed')})"
@@ -72,7 +73,7 @@ def _locate(source: Source, column: str) -> tuple[str, str, str]:
 
 
 def _check_groups(
-    session: Session, source: Source, column: str, counts: dict[str | None, int]
+    session: Session, binding: Binding, column: str, counts: dict[str | None, int]
 ) -> None:
     if not counts:
         raise SqlirtError("There are no votes to fit. Check the source, and where.")
@@ -86,7 +87,7 @@ def _check_groups(
             f"{homeless:,} votes have no value of {column!r}, so they would be in no model. "
             "Fill it in, or leave them out with where."
         )
-    if extra := sum(counts.values()) - session.value(f"SELECT count(*) FROM {source.votes.sql}"):
+    if extra := sum(counts.values()) - session.value(f"SELECT count(*) FROM {binding.votes.sql}"):
         raise SqlirtError(
             f"A subject or item has several values of {column!r}, so {extra:,} votes would be in "
             "two models. Split by a column of the votes, or keep one line for each."

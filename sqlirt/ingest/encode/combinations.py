@@ -1,10 +1,10 @@
-"""Finds the distinct combinations of a frame's columns, several times faster than a group-by."""
+"""Numbers the distinct combinations of some columns, several times faster than a group-by."""
 
 import numpy as np
 import polars as pl
 
-from sqlirt.ingest.encode.dictionary import Indices
-from sqlirt.ingest.encode.keys import check_plain, take
+from sqlirt.ingest.encode.encoding import Indices
+from sqlirt.ingest.encode.keys import take
 from sqlirt.ingest.kernels import _distinct
 
 MOST_LINES = np.iinfo(np.int32).max
@@ -44,7 +44,6 @@ class Combinations:
         return positions, counts
 
     def _digits(self, column: pl.Series) -> Digits:
-        check_plain(column)
         if column.null_count() == len(column):
             return [np.zeros(len(column), np.int8)], 0, 1
         if column.dtype not in (*_SIGNED, pl.String):
@@ -91,8 +90,7 @@ def _append(codes: Indices, pieces: list[np.ndarray], lowest: int, base: int) ->
 
 
 def follows(column: pl.Series, codes: Indices, positions: Indices) -> bool:
-    """Whether the column has one value for each code. In parts, which reuse their memory."""
-    check_plain(column)
+    """Whether the column has one value for each code. Small parts stay in the cache."""
     values, size = take(column, positions), 1 << 16
     return all(
         take(values, codes[start : start + size]).equals(column.slice(start, size))

@@ -1,0 +1,185 @@
+"""The one encoder: from any source's batches to two dictionaries and a pair of codes a vote."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from operator import call
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from sqlirt.ingest.encode.blocks import BLOCK_VOTES, map_ahead
+from sqlirt.ingest.encode.chronology import is_text, recency
+from sqlirt.ingest.encode.dictionary import Dictionary, Lines, encode_lines
+from sqlirt.ingest.encode.encoding import Batch, Column, DictionaryEncoding, Indices, Side
+from sqlirt.ingest.encode.keys import check_plain, spell, take
+from sqlirt.ingest.encode.source import Field, Join, SideColumns, Source
+from sqlirt.ingest.encode.spill import FileSpill, MemorySpill
+from sqlirt.ingest.kernels import _sorting
+
+_PIECE_VOTES = BLOCK_VOTES // 2
+
+# Told the votes and the dictionaries' lines so far, after each batch.
+Watcher = Callable[[int, int], None]
+
+
+class _Coded(NamedTuple):
+    """One of the voters, the answers and `latest`, in one batch."""
+
+    codes: np.ndarray
+    lines: Lines | None  # None where the codes are the same in every batch
+
+
+class Encoder:
+    """Holds the codes, in memory or in `folder`, until the dictionaries are complete."""
+
+    def __init__(self, source: Source, folder: Path | None) -> None:
+        self._source, roles = source, source.roles
+        self._spill = FileSpill(folder) if folder else MemorySpill(0)
+        n_keys = {"voters": len(roles.voters.identity), "answers": len(roles.answers.identity)}
+        self._dictionaries = {
+            name: Dictionary(n, partial(self._keep_places, name))
+            for name, n in (n_keys | {"recency": 1}).items()
+        }
+        self._n_batches = 0
+
+    def encode(self, threads: int, watch: Watcher) -> DictionaryEncoding | None:
+        """None says that the source is empty."""
+        roles, n_votes = self._source.roles, 0
+        names = ["voters", "answers", *(["recency"] if roles.latest else [])]
+        results = map_ahead(call, self._tasks(), threads)
+        for parts in zip(*[results] * len(names), strict=True):
+            self._add(dict(zip(names, parts, strict=True)))
+            n_votes += len(parts[0].codes)
+            watch(n_votes, max(map(len, self._dictionaries.values())))
+        if not n_votes:
+            return None
+        voters, answers, stamps = self._dictionaries.values()
+        return DictionaryEncoding(
+            _side(roles.voters, voters.merged(), self._source.join_subjects),
+            _side(roles.answers, answers.merged(), self._source.join_items),
+            self._batches(recency(stamps.merged().columns[0]) if len(stamps) else None),
+        )
+
+    def _tasks(self) -> Iterator[Callable[[], _Coded]]:
+        for batch in self._source.batches:
+            if len(batch):
+                yield partial(self._code_voters, batch)
+                yield partial(self._code_answers, batch)
+                if self._source.roles.latest:
+                    yield partial(self._code_recency, batch)
+
+    def _code_voters(self, batch: pl.DataFrame) -> _Coded:
+        side = self._source.roles.voters
+        codes, lines = encode_lines([_column(batch, n) for n in side.in_votes], len(side.identity))
+        if n_items := len(self._source.wide_items):
+            return _Coded(np.tile(codes, n_items), Lines(lines.columns, lines.counts * n_items))
+        return _Coded(codes, lines)
+
+    def _code_answers(self, batch: pl.DataFrame) -> _Coded:
+        side, items = self._source.roles.answers, self._source.wide_items
+        if not items:
+            columns = [_column(batch, name) for name in side.in_votes]
+        else:
+            which = np.repeat(np.arange(len(items), dtype=np.uint32), len(batch))
+            long = {
+                side.keys[0]: take(pl.Series(items, dtype=pl.Enum(items)), which),
+                side.response: _stacked([_column(batch, item) for item in items]),
+            }
+            columns = [
+                long[name] if name in long else pl.concat([_column(batch, name)] * len(items))
+                for name in side.in_votes
+            ]
+        return _Coded(*encode_lines(columns, len(side.identity)))
+
+    def _code_recency(self, batch: pl.DataFrame) -> _Coded:
+        assert self._source.roles.latest
+        values = _column(batch, self._source.roles.latest)
+        codes, lines = encode_lines([values], 1) if is_text(values) else (recency(values), None)
+        n_items = len(self._source.wide_items)
+        return _Coded(np.tile(codes, n_items) if n_items else codes, lines)
+
+    def _add(self, parts: dict[str, _Coded]) -> None:
+        is_kept = self._has_response(parts["answers"])
+        for name, (codes, lines) in parts.items():
+            self._spill.add(self._n_batches, name, codes if is_kept is None else codes[is_kept])
+            if lines:
+                self._dictionaries[name].add(self._n_batches, lines)
+        self._n_batches += 1
+
+    def _has_response(self, answers: _Coded) -> np.ndarray | None:
+        """Empty cells need only be counted. Where they are most of a batch, they are not held."""
+        side = self._source.roles.answers
+        assert answers.lines and side.response
+        is_filled = answers.lines.columns[side.in_votes.index(side.response)].is_not_null()
+        n_filled = answers.lines.counts[is_filled.to_numpy()].sum()
+        if self._source.roles.latest or 2 * n_filled > len(answers.codes):
+            return None
+        return is_filled.to_numpy()[answers.codes]
+
+    def _keep_places(self, name: str, batch: int, places: Indices) -> None:
+        self._spill.add(batch, f"places of {name}", places)
+
+    def _batches(self, ranks: np.ndarray | None) -> Iterator[Batch]:
+        for batch in range(self._n_batches):
+            voters, answers = self._take(batch, "voters"), self._take(batch, "answers")
+            latest = None
+            if ranks is not None:
+                latest = ranks[self._take(batch, "recency")]
+            elif self._source.roles.latest:
+                latest = self._spill.take(batch, "recency", np.int64)
+            for start in range(0, len(voters), _PIECE_VOTES):
+                piece = slice(start, start + _PIECE_VOTES)
+                yield Batch(
+                    voters[piece], answers[piece], None if latest is None else latest[piece]
+                )
+
+    def _take(self, batch: int, name: str) -> Indices:
+        codes = self._spill.take(batch, name, np.int32)
+        places = self._spill.take(batch, f"places of {name}", np.int32)
+        return _sorting.look_up(places, codes, codes) if len(places) else codes
+
+
+def _column(batch: pl.DataFrame, name: str) -> pl.Series:
+    """Without its name, which Polars may take for a pattern."""
+    values = batch.get_column(name).alias("")
+    check_plain(name, values)
+    return values
+
+
+def _stacked(columns: list[pl.Series]) -> pl.Series:
+    kinds = {column.dtype for column in columns}
+    if len(kinds) > 1:
+        is_numeric = all(kind.is_integer() or kind.is_float() for kind in kinds)
+        columns = [c.cast(pl.Float64) if is_numeric else spell(c) for c in columns]
+    return pl.concat(columns, rechunk=True)
+
+
+def _side(side: SideColumns, lines: Lines, join: Join | None) -> Side:
+    own = dict(zip(side.in_votes, lines.columns, strict=True))
+    counts, joined = lines.counts, {}
+    if join and (names := side.extras(is_joined=True)):
+        matches = join(own)
+        line = matches.to_series().to_numpy()
+        # A line with several matches is repeated at the end, with no votes.
+        order = np.argsort(line, kind="stable")
+        is_repeat = np.append(False, np.diff(line[order]) == 0)
+        order = np.concatenate([order[~is_repeat], order[is_repeat]])
+        joined = {name: take(matches.to_series(k), order) for k, name in enumerate(names, 1)}
+        if is_repeat.any():
+            own = {name: take(values, line[order]) for name, values in own.items()}
+            counts = np.append(counts, np.zeros(is_repeat.sum(), np.int64))
+
+    def column(field: Field) -> Column:
+        return Column(field.column, (joined if field.is_joined else own)[field.column])
+
+    return Side(
+        [column(Field(name)) for name in side.keys],
+        column(Field(side.term)) if side.term else None,
+        {label: column(field) for label, field in side.labels.items()},
+        counts,
+        column(side.weight) if side.weight else None,
+        column(Field(side.response)) if side.response else None,
+        column(side.drop_reason) if side.drop_reason else None,
+    )

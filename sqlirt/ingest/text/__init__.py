@@ -1,0 +1,1 @@
+"""Numbers and dates that were written as text, for files and tables alike."""
