@@ -37,7 +37,7 @@ class VersionTables:
         """The votes a slice at a time: the first row, the count of rows, and a slice's frame."""
         if not isinstance(self.votes, SparseVotes):
             for part in self.votes:
-                yield part.first_row, part.n_rows, pl.read_parquet(part.path, glob=False)
+                yield part.first_row, part.n_rows, part.frame()
             return
         offsets = self.votes.offsets
         cuts = np.searchsorted(offsets, np.arange(0, offsets[-1], _VOTES_AT_ONCE))
