@@ -58,24 +58,15 @@ GROUP BY c.item_index, c.item, c.term, c.theta
 ORDER BY c.item_index, c.theta;
 
 -- One line for each value of `theta`: the information of all items, and the `sd` that it alone
--- gives. With `term`, the items of that term and those that belong to no single term.
+-- gives. With `term`, that of the items asked in it.
 CREATE OR REPLACE MACRO irt.test_information(
     m, version := NULL, as_of := NULL, term := NULL, dim := 1, points := 81
 ) AS TABLE
 WITH
     _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, irt._one(dim), '{stamp}', term)),
-    _grid AS MATERIALIZED (SELECT irt._whole(points, 'points', 2, 10000) AS _points),
-    _wanted AS MATERIALIZED (
-        SELECT CASE
-            WHEN f.term IS NULL OR EXISTS (FROM irt._points('_fit')) THEN f.term
-            ELSE error(concat(
-                'This version has no term ''', f.term, '''. Give one from its scores_by_term.'))
-        END AS _term
-        FROM _fit f
-    )
+    _grid AS MATERIALIZED (SELECT irt._whole(points, 'points', 2, 10000) AS _points)
 SELECT c.theta, sum(c.information) AS information, 1 / sqrt(sum(c.information)) AS sd
-FROM irt._along('_fit', '_grid') c, _wanted
-WHERE coalesce(c.term = _term, true)
+FROM irt._along('_fit', '_grid') c SEMI JOIN irt._items_in_term('_fit') USING (item_index)
 GROUP BY c.theta
 ORDER BY c.theta;
 

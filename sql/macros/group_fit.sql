@@ -203,7 +203,8 @@ SELECT
     grp, n, n_effective, mean, own_mean AS mean_score,
     CASE WHEN n_rows > 1.000000001e0 THEN sqrt(greatest(
         (variance * n_rows - (1 - trust) * own_noise) / (n_rows - 1), 0)) END AS sd,
-    total, trust, trust_by_size, lopsided, mu, fitted, shift, stretch, centre, spread, own_error,
+    total, trust, trust_by_size, amplification, lopsided, mu, fitted,
+    shift, stretch, centre, spread, own_error,
     stretch ** 2 * mean_error AS mean_error,
     shift + stretch * (own_mean + correction) - own_mean AS correction,
     per_noise * own_noise AS with_centre, with_centre * z / sqrt(spread) AS with_unit,

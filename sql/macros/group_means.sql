@@ -54,7 +54,8 @@ SELECT
 FROM _drawn GROUP BY contrast;
 
 -- One line a contrast: its `estimate`, its posterior `variance`, `lower` and `upper` for these very
--- subjects, and an `se` that adds their sampling. `groups` comes from `_groups`.
+-- subjects, and an `se` that adds their sampling. `unshared` is the part of the variance that takes
+-- the rows' errors for independent. `groups` comes from `_groups`.
 CREATE OR REPLACE MACRO irt._contrasts(fit, members, groups, parts) AS TABLE
 WITH
     _weighed AS MATERIALIZED (
@@ -80,9 +81,10 @@ WITH
             avg(trust_by_size) AS trusted, sum(coefficient) AS level,
             estimate - level * any_value(centre) AS reach,
             sum(coefficient ** 2 * own_error) AS independent,
+            sum(coefficient ** 2 * mean_error) AS apart,
             sum(coefficient ** 2 * coalesce(sd * sd / n_effective, 0)) AS sampling,
             greatest(
-                sum(coefficient ** 2 * mean_error) - 2 * level * sum(coefficient * with_centre)
+                apart - 2 * level * sum(coefficient * with_centre)
                 - 2 * reach * sum(coefficient * with_unit)
                 + level * level * any_value(centre_error)
                 + 2 * level * reach * any_value(cross_error)
@@ -114,6 +116,7 @@ WITH
         SELECT
             contrast, estimate, score, sampling, bounds, drawn,
             CASE WHEN drawn IS NULL THEN 0 ELSE 1 - trusted END AS by_draws,
+            (1 - by_draws) * apart AS unshared,
             CASE
                 WHEN needs_draws AND drawn IS NOT NULL THEN greatest(drawn - independent, 0)
                 ELSE coalesce(of_scores, 0) + is_adrift::DOUBLE * drift / n_subjects
@@ -124,7 +127,7 @@ WITH
         LEFT JOIN irt._shared_errors(fit, members, '_weighed') USING (contrast), _facts
     )
 SELECT
-    contrast, estimate, variance, sqrt(variance + sampling) AS se,
+    contrast, estimate, variance, unshared, sqrt(variance + sampling) AS se,
     -- As far as the draws count, so does their skew.
     estimate + coalesce(by_draws * (bounds[1] - score) * sqrt(variance / nullif(drawn, 0)), 0)
         - (1 - by_draws) * irt._margin(sqrt(variance)) AS lower,

@@ -27,32 +27,108 @@ CREATE OR REPLACE MACRO irt._argument(x) AS CASE
     ELSE irt._key(irt._spelt(x))
 END;
 
+-- The places in `names` of the first of two lists of columns that is all there, or NULL.
+CREATE OR REPLACE MACRO irt._columns_at(names, fitted, plain) AS list_filter(
+    list_transform([fitted, plain], lambda wanted: list_transform(
+        wanted, lambda entry: list_position(names, lower(entry)))),
+    lambda found: list_count(found) = len(found)
+)[1];
+
+-- The key that those places make in one line of cells: NULL where a part of it is.
+CREATE OR REPLACE MACRO irt._key_at(cells, places) AS list_reduce(
+    list_transform(places, lambda place: irt._key(cells[place])), lambda x, y: x || '/' || y
+);
+
 -- Some of a list of texts, for a message.
 CREATE OR REPLACE MACRO irt._listed(texts) AS
 coalesce(nullif(array_to_string(list_sort(texts)[:12], ', '), ''), 'none');
 
--- One line that describes the version asked for, or an error. It also carries the arguments: `dim`,
--- the filters, `by_term` for `_points`, and any two others as the list of texts `given`.
+-- A term as a number and as a time, which sort and compare as text cannot. Each is NULL for others.
+CREATE OR REPLACE MACRO irt._term_number(term) AS try_cast(term AS DOUBLE);
+
+CREATE OR REPLACE MACRO irt._term_date(term) AS
+CASE WHEN term LIKE '____-__-__%' THEN try_cast(term AS TIMESTAMP) END;
+
+-- The spellings, in lower case, that find a label's value: itself, its codes, and 'latest'.
+CREATE OR REPLACE MACRO irt._spellings(text, codes, is_latest) AS list_transform(
+    [text, CASE WHEN is_latest THEN 'latest' END] || coalesce(codes, []), lambda x: lower(x));
+
+-- For each line of `typed` (serial, place, label, text): the `value` of that label which the text
+-- names, or an error. An export without individuals has only its value labels to go by.
+CREATE OR REPLACE MACRO irt._resolved(typed) AS TABLE
+WITH
+    _values AS (
+        SELECT
+            place, CASE label WHEN 'term' THEN p.term WHEN 'party' THEN p.party ELSE p.ideology END
+                AS value,
+            bool_or(p.code IS NULL) AS is_held, list(DISTINCT p.code) AS codes,
+            max(p.term_order) = max(max(p.term_order)) OVER (PARTITION BY place) AS is_last
+        FROM (
+            SELECT serial, term, party, ideology, term_order, NULL AS code, NULL AS of_label
+            FROM irt.ideal_points
+            UNION ALL
+            SELECT serial, term, party, ideology, term_order, NULL, NULL FROM irt.term_labels
+            UNION ALL
+            SELECT serial, value, value, value, NULL, code, label FROM irt.value_labels
+        ) p JOIN query_table(typed) t USING (serial)
+        WHERE coalesce(of_label = label, true) GROUP BY 1, 2
+    ),
+    _matches AS (
+        SELECT
+            place, label, text, list(value) FILTER (is_held AND value IS NOT NULL) AS held,
+            bool_or(is_held) AS has_subjects, coalesce(
+                list(value) FILTER (value = text),
+                list(value) FILTER (list_contains(codes, text)),
+                list(value) FILTER (value IS NOT NULL AND list_contains(
+                    irt._spellings(value, codes, is_last AND label = 'term'), lower(text)))
+            ) AS found
+        FROM query_table(typed) LEFT JOIN _values USING (place) GROUP BY place, label, text
+    )
+SELECT place, CASE
+    WHEN has_subjects IS NOT true THEN coalesce(found[1], text)
+    WHEN held IS NULL THEN error(concat(
+        'This version has no attribute ''', label, ''' to filter on. Name its column when you ',
+        'fit, or leave out the filter.'))
+    WHEN len(found) = 1 AND list_contains(held, found[1]) THEN found[1]
+    ELSE error(concat(
+        'This version has no ', label, ' ''', text, '''. Give one of ', irt._listed(held), '.'))
+END AS value
+FROM _matches;
+
+-- One line that describes the version asked for, or an error. It also carries the arguments:
+--   * `dim`, and the filters `term`, `party` and `ideology` as the store spells them;
+--   * `by_term`, for `_points`;
+--   * `given` and `also`, as the list of texts `given`;
+--   * `pair_a` and `pair_b`, two more values of the label `pair_of`, as the list `pair`;
+--   * `by_labels`, one name or a list of them, as the list `label_names`.
 CREATE OR REPLACE MACRO irt._find(
     m, version, as_of, dim, stamp, term := NULL, party := NULL, ideology := NULL, by_term := false,
-    given := NULL, also := NULL
+    given := NULL, also := NULL, pair_of := NULL, pair_a := NULL, pair_b := NULL, by_labels := NULL
 ) AS TABLE
 WITH
     -- `coalesce` has no type until it has an argument, so DuckDB stops planning a macro here when
     -- it is defined. Each write defines the public ones again, and would take far longer.
+    -- An argument appears once, since a subquery is planned as often as it is pasted.
     _asked AS MATERIALIZED (
         SELECT
-            coalesce(m, NULL)::VARCHAR AS _model, version::DOUBLE AS _version,
-            as_of::TIMESTAMPTZ AS _as_of, dim::DOUBLE AS _dim, irt._argument(term) AS _term,
-            irt._argument(party) AS _party, irt._argument(ideology) AS _ideology,
-            [irt._argument(given), irt._argument(also)] AS _given
+            _model, _version, _as_of, _dim, [irt._argument(_a), irt._argument(_b)] AS _given,
+            [irt._argument(_c), irt._argument(_d), irt._argument(_e), irt._argument(_f),
+                irt._argument(_g)] AS _texts,
+            from_json(CASE WHEN typeof(_h) LIKE '%]' THEN to_json(_h) ELSE json_array(_h) END,
+                '["VARCHAR"]') AS _names
+        FROM (
+            SELECT
+                coalesce(m, NULL)::VARCHAR AS _model, version::DOUBLE AS _version,
+                as_of::TIMESTAMPTZ AS _as_of, dim::DOUBLE AS _dim, given AS _a, also AS _b,
+                term AS _c, party AS _d, ideology AS _e, pair_a AS _f, pair_b AS _g, by_labels AS _h
+        )
     ),
     _wanted AS (
         SELECT coalesce(any_value(_version), arg_max(e.version, e.sequence) FILTER (
             e.model = _model AND (_as_of IS NULL OR e.published_at <= _as_of))) AS wanted
         FROM _asked LEFT JOIN irt.publications e ON true
     ),
-    _known AS (
+    _known AS MATERIALIZED (
         SELECT
             any_value(w.wanted) AS wanted, list(DISTINCT v.model) AS models,
             max(v.version) FILTER (v.model = _model) AS newest,
@@ -66,15 +142,16 @@ WITH
             }) FILTER (v.model = _model AND v.version = w.wanted) AS found
         FROM _asked CROSS JOIN _wanted w LEFT JOIN irt.versions v ON true
     ),
-    _lacking AS (
-        SELECT min(f.label) AS lacking
+    _typed AS MATERIALIZED (
         FROM (
-            SELECT unnest(['term', 'party', 'ideology']) AS label, found.serial AS serial,
-                unnest([_term, _party, _ideology]) AS kept
+            SELECT
+                found.serial AS serial, unnest([1, 2, 3, 4, 5]) AS place, unnest(_texts) AS text,
+                unnest(['term', 'party', 'ideology', pair_of, pair_of]) AS label
             FROM _asked, _known
-        ) f ANTI JOIN irt._label_names l ON l.serial = f.serial AND l.label = f.label
-        WHERE f.kept IS NOT NULL
+        )
+        WHERE text IS NOT NULL
     ),
+    _filters AS (SELECT map(list(place), list(value)) AS kept FROM irt._resolved('_typed')),
     _here AS (
         SELECT max(s.stamp) AS found_stamp, bool_or(s.is_export) AS is_export FROM irt.store s
     )
@@ -100,14 +177,12 @@ SELECT
         WHEN NOT list_contains(range(1, found.facts.dims + 1), _dim) THEN error(concat(
             'The model ''', _model, ''' has no dimension ', irt._key(_dim),
             '. Give dim from 1 to ', found.facts.dims, '.'))
-        WHEN lacking IS NOT NULL THEN error(concat(
-            'This version has no attribute ''', lacking, ''' to filter on. Name its column when ',
-            'you fit, or leave out the filter.'))
         ELSE found.serial
     END AS serial,
-    unnest(found.facts), is_export, _dim::INTEGER AS dim, _term AS term, _party AS party,
-    _ideology AS ideology, by_term OR _term IS NOT NULL AS by_term, _given AS given
-FROM _asked, _known, _lacking, _here;
+    unnest(found.facts), is_export, _dim::INTEGER AS dim, kept[1] AS term, kept[2] AS party,
+    kept[3] AS ideology, by_term OR _texts[1] IS NOT NULL AS by_term, _given AS given,
+    [kept[4], kept[5]] AS pair, _names AS label_names
+FROM _asked, _known, _filters, _here;
 
 -- The lines of `ideal_points` in the fit's `dim` and `term`, where those are not NULL. With
 -- `by_term`, a static score is repeated for each of its terms, with that term's labels.
@@ -133,39 +208,10 @@ SELECT p.* FROM (
 ) p, query_table(fit) f
 WHERE (f.dim IS NULL OR p.dim = f.dim) AND (f.term IS NULL OR p.term = f.term);
 
--- An aggregate over lines of `value_labels`: the text of a value given by its text or its code.
-CREATE OR REPLACE MACRO irt._text(its_label, its_code, its_value, label, given) AS coalesce(
-    max(its_value) FILTER (its_label = label AND its_value = given),
-    max(its_value) FILTER (its_label = label AND its_code = given), any_value(given)
-);
-
--- One line: the fit's `party` and `ideology`, and its `given` taken as `parties`, all as texts.
-CREATE OR REPLACE MACRO irt._texts(fit) AS TABLE
-SELECT
-    irt._text(l.label, l.code, l.value, 'party', f.party) AS party,
-    irt._text(l.label, l.code, l.value, 'ideology', f.ideology) AS ideology,
-    [
-        irt._text(l.label, l.code, l.value, 'party', f.given[1]),
-        irt._text(l.label, l.code, l.value, 'party', f.given[2])
-    ] AS parties
-FROM query_table(fit) f
-LEFT JOIN (SELECT l.* FROM irt.value_labels l SEMI JOIN query_table(fit) f USING (serial)) l
-    ON true;
-
 -- The lines of `_points` that pass the fit's filters on party and ideology.
 CREATE OR REPLACE MACRO irt._filtered(fit) AS TABLE
-SELECT p.* FROM irt._points(fit) p, irt._texts(fit) t
-WHERE (t.party IS NULL OR p.party = t.party) AND (t.ideology IS NULL OR p.ideology = t.ideology);
-
--- One line: `label`, the stored label that the fit's first `given` names, or an error.
-CREATE OR REPLACE MACRO irt._label(fit) AS TABLE
-SELECT coalesce(
-    max(l.label) FILTER (l.spelling = lower(f.given[1])),
-    error(concat(
-        'This version has no attribute ''', any_value(f.given[1]), '''. Name the column when you ',
-        'fit, or use one of those stored: ', irt._listed(list(DISTINCT l.label)), '.'))
-) AS label
-FROM irt._label_names l JOIN query_table(fit) f USING (serial);
+SELECT p.* FROM irt._points(fit) p, query_table(fit) f
+WHERE (f.party IS NULL OR p.party = f.party) AND (f.ideology IS NULL OR p.ideology = f.ideology);
 
 -- One line: `subject_index`, of the subject whose key or else name is at that `place` in the fit's
 -- `given`, or an error. It is NULL where an optional subject is not given.
@@ -210,3 +256,37 @@ CREATE OR REPLACE MACRO irt._unless_export(its_serial, is_export, what) AS CASE
         || '. Use a newer one, and pin those that you will need whole.')
     ELSE its_serial
 END;
+
+-- The `item_index` of each item that was asked in the fit's `term`, or of all where it has none.
+-- An item that recurs has no term of its own, so its votes tell. A static model keeps no vote's
+-- term, so there they are those of the subjects with that term alone, where there are any.
+CREATE OR REPLACE MACRO irt._items_in_term(fit) AS TABLE
+WITH
+    _all AS MATERIALIZED (
+        SELECT i.item_index, i.term, i.first_answer, len(i.codes) AS n_levels
+        FROM irt._item_parameters i SEMI JOIN query_table(fit) f USING (serial)
+    ),
+    _open AS MATERIALIZED (
+        SELECT irt._unless_export(f.serial, f.is_export, 'votes to tell the terms of its items')
+            AS serial, f.term
+        FROM query_table(fit) f, (SELECT count(*) > count(term) AS recur FROM _all)
+        WHERE CASE WHEN recur THEN f.term IS NOT NULL END
+    ),
+    _voters AS (
+        SELECT point FROM (
+            SELECT point, p.term FROM irt.ideal_points p SEMI JOIN _open USING (serial)
+            WHERE p.dim = 1 AND p.term IS NOT NULL
+            UNION ALL SELECT point, t.term FROM irt.term_labels t SEMI JOIN _open USING (serial)
+        ) p, _open o
+        GROUP BY point HAVING bool_or(p.term = o.term)
+        QUALIFY count(*) = 1 OR min(count(*)) OVER () > 1
+    )
+SELECT i.item_index FROM _all i, query_table(fit) f WHERE f.term IS NULL OR i.term = f.term
+UNION
+SELECT item_index
+FROM (
+    SELECT item_index, first_answer + unnest(range(n_levels)) AS answer FROM _all WHERE term IS NULL
+)
+SEMI JOIN (
+    SELECT answer FROM irt._votes SEMI JOIN _open USING (serial) SEMI JOIN _voters USING (point)
+) USING (answer);

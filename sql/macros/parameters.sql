@@ -5,7 +5,8 @@ CREATE OR REPLACE MACRO irt.items(
 WITH _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, dim, '{stamp}', term))
 SELECT i.* EXCLUDE (model, version, log_likelihood, errors, minority, serial, item_index)
 FROM irt.item_estimates i JOIN _fit f USING (serial)
-WHERE (f.dim IS NULL OR i.dim = f.dim) AND (f.term IS NULL OR i.term = f.term)
+SEMI JOIN irt._items_in_term('_fit') USING (item_index)
+WHERE f.dim IS NULL OR i.dim = f.dim
 ORDER BY i.item_index, i.dim;
 
 -- One line for each step between two levels of an item. `response` is the level above it, and

@@ -7,7 +7,7 @@ CREATE OR REPLACE MACRO irt.polarization(
 WITH
     _fit AS MATERIALIZED (FROM irt._find(
         m, version, as_of, irt._one(dim), '{stamp}', by_term := true,
-        given := "left", also := "right"
+        pair_of := 'party', pair_a := "left", pair_b := "right"
     )),
     _everyone AS MATERIALIZED (
         SELECT
@@ -31,20 +31,12 @@ WITH
             WHEN len(known) < 2 THEN error(concat(
                 'Polarization needs two parties, and this version has ', irt._listed(known),
                 '. Name the column of parties when you fit.'))
-            WHEN absent IS NOT NULL THEN error(concat(
-                'This version has no party ''', absent, '''. Use two of ', irt._listed(known), '.'))
             WHEN names[1] = names[2] THEN error('left and right are one party. Give two.')
             ELSE names
         END AS names
         FROM (
-            SELECT
-                t.parties AS names, known,
-                list_filter(t.parties, lambda x: NOT list_contains(known, x))[1] AS absent
-            FROM irt._texts('_fit') t, (
-                SELECT coalesce(list(DISTINCT party), []) AS known
-                FROM _parties WHERE party IS NOT NULL
-            )
-        )
+            SELECT coalesce(list(DISTINCT party), []) AS known FROM _parties WHERE party IS NOT NULL
+        ), (SELECT pair AS names FROM _fit)
     ),
     _sides AS MATERIALIZED (
         SELECT period, any_value(term) AS term, [
@@ -95,7 +87,8 @@ WITH
 SELECT
     s.term, s.names[1] AS "left", s.names[2] AS "right", c.estimate AS gap, c.lower, c.upper, c.se,
     round(o.overlap, 9) AS overlap, l.mean AS left_mean, r.mean AS right_mean,
-    coalesce(l.n, 0) AS n_left, coalesce(r.n, 0) AS n_right, NOT f.dynamic AS pooled
+    coalesce(l.n, 0) AS n_left, coalesce(r.n, 0) AS n_right, NOT f.dynamic AS pooled,
+    irt._term_number(s.term) AS term_number, irt._term_date(s.term) AS term_date
 FROM _sides s
 CROSS JOIN _fit f
 LEFT JOIN _chosen l ON l.contrast = s.period AND l.coefficient < 0

@@ -114,7 +114,8 @@ WITH
     _many AS (FROM _ranked WHERE NOT is_drawn)
 SELECT
     p.subject, p.name, p.term, p.party, p.ideology, p.theta, p.rank, r.rank_lower, r.rank_upper,
-    r.p_lowest, r.p_median, r.p_highest
+    r.p_lowest, r.p_median, r.p_highest,
+    irt._term_number(p.term) AS term_number, irt._term_date(p.term) AS term_date
 FROM _ranked p
 JOIN (FROM irt._drawn_ranks('_fit', '_few') UNION ALL FROM irt._crowd_ranks('_fit', '_many')) r
     USING (point)

@@ -1,15 +1,3 @@
--- The places in `names` of the first of two lists of columns that is all there, or NULL.
-CREATE OR REPLACE MACRO irt._columns_at(names, fitted, plain) AS list_filter(
-    list_transform([fitted, plain], lambda wanted: list_transform(
-        wanted, lambda entry: list_position(names, lower(entry)))),
-    lambda found: list_count(found) = len(found)
-)[1];
-
--- The key that those places make in one line of cells: NULL where a part of it is.
-CREATE OR REPLACE MACRO irt._key_at(cells, places) AS list_reduce(
-    list_transform(places, lambda place: irt._key(cells[place])), lambda x, y: x || '/' || y
-);
-
 -- Reads `given` (`names` and `cells`, one line a row of the user's table) as the fit read its
 -- votes. Gives `subject, term, item, code`. A row with no item column is a subject's answers.
 CREATE OR REPLACE MACRO irt._new_votes(fit, given) AS TABLE

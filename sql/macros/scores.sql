@@ -8,7 +8,8 @@ WITH _fit AS MATERIALIZED (
 )
 SELECT
     p.subject, p.name, p.term, p.party, p.ideology, p.dim, p.theta, p.sd, p.lower, p.upper,
-    p.n_votes, p.weight, p.rhat, p.ess, p.ess_tail, p.attributes
+    p.n_votes, p.weight, p.rhat, p.ess, p.ess_tail, p.attributes,
+    irt._term_number(p.term) AS term_number, irt._term_date(p.term) AS term_date
 FROM irt._filtered('_fit') p
 ORDER BY p.point, p.dim;
 
@@ -21,7 +22,8 @@ WITH _fit AS MATERIALIZED (
 )
 SELECT
     p.subject, p.name, p.term, p.party, p.ideology, p.dim, p.theta, p.sd, p.lower, p.upper,
-    p.n_votes, p.weight, p.rhat, p.ess, p.ess_tail, p.attributes, NOT f.dynamic AS pooled
+    p.n_votes, p.weight, p.rhat, p.ess, p.ess_tail, p.attributes, NOT f.dynamic AS pooled,
+    irt._term_number(p.term) AS term_number, irt._term_date(p.term) AS term_date
 FROM irt._points_of('_fit', false) p, _fit f
 ORDER BY p.term_order, p.dim;
 
@@ -45,3 +47,20 @@ FROM (SELECT v.* FROM irt._votes v SEMI JOIN _fit f USING (serial)) v
 JOIN (SELECT p.* FROM irt.ideal_points p SEMI JOIN _fit f USING (serial) WHERE p.dim = 1) p
     USING (point)
 JOIN irt._levels('_fit') i USING (answer);
+
+-- One line a dimension: the share of the ideal points' variance that the scores explain, which is
+-- the square of their correlation with the truth.
+CREATE OR REPLACE MACRO irt.reliability(
+    m, version := NULL, as_of := NULL, dim := NULL, term := NULL
+) AS TABLE
+WITH
+    _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, dim, '{stamp}', term)),
+    _moments AS (
+        SELECT
+            p.dim, count(*) AS n, weighted_avg(p.sd * p.sd, w) AS noise,
+            weighted_avg(p.theta * p.theta, w) - weighted_avg(p.theta, w) ** 2 AS signal
+        FROM (SELECT p.*, coalesce(p.weight, 1) AS w FROM irt._points('_fit') p) p
+        WHERE p.n_votes > 0 GROUP BY p.dim
+    )
+SELECT s.dim, signal / (signal + noise) AS reliability, sqrt(noise) AS error, n
+FROM _moments s ORDER BY s.dim;

@@ -28,7 +28,10 @@ LEFT JOIN irt.pins k ON k.model = v.model AND k.version = v.version;
 
 -- The ideal points of every model's published version, in all dimensions.
 CREATE OR REPLACE VIEW irt.current_scores AS
-SELECT * EXCLUDE (log_likelihood, errors, minority, serial, point, subject_index, term_order)
+SELECT
+    * EXCLUDE (log_likelihood, errors, minority, serial, point, subject_index, term_order),
+    try_cast(term AS DOUBLE) AS term_number,
+    CASE WHEN term LIKE '____-__-__%' THEN try_cast(term AS TIMESTAMP) END AS term_date
 FROM irt.ideal_points
 WHERE serial IN (
     SELECT serial FROM irt.versions

@@ -1,7 +1,7 @@
 """One version of a model, as seen from Python. Every frame comes from the store's own macros."""
 
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from datetime import datetime
 from html import escape
 from os import PathLike
@@ -18,7 +18,6 @@ from sqlirt.database.privacy import shows_individuals
 from sqlirt.database.results import draw_arrays, macro_frame
 from sqlirt.database.schema import Schema
 from sqlirt.errors import SqlirtError, counted
-from sqlirt.spec.values import key_text
 
 if TYPE_CHECKING:
     from sqlirt.outputs.plots import Plots
@@ -103,8 +102,17 @@ class Version(Checks):
     def scores_by_term(self, **keywords: Any) -> pl.DataFrame:
         return self.call("scores_by_term", **keywords)
 
-    def scores_by(self, attribute: str, **keywords: Any) -> pl.DataFrame:
+    def scores_by(self, attribute: str | Sequence[str], **keywords: Any) -> pl.DataFrame:
+        """`labels=` is a frame, or the name of a table, with `subject` and further labels."""
         return self.call("scores_by", attribute, **keywords)
+
+    def difference(
+        self, attribute: str | Sequence[str], a: Any, b: Any, **keywords: Any
+    ) -> pl.DataFrame:
+        return self.call("difference", attribute, a, b, **keywords)
+
+    def reliability(self, **keywords: Any) -> pl.DataFrame:
+        return self.call("reliability", **keywords)
 
     def polarization(self, **keywords: Any) -> pl.DataFrame:
         return self.call("polarization", **keywords)
@@ -152,10 +160,20 @@ class Version(Checks):
 
     def call(self, macro: str, *arguments: Any, **keywords: Any) -> pl.DataFrame:
         """What any of the store's macros gives for this version."""
-        with self.database.read() as session:
+        with self._reading(keywords.get("labels")) as (db, table):
+            keywords |= {"labels": table} if table else {}
+            return macro_frame(db, self.record, macro, arguments, keywords)
+
+    @contextmanager
+    def _reading(self, labels: Any) -> Iterator[tuple[Schema, str | None]]:
+        """The store, and the name that a table or frame of labels has in it."""
+        with self.database.read() as session, ExitStack() as stack:
             self._refuse_if_replaced(Schema(session))
-            texts = [None if value is None else key_text(value) for value in arguments]
-            return macro_frame(Schema(session), self.record, macro, texts, keywords)
+            if not isinstance(labels, str | None):
+                from sqlirt.ingest.sources.frame.convert import to_polars
+
+                labels = stack.enter_context(session.registered(to_polars(labels)))
+            yield Schema(session), labels
 
     @property
     def plot(self) -> "Plots":

@@ -22,6 +22,8 @@ from sqlirt.database.tokens import Tokens, renamed
 STAMP = "{stamp}"
 
 _PRIVATE_MARK = "#"
+# The parameters that stay constants: the names of tables, and the model, by which an export plans.
+_CONSTANTS = ("m", "source", "labels")
 # On an attached store the call of the body fails first, and DuckDB's error shows only its name.
 _REMEDY = " (to call it on an attached store, first run USE with the name of that database)"
 
@@ -70,8 +72,25 @@ def _body_and_call(
     body = tuple("_own_stamp " if t.rstrip() == f"'{STAMP}'" else t for t in macro.body)
     text = f"CREATE OR REPLACE MACRO {opening}, _own_stamp) {_text(body, schema, names)}"
     yield Placed(macro.kind, name, text, False)
-    text = f"{_text(macro.signature, schema, names)} AS TABLE FROM {opening}, '{STAMP}')"
+    text = f"{_text(macro.signature, schema, names)} AS TABLE {_call(macro, schema, name)}"
     yield Placed(macro.kind, macro.name, text, True)
+
+
+def _call(macro: Statement, schema: str, body: str) -> str:
+    """The arguments are bound first, since DuckDB refuses a macro within its own expansion.
+
+    That is where a subquery such as `term := (SELECT max(term) FROM irt.scores(m))` would be.
+    """
+    values = {name: f"_{name}" for name in macro.entries if name not in _CONSTANTS}
+    bound = ", ".join(f"{identifier(name)} AS {alias}" for name, alias in values.items())
+    handed = (
+        f"(SELECT {values[name]} FROM _arguments)" if name in values else name
+        for name in macro.entries
+    )
+    return (
+        f"WITH _arguments AS MATERIALIZED (SELECT {bound}) "
+        f"FROM {qualified(schema, body)}({', '.join(handed)}, '{STAMP}')"
+    )
 
 
 def _text(sql: Tokens, schema: str, private: Mapping[str, str]) -> str:

@@ -28,7 +28,8 @@ _NEEDED = {f"scores_by_{label}": label for label in FILTERS} | {"polarization": 
 # What the filters of those macros look things up in.
 _LOOKUPS = {
     "term_labels": (
-        "SELECT subject, name, term, party, ideology, n_votes, weight, attributes "
+        "SELECT subject, name, term, party, ideology, n_votes, weight, attributes, "
+        "try_cast(term AS DOUBLE) AS term_number, try_cast(term AS TIMESTAMP) AS term_date "
         "FROM {irt}.term_labels WHERE serial = $serial ORDER BY point, term_order"
     ),
     "value_labels": "SELECT label, code, value FROM {irt}.value_labels WHERE serial = $serial",

@@ -15,6 +15,9 @@ from sqlirt.database.session import identifier, literal
 from sqlirt.errors import SqlirtError, listed
 from sqlirt.spec.values import key_text
 
+# The term as a number and as a time. SQL needs them to sort and compare, and frames do without.
+TYPED_TERMS = ("term_number", "term_date")
+
 
 @dataclass(frozen=True)
 class DrawArrays:
@@ -29,39 +32,46 @@ def macro_frame(
     db: Schema,
     record: VersionRecord,
     macro: str,
-    arguments: Sequence[str | None],
+    arguments: Sequence[Any],
     keywords: Mapping[str, Any],
 ) -> pl.DataFrame:
     """Call a macro for one version."""
     known = [name for name in macro_parameters(macro) if name not in ("m", "version", "as_of")]
     if unknown := [name for name in keywords if name not in known]:
         raise SqlirtError(f"{macro} has no keyword {listed(unknown)}. It takes {listed(known)}.")
-    for name in ("term", "party", "ideology"):
-        if isinstance(value := keywords.get(name), list | tuple | set | range):
+    for name, value in keywords.items():
+        if isinstance(value, list | tuple | set | range):
             raise SqlirtError(f"{name} is {value!r}. Give one value, or filter the result.")
-    named = {name: None if value is None else key_text(value) for name, value in keywords.items()}
     spelled = [
-        *map(literal, [record.model, *arguments]),
-        *(f"{identifier(name)} := {literal(value)}" for name, value in named.items()),
+        *map(spelt, [record.model, *arguments]),
+        *(f"{identifier(name)} := {spelt(value)}" for name, value in keywords.items()),
         f"version := {record.number}",
     ]
     call = f"{identifier(db.name, macro)}({', '.join(spelled)})"
-    return labelled(current_frame(db, f"FROM {call}"))
+    frame = current_frame(db, f"FROM {call}").drop(TYPED_TERMS, strict=False)
+    return labelled(labelled(frame), "labels")
 
 
-def labelled(frame: pl.DataFrame) -> pl.DataFrame:
-    """Turn one version's map of attributes into a struct, or drop it where it has none."""
-    if "attributes" not in frame.columns:
+def spelt(argument: Any) -> str:
+    """As SQL text, or a list of texts."""
+    if isinstance(argument, list | tuple):
+        return f"[{', '.join(map(spelt, argument))}]"
+    return literal(None if argument is None else key_text(argument))
+
+
+def labelled(frame: pl.DataFrame, column: str = "attributes") -> pl.DataFrame:
+    """Turn one version's map of labels into a struct, or drop it where it has none."""
+    if column not in frame.columns:
         return frame
-    if frame["attributes"].is_null().all():
-        return frame.drop("attributes")
-    entries = frame["attributes"].to_physical()
+    if frame[column].is_null().all():
+        return frame.drop(column)
+    entries = frame[column].to_physical()
     names = entries[0].struct.field("key").to_list()
     fields = (
         entries.list.get(place).struct.field("value").alias(name)
         for place, name in enumerate(names)
     )
-    return frame.with_columns(pl.DataFrame(list(fields)).to_struct("attributes"))
+    return frame.with_columns(pl.DataFrame(list(fields)).to_struct(column))
 
 
 def draw_arrays(db: Schema, record: VersionRecord, items: bool) -> DrawArrays:

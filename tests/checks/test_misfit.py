@@ -107,10 +107,10 @@ def test_feingold_votes_from_the_far_left(store, public):
         ("item_curves", {"points": 2.5}, "points is 2.5"),
         ("item_information", {"item": "nil"}, "no item 'nil'"),
         ("item_shares", {"bins": None}, "bins is NULL"),
-        ("test_information", {"term": 7}, "no attribute 'term'"),
+        ("test_information", {"term": 7}, "no term '7'"),
         ("ends_against_middle", {"dim": 2}, "no dimension 2"),
     ],
 )
 def test_bad_arguments_are_named(fitted, macro, keywords, message):
     with pytest.raises(SqlirtError, match=message):
-        getattr(fitted["legislature"], macro)(**keywords)
+        getattr(fitted["everything" if "term" in keywords else "legislature"], macro)(**keywords)

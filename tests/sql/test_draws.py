@@ -123,7 +123,7 @@ def test_compare_uses_joint_draws(shelf):
     assert_allclose(found["p_greater"], (differences > 0).mean(axis=0))
     bounds = np.quantile(differences, [0.025, 0.975], axis=0).T
     assert_allclose(found["lower", "upper"], bounds, atol=1e-5)
-    with pytest.raises(SqlirtError, match="share no term 70"):
+    with pytest.raises(SqlirtError, match="has no term '70'"):
         version.compare(1, 3, term=70)
 
 

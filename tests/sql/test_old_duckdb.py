@@ -21,8 +21,9 @@ ARGUMENTS = {
     "changes": ", 1, 2",
     "compare": ", 1, 2",
     "compare_held_out": ", 'm'",
+    "difference": ", 'term', 'latest', 1",
     "score_new": ", 'votes'",
-    "scores_by": ", 'party'",
+    "scores_by": ", ['party', 'term'], labels := 'members'",
     "trajectory": ", 1",
 }
 

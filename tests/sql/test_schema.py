@@ -15,12 +15,12 @@ from sqlirt.database.definitions import Statement
 from sqlirt.database.schema import Schema
 
 ARGUMENTS = {"trajectory": ", 1", "compare": ", 1, 2", "scores_by": ", 'region'"}
-ARGUMENTS |= {"score_new": ", 'wave'"}
+ARGUMENTS |= {"score_new": ", 'wave'", "difference": ", 'party', 'Left', 'Right'"}
 MACROS = [
     "scores", "trajectory", "dropped", "votes", "items", "thresholds", "hyperparameters",
     "coefficients", "fit_statistics", "subject_fit", "item_fit", "draws", "compare",
     "scores_by_party", "scores_by_ideology", "scores_by_term", "scores_by", "polarization", "ranks",
-    "predict", "score_new", "changes", "changed_votes",
+    "predict", "score_new", "changes", "changed_votes", "difference", "reliability",
 ]  # fmt: skip
 WAVE = "CREATE TABLE wave AS SELECT 'a' AS subject, 'q0' AS item, 1 AS response"
 

@@ -9,7 +9,7 @@ import polars as pl
 from sqlirt.database.cells import FILTERS, Cells, protected
 from sqlirt.database.history import VersionRecord
 from sqlirt.database.interim import current_frame
-from sqlirt.database.results import macro_frame
+from sqlirt.database.results import TYPED_TERMS, macro_frame
 from sqlirt.database.schema import Schema
 from sqlirt.database.session import identifier
 
@@ -85,7 +85,8 @@ def _pairs(cells: Cells) -> list[tuple[str | None, ...]]:
 def _no_lines(db: Schema, call: str) -> dict[str, pl.DataType]:
     described = current_frame(db, f"DESCRIBE FROM {identifier(db.name)}.{call}").rows()
     columns = ", ".join(f'NULL::{kind} AS "{name}"' for name, kind, *_ in described)
-    return dict(db.frame(f"SELECT {columns}").schema)
+    # The export's macros make these again from the others.
+    return dict(db.frame(f"SELECT {columns}").drop("labels", *TYPED_TERMS, strict=False).schema)
 
 
 def _keyed(frame: pl.DataFrame, like: pl.DataFrame, *keys: str | int | None) -> pl.DataFrame:

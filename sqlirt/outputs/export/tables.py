@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from sqlirt.database.results import labelled
+from sqlirt.database.results import TYPED_TERMS, labelled
 from sqlirt.outputs.export.contents import Contents
 
 # Each file's table, the table or view that has its columns, and its order.
@@ -14,7 +14,7 @@ _STORED = {
     "dropped": ("dropped", "dropped", ["serial"]),
     "versions": ("versions", "versions", ["serial"]),
 }
-_INTERNAL = ("serial", "item_index", "position", "fit_id", "notes")
+_INTERNAL = ("serial", "item_index", "position", "fit_id", "notes", *TYPED_TERMS)
 
 ALWAYS = tuple(_STORED)
 SUMMARIES = ("groups", "polarization")  # of the models whose individuals are withheld
