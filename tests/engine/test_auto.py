@@ -38,6 +38,7 @@ def test_a_council_that_seldom_divides_can_name_its_positive_side(side):
     assert scores[side] > 0.5 and scores[8 - side] < -0.5
 
 
+@pytest.mark.all_cores
 def test_the_seed_fixes_a_sampled_fit_on_any_threads():
     one, two, other = (
         sqlirt.estimate(COURT, Model(), method).scores()

@@ -12,6 +12,8 @@ from support.recovery import SHORT_GIBBS, labelled
 import sqlirt
 from sqlirt import EM, Gibbs, Model
 
+pytestmark = pytest.mark.all_cores
+
 # The first three are large enough to be cut into several shards.
 CASES = {
     "survey": ({"kind": "survey", "subjects": 4000, "items": 80}, Model()),

@@ -122,6 +122,7 @@ def test_a_refresh_does_not_undo_a_fit_that_finished_meanwhile(store, path):
     assert store.version("m").record.link == "logit"
 
 
+@pytest.mark.all_cores
 def test_eight_processes_make_one_version(store, path):
     add_items(path)
     tables = contents(path)
@@ -137,6 +138,7 @@ def test_eight_processes_make_one_version(store, path):
     assert len(runs(store)) == 10
 
 
+@pytest.mark.all_cores
 def test_threads_never_share_a_number(path):
     with ThreadPoolExecutor(4) as pool:
         fitted = pool.map(lambda _: sqlirt.connect(path).fit("m").number, range(4))

@@ -120,6 +120,7 @@ def test_a_failed_push_changes_nothing_and_the_next_makes_it_good(remote, databa
     assert (push(remote, database), published(remote)) == ([("m", 2)], "m|2")
 
 
+@pytest.mark.all_cores
 def test_pushes_at_once_write_each_version_once(remote, database):
     made_up().write(database)
     with ThreadPoolExecutor(3) as pool:
