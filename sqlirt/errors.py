@@ -24,7 +24,7 @@ class LockedError(DatabaseError):
 
 
 class WarehouseError(SqlirtError):
-    """PostgreSQL could not be reached, read or written. The store itself is unharmed."""
+    """A warehouse could not be reached, read or written. The store itself is unharmed."""
 
 
 def listed(values: Iterable[object], limit: int = 8) -> str:

@@ -42,6 +42,7 @@ def public():
 
 # A developer's own warehouse must never receive the tests' results.
 os.environ.pop("SQLIRT_POSTGRES", None)
+os.environ.pop("SQLIRT_WAREHOUSE", None)
 
 # For `benchmarks`. It goes last, or the source folder would hide an installed wheel.
 sys.path.append(str(Path(__file__).parents[1]))

@@ -6,6 +6,16 @@ ALTER TABLE irt.versions
 -- One row: a digest of the definitions that the functions and views were made from.
 CREATE TABLE irt._layout (digest text NOT NULL);
 
+-- The store's logs, for the models that are here. A model without individuals has no messages.
+CREATE TABLE irt.publications (
+    model text, version bigint, published_at timestamptz, note text, sequence bigint
+);
+
+CREATE TABLE irt.runs (
+    model text, command text, started_at timestamptz, finished_at timestamptz, outcome text,
+    version bigint, message text
+);
+
 -- A row gives a role, and its members, the individuals of a model.
 CREATE TABLE irt.readers (model text NOT NULL, role regrole NOT NULL);
 

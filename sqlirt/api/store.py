@@ -1,7 +1,7 @@
 """The public face of a store."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
@@ -18,6 +18,7 @@ from sqlirt.errors import LockedError, SqlirtError, listed
 from sqlirt.limits import DEFAULT_LOCK_TIMEOUT
 from sqlirt.outputs.export import export
 from sqlirt.outputs.warehouse import Warehouse
+from sqlirt.outputs.warehouse.kinds import ANY
 from sqlirt.service import fitting, life_cycle, pushing
 from sqlirt.service.checking import store_checks
 from sqlirt.service.gates.assertions import check_form
@@ -45,25 +46,30 @@ def connect(
     lock_timeout: float = DEFAULT_LOCK_TIMEOUT,
     scratch: PathLike | None = None,
     postgres: str | None = None,
+    warehouse: str | Callable[[], Any] | None = None,
     push: bool = True,
 ) -> "Store":
     """The store in a DuckDB file, in ":memory:", or behind the caller's open connection.
 
     A file is open only during a call, which waits up to `lock_timeout` seconds for it. `scratch`
     is where `memory_limit` and `cluster` put slices of the votes. `postgres` is the URL
-    to read "postgres:" tables from and, with `push`, to publish to.
+    to read "postgres:" tables from and, with `push`, to publish to. `warehouse` does the same for
+    "warehouse:" tables and any ADBC driver: an address, or a function that opens a connection.
     """
     folder = None if scratch is None else Path(scratch).expanduser().resolve()
-    return Store(Database(database, schema, lock_timeout), Warehouse(postgres, push=push), folder)
+    warehouses = Warehouse(postgres, push=push), Warehouse(warehouse, push=push, kind=ANY)
+    return Store(Database(database, schema, lock_timeout), warehouses, folder)
 
 
 class Store:
     """Models and their versions in one schema of a database. Get one from `connect`."""
 
-    def __init__(self, database: Database, warehouse: Warehouse, scratch: Path | None) -> None:
+    def __init__(
+        self, database: Database, warehouses: tuple[Warehouse, ...], scratch: Path | None
+    ) -> None:
         self.database = database
         self._writer = VersionWriter(database)
-        self._context = JobContext(self._writer, warehouse, scratch)
+        self._context = JobContext(self._writer, warehouses, scratch)
 
     def __repr__(self) -> str:
         return f"<Store {self.database.schema!r} in {self.database}>"
@@ -287,11 +293,11 @@ class Store:
         return removed
 
     def drop(self, name: str) -> list[str]:
-        """Remove a model or a family with every version, here and in PostgreSQL."""
+        """Remove a model or a family with every version, here and in any warehouse."""
         with self._writer.writing() as db:
-            pushed = pushing.chosen(db)
+            pushed = pushing.destinations(db, name)
             dropped = life_cycle.drop(db, name)
-        pushing.push(self._context, pushed & set(dropped))
+        pushing.push(self._context, pushed)
         return dropped
 
     def rename(self, old: str, new: str) -> dict[str, str]:
@@ -308,9 +314,10 @@ class Store:
         """
         with self._writer.writing() as db:
             erased = life_cycle.forget(db, name, subjects)
+            pushed = pushing.destinations(db, name)
         self._writer.pending.remove_damaged()
         self._context.tidy()
-        pushing.push(self._context, erased)
+        pushing.push(self._context, pushed)
         return erased
 
     def configure(self, name: str, **changes: Any) -> dict[str, Policy]:
@@ -320,7 +327,7 @@ class Store:
         check_form(Policy.from_dict(given).assertions)
         with self._writer.writing() if changes else self._writer.reading() as db:
             policies = life_cycle.configure(db, name, changes)
-        if changes.keys() & {"to_postgres", "individuals"}:
+        if changes.keys() & {"to_postgres", "to_warehouse", "individuals"}:
             pushing.push(self._context)
         return policies
 

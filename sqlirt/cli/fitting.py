@@ -41,6 +41,7 @@ def fit(
     lock_timeout: options.LockTimeout = DEFAULT_LOCK_TIMEOUT,
     scratch: options.Scratch = None,
     postgres: options.Postgres = None,
+    warehouse: options.Warehouse = None,
     push: options.Push = True,
     **typed: Any,
 ) -> None:
@@ -67,6 +68,7 @@ def fit(
             lock_timeout=lock_timeout,
             scratch=scratch,
             postgres=postgres,
+            warehouse=warehouse,
             push=push,
         )
         outcomes = store.try_fit(
@@ -87,6 +89,7 @@ def refresh(
     lock_timeout: options.LockTimeout = DEFAULT_LOCK_TIMEOUT,
     scratch: options.Scratch = None,
     postgres: options.Postgres = None,
+    warehouse: options.Warehouse = None,
     push: options.Push = True,
     **typed: Any,
 ) -> None:
@@ -100,6 +103,7 @@ def refresh(
             lock_timeout=lock_timeout,
             scratch=scratch,
             postgres=postgres,
+            warehouse=warehouse,
             push=push,
         )
         outcomes = store.try_refresh(model, force=force, progress=progress, **flags.given(typed))
@@ -121,11 +125,14 @@ def status(
     schema: options.Schema = "irt",
     lock_timeout: options.LockTimeout = DEFAULT_LOCK_TIMEOUT,
     postgres: options.Postgres = None,
+    warehouse: options.Warehouse = None,
 ) -> None:
     """Show which models are behind their votes."""
     from sqlirt.api.store import connect
 
-    frame = connect(database, schema, lock_timeout=lock_timeout, postgres=postgres).status(model)
+    frame = connect(
+        database, schema, lock_timeout=lock_timeout, postgres=postgres, warehouse=warehouse
+    ).status(model)
     lines = frame.to_dicts()
     behind = [line for line in lines if line["state"] not in ("fresh", "skipped")]
     if as_json:

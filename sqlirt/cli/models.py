@@ -35,10 +35,13 @@ def rename(
     schema: options.Schema = "irt",
     lock_timeout: options.LockTimeout = DEFAULT_LOCK_TIMEOUT,
     postgres: options.Postgres = None,
+    warehouse: options.Warehouse = None,
     push: options.Push = True,
 ) -> None:
     """Give a model another name. Its versions and their history go with it."""
-    store = options.store(database, schema, lock_timeout, postgres=postgres, push=push)
+    store = options.store(
+        database, schema, lock_timeout, postgres=postgres, warehouse=warehouse, push=push
+    )
     names = store.rename(model, new)
     if as_json:
         print_json([{"model": after, "was": before} for before, after in names.items()])
@@ -53,12 +56,13 @@ def drop(
     schema: options.Schema = "irt",
     lock_timeout: options.LockTimeout = DEFAULT_LOCK_TIMEOUT,
     postgres: options.Postgres = None,
+    warehouse: options.Warehouse = None,
     push: options.Push = True,
 ) -> None:
     """Remove a model with every version. A pinned version prevents it."""
-    dropped = options.store(database, schema, lock_timeout, postgres=postgres, push=push).drop(
-        model
-    )
+    dropped = options.store(
+        database, schema, lock_timeout, postgres=postgres, warehouse=warehouse, push=push
+    ).drop(model)
     if as_json:
         print_json({"dropped": dropped})
     else:
@@ -76,11 +80,14 @@ def forget(
     schema: options.Schema = "irt",
     lock_timeout: options.LockTimeout = DEFAULT_LOCK_TIMEOUT,
     postgres: options.Postgres = None,
+    warehouse: options.Warehouse = None,
     push: options.Push = True,
 ) -> None:
     """Erase subjects from every version, and keep them out of later ones."""
     keys = list(filter(None, sys.stdin.read().splitlines())) if subjects == ["-"] else subjects
-    store = options.store(database, schema, lock_timeout, postgres=postgres, push=push)
+    store = options.store(
+        database, schema, lock_timeout, postgres=postgres, warehouse=warehouse, push=push
+    )
     erased = store.forget(model, keys)
     if as_json:
         print_json([{"model": name, "erased": count} for name, count in erased.items()])

@@ -36,9 +36,17 @@ Postgres = Annotated[
         rich_help_panel=_CONNECTION,
     ),
 ]
+Warehouse = Annotated[
+    str | None,
+    Option(
+        metavar="ADDRESS",
+        help="The same for any ADBC driver, as in sqlite:FILE. Prefer to set SQLIRT_WAREHOUSE.",
+        rich_help_panel=_CONNECTION,
+    ),
+]
 Push = Annotated[
     bool,
-    Option(help="Push the models that go to PostgreSQL.", rich_help_panel=_CONNECTION),
+    Option(help="Push the models that go to a warehouse.", rich_help_panel=_CONNECTION),
 ]
 Scratch = Annotated[
     Path | None,

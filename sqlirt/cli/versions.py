@@ -47,10 +47,13 @@ def publish(
     schema: options.Schema = "irt",
     lock_timeout: options.LockTimeout = DEFAULT_LOCK_TIMEOUT,
     postgres: options.Postgres = None,
+    warehouse: options.Warehouse = None,
     push: options.Push = True,
 ) -> None:
     """Publish a held version, or roll back to an older one."""
-    store = options.store(database, schema, lock_timeout, postgres=postgres, push=push)
+    store = options.store(
+        database, schema, lock_timeout, postgres=postgres, warehouse=warehouse, push=push
+    )
     record = store.publish(model, number, note).record
     _confirm(model, number, "published", True, as_json)
     if record.held_reason:
@@ -92,10 +95,13 @@ def prune(
     schema: options.Schema = "irt",
     lock_timeout: options.LockTimeout = DEFAULT_LOCK_TIMEOUT,
     postgres: options.Postgres = None,
+    warehouse: options.Warehouse = None,
     push: options.Push = True,
 ) -> None:
     """Remove old versions. Those that were ever published keep their scores and items."""
-    store = options.store(database, schema, lock_timeout, postgres=postgres, push=push)
+    store = options.store(
+        database, schema, lock_timeout, postgres=postgres, warehouse=warehouse, push=push
+    )
     removed = store.prune(model, keep)
     if as_json:
         print_json([{"model": name, "removed": numbers} for name, numbers in removed.items()])
@@ -114,11 +120,14 @@ def configure(
     schema: options.Schema = "irt",
     lock_timeout: options.LockTimeout = DEFAULT_LOCK_TIMEOUT,
     postgres: options.Postgres = None,
+    warehouse: options.Warehouse = None,
     push: options.Push = True,
     **typed: Any,
 ) -> None:
     """Show or change a model's or family's gates, and who may see what of it."""
-    store = options.store(database, schema, lock_timeout, postgres=postgres, push=push)
+    store = options.store(
+        database, schema, lock_timeout, postgres=postgres, warehouse=warehouse, push=push
+    )
     policies = store.configure(model, **flags.unset(unset) | flags.given(typed))
     lines = [{"model": name} | policy.to_dict() for name, policy in policies.items()]
     if as_json:

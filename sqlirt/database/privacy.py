@@ -1,10 +1,13 @@
 """The setting `individuals`: whether single subjects may leave the store."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sqlirt.database import history
 from sqlirt.database.history import FIRST_RELEASE, VersionRecord
 from sqlirt.database.schema import Schema
+
+if TYPE_CHECKING:
+    import polars as pl
 
 FEWEST_IN_A_GROUP = 10
 
@@ -36,6 +39,16 @@ def model_settings(db: Schema, model: str) -> dict[str, Any]:
         if early and not (are_public_figures(early) or _is_sample(early)):
             return stored | {"individuals": True}
     return stored
+
+
+def shareable_runs(db: Schema, models: list[str], closed: list[str]) -> "pl.DataFrame":
+    """The run history of some models. A message may quote a subject, so the `closed` have none."""
+    return db.frame(
+        "SELECT * REPLACE (CASE WHEN NOT list_contains($closed::VARCHAR[], model) THEN message END "
+        "AS message) FROM {irt}.runs WHERE list_contains($models::VARCHAR[], model) "
+        "ORDER BY finished_at",
+        {"models": models, "closed": closed},
+    )
 
 
 def are_public_figures(record: VersionRecord) -> bool:

@@ -3,7 +3,7 @@
 The copy holds answers and no formulas, so that both databases give the same numbers.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 import duckdb
@@ -12,7 +12,7 @@ import polars as pl
 from sqlirt.database import history
 from sqlirt.database.cells import FILTERS, Cells, protected
 from sqlirt.database.history import VersionRecord
-from sqlirt.database.privacy import model_settings, resolved
+from sqlirt.database.privacy import model_settings, resolved, shareable_runs
 from sqlirt.database.schema import Schema
 from sqlirt.database.session import identifier, literal
 from sqlirt.errors import DatabaseError
@@ -40,6 +40,7 @@ _LOOKUPS = {
     ),
 }
 NAMES = (*MACROS, *_LOOKUPS)
+PLAIN = MACROS  # what a copy without functions holds
 PERSONAL = ("scores", "ranks", "term_labels", "value_labels")
 
 # The column that says whom a row is for: 'all', or else the 'readers' of a model's individuals, or
@@ -48,6 +49,13 @@ SHOWN_TO = "shown_to"
 
 # Each column's name, and its type: bigint, double precision, boolean, json or text.
 Columns = dict[str, str]
+TYPES = {
+    "bigint": pl.Int64(),
+    "double precision": pl.Float64(),
+    "boolean": pl.Boolean(),
+    "json": pl.String(),
+    "text": pl.String(),
+}
 
 
 @dataclass(frozen=True)
@@ -81,12 +89,29 @@ def publications(db: Schema, models: Iterable[str]) -> list[Publication]:
     return sorted(found, key=lambda one: one.record.serial)
 
 
-def layouts(db: Schema) -> dict[str, Columns]:
+def logs(db: Schema, chosen: list[Publication]) -> dict[str, pl.DataFrame]:
+    """The lines of `publications` and `runs` for these versions' models."""
+    models = sorted({one.record.model for one in chosen})
+    closed = sorted({one.record.model for one in chosen if not one.individuals})
+    frames = {
+        "publications": db.frame(
+            "FROM {irt}.publications WHERE list_contains(?::VARCHAR[], model) ORDER BY sequence",
+            [models],
+        ),
+        "runs": shareable_runs(db, models, closed),
+    }
+    text, time = pl.col(pl.String), pl.selectors.datetime()
+    plain = text.str.replace_all("\0", "\ufffd"), time.dt.convert_time_zone("UTC")
+    return {name: f.with_columns(*plain).cast({pl.Int32: pl.Int64}) for name, f in frames.items()}
+
+
+def layouts(db: Schema, names: Collection[str]) -> dict[str, Columns]:
     """The columns of each macro and lookup, which are the same for all models."""
     queries = {macro: _call(macro, "", 1, 1, "") for macro in MACROS} | _lookups(0)
     return {
         name: {column: _plain_type(kind) for column, kind, *_ in db.rows(f"DESCRIBE {query}")}
         for name, query in queries.items()
+        if name in names
     }
 
 
@@ -114,8 +139,9 @@ def answers(db: Schema, layout: dict[str, Columns], one: Publication) -> Answers
         return rows.with_columns(**keys).select(*keys, *rows.columns).cast({pl.Int32: pl.Int64})
 
     home = identifier(db.name)
-    frames = {name: frame(name, query) for name, query in _lookups(serial).items()}
-    labels, refusals = frames["label_names"]["label"].unique().sort(), {}
+    lookups = _lookups(serial)
+    frames = {name: frame(name, query) for name, query in lookups.items() if name in layout}
+    labels, refusals = db.frame(lookups["label_names"])["label"].unique().sort(), {}
     for macro in MACROS:
         needed = _NEEDED.get(macro)
         if needed and needed not in labels:

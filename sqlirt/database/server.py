@@ -1,4 +1,4 @@
-"""One transaction on a PostgreSQL server. This is the only module that knows the driver."""
+"""One transaction on another database, through any ADBC driver."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -7,46 +7,37 @@ from typing import Any
 
 import pyarrow as pa
 
-from sqlirt.errors import SqlirtError, WarehouseError
+from sqlirt.database.drivers import Address
+from sqlirt.database.session import identifier
+from sqlirt.database.tokens import tokens, words
+from sqlirt.errors import WarehouseError
 
-try:
-    from adbc_driver_manager import Error as DriverError
-    from adbc_driver_postgresql import dbapi
-except ImportError as error:
-    raise SqlirtError(
-        'PostgreSQL needs its driver. Install the extra, as in pip install ".[postgres]".'
-    ) from error
-
-_CONNECT_SECONDS = 30
-_QUERY = re.compile(r"(select|with|values|table)\s|\(|--|/\*", re.IGNORECASE)
-
-# The driver quotes pieces of an address that it cannot parse, and so of the password. Its
-# message is therefore never shown, only matched.
-_WHY_NO_CONNECTION = {
-    "authentication failed": "the server refused the user or the password",
-    "no password supplied": "the server wants a password",
-    r"(role|database) .* does not exist": "the user or the database does not exist",
-    "pg_hba.conf": "the server's pg_hba.conf does not admit this host, user or database",
-    "Connection refused|No such file or directory": "no server is listening at that host and port",
-    "could not translate host name": "the host is unknown",
-    "timeout expired|timed out": "the server did not answer in time",
-    "too many|starting up|shutting down": "the server takes no connection at present",
-    "SSL|certificate": "the encrypted connection could not be set up",
-}
+_QUERY_STARTS = ("select", "with", "values", "table", "(")
+_QUOTE_WITH_BACKTICKS = ("bigquery", "mysql", "mariadb", "databricks", "spark")
 
 
 class Server:
-    def __init__(self, connection: dbapi.Connection) -> None:
+    """`vendor` is what the driver calls its database, in lower case."""
+
+    def __init__(self, connection: Any) -> None:
         self._connection = connection
+        self.vendor = str(connection.adbc_get_info().get("vendor_name", "")).lower()
+
+    def quoted(self, name: str) -> str:
+        if any(vendor in self.vendor for vendor in _QUOTE_WITH_BACKTICKS):
+            return "`" + name.replace("`", "``") + "`"
+        return identifier(name)
 
     def execute(self, statement: str, parameters: Sequence[Any] | None = None) -> None:
         with self._connection.cursor() as cursor:
             cursor.execute(statement, parameters)
+            if cursor.description:  # some drivers run a statement only as its result is read
+                cursor.fetchall()
 
     def rows(self, query: str, parameters: Sequence[Any] | None = None) -> list[tuple[Any, ...]]:
         with self._connection.cursor() as cursor:
             cursor.execute(query, parameters)
-            return cursor.fetchall()
+            return list(cursor.fetchall())
 
     @contextmanager
     def batches(self, query: str) -> Iterator[pa.RecordBatchReader]:
@@ -54,8 +45,33 @@ class Server:
             cursor.execute(query)
             yield cursor.fetch_record_batch()
 
+    def schema_of(self, source: str) -> pa.Schema:
+        with self.batches(f"SELECT * FROM {source} WHERE 1 = 0") as nothing:
+            return nothing.read_all().schema
+
+    def tables(self, prefix: str) -> set[str]:
+        """The tables and views of the connection's own schema whose names start so."""
+        from adbc_driver_manager import Error
+
+        filters = {}
+        for level in ("catalog", "db_schema"):
+            with suppress(Error):  # not every database has them
+                filters[level] = getattr(self._connection, f"adbc_current_{level}")
+        catalogs = self._connection.adbc_get_objects(
+            depth="tables",
+            table_name_filter=f"{prefix}%",
+            **{f"{level}_filter": name for level, name in filters.items() if name},
+        )
+        return {
+            table["table_name"]
+            for catalog in catalogs.read_all().to_pylist()
+            for schema in catalog["catalog_db_schemas"] or ()
+            if not filters.get("db_schema") or schema["db_schema_name"] == filters["db_schema"]
+            for table in schema["db_schema_tables"] or ()
+        }
+
     def attempt(self, statement: str) -> bool:
-        """Whether a statement ran. Its failure leaves the transaction as it was."""
+        """Whether a statement ran in PostgreSQL. Its failure leaves the transaction as it was."""
         # The driver takes no ROLLBACK TO after an error, so the server must catch it.
         self.rows("SELECT set_config('sqlirt.attempt', $1, true)", [statement])
         self.execute(
@@ -64,51 +80,39 @@ class Server:
         )
         return self.rows("SELECT current_setting('sqlirt.attempt')") == [("",)]
 
-    def append(self, schema: str, table: str, rows: pa.Table) -> None:
-        """The rows must have the table's own types: the driver copies bits, and casts nothing."""
+    def ingest(self, table: str, rows: pa.Table, mode: str, schema: str | None = None) -> None:
+        """To append, the rows must have the table's own types: a driver may copy their bits."""
         with self._connection.cursor() as cursor:
-            cursor.adbc_ingest(table, rows, mode="append", db_schema_name=schema)
+            cursor.adbc_ingest(table, rows, mode=mode, db_schema_name=schema)
 
 
 def as_source(relation: str) -> str:
     """A table or a query, fit to follow FROM."""
     relation = relation.rstrip("; \t\r\n")
-    return f"({relation}\n) AS given" if _QUERY.match(relation) else relation
+    is_query = next(words(tokens(relation)), "").lower() in _QUERY_STARTS
+    return f"({relation}\n) AS given" if is_query else relation
 
 
 @contextmanager
-def transaction(address: str, failure: str) -> Iterator[Server]:
+def transaction(address: Address, failure: str) -> Iterator[Server]:
     """Commit at the end, or not at all. `failure` says what an error leaves undone."""
-    connection = _connect(address)
+    title = "PostgreSQL" if address.is_postgres else "the warehouse"
+    connection = address.connect()
     if isinstance(connection, str):
-        raise WarehouseError(f"{failure} There is no connection to PostgreSQL: {connection}.")
+        raise WarehouseError(f"{failure} There is no connection to {title}: {connection}.")
+    from adbc_driver_manager import Error
+
     try:
-        yield Server(connection)
+        server = Server(connection)
+        if server.vendor == "postgresql":  # the driver copies text as bytes
+            server.execute("SET client_encoding = 'UTF8'")
+        yield server
         connection.commit()
     # An error in the middle of a stream comes through Arrow.
-    except (DriverError, pa.ArrowException, OSError) as error:
-        raise WarehouseError(f"{failure} {_reason(error)}") from error
+    except (Error, pa.ArrowException, OSError) as error:
+        said = re.search(r"(?:ERROR|FATAL): +(.*)", text := str(error))
+        reason = f"The server said: {said[1]}." if said else text.partition("\n")[0]
+        raise WarehouseError(f"{failure} {address.without_secrets(reason)}") from None
     finally:
-        with suppress(DriverError):
+        with suppress(Error):
             connection.close()
-
-
-def _connect(address: str) -> dbapi.Connection | str:
-    """Return a connection or the reason, so that no exception is chained to the driver's."""
-    try:
-        return dbapi.connect(_with_timeout(address.strip()))
-    except (DriverError, UnicodeError) as error:
-        known = (why for sign, why in _WHY_NO_CONNECTION.items() if re.search(sign, str(error)))
-        return next(known, "check the address, and percent-encode any @ / : or % in the password")
-
-
-def _with_timeout(address: str) -> str:
-    if "connect_timeout" in address:
-        return address
-    joint = " " if "://" not in address else "&" if "?" in address else "?"
-    return f"{address}{joint}connect_timeout={_CONNECT_SECONDS}"
-
-
-def _reason(error: Exception) -> str:
-    said = re.search(r"(?:ERROR|FATAL): +(.*)", str(error))
-    return f"PostgreSQL said: {said[1]}." if said else str(error).partition("\n")[0]

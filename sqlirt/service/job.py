@@ -49,7 +49,7 @@ class JobContext:
     """What every job of one store works with. `scratch` is the user's choice of folder."""
 
     writer: VersionWriter
-    warehouse: Warehouse
+    warehouses: tuple[Warehouse, ...]
     scratch: Path | None
 
     @contextmanager
@@ -59,11 +59,11 @@ class JobContext:
         """A transaction in which the votes can be read, wherever they are."""
         database, family = self.writer.database, specification.family
         columns = [*specification.model.label_names, by or (family.column if family else None)]
-        stored = changed(specification.votes, dict.fromkeys(frames, "frame"))
+        votes = changed(specification.votes, dict.fromkeys(frames, "frame"))
         with ExitStack() as stack:
-            fetched = self.warehouse.fetched(stored, extra_columns=columns)
-            votes = stack.enter_context(fetched)
-            # Frames, files and PostgreSQL can feed a store whose file is still to be made.
+            for warehouse in self.warehouses:
+                votes = stack.enter_context(warehouse.fetched(votes, extra_columns=columns))
+            # Frames, files and warehouses can feed a store whose file is still to be made.
             if not database.exists and (frames or not votes.source.isidentifier()):
                 database = Database(":memory:", database.schema)
             session = stack.enter_context(database.read())

@@ -7,9 +7,10 @@ from typing import Any
 from sqlirt.database import declarations, erasure, history
 from sqlirt.database.schema import Schema
 from sqlirt.errors import SqlirtError, listed
+from sqlirt.outputs.warehouse.kinds import KINDS
 from sqlirt.service import declaration
 from sqlirt.service.outcome import Kind, Outcome, now
-from sqlirt.service.pushing import goes_to_postgres
+from sqlirt.service.pushing import goes_to
 from sqlirt.service.specification import changed, check_name
 from sqlirt.service.state import ModelState, members, select
 from sqlirt.spec import Policy
@@ -36,8 +37,8 @@ def drop(db: Schema, name: str) -> list[str]:
         for table, columns in db.tables().items():
             if "model" in columns and table not in _OUTLIVE_A_MODEL:
                 db.execute(f"DELETE FROM {{irt}}.{table} WHERE model = ?", [state.model])
-        if goes_to_postgres(state) is not None:
-            db.insert("_recalled", {"name": state.model})
+        for kind in (kind for kind in KINDS if goes_to(kind, state) is not None):
+            db.insert("_recalled", {"name": state.model, "kind": kind.name})
         _record(db, state.model, "drop", "dropped", "It was dropped.")
     return [state.model for state in states]
 

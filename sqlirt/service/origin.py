@@ -13,7 +13,7 @@ from sqlirt.database.intent import Intent, Origin
 from sqlirt.database.schema import Schema
 from sqlirt.errors import SqlirtError
 from sqlirt.ingest.sources.table import fingerprint
-from sqlirt.outputs.warehouse import remote_relations
+from sqlirt.outputs.warehouse.kinds import KINDS, remote_relations
 from sqlirt.service.specification import Specification
 
 # From statx(2).
@@ -41,7 +41,7 @@ def was_made_for(db: Schema, path: Path | None, record: VersionRecord, intent: I
     if then.file is None or (now.file, now.state) == (then.file, then.state):
         return True
     specification = Specification.from_dict(record.specification)
-    if specification.frames or remote_relations(specification.votes):
+    if specification.frames or any(remote_relations(specification.votes, k) for k in KINDS):
         return now.file == then.file
     try:
         found = fingerprint(db.session, specification.votes, specification.model)

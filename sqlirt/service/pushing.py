@@ -1,4 +1,4 @@
-"""Which models go to PostgreSQL. An address alone sends none: scores can be personal data."""
+"""Which models go to a warehouse. An address alone sends none: scores can be personal data."""
 
 import logging
 from collections.abc import Collection
@@ -6,54 +6,82 @@ from collections.abc import Collection
 from sqlirt.database import history
 from sqlirt.database.schema import Schema
 from sqlirt.errors import WarehouseError, listed
-from sqlirt.outputs.warehouse import VARIABLE, remote_relations
+from sqlirt.outputs.warehouse import Warehouse
+from sqlirt.outputs.warehouse.kinds import KINDS, Kind, remote_relations
 from sqlirt.service.job import JobContext
-from sqlirt.service.state import ModelState, select
+from sqlirt.service.state import ModelState, members, select
 
 log = logging.getLogger(__name__)
 
+# A model, and a kind of warehouse that it goes to.
+Destination = tuple[str, Kind]
 
-def push(context: JobContext, must_reach: Collection[str] = ()) -> None:
-    """Bring PostgreSQL level with the models that belong there.
 
-    A missing address is an error where one of `must_reach` goes there, or has been dropped.
+def push(context: JobContext, must_reach: Collection[Destination] = ()) -> None:
+    """Bring each warehouse level with the models that belong there, even if another fails.
+
+    A missing address is an error where it keeps a change from one of `must_reach`.
     """
-    warehouse, database = context.warehouse, context.writer.database
-    if not (warehouse.pushes and database.exists):
+    warehouses = [warehouse for warehouse in context.warehouses if warehouse.pushes]
+    if not (warehouses and context.writer.database.exists):
         return
     with context.writer.reading() as db:
-        choices, dropped = _choices(db), set(must_reach) - set(history.models(db))
+        states = select(db, None)
+        choices = {each.kind: _choices(db, each.kind, states) for each in warehouses}
+    failures = []
+    for warehouse in warehouses:
+        owed = [model for model, kind in must_reach if kind == warehouse.kind]
+        try:
+            _push_to(context, warehouse, choices[warehouse.kind], owed)
+        except WarehouseError as error:
+            failures.append(str(error))
+    if failures:
+        raise WarehouseError(" ".join(failures))
+
+
+def goes_to(kind: Kind, state: ModelState) -> bool | None:
+    """None where the model has nothing to do with that kind of warehouse."""
+    stated: bool | None = getattr(state.policy, kind.setting)
+    if stated is not None:
+        return stated
+    return "source" in remote_relations(state.to_refresh.votes, kind) or None
+
+
+def destinations(db: Schema, name: str) -> list[Destination]:
+    states = select(db, name) if name in history.models(db) else members(db, name)
+    return [(state.model, kind) for state in states for kind in KINDS if goes_to(kind, state)]
+
+
+def _push_to(
+    context: JobContext, warehouse: Warehouse, choices: dict[str, bool], owed: list[str]
+) -> None:
+    kind = warehouse.kind
+
+    def chosen(db: Schema) -> set[str]:
+        return {state.model for state in select(db, None) if goes_to(kind, state)}
+
     if choices and warehouse.has_address:
-        warehouse.push(database, chosen)
-    elif owed := [model for model in must_reach if choices.get(model) or model in dropped]:
+        warehouse.push(context.writer.database, chosen)
+    elif owed:
         raise WarehouseError(
-            f"The store is changed, but not the copy of {listed(owed)} in PostgreSQL. "
-            f"Set {VARIABLE}, and run `sqlirt refresh`."
+            f"The store is changed, but not the copy of {listed(owed)} in {kind.title}. "
+            f"Set {kind.variable}, and run `sqlirt refresh`."
         )
-    elif any(choices.values()):
+    elif behind := [model for model, goes in choices.items() if goes]:
         log.warning(
-            "PostgreSQL was not brought up to date with %s. Set %s, or pass --no-push.",
-            listed(model for model, goes in choices.items() if goes),
-            VARIABLE,
+            "The copy in %s was not brought up to date with %s. Set %s, or pass --no-push.",
+            *(kind.title, listed(behind), kind.variable),
         )
     elif not choices and warehouse.is_named_in_call:
-        log.warning("No model was pushed to PostgreSQL. Fit or configure one with --to-postgres.")
+        log.warning(
+            "No model was pushed to %s. Fit or configure one with --to-%s.", kind.title, kind.name
+        )
 
 
-def goes_to_postgres(state: ModelState) -> bool | None:
-    """None where the model has nothing to do with PostgreSQL."""
-    if state.policy.to_postgres is not None:
-        return state.policy.to_postgres
-    return "source" in remote_relations(state.to_refresh.votes) or None
-
-
-def _choices(db: Schema) -> dict[str, bool]:
-    """Whether each model goes that has, or had, to do with PostgreSQL."""
-    recalled = db.rows("SELECT name FROM {irt}._recalled") if db.has_table("_recalled") else []
-    choices = {state.model: goes_to_postgres(state) for state in select(db, None)}
+def _choices(db: Schema, kind: Kind, states: list[ModelState]) -> dict[str, bool]:
+    """Whether each model goes that has, or had, to do with this kind of warehouse."""
+    query = "SELECT name FROM {irt}._recalled WHERE kind = ?"
+    recalled = db.rows(query, [kind.name]) if db.has_table("_recalled") else []
+    choices = {state.model: goes_to(kind, state) for state in states}
     stated = {model: goes for model, goes in choices.items() if goes is not None}
     return {model: False for (model,) in recalled} | stated
-
-
-def chosen(db: Schema) -> set[str]:
-    return {model for model, goes in _choices(db).items() if goes}

@@ -9,9 +9,9 @@ from sqlirt.database.history import VersionRecord
 from sqlirt.errors import DatabaseError, LockedError, SqlirtError
 from sqlirt.service.job import Frames, Job, JobContext
 from sqlirt.service.outcome import Outcome, is_failure, now
-from sqlirt.service.specification import chosen_method
+from sqlirt.service.specification import changed, chosen_method
 from sqlirt.service.state import ModelState
-from sqlirt.service.tasks import Task, declared_policies, tasks
+from sqlirt.service.tasks import Plan, Task
 from sqlirt.spec import Gibbs
 
 # Each time that a refresh is overtaken, another has finished, so few rounds are ever needed.
@@ -37,8 +37,10 @@ class Refresh:
         self.context.tidy()
         outcomes, runs = [], []
         try:
-            self._adopt_policies(name)
-            for task in tasks(self.context, name, self.frames):
+            plan = Plan(self.context, name, self.frames)
+            if plan.policies:
+                self._adopt(plan.policies)
+            for task in plan.tasks():
                 if isinstance(task, Task):
                     outcome, is_recorded = self._attempt(task, name)
                 else:
@@ -62,14 +64,12 @@ class Refresh:
                 writer.record(runs)
         return outcomes
 
-    def _adopt_policies(self, name: str | None) -> None:
-        with self.context.writer.reading() as db:
-            if not declared_policies(db, name):
-                return
+    def _adopt(self, policies: dict[str, dict[str, Any]]) -> None:
         with self.context.writer.writing() as db:
             db.mark_changed()
-            for model, policy in declared_policies(db, name).items():
-                history.save_settings(db, model, policy.to_dict())
+            for model, keywords in policies.items():
+                if (state := ModelState.read(db, model)).newest:
+                    history.save_settings(db, model, changed(state.policy, keywords).to_dict())
 
     def _attempt(self, task: Task, name: str | None) -> tuple[Outcome, bool]:
         """The outcome, and whether it went into the run history along with a version."""
@@ -94,7 +94,7 @@ class Refresh:
         with self.context.writer.reading() as db:
             state = ModelState.read(db, model)
         if state.newest:
-            return next(tasks(self.context, model, self.frames))
+            return next(Plan(self.context, model, self.frames).tasks())
         if task.state.newest:
             raise SqlirtError("It was dropped or renamed, or its database was replaced.")
         return replace(task, state=replace(state, policy=task.state.policy))

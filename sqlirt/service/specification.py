@@ -18,6 +18,7 @@ _FIRST_ITEM_SD = {"probit": 2.5, "logit": 3.0}
 
 # As in a connection string or a URL that a SELECT hands to one of DuckDB's readers.
 _PASSWORD = re.compile(r"(?i)\b(password|secret\w*)=[^\s']|://[^\s'/:]+:[^\s'/]+@")
+_ADDRESS = re.compile(r"\s*(\w+:)+(//)?[^\s'/:]+:[^\s']+@")
 
 Part = TypeVar("Part", bound=Votes | Model | Method | Policy)
 
@@ -139,7 +140,7 @@ class Settings:
 
 
 def refuse_password(what: str, sql: str) -> None:
-    if any(map(_PASSWORD.search, quoted_texts(sql))):
+    if _ADDRESS.match(sql) or any(map(_PASSWORD.search, quoted_texts(sql))):
         raise SqlirtError(
             f"{what} seems to hold a password, and would be stored with each version. "
             "Keep the password in a DuckDB secret or in the environment."

@@ -10,7 +10,7 @@ from sqlirt.errors import LockedError
 from sqlirt.service.job import Job, JobContext
 from sqlirt.service.outcome import Outcome
 from sqlirt.service.refreshing import describe_match
-from sqlirt.service.tasks import Task, tasks
+from sqlirt.service.tasks import Plan, Task
 
 _TIME = pl.Datetime("us", "UTC")
 _COLUMNS: dict[str, Any] = {
@@ -27,7 +27,7 @@ _COLUMNS: dict[str, Any] = {
 
 def status(context: JobContext, name: str | None) -> pl.DataFrame:
     states = {}
-    for task in tasks(context, name, {}):
+    for task in Plan(context, name, {}).tasks():
         if isinstance(task, Task):
             states[task.state.model] = _state(context, task)
         else:

@@ -5,6 +5,7 @@ One that cannot be planned gives an outcome in place of its task, and the others
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from sqlirt.database import declarations, history
 from sqlirt.database.schema import Schema
@@ -43,34 +44,36 @@ class _Group:
     states: list[ModelState] = field(default_factory=list)
     row: Declaration | None = None
     behind: dict[str, Specification | None] = field(default_factory=dict)
+    policies: dict[str, dict[str, Any]] = field(default_factory=dict)
 
 
-def tasks(context: JobContext, name: str | None, frames: Frames) -> Iterator[Task | Outcome]:
-    with context.writer.reading() as db:
-        db.refuse_export()
-        taken = set(history.models(db))
-        groups, failures = _groups(db, name, taken)
-    if frames and name is None:
-        raise SqlirtError("Name the model that these votes are for.")
-    yield from failures
-    for group in groups:
-        try:
-            planned = list(_tasks(context, group, name, frames, taken))
-        except (LockedError, _FramesLacking):
-            raise
-        except BaseException as error:
-            planned = [Outcome.of_failure(group.name, error)]
-        yield from planned
+class Plan:
+    """What one look at the store shows of a model, a family or, with no name, all of them."""
 
+    def __init__(self, context: JobContext, name: str | None, frames: Frames) -> None:
+        if frames and name is None:
+            raise SqlirtError("Name the model that these votes are for.")
+        self._context, self._name, self._frames = context, name, frames
+        with context.writer.reading() as db:
+            db.refuse_export()
+            self._taken = set(history.models(db))
+            self._groups, self._failures = _groups(db, name, self._taken)
 
-def declared_policies(db: Schema, name: str | None) -> dict[str, Policy]:
-    """The policy of each model whose row asks for another than it has."""
-    rows = (Declaration.if_sound(*row) for row in declarations.read(db).items())
-    if not any(row and row.policy for row in rows):
-        return {}
-    groups, _ = _groups(db, name, set(history.models(db)))
-    states = (state for group in groups for state in group.states)
-    return {s.model: s.policy for s in states if s.policy != ModelState.read(db, s.model).policy}
+    @property
+    def policies(self) -> dict[str, dict[str, Any]]:
+        """What its row says of the policy, for each model that has another."""
+        return {model: keys for group in self._groups for model, keys in group.policies.items()}
+
+    def tasks(self) -> Iterator[Task | Outcome]:
+        yield from self._failures
+        for group in self._groups:
+            try:
+                planned = list(_tasks(self._context, group, self._name, self._frames, self._taken))
+            except (LockedError, _FramesLacking):
+                raise
+            except BaseException as error:
+                planned = [Outcome.of_failure(group.name, error)]
+            yield from planned
 
 
 def _groups(db: Schema, name: str | None, taken: set[str]) -> tuple[list[_Group], list[Outcome]]:
@@ -105,6 +108,8 @@ def _compare(db: Schema, group: _Group, text: str, taken: set[str]) -> None:
             "Delete that row, and change the family's."
         )
     group.row = row = Declaration.parse(group.name, text)
+    outdated = (s for s in group.states if changed(s.policy, row.policy) != s.policy)
+    group.policies = {state.model: row.policy for state in outdated}
     group.states = [replace(s, policy=changed(s.policy, row.policy)) for s in group.states]
     for state in group.states:
         if not (state.published and row.is_met_by(state.to_refresh)):

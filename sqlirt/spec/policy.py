@@ -25,7 +25,10 @@ class Policy:
     )
     paused: bool = setting(False, "Leave the model out of a refresh of all models.")
     to_postgres: bool | None = setting(
-        None, "Push it. By default, only if its votes come from there."
+        None, "Push it to PostgreSQL. By default, only if its votes come from there."
+    )
+    to_warehouse: bool | None = setting(
+        None, "Push it as plain tables. By default, only if its votes come from there."
     )
     individuals: bool | None = setting(
         None, "Let single subjects out. By default, only public officials."
@@ -46,6 +49,7 @@ class Policy:
         object.__setattr__(self, "assertions", tuple(queries))
         one_of("paused", self.paused, (False, True))
         one_of("to_postgres", self.to_postgres, (None, False, True))
+        one_of("to_warehouse", self.to_warehouse, (None, False, True))
         one_of("individuals", self.individuals, (None, False, True))
 
     @property

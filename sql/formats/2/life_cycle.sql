@@ -8,8 +8,8 @@ CREATE TABLE irt._reduced (serial INTEGER, lacks VARCHAR NOT NULL);
 -- The subjects that are kept out of a model or a family, by the SHA-256 of their keys.
 CREATE TABLE irt._forgotten (model VARCHAR NOT NULL, digest VARCHAR NOT NULL);
 
--- The dropped models of which PostgreSQL may still have a copy.
-CREATE TABLE irt._recalled (name VARCHAR NOT NULL);
+-- The dropped models of which a `kind` of warehouse may still have a copy.
+CREATE TABLE irt._recalled (name VARCHAR NOT NULL, kind VARCHAR NOT NULL);
 
 -- The loaded sources whose tables came back from a backup, which keeps no comments.
 CREATE TABLE irt._restored_sources (source VARCHAR NOT NULL);

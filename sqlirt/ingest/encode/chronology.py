@@ -62,10 +62,16 @@ def is_text(values: pl.Series) -> bool:
     return values.dtype in (pl.String, pl.Categorical)
 
 
+def is_wide(values: pl.Series) -> bool:
+    """Numbers that neither 64 bits nor a float keep apart, and that are ranked as texts are."""
+    return values.dtype.is_decimal() or values.dtype in (pl.UInt64, pl.Int128, pl.UInt128)
+
+
 def recency(values: pl.Series) -> Counts:
     """Integers in the order of `values`, with null first. Texts are ranked among themselves."""
-    kind = values.dtype
-    if kind.is_float() or kind.is_decimal() or kind in (pl.UInt64, pl.Int128):
+    if is_wide(values):
+        return values.rank("dense").cast(pl.Int64).fill_null(-1).to_numpy()
+    if values.dtype.is_float():
         floats = values.cast(pl.Float64).fill_nan(None).fill_null(-np.inf).to_numpy() + 0.0
         bits = floats.view(np.int64)
         return np.where(bits < 0, ~bits + _EARLIEST, bits)

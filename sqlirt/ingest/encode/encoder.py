@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from sqlirt.ingest.encode.blocks import BLOCK_VOTES, map_ahead
-from sqlirt.ingest.encode.chronology import is_text, recency
+from sqlirt.ingest.encode.chronology import is_text, is_wide, recency
 from sqlirt.ingest.encode.dictionary import Dictionary, Lines, encode_lines
 from sqlirt.ingest.encode.encoding import Batch, Column, DictionaryEncoding, Indices, Side
 from sqlirt.ingest.encode.keys import check_plain, spell, take
@@ -96,7 +96,8 @@ class Encoder:
     def _code_recency(self, batch: pl.DataFrame) -> _Coded:
         assert self._source.roles.latest
         values = _column(batch, self._source.roles.latest)
-        codes, lines = encode_lines([values], 1) if is_text(values) else (recency(values), None)
+        is_ranked = is_text(values) or is_wide(values)
+        codes, lines = encode_lines([values], 1) if is_ranked else (recency(values), None)
         n_items = len(self._source.wide_items)
         return _Coded(np.tile(codes, n_items) if n_items else codes, lines)
 

@@ -1,72 +1,65 @@
-"""A PostgreSQL database that votes are read from and results are published to, through ADBC."""
+"""Another database that votes are read from and results are published to, through ADBC."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import Any
 
+from sqlirt.database.connection import Database
+from sqlirt.database.drivers import Address
+from sqlirt.database.schema import Schema
 from sqlirt.errors import SqlirtError
+from sqlirt.outputs.warehouse.kinds import POSTGRES, Kind, remote_relations
 from sqlirt.spec import Votes
-
-if TYPE_CHECKING:
-    from sqlirt.database.connection import Database
-    from sqlirt.database.schema import Schema
-
-VARIABLE = "SQLIRT_POSTGRES"
-PREFIX = "postgres:"
 
 
 class Warehouse:
     """The address may hold a password, so it stays in this object and appears in no text."""
 
-    def __init__(self, address: str | None = None, *, push: bool = True) -> None:
-        if address is not None and not isinstance(address, str):
+    def __init__(
+        self,
+        address: str | Callable[[], Any] | None = None,
+        *,
+        push: bool = True,
+        kind: Kind = POSTGRES,
+    ) -> None:
+        if not (address is None or isinstance(address, str) or callable(address)):
             raise SqlirtError(
-                f"postgres is a {type(address).__name__}. "
-                "Give an address, as in postgresql://user@host/database."
+                f"{kind.name} is a {type(address).__name__}. Give an address, as in "
+                f"{kind.example}, or a function that opens an ADBC connection."
             )
-        self._address = os.environ.get(VARIABLE) if address is None else address
-        self.has_address = bool(self._address)
+        given = os.environ.get(kind.variable) if address is None else address
+        self._address = Address(given, kind == POSTGRES) if given else None
+        self.kind = kind
+        self.has_address = bool(given)
         self.is_named_in_call = bool(address)
         self.pushes = push
 
     @contextmanager
     def fetched(self, votes: Votes, extra_columns: Iterable[str | None] = ()) -> Iterator[Votes]:
-        """The same votes, with each `postgres:` relation copied to a temporary file."""
-        remote = remote_relations(votes)
-        if not remote:
+        """The same votes, with each relation that is there copied to a temporary file."""
+        kind = self.kind
+        if not (remote := remote_relations(votes, kind)):
             yield votes
             return
         if not self._address:
             raise SqlirtError(
-                f"The votes are in PostgreSQL, and no connection is given. Set {VARIABLE}, "
-                "or pass postgres, as in postgresql://user@host/database."
+                f"The votes are in {kind.title}, and no connection is given. Set {kind.variable}, "
+                f"or pass {kind.name}, as in {kind.example}."
             )
-        from sqlirt.ingest.sources.postgres import copied
+        from sqlirt.ingest.sources.adbc import copied
 
         with copied(self._address, votes, remote, extra_columns) as local:
             yield local
 
     def push(
-        self, database: "Database", chosen: Callable[["Schema"], Iterable[str]]
+        self, database: Database, chosen: Callable[[Schema], Iterable[str]]
     ) -> list[tuple[str, int]]:
-        """Bring PostgreSQL level with the `chosen` models. Returns the versions that it lacked."""
+        """Bring it level with the `chosen` models. Returns the versions that it lacked."""
         assert self._address
         from sqlirt.outputs.warehouse.mirror import push
+        from sqlirt.outputs.warehouse.plain import PlainMirror
+        from sqlirt.outputs.warehouse.postgres.mirror import PostgresMirror
 
-        return push(self._address, database, chosen)
-
-
-def remote_relations(votes: Votes) -> dict[str, str]:
-    """The settings of `votes` that name PostgreSQL, each with its table or query."""
-    remote = {}
-    for setting in ("source", "subjects", "items"):
-        relation = (getattr(votes, setting) or "").strip()
-        if relation.lower().startswith(("postgres://", "postgresql://")):
-            raise SqlirtError(
-                f"An address cannot stand for a table, since it would be stored. Put it in "
-                f"{VARIABLE}, and name the table as in {PREFIX}votes."
-            )
-        if relation.lower().startswith(PREFIX):
-            remote[setting] = relation[len(PREFIX) :].strip()
-    return remote
+        mirrors = {each.kind: each for each in (PostgresMirror, PlainMirror)}
+        return push(mirrors[self.kind], self._address, database, chosen)

@@ -1,11 +1,14 @@
 """Votes read from PostgreSQL, and a connection that is never shown."""
 
+import tempfile
 import traceback
+from copy import copy
 
 import duckdb
 import pytest
 from support.postgres import PASSWORD
 
+import sqlirt
 from sqlirt import Model, SqlirtError, Votes
 from sqlirt.ingest.sources.table import read_dataset
 from sqlirt.outputs.warehouse import Warehouse
@@ -54,6 +57,52 @@ def test_only_the_needed_columns_cross_and_the_copy_is_removed(remote):
         duckdb.sql(local.source)
 
 
+def test_an_enum_keeps_its_order(remote):
+    remote.psql(
+        "CREATE TYPE stage AS ENUM ('pre', 'post'); CREATE DOMAIN wave AS stage",
+        "ALTER TYPE stage ADD VALUE 'it''s mid' BEFORE 'post'",
+        "CREATE TABLE votes AS SELECT subject, item, (subject + item) % 2 AS response, "
+        "term::wave FROM generate_series(1, 4) subject, generate_series(1, 4) item, "
+        "unnest(enum_range(NULL::stage)) term",
+    )
+    with Warehouse(remote.address).fetched(Votes("postgres:votes", term="term")) as local:
+        read = read_dataset(duckdb.connect(), local, Model(walk_variance=0.1))
+    assert read.terms["term"].to_list() == ["pre", "it's mid", "post"]
+
+
+@pytest.mark.parametrize("time", ["1700000000000000000 + n", "1700000000.000000000 + n * 1e-9"])
+def test_long_numbers_do_not_tie(remote, time, tmp_path, monkeypatch):
+    (folder := tmp_path / "tmp [1]" / "subject=7").mkdir(parents=True)
+    monkeypatch.setattr(tempfile, "tempdir", str(folder))
+    remote.psql(
+        "CREATE TABLE votes AS SELECT subject, item, (subject + item + n) % 2 AS response, "
+        f"({time})::numeric AS at FROM generate_series(1, 2) subject, generate_series(1, 2) item, "
+        "generate_series(1, 2) n"
+    )
+    read = dataset(remote.address, Votes("postgres:votes", latest="at", max_lost=0.5))
+    assert read.votes.values.tolist() == [0, 1, 1, 0]
+
+
+def test_a_database_in_latin_1_reads_and_takes_names(server):
+    server.psql("CREATE DATABASE latin ENCODING 'LATIN1' TEMPLATE template0")
+    (latin := copy(server)).address = server.address.rpartition("/")[0] + "/latin"
+    latin.psql(
+        "CREATE TABLE votes AS SELECT 'Mu' || chr(241) || 'oz ' || s AS subject, i AS item, "
+        "(s + s * i % 3 > 4)::int AS response FROM generate_series(1, 6) s, generate_series(1, 9) i"
+    )
+    store = sqlirt.connect(":memory:", postgres=latin.address)
+    assert "Muñoz 1" in store.fit("m", "postgres:votes", method="em").scores()["subject"]
+    assert latin.psql("SELECT DISTINCT ascii(substr(subject, 3)) FROM irt.scores('m')") == "241"
+
+
+def test_a_question_mark_in_a_password(remote):
+    remote.psql(TABLES, "CREATE ROLE asker LOGIN SUPERUSER PASSWORD 'why?connect_timeout'")
+    for password in ("why?connect_timeout", "why%3Fconnect_timeout"):
+        for query in ("", "?application_name=a@b"):
+            address = remote.address.replace(f"postgres:{PASSWORD}", f"asker:{password}") + query
+            assert dataset(address, Votes("postgres:votes", **MAPPING)).votes.n_votes == 12
+
+
 def test_a_wide_table(remote):
     remote.psql("CREATE TABLE t (subject int, q1 bool, q2 bool, other text)")
     remote.psql("INSERT INTO t VALUES (1, true, false, ''), (2, false, true, '')")
@@ -66,8 +115,8 @@ def test_votes_come_in_batches_and_none_is_lost(remote):
     query += " FROM generate_series(1, 200000) n"
     with Warehouse(remote.address).fetched(Votes(f"postgres:{query}")) as local:
         assert duckdb.sql(local.source).sum("response").fetchall() == [(200_000 * 200_001 // 2,)]
-        metadata = local.source.replace("read_parquet", "parquet_file_metadata")
-        assert duckdb.sql(metadata).max("num_row_groups").fetchall()[0][0] > 1
+        metadata = local.source.partition(",")[0].replace("read_parquet", "parquet_file_metadata")
+        assert duckdb.sql(metadata + ")").max("num_row_groups").fetchall()[0][0] > 1
 
 
 @pytest.mark.parametrize(

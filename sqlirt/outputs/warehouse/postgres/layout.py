@@ -7,8 +7,8 @@ from sqlirt.database.published import MACROS, SHOWN_TO, Columns
 from sqlirt.database.server import Server
 from sqlirt.database.session import identifier
 from sqlirt.errors import WarehouseError
-from sqlirt.outputs.warehouse import definitions
-from sqlirt.outputs.warehouse.definitions import placed, table_columns, table_of
+from sqlirt.outputs.warehouse.postgres import definitions
+from sqlirt.outputs.warehouse.postgres.definitions import placed, table_columns, table_of
 
 log = logging.getLogger(__name__)
 
