@@ -12,6 +12,7 @@ from functools import cache, cached_property
 from importlib import resources
 from itertools import islice
 
+from sqlirt.database.comments import help_statements
 from sqlirt.database.tokens import Tokens, tokens, words
 
 # DuckDB wants a macro's helpers to exist first. Files that are not named here follow.
@@ -73,6 +74,11 @@ class Statement:
         return self.tokens[: self._brackets[1]]
 
     @property
+    def parameters(self) -> str:
+        """A macro's, with their defaults, as they are written."""
+        return " ".join("".join(self.signature).partition("(")[2].rpartition(")")[0].split())
+
+    @property
     def body(self) -> Tokens:
         return self.tokens[self._brackets[1] :]
 
@@ -114,7 +120,9 @@ def steps(to_format: int) -> Statements:
 @cache
 def definitions() -> Statements:
     ordered = dict.fromkeys([*_HELPERS_FIRST, *_files("macros")])
-    return tuple(statement for file in ordered for statement in statements(f"macros/{file}"))
+    written = [statement for file in ordered for statement in statements(f"macros/{file}")]
+    parameters = {entry.name: entry.parameters for entry in written if entry.is_public_macro}
+    return (*written, *map(Statement.of, help_statements(parameters)))
 
 
 @cache

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 from uuid import uuid4
 
+from sqlirt.database.comments import relation_comments
 from sqlirt.database.definitions import Statements, definitions, digest, steps
 from sqlirt.database.placement import STAMP, Placed, placed, private_schema, qualified
 from sqlirt.database.session import Parameters, Session, identifier, literal
@@ -80,14 +81,17 @@ class Schema:
 
     def tables(self) -> dict[str, set[str]]:
         """The columns of each of the store's own tables, which say what a table is about."""
+        own = _tables(self.value("SELECT format FROM {irt}.store"))
+        return {table: columns for table, columns in self._columns().items() if table in own}
+
+    def _columns(self) -> dict[str, set[str]]:
         found = self.session.rows(
             "SELECT table_name, list(column_name) FROM duckdb_columns() "
             "WHERE database_name = current_database() AND lower(schema_name) = lower(?) "
             "GROUP BY table_name ORDER BY table_name",
             [self.name],
         )
-        own = _tables(self.value("SELECT format FROM {irt}.store"))
-        return {table: set(columns) for table, columns in found if table in own}
+        return {table: set(columns) for table, columns in found}
 
     def helper(self, name: str) -> str:
         """How to call one of the store's private macros."""
@@ -175,6 +179,8 @@ class Schema:
         _refuse_export(old)
         self._is_known = True
         if old and (old.format, old.definitions_hash) == (FORMAT, self._hash()):
+            if not self._has_comments():  # a backup keeps none
+                self._define(stamped_only=False)
             return
         state = old or _State(0, False, "", [])
         due = tuple(step for number in range(state.format, FORMAT) for step in steps(number + 1))
@@ -217,6 +223,15 @@ class Schema:
     def _define(self, stamped_only: bool) -> None:
         chosen = [entry for entry in self._definitions() if entry.is_stamped or not stamped_only]
         self._run(chosen, self.value("SELECT stamp FROM {irt}.store"))
+        if not stamped_only:
+            self.session.execute(";\n".join(relation_comments(self.name, self._columns())))
+
+    def _has_comments(self) -> bool:
+        query = (
+            "FROM duckdb_tables() WHERE database_name = current_database() "
+            "AND lower(schema_name) = lower(?) AND table_name = 'store' AND comment IS NOT NULL"
+        )
+        return bool(self.session.rows(query, [self.name]))
 
     def _run(self, statements: Iterable[Placed], stamp: str) -> None:
         if text := ";\n".join(entry.text for entry in statements):

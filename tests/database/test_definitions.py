@@ -48,7 +48,7 @@ def test_a_write_defines_again_only_the_lines_that_carry_the_stamp(path):
         new = set(connection.execute(MACROS).fetchall()) - before
         assert {schema for schema, *_ in new} == {"irt"}
         query = "SELECT max(len(macro_definition)) FROM duckdb_functions() WHERE function_oid IN ?"
-        assert db.value(query, [[oid for *_, oid in new]]) < 400
+        assert db.value(query, [[oid for *_, oid in new]]) < 800
 
 
 def test_a_macro_of_an_attached_store_names_the_remedy(path):
