@@ -20,6 +20,7 @@ from sqlirt.database.schema import Schema
 from sqlirt.errors import SqlirtError, counted
 
 if TYPE_CHECKING:
+    from sqlirt.api.regression import Names, Regression
     from sqlirt.outputs.plots import Plots
 
 
@@ -116,6 +117,26 @@ class Version(Checks):
 
     def polarization(self, **keywords: Any) -> pl.DataFrame:
         return self.call("polarization", **keywords)
+
+    def regress(self, covariates: "Names", *, dim: int = 1, labels: Any = None) -> pl.DataFrame:
+        """Regress the ideal point itself on labels, free of shrinkage and with survey weights.
+
+        `covariates` are as a model's. A category's first level is its baseline, with a `mean` of 0.
+        The intercept is at those levels, and at the means of the numbers.
+        """
+        return self._regression(covariates, dim, labels).coefficients()
+
+    def plausible_values(
+        self, given: "Names", *, draws: int = 10, seed: int = 0, dim: int = 1, labels: Any = None
+    ) -> pl.DataFrame:
+        """Draws of each ideal point, for analyses elsewhere that use the labels `given`."""
+        return self._regression(given, dim, labels).plausible_values(draws, seed)
+
+    def _regression(self, names: "Names", dim: int, labels: Any) -> "Regression":
+        from sqlirt.api.regression import Regression  # SciPy is slow to import
+
+        with self._reading(labels) as (db, table):
+            return Regression(db, self.record, names, dim, table)
 
     def trajectory(self, subject: Any, **keywords: Any) -> pl.DataFrame:
         return self.call("trajectory", subject, **keywords)

@@ -10,7 +10,6 @@ from support.publics import RIGHT, cast, fit, panel, public, true_gaps, truth, w
 
 import sqlirt
 from sqlirt import EM, Gibbs, Model
-from sqlirt.database.definitions import statements
 
 BOUNDS = ["mean", "mean_lower", "mean_upper"]
 
@@ -199,11 +198,10 @@ def test_the_tie_between_terms_counts_once_with_or_without_draws(has_draws):
 
 
 def as_format_1(store):
-    """Take away what format 2 added for groups, and name the lookups as format 1 did."""
-    files = [f"macros/{name}.sql" for name in ("lookup", "distributions", "draws")]
-    lookups = [s.text for file in files for s in statements(file) if not s.is_public_macro]
-    gone = "DROP TABLE irt._evidence; DROP TABLE irt._term_errors; UPDATE irt.store SET format = 1"
-    store.sql(";".join([*lookups, gone]))
+    """Take away what format 2 added for groups."""
+    store.sql(
+        "DROP TABLE irt._evidence; DROP TABLE irt._term_errors; UPDATE irt.store SET format = 1"
+    )
 
 
 @pytest.mark.parametrize(
@@ -228,4 +226,7 @@ def test_a_store_of_format_1_gives_the_same_groups_before_it_is_upgraded(model):
     assert_frame_equal(found, expected[0], abs_tol=0.015)
     assert_allclose(version.polarization()["gap"], expected[1], atol=0.015)
     assert version.plot.distribution(by="party")
+    if not model:
+        gap = version.regress("party")["mean"][-1]
+        assert gap == pytest.approx(version.difference("party", "right", "left")[0, 2], abs=0.03)
     assert store.sql("FROM duckdb_tables() WHERE temporary").is_empty()

@@ -6,10 +6,11 @@ import numpy as np
 from scipy import linalg, sparse
 
 from sqlirt.data import Dataset
+from sqlirt.data.design import Column
 from sqlirt.engine.arrays import Array
 from sqlirt.engine.identify.affine import Affine
 from sqlirt.engine.priors.careers import Careers
-from sqlirt.engine.priors.covariates import Column, design_of
+from sqlirt.engine.priors.covariates import design_of
 from sqlirt.engine.priors.drift import parted_weights
 from sqlirt.engine.priors.lines import Line, by_dimension, gaussian_update
 from sqlirt.spec import Model
