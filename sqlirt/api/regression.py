@@ -25,7 +25,7 @@ class Regression:
     def __init__(
         self, db: Schema, record: VersionRecord, names: Names, dim: int, table: str | None
     ) -> None:
-        given = Model(covariates=names).covariates or []  # type: ignore[arg-type]
+        given = Model(covariates=names).covariates or []
         kinds = given if isinstance(given, dict) else dict.fromkeys(given, "auto")
         self._rows, labels = measured_rows(db, record, list(kinds), dim, table)
         self._covariates = [

@@ -86,9 +86,8 @@ class LatentRegression:
         log_error = np.sqrt(2 / (fit.weights @ fit.kept**2 + 1))
         drawn = rng.multivariate_normal(fit.coefficients, self._covariance(), count, method="eigh")
         for coefficients in drawn:
-            mean, variance = self._posterior(
-                coefficients, fit.variance * rng.lognormal(0, log_error)
-            )
+            spread = fit.variance * float(rng.lognormal(0, log_error))
+            mean, variance = self._posterior(coefficients, spread)
             theta = self._shift + self._stretch * rng.normal(mean, np.sqrt(variance))
             for draws in self._measured.term_errors:
                 theta += self._measured.loadings(draws.shape[1]) @ rng.choice(draws).ravel()

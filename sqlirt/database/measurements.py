@@ -33,13 +33,8 @@ def measured_rows(
             f"This export holds no individuals of the model {record.model!r}. Use the database "
             "that it came from."
         )
-    query = "SELECT code, value FROM {irt}.value_labels WHERE serial = ? AND label = ? ORDER BY position"
     labels = [
-        Label(
-            name,
-            rows["parts"].list.get(k),
-            {} if place else dict(db.rows(query, [record.serial, name])),
-        )
+        Label(name, rows["parts"].list.get(k), {} if place else _texts(db, record, name))
         for k, (name, place) in enumerate(zip(rows["labels"][0], rows["places"][0], strict=True))
     ]
     rows = rows.with_columns(pl.col("coordinates").list.to_array(record.dims))
@@ -57,3 +52,8 @@ def term_errors(db: Schema, record: VersionRecord, dim: int) -> list[Floats]:
     )
     shape = (-1, record.n_terms, record.dims + 1)
     return [part["value"].to_numpy().reshape(shape) for part in lines.partition_by("of_evidence")]
+
+
+def _texts(db: Schema, record: VersionRecord, label: str) -> dict[str, str]:
+    query = "SELECT code, value FROM {irt}.value_labels WHERE serial = ? AND label = ?"
+    return dict(db.rows(f"{query} ORDER BY position", [record.serial, label]))

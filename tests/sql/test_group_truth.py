@@ -199,9 +199,8 @@ def test_the_tie_between_terms_counts_once_with_or_without_draws(has_draws):
 
 def as_format_1(store):
     """Take away what format 2 added for groups."""
-    store.sql(
-        "DROP TABLE irt._evidence; DROP TABLE irt._term_errors; UPDATE irt.store SET format = 1"
-    )
+    store.sql("DROP TABLE irt._evidence; DROP TABLE irt._term_errors")
+    store.sql("UPDATE irt.store SET format = 1")
 
 
 @pytest.mark.parametrize(
@@ -221,12 +220,12 @@ def test_a_store_of_format_1_gives_the_same_groups_before_it_is_upgraded(model):
         votes = votes.filter(term=0)
     store, version = fit(votes, item_sd=2.0, **model)
     expected = version.scores_by_party().select(*BOUNDS, "sd"), version.polarization()["gap"]
+    regressed = None if model else version.regress("party")
     as_format_1(store)
     found = version.scores_by_party().select(*BOUNDS, "sd")
     assert_frame_equal(found, expected[0], abs_tol=0.015)
     assert_allclose(version.polarization()["gap"], expected[1], atol=0.015)
     assert version.plot.distribution(by="party")
     if not model:
-        gap = version.regress("party")["mean"][-1]
-        assert gap == pytest.approx(version.difference("party", "right", "left")[0, 2], abs=0.03)
+        assert_frame_equal(version.regress("party"), regressed)
     assert store.sql("FROM duckdb_tables() WHERE temporary").is_empty()
