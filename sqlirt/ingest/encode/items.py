@@ -173,7 +173,7 @@ class Items:
         for index, coding in enumerate(self._codings):
             for level, codes in (*enumerate(coding), (MISSING, ["", *self._votes.missing_codes])):
                 table[index, [place.get(code, -1) for code in codes]] = level
-        values = table[np.append(self._coding_of, 0)[self._item_of], self._code_of]
+        values = table[np.pad(self._coding_of, (0, 1))[self._item_of], self._code_of]
         if self._votes.user_missing:
             values[(values == _UNKNOWN) & self._is_user_missing()] = MISSING
         if (is_unknown := self._is_placed & (values == _UNKNOWN)).any():
