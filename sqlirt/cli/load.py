@@ -29,10 +29,22 @@ def load(
             metavar="NAME", help="What to call them. By default, the format or the file's name."
         ),
     ] = None,
-    sheet: Annotated[str | None, Option(metavar="NAME", help="A workbook's sheet.")] = None,
+    sheet: Annotated[
+        str | None, Option(metavar="NAME", help="A workbook's sheet, or an R object.")
+    ] = None,
     encoding: Annotated[
         str | None, Option(metavar="NAME", help="If not UTF-8, UTF-16 or Windows-1252.")
     ] = None,
+    separator: Annotated[
+        str | None,
+        Option(metavar="SIGN", help="If not a comma, semicolon, tab or bar: say, space."),
+    ] = None,
+    header_rows: Annotated[
+        int | None, Option(metavar="N", help="The rows of the header, if not one. 0 for none.")
+    ] = None,
+    subjects_in_columns: Annotated[
+        bool, Option("--subjects-in-columns", help="Each subject is a column, and each item a row.")
+    ] = False,
     replace: Annotated[
         bool, Option("--replace", help="Keep nothing of what the source held before.")
     ] = False,
@@ -48,7 +60,7 @@ def load(
 ) -> None:
     """Make tables from files, and record how to fit them.
 
-    Voteview, Supreme Court Database, LegiScan and Polis files need no flag.
+    Voteview, Supreme Court Database, LegiScan, Polis and pscl files need no flag.
     """
     from sqlirt.database.connection import Database
     from sqlirt.ingest.load import load
@@ -59,6 +71,9 @@ def load(
         source=source,
         sheet=sheet,
         encoding=encoding,
+        separator=separator,
+        header_rows=header_rows,
+        subjects_in_columns=subjects_in_columns,
         replace=replace,
         append=append,
         **flags.given(typed),

@@ -42,6 +42,10 @@ def relation_of(source: Source) -> str:
     return _qualified(source.name_of(source.relation))
 
 
+def has_relation(session: Session, source: Source) -> bool:
+    return _comment_on(session, _HOME, source.name_of(source.relation)) is not None
+
+
 def write_deliveries(session: Session, deliveries: list[Delivery], replacing: bool) -> list[Loaded]:
     """All of them or none. With `replacing`, each source keeps none of its earlier rows."""
     with (db := Schema(session)).transaction():

@@ -14,13 +14,16 @@ from sqlirt.database.history import VersionRecord
 from sqlirt.database.results import labelled
 from sqlirt.database.schema import Schema
 from sqlirt.errors import SqlirtError
+from sqlirt.ingest.text.dates import elapse_by_difference
 from sqlirt.spec import Model
 
-_CLOCK = (
-    # Whole numbers elapse by their difference, and other terms by one step each.
-    "CASE WHEN count(DISTINCT term) OVER () = count(DISTINCT number) OVER () "
-    "THEN number ELSE term_order END::DOUBLE"
-)
+
+def _elapses_by_difference(record: VersionRecord, terms: pl.Series) -> bool:
+    """Other terms elapse by one step each. The first release took 20220115 for a number."""
+    numbers = terms.unique().cast(pl.Int64, strict=False)
+    if record.sqlirt_version == history.FIRST_RELEASE:
+        return numbers.drop_nulls().n_unique() == len(numbers)
+    return not record.specification["votes"].get("term_order") and elapse_by_difference(numbers)
 
 
 def stored_dataset(db: Schema, record: VersionRecord) -> Dataset:
@@ -37,10 +40,11 @@ def stored_dataset(db: Schema, record: VersionRecord) -> Dataset:
         )
     here = f"WHERE serial = {record.serial}"
     rows = db.frame(
-        f"SELECT subject, term, name, party, ideology, {_CLOCK} AS time, weight, n_votes, "
-        "attributes FROM (SELECT *, try_cast(regexp_extract(term, '^[-+]?\\d+$') AS BIGINT) "
-        f"AS number FROM {{irt}}.ideal_points {here} AND dim = 1) ORDER BY point"
+        "SELECT subject, term, name, party, ideology, term_order::DOUBLE AS time, weight, n_votes, "
+        f"attributes FROM {{irt}}.ideal_points {here} AND dim = 1 ORDER BY point"
     )
+    if record.dynamic and _elapses_by_difference(record, rows["term"]):
+        rows = rows.with_columns(time=pl.col("term").cast(pl.Float64))
     items = db.frame(
         f"SELECT item, term, n_levels, n_votes FROM {{irt}}.item_estimates {here} AND dim = 1 "
         "ORDER BY item_index"

@@ -1,11 +1,17 @@
 """Values of settings from the texts of flags: lists, mappings and numbers."""
 
 import json
+import re
 from collections.abc import Callable
 from typing import Any
 
 from sqlirt.errors import SqlirtError
 from sqlirt.spec.settings import Parser
+
+# A comma is part of a phrase where an answer or a sentence goes on in lower case.
+_ANSWERS = "yes|no|yea|nay|aye|agree|disagree|support|oppose|ja|nein|oui|non|sí|sim|não"
+_PHRASE_START = re.compile(rf"(?i:({_ANSWERS})$)|[A-Z]\w*,? ")
+_PHRASE_GOES_ON = re.compile(rf" (?!({_ANSWERS}|y|n|true|false)$)([a-zà-ÿ][^_]*$|I )")
 
 
 def number_or_text(text: str) -> int | float | str:
@@ -94,7 +100,8 @@ def value_labels(texts: list[str]) -> Any:
 
 
 def _json(text: str) -> Any:
-    if not text.lstrip().startswith(("{", "[")):
+    is_pattern = re.match(r"\[!?(\w-\w|\w)+\]\S|\[!?\w-\w", text)  # as in [0-9]*
+    if is_pattern or not text.lstrip().startswith(("{", "[")):
         return None
     try:
         return json.loads(text)
@@ -103,7 +110,14 @@ def _json(text: str) -> Any:
 
 
 def _split(text: str) -> list[str]:
-    return [part.strip() for part in text.split(",")]
+    """At each comma, but for one within a phrase, as in `Yes, always`."""
+    entries: list[str] = []
+    for part in text.split(","):
+        if entries and _PHRASE_START.match(entries[-1]) and _PHRASE_GOES_ON.match(part):
+            entries[-1] += f",{part.rstrip()}"
+        else:
+            entries.append(part.strip())
+    return entries
 
 
 def _pair(text: str) -> tuple[str, str]:

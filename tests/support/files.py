@@ -1,17 +1,19 @@
 """Files read as `load` reads them, with no database."""
 
 from sqlirt.ingest.files.columns import typed
-from sqlirt.ingest.files.delimited import read_delimited
-from sqlirt.ingest.files.readers import decode, read_binary
+from sqlirt.ingest.files.readers import read_file
+from sqlirt.ingest.files.sheet import ReadOptions
 from sqlirt.ingest.files.unpack import File, unpack
 
 
-def sheet_of(content, *, sheet=None, encoding=None, wanted=()):
+def sheet_of(content, **options):
     if isinstance(content, str):
         content = content.encode()
     [file] = [File("sample", content)] if isinstance(content, bytes) else unpack(content)
-    return read_binary(file, sheet, wanted) or read_delimited(file.label, decode(file, encoding)[0])
+    sheet, _ = read_file(file, ReadOptions(**options))
+    sheet.check_is_table()
+    return sheet
 
 
-def table_of(content, keys=(), **options):
-    return typed(sheet_of(content, **options), keys).to_dict(as_series=False)
+def table_of(content, keys=(), numbers=(), dates=(), **options):
+    return typed(sheet_of(content, **options), keys, numbers, dates).to_dict(as_series=False)

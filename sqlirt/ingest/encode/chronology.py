@@ -13,12 +13,11 @@ from sqlirt.errors import SqlirtError, listed
 from sqlirt.ingest.encode.columns import find
 from sqlirt.ingest.encode.encoding import Column, Counts, Indices
 from sqlirt.ingest.encode.keys import number_keys, spell, take
-from sqlirt.ingest.text.dates import read_dates
+from sqlirt.ingest.text.dates import elapse_by_difference, read_dates
 from sqlirt.spec import Votes
 
 _EARLIEST = np.iinfo(np.int64).min
 _YEARS = range(1700, 2200)
-_SHORTEST_DATE = 100_000  # as a number: 202201 is a month
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,7 @@ def number_terms(term: Column, votes: Votes) -> tuple[Indices, Terms]:
     """Each value's place among the terms."""
     numbers, texts = number_keys([term.values])
     times = texts.cast(pl.Int64, strict=False)
-    if not votes.term_order and _counts_time(times):
+    if not votes.term_order and elapse_by_difference(times):
         order = times.arg_sort().to_numpy()
         times = take(times, order)
     else:
@@ -81,14 +80,6 @@ def recency(values: pl.Series) -> Counts:
             raise _no_order("values of latest", texts, "Cast them to a TIMESTAMP or a number.")
         return np.append(ranks, -1)[numbers]
     return values.to_physical().cast(pl.Int64).fill_null(_EARLIEST).to_numpy()
-
-
-def _counts_time(numbers: pl.Series) -> bool:
-    """Whether the terms are whole numbers whose difference is a time, unlike those of 20220115."""
-    if numbers.has_nulls() or numbers.n_unique() < len(numbers):
-        return False
-    is_long = len(numbers) and (numbers >= _SHORTEST_DATE).all()
-    return not (is_long and read_dates(numbers.cast(pl.String), with_months=True))
 
 
 def _term_ranks(texts: pl.Series, term: Column, votes: Votes) -> Counts:

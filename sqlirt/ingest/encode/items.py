@@ -188,6 +188,8 @@ class Items:
         items = take(self.keys, np.unique(self._item_of[is_unknown]))
         votes = self._votes
         plain = "" if votes.yes or votes.levels else " Only 0/1 and words like yes/no need none."
+        if any("," in self._codes[code] for code in commonest):
+            plain += """ In a flag, give a code with a comma as JSON: --yes '["Yes, Sir"]'."""
         return SqlirtError(
             f"Unknown response codes: {shown}{rest}, on item(s) {listed(items, 3)}. "
             f"List each code in yes, no, missing or levels.{plain}"

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
 
@@ -12,60 +13,67 @@ import pyarrow as pa
 import pyarrow.csv
 
 from sqlirt.errors import SqlirtError
-from sqlirt.ingest.files.sheet import (
-    HEAD_ROWS,
-    Sheet,
-    check_shape,
-    from_grid,
-    header_position,
-    no_rows,
-)
+from sqlirt.ingest.files import grid
+from sqlirt.ingest.files.columns import distinct
+from sqlirt.ingest.files.sheet import Reader, ReadOptions, Sheet, check_shape, no_rows
+from sqlirt.ingest.files.unpack import File
 
 _SEPARATORS = ",\t;|"
-_HEAD_CHARACTERS = 1 << 22
-_WRAPPING = re.compile(r"\s*(```\w*|\"?sep=.\"?)[\r\n]+")  # a code fence, or Excel's hint
+_HEAD_BYTES = 1 << 22
+_BLOCK_BYTES = 1 << 22  # a row must fit in one
+_WRAPPING = re.compile(rb"\s*(```\w*|\"?sep=.\"?)[\r\n]+")  # a code fence, or Excel's hint
+
+Records = list[tuple[int, list[str]]]
 
 
-def read_delimited(label: str, text: str) -> Sheet:
-    if wrapping := _WRAPPING.match(text):
-        text = text[wrapping.end() :].rstrip().removesuffix("```")
+def _read(file: File, options: ReadOptions) -> Sheet:
+    label, data = file.label, file.data
+    if wrapping := _WRAPPING.match(data):
+        data = data[wrapping.end() :].rstrip().removesuffix(b"```")
     try:
-        separator, start, width = _layout(label, text[:_HEAD_CHARACTERS])
-        lines_above = len(text[:start].splitlines())
-        text = text[start:]
-        if f'{separator} "' in text[:_HEAD_CHARACTERS] and f"{separator} " in _first_line(text):
-            text = _without_spaces_before_quotes(text, separator)
-        grid = _parse(label, text, separator, width, lines_above)
-        if '"' in text and any(column.str.contains("[\r\n]").any() for column in grid):
-            _check_quotes(label, text, separator, lines_above)
+        if options.separator == " ":
+            data, options = _from_spaces(data), replace(options, separator=",")
+        head = data[:_HEAD_BYTES].decode(errors="ignore")
+        separator, start, width = _layout(label, head, options)
+        above, head = head[:start], head[start:]
+        data, lines_above = data[len(above.encode()) :], len(above.splitlines())
+        if f'{separator} "' in head and f"{separator} " in _first_line(head):
+            # Arrow takes a quote for plain text once a space has come before it.
+            data = _written(
+                csv.reader(_lines(data), delimiter=separator, skipinitialspace=True), separator
+            )
+        cells = _parse(label, data, separator, width, lines_above)
+        if b'"' in data and any(distinct(column).str.contains("[\r\n]").any() for column in cells):
+            _check_quotes(label, data, separator, lines_above)
     except (csv.Error, pa.ArrowException) as error:
         raise SqlirtError(
             f"{label} cannot be read as a table ({error}). Look for a quote that is never closed."
         ) from error
-    return replace(from_grid(label, grid), decimal_comma=separator != ",")
+    return grid.from_grid(label, cells, options)
 
 
-def _layout(label: str, head: str) -> tuple[str, int, int]:
+def _layout(label: str, head: str, options: ReadOptions) -> tuple[str, int, int]:
     """The separator, where the header starts, and its count of fields."""
-    check_shape(label, 1, 1 + max(map(_first_line(head).count, _SEPARATORS)))
-    separator = max(_SEPARATORS, key=lambda separator: _regularity(_records(head, separator)))
+    signs = options.separator or _SEPARATORS
+    check_shape(label, 1, 1 + max(map(_first_line(head).count, signs)))
+    separator = max(signs, key=lambda separator: _regularity(_records(head, separator)))
     records = _records(head, separator)
     if not records:
         raise no_rows(label)
     # Rows with a stray separator are errors, and must not outvote the header.
     usual = _usual_width(records)
-    start, header = records[header_position([cells[:usual] for _, cells in records])]
+    start, header = records[grid.header_position([row[:usual] for _, row in records], options)]
     check_shape(label, 1, len(header))
     return separator, start, len(header)
 
 
-def _records(head: str, separator: str) -> list[tuple[int, list[str]]]:
+def _records(head: str, separator: str) -> Records:
     """The first records that hold anything, each with its offset."""
     stream = io.StringIO(head, newline="")
     reader = csv.reader(iter(stream.readline, ""), delimiter=separator, skipinitialspace=True)
     records, start = [], 0
     try:
-        for cells in islice(reader, HEAD_ROWS):
+        for cells in islice(reader, grid.HEAD_ROWS):
             if any(cell.strip() for cell in cells):
                 records.append((start, cells))
             start = stream.tell()
@@ -74,12 +82,12 @@ def _records(head: str, separator: str) -> list[tuple[int, list[str]]]:
     return records
 
 
-def _usual_width(records: list[tuple[int, list[str]]]) -> int:
+def _usual_width(records: Records) -> int:
     counts = Counter(len(cells) for _, cells in records)
     return max(counts, key=lambda width: (width > 1, counts[width], width), default=1)
 
 
-def _regularity(records: list[tuple[int, list[str]]]) -> tuple[float, int]:
+def _regularity(records: Records) -> tuple[float, int]:
     """The right separator gives the largest share of rows one width above 1."""
     width = _usual_width(records)
     if width == 1:
@@ -87,19 +95,31 @@ def _regularity(records: list[tuple[int, list[str]]]) -> tuple[float, int]:
     return sum(len(cells) == width for _, cells in records) / len(records), width
 
 
-def _first_line(text: str) -> str:
-    return re.split("[\r\n]", text[:_HEAD_CHARACTERS], maxsplit=1)[0]
+def _first_line(head: str) -> str:
+    return re.split("[\r\n]", head, maxsplit=1)[0]
 
 
-def _without_spaces_before_quotes(text: str, separator: str) -> str:
-    """Arrow takes a quote for plain text once a space has come before it."""
-    rows = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
-    tidy = io.StringIO()
-    csv.writer(tidy, delimiter=separator).writerows(rows)
-    return tidy.getvalue()
+def _lines(data: bytes) -> Iterator[str]:
+    return io.TextIOWrapper(io.BytesIO(data), "utf-8", newline="")
 
 
-def _parse(label: str, text: str, separator: str, width: int, lines_above: int) -> pl.DataFrame:
+def _written(rows: Iterable[list[str]], separator: str) -> bytes:
+    text = io.StringIO()
+    csv.writer(text, delimiter=separator).writerows(rows)
+    return text.getvalue().encode()
+
+
+def _from_spaces(data: bytes) -> bytes:
+    """Any run of spaces is one separator. R's write.table gives its row names no header."""
+    lines = (line.strip().expandtabs(1) + "\n" for line in _lines(data))
+    rows = list(csv.reader(lines, delimiter=" ", skipinitialspace=True))
+    if len(rows) > 1 and {len(row) for row in rows[1:] if row} == {len(rows[0]) + 1}:
+        rows[0].insert(0, "")
+    return _written(rows, ",")
+
+
+def _parse(label: str, data: bytes, separator: str, width: int, lines_above: int) -> pl.DataFrame:
+    """Votes have few distinct cells, so as enums they take a byte or two each."""
     broken = []
 
     def skip_if_empty(row: pyarrow.csv.InvalidRow) -> str:
@@ -110,9 +130,10 @@ def _parse(label: str, text: str, separator: str, width: int, lines_above: int) 
 
     names = [f"column_{position}" for position in range(1, width + 1)]
     try:
-        batches = pyarrow.csv.open_csv(
-            pa.BufferReader(text.encode()),
-            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 24),
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(data),
+            # With threads, Arrow does not know a broken row's number.
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=_BLOCK_BYTES),
             pyarrow.csv.ParseOptions(
                 delimiter=separator,
                 newlines_in_values=True,
@@ -120,12 +141,11 @@ def _parse(label: str, text: str, separator: str, width: int, lines_above: int) 
                 invalid_row_handler=skip_if_empty,
             ),
             pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.string()),
+                column_types=dict.fromkeys(names, pa.dictionary(pa.int32(), pa.string())),
                 null_values=[""],
                 strings_can_be_null=True,
             ),
         )
-        return pl.concat([pl.DataFrame(batch) for batch in batches], rechunk=False)
     except pa.ArrowInvalid as error:
         if not broken:
             raise
@@ -135,11 +155,22 @@ def _parse(label: str, text: str, separator: str, width: int, lines_above: int) 
             f"header has {width}: {row.text[:120]!r}. Put quotes around a value that holds "
             f"{separator!r}, fill in a row that is cut short, or delete a row that is not data."
         ) from error
+    columns = table.columns[::-1]
+    del table  # so that each column is freed once it is converted
+    cells = pl.DataFrame([_as_enum(columns.pop()).alias(name) for name in names])
+    pa.default_memory_pool().release_unused()
+    return cells
 
 
-def _check_quotes(label: str, text: str, separator: str, lines_above: int) -> None:
+def _as_enum(column: pa.ChunkedArray) -> pl.Series:
+    array = column.combine_chunks()
+    texts = pl.Series(array.dictionary)
+    return texts.cast(pl.Enum(texts)).gather(pl.Series(array.indices.view(pa.uint32())))
+
+
+def _check_quotes(label: str, data: bytes, separator: str, lines_above: int) -> None:
     """A stray quote swallows the rows after it, as one cell with line breaks."""
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, strict=True)
+    reader = csv.reader(_lines(data), delimiter=separator, strict=True)
     last_whole = 0
     try:
         for _ in reader:
@@ -149,3 +180,6 @@ def _check_quotes(label: str, text: str, separator: str, lines_above: int) -> No
             f"Line {last_whole + lines_above + 1} of {label} opens a quote that is not closed "
             'where the value ends. Close it, and write a quote inside a value as "".'
         ) from error
+
+
+READER = Reader(lambda _: True, _read, ["separator", *grid.OPTIONS])

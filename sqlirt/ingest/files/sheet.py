@@ -1,36 +1,84 @@
-"""A file's table, and where it stands among titles, empty rows and totals."""
+"""What every reader takes and gives: the user's options, and one table."""
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import polars as pl
 
 from sqlirt import limits
 from sqlirt.errors import SqlirtError, listed
+from sqlirt.ingest.files.unpack import File
+from sqlirt.spec.values import one_of, whole_number
 
-HEAD_ROWS = 50  # how far down the header may stand
+MOST_HEADER_ROWS = 20
 
-_TOTAL = r"(?i)^((grand )?totals?|sum):?$"
-_QUALTRICS = '{"ImportId":'  # its header goes on for two more rows: the questions, then these
-_NUMBER = re.compile(r"[-+]?[\d.,]+")
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """None leaves a choice to the reader. `wanted` has the columns that the mapping names."""
+
+    sheet: str | None = None
+    encoding: str | None = None
+    separator: str | None = None
+    header_rows: int | None = None
+    subjects_in_columns: bool = False
+    wanted: Collection[str] = ()
+
+    def __post_init__(self) -> None:
+        one_of("subjects_in_columns", self.subjects_in_columns, (False, True))
+        if self.header_rows is not None:
+            whole_number("header_rows", self.header_rows, 0, MOST_HEADER_ROWS)
+        if self.separator is not None:
+            sign = _SEPARATOR_NAMES.get(self.separator, self.separator)
+            if not (isinstance(sign, str) and len(sign.encode()) == 1) or sign in '"\r\n\0':
+                raise SqlirtError(f"separator is {sign!r}. Give one character, tab or space.")
+            object.__setattr__(self, "separator", sign)
+
+    @property
+    def given(self) -> set[str]:
+        unset = vars(ReadOptions(wanted=self.wanted))
+        return {name for name, value in vars(self).items() if value != unset[name]}
 
 
 @dataclass(frozen=True)
 class Sheet:
+    """A file's table. Use a column only under another name, as `recode` does: Polars takes a name
+    such as `^a$` for a pattern."""
+
     label: str
     frame: pl.DataFrame
-    is_text: bool = False  # the columns have no types yet
-    decimal_comma: bool = False
+    is_text: bool = False  # the columns are strings or enums, and have no types yet
     value_labels: dict[str, dict[str, str]] = field(default_factory=dict)
     column_comments: dict[str, str] = field(default_factory=dict)
+    mapping: dict[str, Any] = field(default_factory=dict)  # keywords of `Votes` that it states
+    error_cells: dict[str, str] = field(default_factory=dict)  # by column, one such as #REF!
     notes: tuple[str, ...] = ()  # what the reader decided, for the user to see
+    doubt: str | None = None  # why it is plainly no table of votes, and what to do
+
+    def check_is_table(self) -> None:
+        if self.frame.is_empty():
+            raise no_rows(self.label)
+        if self.doubt:
+            raise SqlirtError(self.doubt)
+
+
+@dataclass(frozen=True)
+class Reader:
+    """One kind of file. `takes` names the `ReadOptions` that have a meaning for it."""
+
+    recognises: Callable[[bytes], object]
+    read: Callable[[File, ReadOptions], Sheet]
+    takes: Collection[str] = ()
 
 
 def folded(name: str) -> str:
     """What `comment-id`, `Comment ID` and `commentId` have in common."""
-    return re.sub(r"[\W_]", "", name.casefold())
+    return re.sub(r"[\W_]", "", name.casefold()) or name
 
 
 def check_shape(label: str, n_rows: int, n_columns: int) -> None:
@@ -46,77 +94,20 @@ def check_shape(label: str, n_rows: int, n_columns: int) -> None:
         )
 
 
-def header_position(rows: Sequence[Sequence[str | None]]) -> int:
-    """The first row that names most columns. Titles and rows of group names fill too few."""
-    filled = [[cell.strip() for cell in row if cell and cell.strip()] for row in rows]
-    width = max(map(len, filled), default=0)
-    for position, cells in enumerate(filled):
-        if len(cells) <= 0.6 * width:
-            continue
-        below = filled[position + 1] if position + 1 < len(filled) else []
-        repeats_groups = len(set(cells)) <= 0.6 * len(cells)
-        if not (repeats_groups and _could_be_names(below, len(cells))):
-            return position
-    return 0
-
-
-def _could_be_names(cells: Sequence[str], width: int) -> bool:
-    return len(set(cells)) == len(cells) >= width and not any(map(_NUMBER.fullmatch, cells))
-
-
-def from_grid(label: str, grid: pl.DataFrame, notes: Sequence[str] = ()) -> Sheet:
-    """Make a table of text cells whose first row is the header."""
-    grid = pl.DataFrame([_tidy(column) for column in grid])
-    if all(column.has_nulls() for column in grid):
-        grid = grid.filter(pl.any_horizontal(pl.all().is_not_null()))
-    if grid.height < 2:
-        raise no_rows(label)
-    body = grid.slice(1)
-    names = {
-        column: name or f"column_{position}"
-        for position, (column, name) in enumerate(grid.row(0, named=True).items(), 1)
-        if name or body[column].count()
-    }
-    check_names(label, list(names.values()))
-    body = body.select(*names).rename(names)
-    questions = {}
-    if body.height > 1 and all(cell and cell.startswith(_QUALTRICS) for cell in body.row(1)):
-        questions = {name: text for name, text in body.row(0, named=True).items() if text}
-        body = body.slice(2)
-        if body.is_empty():
-            raise no_rows(label)
-    if total := _total_label(body):
-        body = body.head(-1)
-        notes = (*notes, f"{label}: the last row, {total!r}, was left out.")
-    return Sheet(label, body, is_text=True, column_comments=questions, notes=tuple(notes))
-
-
-def _tidy(cells: pl.Series) -> pl.Series:
-    """No spaces around a value, and one spelling of each accent. Most columns need neither."""
-    if not cells.unique().str.contains(r"^\s|\s$|^$|[^\x01-\x7f]").any():
-        return cells
-    spaced = cells.str.replace_all("[\x00\xa0\u202f]", " ")  # padding, and no-break spaces
-    return spaced.str.strip_chars().str.normalize("NFC").replace("", None)
-
-
-def check_names(label: str, names: Sequence[str]) -> None:
+def repeated_names(names: Sequence[str]) -> list[str]:
     counts = Counter(name.casefold() for name in names)
-    if repeated := sorted({name for name in names if counts[name.casefold()] > 1}):
+    return sorted({name for name in names if counts[name.casefold()] > 1})
+
+
+def check_names(label: str, names: Sequence[str], remedy: str = "") -> None:
+    if repeated := repeated_names(names):
         raise SqlirtError(
             f"The header of {label} repeats {listed(repeated)}. "
-            "Its first row must give each column a name of its own, whatever the letter case."
+            f"Each column needs a name of its own, whatever the letter case. {remedy}".strip()
         )
-    # DuckDB, Polars and Arrow each take such a name for something else.
-    if odd := [name for name in names if "\0" in name or re.fullmatch(r"\*|\^.*\$", name, re.S)]:
+    if odd := [name for name in names if "\0" in name or not name]:
         raise SqlirtError(f"{label} has a column named {listed(odd)}. Give it a plainer name.")
 
 
 def no_rows(label: str) -> SqlirtError:
     return SqlirtError(f"{label} has no rows of data under a header. Export it again.")
-
-
-def _total_label(body: pl.DataFrame) -> str | None:
-    last = body.row(-1, named=True)
-    column = next(name for name, cell in last.items() if cell is not None)
-    is_total = re.match(_TOTAL, last[column]) and body[column].str.contains(_TOTAL).sum() == 1
-    return last[column] if is_total and body.height > 1 else None

@@ -17,6 +17,7 @@ class Column:
     dtype: type[pl.DataType]
     comment: str
     is_key: bool = False  # a row cannot do without it
+    is_month_first: bool = False  # the publisher writes 1/2/2024 for 2 January
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,8 +39,12 @@ class Layout:
         check_names(sheet.label, names)
         frame = sheet.frame.rename(dict(zip(sheet.frame.columns, names, strict=True)))
         known = [name for name in self.columns if name in names]
-        rest = typed(replace(sheet, frame=frame.drop(known)))
-        cast = [required(sheet, frame[name], self.columns[name].dtype) for name in known]
+        rest = typed(replace(sheet, frame=pl.DataFrame([c for c in frame if c.name not in known])))
+        cast = [
+            required(sheet, frame[name], column.dtype, column.is_month_first)
+            for name, column in self.columns.items()
+            if name in known
+        ]
         for column in cast:
             if self.columns[column.name].is_key and column.has_nulls():
                 raise SqlirtError(
@@ -74,6 +79,9 @@ class Format:
     name: str
     recognise: Callable[[Sheet], list[Piece]]
     deliver: Callable[[str, list[Piece]], Delivery]
+    extras: tuple[str, ...] = ()  # how the names of the publisher's other files end
+    # Given all its pieces, it returns those that hold votes, and a note on each of the others.
+    without_empty: Callable[[list[Piece]], tuple[list[Piece], list[str]]] | None = None
 
 
 def recogniser(*layouts: Layout) -> Callable[[Sheet], list[Piece]]:

@@ -1,5 +1,6 @@
 """LegiScan's CSV data sets. A folder holds one session of one legislature."""
 
+from datetime import date
 from pathlib import Path
 
 import polars as pl
@@ -28,7 +29,8 @@ VOTES = Layout(
         "data_set": _DATA_SET,
         "roll_call_id": _ROLL_CALL,
         "people_id": _PERSON,
-        "vote": Column(pl.Int32, "1 yea, 2 nay, 3 not voting, 4 absent"),
+        "vote": Column(pl.Int32, "1 yea, 2 nay, 3 not voting, 4 absent, 0 not recorded"),
+        "seat": Column(pl.String, "The chamber in which the legislator sat for this vote"),
     },
     marks=["roll_call_id", "people_id", "vote"],
     scope=_SCOPE,
@@ -41,7 +43,7 @@ PEOPLE = Layout(
         "people_id": _PERSON,
         "name": Column(pl.String, "The legislator's name"),
         "party": Column(pl.String, "D, R, I, G, L or N"),
-        "role": Column(pl.String, "Rep or Sen"),
+        "role": Column(pl.String, "Rep or Sen, which may be a later office"),
         "district": Column(pl.String, "The seat"),
     },
     marks=["people_id", "name", "party", "role_id", "district"],
@@ -84,12 +86,20 @@ _PARTIES = {
     "N": "Nonpartisan",
 }
 
+# LegiScan writes a missing date as the start of Unix time, in its own time zone.
+_NO_DATE = date(1970, 1, 1)
+
+# A floor vote has most of a chamber's members, and few others. A joint committee is about half
+# from each chamber, though its roll calls go under the bill's.
+_FLOOR_TURNOUT, _FLOOR_MEMBERS = 0.5, 0.75
+
+# No session is longer than two years, so a date further from the median is a slip.
 _RESPONSES = """
 SELECT v.data_set, s.session, v.roll_call_id, v.people_id, v.vote,
        p.name, p.party, p.role, p.district,
-       coalesce(r.chamber, CASE p.role WHEN 'Rep' THEN 'House' WHEN 'Sen' THEN 'Senate' END)
-           AS chamber,
-       r.date, r.description, r.bill_id, b.bill_number, b.title
+       coalesce(v.seat, nullif(r.chamber, 'Joint'),
+                CASE p.role WHEN 'Rep' THEN 'House' WHEN 'Sen' THEN 'Senate' END) AS chamber,
+       r.chamber AS rollcall_chamber, r.date, r.description, r.bill_id, b.bill_number, b.title
 FROM {votes} v
 LEFT JOIN (SELECT DISTINCT ON (data_set, people_id) * FROM {people}
            ORDER BY data_set, people_id, party, name) p
@@ -98,16 +108,16 @@ LEFT JOIN (SELECT DISTINCT ON (roll_call_id) * FROM {rollcalls} ORDER BY roll_ca
        ON r.roll_call_id = v.roll_call_id
 LEFT JOIN (SELECT DISTINCT ON (bill_id) * FROM {bills} ORDER BY bill_id, data_set DESC) b
        ON b.bill_id = r.bill_id
-LEFT JOIN (SELECT data_set, min(year(date)) AS session FROM {rollcalls} GROUP BY data_set) s
+LEFT JOIN (SELECT data_set, min(year) AS session
+           FROM (SELECT data_set, year(date) AS year FROM {rollcalls}
+                 QUALIFY year >= median(year) OVER (PARTITION BY data_set) - 2)
+           GROUP BY data_set) s
        ON s.data_set = v.data_set
 """
 
 
 def _deliver(name: str, pieces: list[Piece]) -> Delivery:
-    sessions: dict[Path, list[Piece]] = {}
-    for piece in pieces:
-        sessions.setdefault(Path(piece.label).absolute().parent, []).append(piece)
-    pieces = [piece for session in sessions.values() for piece in _numbered(session)]
+    pieces = [piece for session in _sessions(pieces).values() for piece in _completed(session)]
     mapping = {
         "subject": "people_id",
         "item": "roll_call_id",
@@ -115,7 +125,7 @@ def _deliver(name: str, pieces: list[Piece]) -> Delivery:
         "response": "vote",
         "yes": [1],
         "no": [2],
-        "missing": [3, 4],
+        "missing": [0, 3, 4],
         "name": "name",
         "party": "party",
         "attributes": ["district"],
@@ -133,16 +143,84 @@ def _deliver(name: str, pieces: list[Piece]) -> Delivery:
     )
 
 
-def _numbered(session: list[Piece]) -> list[Piece]:
-    """Mark one folder's files as one data set: nothing in them says so."""
-    found = [piece.layout for piece in session]
-    if any(found.count(layout) != 1 for layout in (VOTES, PEOPLE, ROLLCALLS)):
-        raise SqlirtError(
-            f"{listed(labels_of(session))} is not one whole LegiScan data set. Load each "
-            "session's votes.csv, people.csv and rollcalls.csv together, from a folder of its own."
-        )
-    number = pl.lit(rows_of(VOTES, session)[0]["roll_call_id"].min(), pl.Int64)
-    return [Piece(p.layout, p.label, p.rows.with_columns(data_set=number)) for p in session]
+def _sessions(pieces: list[Piece]) -> dict[Path, list[Piece]]:
+    sessions: dict[Path, list[Piece]] = {}
+    for piece in pieces:
+        sessions.setdefault(Path(piece.label).absolute().parent, []).append(piece)
+    for session in sessions.values():
+        found = [piece.layout for piece in session]
+        if any(found.count(layout) != 1 for layout in (VOTES, PEOPLE, ROLLCALLS)):
+            raise SqlirtError(
+                f"{listed(labels_of(session))} is not one whole LegiScan data set. Load each "
+                "session's votes.csv, people.csv and rollcalls.csv together, from a folder of its "
+                "own."
+            )
+    return sessions
 
 
-FORMAT = Format("legiscan", recogniser(*_LAYOUTS), _deliver)
+def _without_empty(pieces: list[Piece]) -> tuple[list[Piece], list[str]]:
+    """A special session may have had no vote."""
+    kept, notes = [], []
+    for session in _sessions(pieces).values():
+        [votes] = (piece for piece in session if piece.layout is VOTES)
+        if votes.rows.is_empty():
+            notes.append(f"{votes.label} has no votes, so its session was left out.")
+        else:
+            kept += session
+    return kept, notes
+
+
+def _completed(session: list[Piece]) -> list[Piece]:
+    """Mark one folder's files as one data set, which nothing in them says, and seat its voters."""
+    [votes], [rollcalls] = rows_of(VOTES, session), rows_of(ROLLCALLS, session)
+    dated = pl.when(pl.col("date") > _NO_DATE).then("date")
+    added: dict[Layout, list[pl.Series | pl.Expr]] = {
+        VOTES: [_seats(votes, rollcalls)],
+        ROLLCALLS: [dated] if "date" in rollcalls else [],
+    }
+    number = pl.lit(votes["roll_call_id"].min(), pl.Int64)
+    return [
+        Piece(p.layout, p.label, p.rows.with_columns(added.get(p.layout, []), data_set=number))
+        for p in session
+    ]
+
+
+def _seats(votes: pl.DataFrame, rollcalls: pl.DataFrame) -> pl.Series:
+    """Each vote's chamber, from the votes alone, as `role` and `district` may be later ones.
+
+    It is the roll call's where the voter took part in any floor vote there, which one who moves up
+    in mid-session does in both. Otherwise it is the chamber in which that person voted most.
+    """
+    chambers = rollcalls.select("roll_call_id", pl.col("chamber").replace("Joint", None))
+    cast = votes.select("roll_call_id", "people_id").join(
+        chambers.unique("roll_call_id", keep="first"), "roll_call_id", "left", maintain_order="left"
+    )
+    homes = (
+        cast.drop_nulls()
+        .group_by("people_id", "chamber")
+        .len()
+        .sort("len", "chamber")
+        .group_by("people_id")
+        .agg(home=pl.last("chamber"))
+    )
+    cast = cast.join(homes, "people_id", "left", maintain_order="left")
+    is_home = pl.col("home") == pl.col("chamber")
+    n_at_home = is_home.sum().over("roll_call_id")
+    cast = cast.with_columns(n_at_home=n_at_home, share=n_at_home / pl.len().over("roll_call_id"))
+    is_floor = (pl.col("share") >= _FLOOR_MEMBERS) & (
+        pl.col("n_at_home") >= _FLOOR_TURNOUT * pl.col("n_at_home").max().over("chamber")
+    )
+    sits_there = cast.select(is_floor.alias("is_floor"), "people_id", "chamber").select(
+        pl.col("is_floor").any().over("people_id", "chamber")
+    )
+    seat = pl.when(sits_there.to_series()).then("chamber").otherwise("home")
+    return cast.select(seat=seat).to_series()
+
+
+FORMAT = Format(
+    "legiscan",
+    recogniser(*_LAYOUTS),
+    _deliver,
+    extras=("history", "sponsors", "documents"),
+    without_empty=_without_empty,
+)

@@ -30,6 +30,7 @@ VOTES = Layout(
         "comment_id": _COMMENT,
         "vote": Column(pl.Int32, "1 agree, -1 disagree, 0 pass"),
         "timestamp": _TIMESTAMP,
+        "turn": Column(pl.Int32, "Counts a participant's votes on the comment, by time and row"),
     },
     marks=["voter_id", "comment_id", "vote", "timestamp"],
 )
@@ -49,14 +50,20 @@ COMMENTS = Layout(
         "comment_id": _COMMENT,
         "comment_body": Column(pl.String, "The comment's text"),
         "moderated": Column(pl.Int32, "1 accepted, -1 rejected, 0 not yet seen"),
+        "is_meta": Column(pl.Boolean, "True for a question about the participant"),
         "timestamp": _TIMESTAMP,
     },
     marks=["comment_id", "author_id", "comment_body"],
 )
 
+_EXTRAS = ("summary", "stats-history", "comment-groups", "comment-clusters", "importance")
+
 _RESPONSES = """
 SELECT v.voter_id, v.comment_id, v.vote, coalesce(v."timestamp", 0) AS "timestamp",
-       p.group_id, c.comment_body, c.moderated
+       coalesce(v.turn, v."timestamp", 0) AS turn, p.group_id, c.moderated,
+       if(c.moderated = -1, NULL, c.comment_body) AS comment_body,
+       CASE WHEN c.moderated = -1 THEN 'rejected comment' WHEN c.is_meta THEN 'meta comment' END
+           AS drop_reason
 FROM {votes} v
 LEFT JOIN (SELECT participant, min(group_id) AS group_id FROM {participants} GROUP BY ALL) p
        ON p.participant = v.voter_id
@@ -101,6 +108,9 @@ def _deliver(name: str, pieces: list[Piece]) -> Delivery:
     votes, participants, comments = (
         layout.table_of(rows_of(layout, kept)) for layout in (VOTES, PARTICIPANTS, COMMENTS)
     )
+    # Today's exports give whole seconds, within which the later row stands.
+    turn = pl.col("timestamp").fill_null(0).rank("ordinal").over("voter_id", "comment_id")
+    votes = replace(votes, rows=votes.rows.with_columns(turn=turn.cast(pl.Int32)))
     mapping = {
         "subject": "voter_id",
         "item": "comment_id",
@@ -108,7 +118,8 @@ def _deliver(name: str, pieces: list[Piece]) -> Delivery:
         "yes": [1],
         "no": [-1],
         "missing": [0],
-        "latest": "timestamp",
+        "latest": "turn",
+        "drop_items": "drop_reason",
         "attributes": ["group_id"],
         "item_attributes": ["comment_body"],
     }
@@ -123,4 +134,4 @@ def _deliver(name: str, pieces: list[Piece]) -> Delivery:
     )
 
 
-FORMAT = Format("polis", _recognise, _deliver)
+FORMAT = Format("polis", _recognise, _deliver, extras=_EXTRAS)

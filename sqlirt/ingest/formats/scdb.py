@@ -15,6 +15,9 @@ VOTES = Layout(
         "caseId": Column(pl.String, "The case", is_key=True),
         "voteId": Column(pl.String, "The case, docket, issue, vote and seat", is_key=True),
         "caseName": Column(pl.String, "The parties"),
+        "dateDecision": Column(pl.Date, "The day of the decision", is_month_first=True),
+        "dateArgument": Column(pl.Date, "The day of the argument", is_month_first=True),
+        "dateRearg": Column(pl.Date, "The day of any second argument", is_month_first=True),
         "issueArea": Column(pl.Int32, "The area of law, from 1 to 14"),
         "justice": Column(pl.Int32, "The justice's number"),
         "justiceName": Column(pl.String, "The justice's initials and surname", is_key=True),
@@ -28,10 +31,14 @@ VOTES = Layout(
 _BY_CASE = Layout("cases", "", {}, marks=["caseId", "voteId", "term", "majVotes", "minVotes"])
 
 # The larger editions repeat one decision for each docket, issue and vote. The edition by
-# citation is their first row, so every edition gives the same model.
+# citation is their first row, so every edition gives the same model. A justice who sat only in a
+# companion case has a later first row, and takes the name and the area of the case's first.
 _FIRST_OF_EACH_CASE = """
-SELECT * FROM {votes}
+SELECT * REPLACE (first("caseName") OVER same_case AS "caseName",
+                  first("issueArea") OVER same_case AS "issueArea")
+FROM {votes}
 WHERE "voteId" IN (SELECT min("voteId") FROM {votes} GROUP BY "caseId", "justiceName")
+WINDOW same_case AS (PARTITION BY "caseId" ORDER BY "voteId")
 """
 
 

@@ -3,6 +3,8 @@
 import polars as pl
 
 from sqlirt.data.delivery import Delivery, Source, View
+from sqlirt.ingest.files.sheet import Sheet
+from sqlirt.ingest.formats import kh
 from sqlirt.ingest.formats.layout import Column, Format, Layout, Piece, recogniser, rows_of
 
 _CONGRESS = Column(pl.Int32, "The number of the congress", is_key=True)
@@ -39,7 +41,7 @@ MEMBERS = Layout(
         "district_code": Column(pl.Int32, "The House district; 0 in the Senate"),
         "bioguide_id": Column(pl.String, "The person's id, the same before and after a switch"),
         "nominate_dim1": Column(pl.Float64, "Voteview's own DW-NOMINATE score"),
-        "from_ord": Column(pl.Boolean, "True where the row is from an .ord file"),
+        "from_ord": Column(pl.Boolean, "True where the row is from an .ord or Stata matrix"),
     },
     marks=["congress", "chamber", "icpsr", "party_code", "bioname", "state_abbrev"],
     # An .ord file's short names must not displace those of a members file.
@@ -75,6 +77,7 @@ PARTIES = Layout(
 )
 
 WITH_PRESIDENTS = "with_presidents"
+CAREERS, PERSON = "careers", "bioguide_id"
 
 _PRESENT_PARTIES = {"100": "Democrat", "200": "Republican", "328": "Independent"}
 
@@ -93,6 +96,22 @@ LEFT JOIN (SELECT DISTINCT ON (congress, chamber, rollnumber) * FROM {rollcalls}
            ORDER BY congress, chamber, rollnumber, date, bill_number) r
        ON r.congress = v.congress AND r.chamber = v.chamber AND r.rollnumber = v.rollnumber
 """
+
+# One who changes party has two ids in a congress. As one person, the later id's labels count.
+_BY_PERSON = """
+SELECT r.* REPLACE (l.last.bioname AS bioname, l.last.party_code AS party_code,
+                    l.last.state_abbrev AS state_abbrev, l.last.district_code AS district_code)
+FROM {responses} r
+LEFT JOIN (SELECT congress, chamber, bioguide_id,
+                  arg_max(struct_pack(bioname, party_code, state_abbrev, district_code),
+                          if(cast_code BETWEEN 1 AND 6, rollnumber, 0) * 1e6 + icpsr) AS last
+           FROM {responses} GROUP BY ALL) l USING (congress, chamber, bioguide_id)
+"""
+
+
+def _recognise(sheet: Sheet) -> list[Piece]:
+    today = recogniser(VOTES, MEMBERS, ROLLCALLS, PARTIES)
+    return today(sheet) or kh.recognise(sheet, VOTES, MEMBERS)
 
 
 def _deliver(name: str, pieces: list[Piece]) -> Delivery:
@@ -120,6 +139,9 @@ def _deliver(name: str, pieces: list[Piece]) -> Delivery:
             "Voteview: members' votes with their labels, and no president's positions",
             "SELECT * FROM {with_presidents} WHERE NOT is_president",
         ),
+        View(
+            CAREERS, "Voteview: the same, with a person's last party in each congress", _BY_PERSON
+        ),
     ]
     lean = "coalesce(nominate_dim1, CASE party_code WHEN 200 THEN 0.4 WHEN 100 THEN -0.4 END)"
     labels = {"party_code": _PRESENT_PARTIES | names}
@@ -127,4 +149,4 @@ def _deliver(name: str, pieces: list[Piece]) -> Delivery:
     return Delivery(source, tables, views)
 
 
-FORMAT = Format("voteview", recogniser(VOTES, MEMBERS, ROLLCALLS, PARTIES), _deliver)
+FORMAT = Format("voteview", _recognise, _deliver)

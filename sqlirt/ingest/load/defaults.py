@@ -6,21 +6,17 @@ from typing import Any
 
 from sqlirt.data.delivery import Source
 from sqlirt.database.connection import Database
-from sqlirt.database.session import Session, identifier, literal
-from sqlirt.database.sources import read_sources, relation_of
+from sqlirt.database.session import Session
+from sqlirt.database.sources import has_relation, read_sources, relation_of
 from sqlirt.errors import SqlirtError, listed
 from sqlirt.ingest.formats import voteview
-from sqlirt.ingest.formats.other import response_columns
+from sqlirt.ingest.formats.other import is_mapped, response_columns
 from sqlirt.ingest.load import slices
 from sqlirt.ingest.load.codes import with_coded_responses
+from sqlirt.ingest.load.sides import positive_side
 from sqlirt.spec import Model, Votes
 from sqlirt.spec.columns import named_columns
 from sqlirt.spec.votes import code_text
-
-# Which way a party of any other file leans, where its label says so.
-_LEANS = dict.fromkeys(("republican", "conservative", "right"), 1) | dict.fromkeys(
-    ("democrat", "democratic", "labour", "left"), -1
-)
 
 
 def source_names(database: Database) -> list[str]:
@@ -43,12 +39,12 @@ def recorded(
     model = model or Model()
     with database.read() as session:
         sources = read_sources(session)
-        chosen = _chosen(sources, source, given)
+        chosen = _by_person(session, _chosen(sources, source, given), given)
         votes = _votes(session, chosen, sources, given, model)
         if by is None and chosen.by and slices.count_values(session, votes, chosen.by) > 1:
             by = chosen.by
         if not (model.positive or model.anchors or model.signs or model.subject_priors):
-            positive = chosen.positive or _positive(session, chosen, votes, is_split=bool(by))
+            positive = chosen.positive or positive_side(session, chosen, votes, is_split=bool(by))
             model = replace(model, positive=positive)
     return votes, model, by
 
@@ -63,6 +59,16 @@ def _variants(sources: dict[str, Source]) -> dict[str, Source]:
     }
 
 
+def _by_person(session: Session, source: Source, given: Mapping[str, Any]) -> Source:
+    """Voteview's votes by person have a view of their own, which an older load did not make."""
+    subject = named_columns({"subject": given.get("subject")})
+    if source.format != voteview.FORMAT.name or source.relation == voteview.WITH_PRESIDENTS:
+        return source
+    careers = replace(source, relation=voteview.CAREERS)
+    is_by_person = [name.lower() for name in subject] == [voteview.PERSON]
+    return careers if is_by_person and has_relation(session, careers) else source
+
+
 def _chosen(sources: dict[str, Source], name: str | None, given: Mapping[str, Any]) -> Source:
     names = [source.name for source in sources.values()]
     if not sources:
@@ -74,7 +80,7 @@ def _chosen(sources: dict[str, Source], name: str | None, given: Mapping[str, An
     sides = {str(given.get(side)).lower() for side in ("subjects", "items")}
     candidates = [source for key, source in sources.items() if key not in sides]
     if not named_columns(given) and "wide" not in given:
-        candidates = [source for source in candidates if source.mapping] or candidates
+        candidates = [source for source in candidates if is_mapped(source.mapping)] or candidates
     if len(candidates) != 1:
         raise SqlirtError(
             f"Several sources are loaded: {listed(names, 30)}. Choose one with --source."
@@ -115,7 +121,12 @@ def _votes(
         kept[str(votes.term)] = terms
     responses = response_columns(votes, slices.column_names(session, relation_of(source)))
     answers = {column: labels.get(column.lower(), {}) for column in responses}
-    return with_coded_responses(replace(votes, value_labels=kept), answers)
+    declared = [s.mapping.get("user_missing") or {} for s in (*sides, source) if s]
+    used = {name.lower() for name in (*shown, *model.label_names, *responses)}
+    user_missing = {c: codes for each in declared for c, codes in each.items() if c.lower() in used}
+    user_missing |= given.get("user_missing") or {}
+    votes = replace(votes, value_labels=kept, user_missing=user_missing)
+    return with_coded_responses(votes, answers)
 
 
 def _still_missing(mapping: dict[str, Any]) -> list[Any]:
@@ -123,33 +134,3 @@ def _still_missing(mapping: dict[str, Any]) -> list[Any]:
     unmarked = Votes.from_dict(mapping | {"missing": None})
     used = {code for level in unmarked.common_coding for code in level}
     return [code for code in mapping.get("missing") or () if code_text(code) not in used]
-
-
-def _positive(session: Session, source: Source, votes: Votes, is_split: bool) -> Any:
-    """A party if the slice has two, else one subject; None leaves the sign to the fixed rule."""
-    columns = {name.lower() for name in slices.column_names(session, relation_of(source))}
-    if votes.party and votes.party.lower() not in columns:
-        return None
-    lean = source.lean or _lean_by_label(votes)
-    if lean is None:
-        return None
-    if (party := slices.leaning_party(session, votes, lean)) is not None:
-        return {"party": party}
-    # One subject cannot be in every part of a split.
-    if is_split or not source.lean:
-        return None
-    subject = slices.leaning_subject(session, votes, lean)
-    return subject and {"subject": subject}
-
-
-def _lean_by_label(votes: Votes) -> str | None:
-    if not votes.party:
-        return None
-    texts = (votes.value_labels or {}).get(votes.party) or {word: word for word in _LEANS}
-    cases = [
-        f"WHEN {literal(code.lower())} THEN {_LEANS[text.lower()]}"
-        for code, text in texts.items()
-        if text.lower() in _LEANS
-    ]
-    party = f"lower({identifier(votes.party)}::VARCHAR)"
-    return f"CASE {party} {' '.join(cases)} END" if cases else None

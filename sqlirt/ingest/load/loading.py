@@ -4,7 +4,7 @@ import logging
 import os
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +12,11 @@ from sqlirt.data.delivery import Delivery, Loaded, Source
 from sqlirt.database.connection import Database
 from sqlirt.database.sources import read_sources, write_deliveries
 from sqlirt.errors import SqlirtError, listed
-from sqlirt.ingest.files.delimited import read_delimited
-from sqlirt.ingest.files.readers import decode, read_binary
-from sqlirt.ingest.files.sheet import Sheet
-from sqlirt.ingest.files.unpack import File, stem_of, unpack
-from sqlirt.ingest.formats import legiscan, other, polis, scdb, voteview
-from sqlirt.ingest.formats.layout import Format, Piece, labels_of
-from sqlirt.ingest.formats.ord import is_ord, read_ord
+from sqlirt.ingest.files.sheet import ReadOptions, Sheet
+from sqlirt.ingest.files.unpack import stem_of
+from sqlirt.ingest.formats import other
+from sqlirt.ingest.formats.layout import labels_of
+from sqlirt.ingest.load.contents import Contents
 from sqlirt.ingest.load.editions import appended, following
 from sqlirt.spec import Model, Votes
 from sqlirt.spec.columns import named_columns
@@ -26,20 +24,11 @@ from sqlirt.spec.values import refuse_address
 
 log = logging.getLogger(__name__)
 
-_FORMATS = (voteview.FORMAT, scdb.FORMAT, legiscan.FORMAT, polis.FORMAT)
-
 
 @dataclass(frozen=True)
 class LoadReport:
     tables: list[Loaded]
     notes: list[str]  # what was left out, or decided for the user
-
-
-@dataclass
-class _Contents:
-    published: dict[Format, list[Piece]] = field(default_factory=dict)
-    others: list[Sheet] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
 
 
 def load(
@@ -49,6 +38,9 @@ def load(
     source: str | None = None,
     sheet: str | None = None,
     encoding: str | None = None,
+    separator: str | None = None,
+    header_rows: int | None = None,
+    subjects_in_columns: bool = False,
     replace: bool = False,
     append: bool = False,
     positive: Any = None,
@@ -61,9 +53,10 @@ def load(
         raise SqlirtError("append keeps the earlier rows, and replace none. Leave one of them out.")
     mapping = _checked(mapping)
     positive = Model(positive=positive).positive
-    contents = _Contents()
-    for path in _paths(files):
-        _read_path(path, contents, sheet, encoding, named_columns(mapping))
+    options = ReadOptions(
+        sheet, encoding, separator, header_rows, subjects_in_columns, named_columns(mapping)
+    )
+    contents = Contents.of(_paths(files), options)
     earlier = {}
     if database.exists:
         with database.read() as session:
@@ -79,19 +72,21 @@ def load(
         for delivery in _deliveries(contents, source, mapping, {} if replace else earlier, append)
         for before in [earlier.get(delivery.source.name.lower())]
     ]
+    notes = contents.notes
+    del contents  # its text cells are no longer needed
     with database.write(create=True) as session:
         tables = write_deliveries(session, deliveries, replace)
     for table in tables:
         log.info("Loaded %d rows into %s", table.rows_loaded, table.table)
     if append and not tables:
-        contents.notes.append("These rows were appended before, so nothing was added.")
-    return LoadReport(tables, contents.notes)
+        notes.append("These rows were appended before, so nothing was added.")
+    return LoadReport(tables, notes)
 
 
 def _only_table(earlier: dict[str, Source]) -> str | None:
     """The source to append to, where none is named."""
     tables = [source for source in earlier.values() if source.format == other.FORMAT]
-    names = [source.name for source in [s for s in tables if s.mapping] or tables]
+    names = [source.name for source in [s for s in tables if other.is_mapped(s.mapping)] or tables]
     if len(names) > 1:
         raise SqlirtError(f"The rows could be appended to {listed(names)}. Choose with --source.")
     return names[0] if names else None
@@ -118,48 +113,8 @@ def _paths(files: Iterable[Any]) -> list[Path]:
     return list(dict.fromkeys(Path(entry).expanduser() for entry in flat))
 
 
-def _read_path(
-    path: Path, contents: _Contents, sheet: str | None, encoding: str | None, wanted: list[str]
-) -> None:
-    unknown: list[Sheet] = []
-    n_published, is_packed = 0, False
-    for file in unpack(path):
-        is_packed = file.is_packed
-        found = _read_file(file, contents.notes, sheet, encoding, wanted)
-        if isinstance(found, Sheet):
-            unknown.append(found)
-        else:
-            contents.published.setdefault(found[0], []).extend(found[1])
-            n_published += 1
-    if n_published and is_packed:
-        # A publisher's archive holds more than votes.
-        contents.notes += [f"{table.label} is not needed, and was left out." for table in unknown]
-    elif n_published or unknown:
-        contents.others += unknown
-    else:
-        contents.notes.append(f"{path} holds no data, and was left out.")
-
-
-def _read_file(
-    file: File, notes: list[str], sheet: str | None, encoding: str | None, wanted: list[str]
-) -> tuple[Format, list[Piece]] | Sheet:
-    table = read_binary(file, sheet, wanted)
-    if table is None:
-        text, used = decode(file, encoding)
-        if used == "Windows-1252" and not encoding:
-            notes.append(f"{file.label} was read as Windows-1252. --encoding names another.")
-        if is_ord(text):
-            return voteview.FORMAT, read_ord(file.label, text)
-        table = read_delimited(file.label, text)
-    notes += table.notes
-    for kind in _FORMATS:
-        if pieces := kind.recognise(table):
-            return kind, pieces
-    return table
-
-
 def _deliveries(
-    contents: _Contents,
+    contents: Contents,
     source: str | None,
     mapping: dict[str, Any],
     earlier: dict[str, Source],
@@ -193,13 +148,13 @@ def _other_deliveries(
     earlier: dict[str, Source],
     append: bool,
 ) -> list[Delivery]:
-    def mapping_for(name: str) -> dict[str, Any]:
+    def remembered(name: str) -> dict[str, Any]:
         before = earlier.get(name.lower())
-        return mapping or (before.mapping if before and before.format == other.FORMAT else {})
+        return before.mapping if before and before.format == other.FORMAT else {}
 
     # Tables of subjects and items go by their files' names, and share the votes' keys.
     names = [other.table_name(stem_of(sheet.label)) for sheet in sheets]
-    mappings = [mapping_for(name) for name in ([source] if source else names)]
+    mappings = [mapping or remembered(name) for name in ([source] if source else names)]
     sides = {
         str(m.get(side)).lower(): m
         for m in mappings
@@ -212,7 +167,7 @@ def _other_deliveries(
     return [
         _from_files(
             other.deliver(
-                name, group, sides.get(name) or mapping_for(name), name not in sides, append
+                name, group, sides.get(name) or mapping, remembered(name), name not in sides, append
             ),
             [sheet.label for sheet in group],
         )

@@ -2,6 +2,9 @@
 
 from sqlirt.database.session import Session, identifier
 from sqlirt.ingest.sources.table.binding import bind
+from sqlirt.ingest.sources.table.groups import locate
+from sqlirt.ingest.sources.table.relations import spelt
+from sqlirt.limits import MAX_GROUPS
 from sqlirt.spec import Model, Votes
 
 
@@ -10,9 +13,19 @@ def count_values(session: Session, votes: Votes, column: str) -> int:
     return session.value(f"SELECT count(DISTINCT {identifier(column)}) FROM {rows}")
 
 
+def commonest_values(session: Session, votes: Votes, column: str) -> list[str]:
+    """Of a column of the votes, the subjects or the items, as keys are spelt."""
+    _, kind, lines = locate(bind(session, votes, Model()), column)
+    counted = session.rows(
+        f"SELECT {spelt('value', kind)} AS text FROM {lines} WHERE value IS NOT NULL "
+        f"GROUP BY value ORDER BY count(*) DESC, text DESC LIMIT {MAX_GROUPS}"
+    )
+    return [text for (text,) in counted]
+
+
 def leaning_party(session: Session, votes: Votes, lean: str) -> object | None:
     """Of the two largest parties with a lean, the one that leans more to the positive side."""
-    if not votes.party:
+    if not votes.party or not bind(session, votes, Model()).votes.find(votes.party):
         return None
     parties = session.rows(
         f"SELECT party, avg(lean) FROM (SELECT {identifier(votes.party)} AS party, {lean} AS lean "

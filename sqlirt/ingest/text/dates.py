@@ -4,6 +4,7 @@ import polars as pl
 
 _YEAR = r"(1[7-9]|2[01])\d\d"
 _WORD = "[a-z]{3,9}"
+_SHORTEST_DATE = 100_000  # as a number: 202201 is a month
 
 # The shape of a day, once its parts are set apart by single spaces, and its format. Where the
 # format has no day, the text is read with a 1 before it.
@@ -58,6 +59,14 @@ def read_dates(texts: pl.Series, with_months: bool = False) -> list[pl.Series]:
         return []
     clock = _time_of_day(texts)
     return [dates.cast(pl.Datetime("us")) + clock for dates in readings]
+
+
+def elapse_by_difference(terms: pl.Series) -> bool:
+    """Whether distinct terms, cast to integers, are all numbers, and no dates such as 20220115."""
+    if terms.has_nulls() or terms.n_unique() < len(terms):
+        return False
+    is_long = len(terms) and (terms >= _SHORTEST_DATE).all()
+    return not (is_long and read_dates(terms.cast(pl.String), with_months=True))
 
 
 def _time_of_day(texts: pl.Series) -> pl.Series:

@@ -4,6 +4,7 @@ import duckdb
 import pandas as pd
 import pyreadstat
 import pytest
+from support.reading import cells, dropped
 
 from sqlirt import SqlirtError
 from sqlirt.database.connection import Database
@@ -164,3 +165,51 @@ def test_on_a_callers_connection_with_its_own_schemas(write):
     load(database, [write("a.csv", PLAIN)])
     assert source_names(database) == ["a"]
     assert connection.sql("SELECT (FROM a), count(*) FROM main.a").fetchall() == [(42, 2)]
+
+
+@pytest.mark.parametrize("cell", ["#DIV/0!", "#N/A", "#REF!"])
+def test_a_formulas_error_is_no_key(loader, write, cell):
+    path = write("votes.csv", f"{PLAIN}{cell},y,1\n")
+    with pytest.raises(SqlirtError, match=f"'subject' .* has the error {cell}"):
+        loader(path)
+    [note] = loader(path, subject="item", item="response").notes
+    assert f"{cell} in 'subject' was read as an empty cell" in note
+
+
+def test_full_width_digits_are_digits(loader, write):
+    loader(write("votes.csv", "subject,item,response\n\uff11\uff10,x,1\n10,y,0\n2,x,0\n2,y,1\n"))
+    assert loader.dataset().rows.select("subject", "n_votes").rows() == [("2", 2), ("10", 2)]
+
+
+def test_a_column_may_be_named_like_a_pattern(loader, write):
+    loader(
+        write("votes.csv", "^a.*$,ab,*\nAnn ,NA,yes\nBo,1,no\nCy,0,NA\n"), subject="^a.*$", wide="*"
+    )
+    assert cells(loader.dataset()) == {("Ann", "*"): 1, ("Bo", "*"): 0}
+
+
+@pytest.mark.parametrize(
+    ("parties", "positive"),
+    [
+        (["STRONG DEMOCRAT", "Ind, near rep", "NOT STR REPUBLICAN", "Strong Republican"], 3),
+        (["D", "D", "I", "R"], 3),
+        (["Labour", "Conservative", "Liberal Democrat", "Green"], 1),
+        (["Social Democrats", "Sweden Democrats", "Moderates", "Left"], None),
+    ],
+)
+def test_the_right_is_positive_where_labels_tell_it_from_the_left(loader, write, parties, positive):
+    rows = "".join(f"{party};1\n" for party in parties)
+    loader(write("poll.csv", "side;q\n" + rows), wide="q", party="side")
+    assert loader.settings()[1].positive == (positive and {"party": parties[positive]})
+
+
+def test_user_missing_codes_stay_in_the_table_and_are_missing_by_default(loader, tmp_path):
+    frame = pd.DataFrame({"q1": [1, 2, 8, 98], "q2": [2, 1, 1, 2], "age": [30, 999, 40, 50]})
+    declared = {"q1": [8, {"lo": 90, "hi": 99}], "age": [999]}
+    pyreadstat.write_sav(frame, path := tmp_path / "poll.sav", missing_ranges=declared)
+    loader(path, wide="q*", attributes="age")
+    assert loader.rows("SELECT list(q1) FROM poll") == [([1, 2, 8, 98],)]
+    dataset = loader.dataset(yes=1, no=2)
+    assert dropped(dataset) == {"missing code 8": 1, "missing code 98": 1}
+    assert dataset.rows["attributes"].struct["age"].to_list() == ["30", None, "40", "50"]
+    assert cells(loader.dataset(levels=[1, 8, 2]))["3", "q1"] == 1

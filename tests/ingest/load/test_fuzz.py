@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 from support.files import sheet_of, table_of
 
 from sqlirt import SqlirtError
-from sqlirt.ingest.formats import legiscan, polis, scdb, voteview
-from sqlirt.ingest.formats.ord import is_ord, read_ord
+from sqlirt.ingest.formats import FORMATS, voteview
 
 EXAMPLES = settings().max_examples  # `make fuzz` raises it
 ORD = (
@@ -51,8 +50,8 @@ def test_any_bytes(content):
 def test_damaged_published_files(text):
     with suppress(SqlirtError):
         sheet = sheet_of(text)
-        for kind in (voteview, scdb, legiscan, polis):
-            for piece in kind.FORMAT.recognise(sheet):
+        for kind in FORMATS:
+            for piece in kind.recognise(sheet):
                 assert piece.layout.table_of([piece.rows]).rows.height == piece.rows.height
 
 
@@ -60,9 +59,8 @@ def test_damaged_published_files(text):
 @given(damaged([ORD]) | st.text())
 def test_damaged_ord_files(text):
     with suppress(SqlirtError):
-        if is_ord(text):
-            for votes in read_ord("sample", text)[::2]:
-                assert votes.rows["cast_code"].is_between(1, 9).all()
+        for votes in voteview.FORMAT.recognise(sheet_of(text))[::2]:
+            assert votes.rows["cast_code"].is_between(1, 9).all()
 
 
 @given(st.integers(0, 2**32))
@@ -72,7 +70,7 @@ def test_ord_gives_back_its_matrix(seed):
         f"  9{i + 1:5d}41 0ALABAMA500001{'A B':11}{''.join(map(str, row))}"
         for i, row in enumerate(codes)
     ]
-    votes, members = (piece.rows for piece in read_ord("sample", "\r\n".join(lines)))
+    votes, members = (p.rows for p in voteview.FORMAT.recognise(sheet_of("\r\n".join(lines))))
     read = np.zeros_like(codes)
     read[votes["icpsr"] - 1, votes["rollnumber"] - 1] = votes["cast_code"]
     assert (read == codes).all()

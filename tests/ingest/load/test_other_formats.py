@@ -1,7 +1,9 @@
 """Parquet, Excel, Stata and SPSS, packed or not, and the limits on them."""
 
+import bz2
 import gzip
 import io
+import lzma
 import zipfile
 
 import openpyxl
@@ -104,6 +106,44 @@ def test_a_stray_cell_in_the_far_corner_is_refused():
     book.save(stream := io.BytesIO())
     with pytest.raises(SqlirtError, match="cell XFD1048576"):
         table_of(stream.getvalue())
+
+
+def test_an_empty_coloured_cell_in_the_far_corner_is_nothing():
+    book = openpyxl.load_workbook(io.BytesIO(workbook(data=ROWS)))
+    book.active["XFD1048576"].fill = openpyxl.styles.PatternFill("solid", "FFFF00")
+    book.save(stream := io.BytesIO())
+    assert table_of(stream.getvalue(), keys=["id"]) == TABLE
+
+
+def test_a_merged_cell_is_in_each_of_its_rows():
+    rows = [[], [None, "A title"], [None, "who", "bill", "vote"]]
+    rows += [
+        [None, "Ann", 1, "yes"],
+        [None, None, 2, "no"],
+        [None, None, 3, None],
+        [None, None, 1, "no"],
+    ]
+    book = openpyxl.load_workbook(io.BytesIO(workbook(data=rows)))
+    for cells in ("B2:D2", "B4:B6", "D5:D6"):
+        book.active.merge_cells(cells)
+    book.save(stream := io.BytesIO())
+    table = table_of(stream.getvalue())
+    assert (table["who"], table["vote"]) == (["Ann"] * 3 + [None], ["yes", "no", "no", "no"])
+
+
+def test_an_old_stata_file_in_a_named_encoding(tmp_path):
+    frame = pd.DataFrame({"name": ["xxxxxx", "y"], "q": [1, 0]})
+    pyreadstat.write_dta(frame, path := tmp_path / "old.dta", version=13)
+    content = path.read_bytes().replace(b"xxxxxx", "Иванов".encode("cp1251"))
+    assert table_of(content, encoding="cp1251")["name"] == ["Иванов", "y"]
+
+
+@pytest.mark.parametrize("pack", [bz2.compress, lzma.compress])
+def test_other_compressions(pack, write):
+    whole = pack(b"a,b\n1,2\n")
+    assert table_of(write("f", whole)) == {"a": [1], "b": [2]}
+    with pytest.raises(SqlirtError, match="Download"):
+        table_of(write("f", whole[:-9]))
 
 
 def test_more_than_a_thousand_columns():

@@ -3,6 +3,7 @@
 import zipfile
 
 import pytest
+from support.reading import cells, dropped
 
 from sqlirt import SqlirtError
 
@@ -31,6 +32,15 @@ def test_the_court_by_vote_is_the_model_by_citation(loader, write):
     assert loader.dataset("vote").votes.n_votes == 8
     assert loader.settings("vote")[1].positive == {"subject": "A"}
     assert loader.settings("vote", where="justiceName <> 'A'")[1].positive == {"subject": "B"}
+
+
+def test_a_justice_who_sat_only_in_the_companion_case(loader, write):
+    first = decision("2022-001", "01-01-01", "122").split("\n", 1)[1]
+    companion = decision("2022-001", "02-01-01", "111").replace("§", "Companion of")
+    loader(write("a", SCDB + first + companion))
+    dataset = loader.dataset()
+    assert dataset.votes.values.tolist() == [1, 0, 0]
+    assert dataset.items["attributes"].struct["caseName"].to_list() == ["§ 2022-001"]
 
 
 def test_the_court_by_case_is_refused(loader, write):
@@ -66,8 +76,49 @@ def test_a_legiscan_archive_says_what_it_left_out(loader, write, tmp_path):
         for path in session(write, "csv", 2023, [30]).iterdir():
             archive.write(path, f"MI/2023/csv/{path.name}")
     [note] = loader(tmp_path / "MI.zip").notes
-    assert "history.csv is not needed" in note
+    assert note == "Not needed, and left out: 'history.csv'."
     assert loader.dataset().rows["party"].to_list() == ["Democrat", "Republican"]
+
+
+def test_sessions_with_an_undated_vote_a_code_0_or_no_vote(loader, write, tmp_path):
+    for year, rollcalls in ((2011, []), (2015, [10, 11, 12]), (2016, [20, 21, 22])):
+        folder = session(write, f"AZ/{year}/csv", year, rollcalls)
+        (folder.parent / "hash.md5").write_text("0")
+        for name, old, new in (
+            ("rollcalls", f"{year}-01-11", "1969-12-31"),
+            ("votes", ",1,1", ",1,0"),
+        ):
+            path = folder / f"{name}.csv"
+            path.write_text(path.read_text().replace(old, new, 1))
+    assert any("2011/csv/votes.csv has no votes" in note for note in loader(tmp_path / "AZ").notes)
+    dataset = loader.dataset()
+    assert dataset.terms["term"].to_list() == ["2015", "2016"]
+    assert dropped(dataset) == {"missing code 0": 2}
+
+
+def test_a_chamber_has_its_own_members_whatever_their_role_says(loader, write):
+    house, senate, mover = list(range(1, 9)), [11, 12, 13, 14], 8
+    rollcalls = [
+        ("House", house),
+        *[("House", house[:-1])] * 5,
+        *[("Senate", [*senate, mover])] * 4,
+    ]
+    rollcalls += [("Senate", [1, 2, 11, 12]), ("House", [3, 4, 13]), ("Joint", [1, 14])]
+    people = "".join(f"{n},P{n},D,1,Rep,HD-1\n" for n in house + senate)
+    write("or/people.csv", "people_id,name,party,role_id,role,district\n" + people)
+    held = "".join(f"9,{k},2023-01-11,{where},1,1\n" for k, (where, _) in enumerate(rollcalls))
+    write("or/rollcalls.csv", "bill_id,roll_call_id,date,chamber,yea,nay\n" + held)
+    votes = "".join(f"{k},{n},1\n" for k, (_, voters) in enumerate(rollcalls) for n in voters)
+    loader(write("or/votes.csv", "roll_call_id,people_id,vote\n" + votes).parent)
+    assert loader.rows(
+        "SELECT chamber, list(DISTINCT people_id ORDER BY people_id) FROM legiscan_responses "
+        "GROUP BY ALL ORDER BY ALL"
+    ) == [("House", house), ("Senate", [mover, *senate])]
+
+
+def test_oregon_has_thirty_senators(loader, public):
+    loader(*(public / "data/legiscan").glob("OR_2023*"))
+    assert loader.dataset(where="chamber = 'Senate'").rows.height == 30
 
 
 def test_half_a_legiscan_data_set_is_refused(loader, write):
@@ -103,6 +154,36 @@ def test_in_polis_the_latest_vote_stands_even_if_it_is_a_pass(loader, write):
     loader(write("wide", WIDE), source="wide")
     long, wide = (loader.dataset(name).votes for name in ("long", "wide"))
     assert long.values.tolist() == wide.values.tolist() == [1, 0, 0, 1, 1]
+
+
+def test_within_one_second_the_later_row_stands(loader, write):
+    rows = "5,0,0,-1\n5,0,0,1\n5,0,1,1\n5,0,1,-1\n4,0,1,1\n"
+    loader(write("votes.csv", conversation([]) + rows))
+    assert cells(loader.dataset()) == {("0", "0"): 1, ("1", "0"): 0}
+
+
+def test_rejected_and_meta_comments_are_dropped_and_no_rejected_one_is_quoted(loader, write):
+    votes = [(voter, comment, 2 * voter - 1) for voter in (0, 1) for comment in range(3)]
+    write("talk/x-votes.csv", conversation(votes))
+    write("talk/x-summary.csv", 'topic,topic\n"open quote')
+    comments = "0,0,1,false,Fine\n1,0,-1,false,Rude\n2,0,1,true,I live here\n"
+    header = "comment-id,author-id,moderated,is-meta,comment-body\n"
+    loader(write("talk/x-comments.csv", header + comments).parent)
+    dataset = loader.dataset()
+    assert dataset.items["item"].to_list() == ["0"]
+    assert dataset.dropped.select("item", "reason", "n_votes").rows() == [
+        ("1", "rejected comment", 2),
+        ("2", "meta comment", 2),
+    ]
+    assert loader.rows("FROM polis_responses WHERE comment_body = 'Rude'") == []
+
+
+def test_a_table_of_an_earlier_release_gains_the_columns_that_the_view_reads(loader, write):
+    comments = write("comments.csv", "comment-id,author-id,comment-body\n0,0,Fine\n")
+    loader(votes := write("votes.csv", conversation(FIRST)), comments)
+    loader.rows("ALTER TABLE polis_comments DROP is_meta")
+    loader(votes)
+    assert loader.dataset().items["attributes"].struct["comment_body"].to_list() == ["Fine", None]
 
 
 def test_another_polis_conversation_does_not_pass_for_a_newer_edition(loader, write):

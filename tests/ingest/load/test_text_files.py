@@ -56,7 +56,7 @@ SAME = {
 
 @pytest.mark.parametrize("content", SAME.values(), ids=SAME)
 def test_same_table(content):
-    assert table_of(content, keys=["id"]) == TABLE
+    assert table_of(content, keys=["id"], numbers=["weight"]) == TABLE
 
 
 @pytest.mark.parametrize(
@@ -101,11 +101,9 @@ def test_unnamed_first_column_of_r_and_pandas():
         (["9007199254740993", "1"], [9007199254740993, 1]),
         (["12345678901234567890123", "1"], ["12345678901234567890123", "1"]),
         (["1,234", "5"], ["1,234", "5"]),
-        (["1.5", "#DIV/0!"], ["1.5", "#DIV/0!"]),
+        (["1,2", "2,10"], ["1,2", "2,10"]),
+        (["1/2/2024", "1/31/2024"], ["1/2/2024", "1/31/2024"]),
         (["2024-01-31", "NA"], [date(2024, 1, 31), None]),
-        (["1/2/2024", "1/31/2024"], [date(2024, 1, 2), date(2024, 1, 31)]),
-        (["1.2.2024", "31.1.2024"], [date(2024, 2, 1), date(2024, 1, 31)]),
-        (["1/2/2024", "3/4/2024"], ["1/2/2024", "3/4/2024"]),
     ],
 )
 def test_no_cast_changes_or_guesses_a_value(values, expected):
@@ -113,10 +111,27 @@ def test_no_cast_changes_or_guesses_a_value(values, expected):
 
 
 @pytest.mark.parametrize(
-    "name", ["Müller", "Côte d\u2019Ivoire", "Наве", "側臨表", "👩", "x\u22121"]
+    ("role", "values", "expected"),
+    [
+        ("numbers", ["1,2", "2,10"], [1.2, 2.1]),
+        ("numbers", ["1,234", "5"], ["1,234", "5"]),
+        ("dates", ["1/2/2024", "1/31/2024"], [date(2024, 1, 2), date(2024, 1, 31)]),
+        ("dates", ["1.2.2024", "31.1.2024"], [date(2024, 2, 1), date(2024, 1, 31)]),
+        ("dates", ["1/2/2024", "3/4/2024"], ["1/2/2024", "3/4/2024"]),
+        ("dates", ["1/13/2024 9:00", "1/13/2024 9:30"], ["1/13/2024 9:00", "1/13/2024 9:30"]),
+    ],
+)
+def test_a_role_converts_what_has_one_reading(role, values, expected):
+    content = "x;y\n" + "".join(f"{value};0\n" for value in values)
+    assert table_of(content, **{role: ["x"]})["x"] == expected
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["Müller", "Côte d\u2019Ivoire", "Наве", "側臨表", "👩", "👩 \x1b[31m", "x\u22121"],
 )
 def test_utf8_is_read_as_utf8(name):
-    assert table_of("a,b\n" + f"1,{name}\n" * 9)["b"] == [name] * 9
+    assert table_of(f"a,b\n1,{name}\n")["b"] == [name]
 
 
 def test_named_encoding():

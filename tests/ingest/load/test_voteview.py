@@ -1,4 +1,6 @@
+import pandas as pd
 import polars as pl
+import pyreadstat
 import pytest
 
 from sqlirt import Model, SqlirtError
@@ -148,3 +150,25 @@ def test_a_party_switcher_has_a_score_for_each_party(loader, public):
     rows = loader.dataset().rows.filter(pl.col("name").str.starts_with("MANCHIN"))
     assert sorted(rows["party"]) == ["Democrat", "Independent"]
     assert rows["attributes"].struct.field("bioguide_id").n_unique() == 1
+
+
+def test_the_older_stata_layout_is_voteview(loader, tmp_path):
+    about = {"cong": 112, "id": [99911, 7, 8], "state": [99, 41, 41], "dist": 0, "lstate": "X"}
+    about |= {"party": [100, 200, 100], "eh1": None, "name": ["OBAMA", "ANN ", "BO"]}
+    frame = pd.DataFrame(about | {"V1": [1, 6, 1], "V2": [9, 1, 6], "V10": [9, 0, 1]})
+    pyreadstat.write_dta(frame, path := tmp_path / "sen112kh.dta")
+    loader(path)
+    assert loader.dataset().rows.select("name", "party", "n_votes").rows() == [
+        ("ANN", "Republican", 2),
+        ("BO", "Democrat", 3),
+    ]
+    assert loader.dataset().items["item"].to_list() == [f"112/Senate/{n}" for n in (1, 2, 10)]
+    assert loader.settings()[1].positive == {"party": "200"}
+
+
+def test_by_person_a_switcher_has_one_career_and_the_later_party(loader, write):
+    records = {9: "1100", 2: "0011", 3: "6666"}
+    people = "24,Senate,9,KY,100,CLAY,C1,\n24,Senate,2,KY,200,CLAY,C1,\n24,Senate,3,MO,100,BO,B1,\n"
+    loader(write("a", VOTES + votes(24, "Senate", records)), write("b", MEMBERS + people))
+    rows = loader.dataset(subject="bioguide_id").rows.select("subject", "party", "n_votes").rows()
+    assert rows == [("B1", "Democrat", 4), ("C1", "Republican", 4)]

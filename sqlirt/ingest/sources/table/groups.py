@@ -25,7 +25,7 @@ def split_by(connection: Connection, votes: Votes, column: str) -> dict[str, Vot
         raise SqlirtError(f"by is {column!r}. Give the name of one column.")
     votes = _without_item_column(session, votes, column)
     binding = bind(session, votes, Model())
-    reference, kind, lines = _locate(binding, column)
+    reference, kind, lines = locate(binding, column)
     counted = session.rows(
         f"SELECT {spelt('value', kind)}, sum(n) FROM (SELECT value, count(*) AS n FROM {lines} "
         f"GROUP BY ALL) GROUP BY ALL ORDER BY min(value) LIMIT {MAX_GROUPS + 1}"
@@ -54,7 +54,7 @@ def _without_item_column(session: Session, votes: Votes, column: str) -> Votes:
     return replace(votes, attributes=[*(votes.attributes or ()), column])
 
 
-def _locate(binding: Binding, column: str) -> tuple[str, SqlType, str]:
+def locate(binding: Binding, column: str) -> tuple[str, SqlType, str]:
     """How `where` spells the column, its type, and a relation with its `value` for each vote."""
     votes = binding.votes
     if found := votes.find(column):
