@@ -159,6 +159,8 @@ def report(outcomes: list["Outcome"], as_json: bool, quiet: bool, with_fit: bool
             say(str(outcome))
             if with_fit and outcome.version:
                 _say_how_it_fits(outcome.version.record)
+            for sentence in outcome.assumed:
+                say(f"  {sentence}")
     codes = {code_of(o.error) if o.error else ExitCode.HELD for o in outcomes if not o.ok}
     for code in (ExitCode.FAILED, ExitCode.LOCKED, ExitCode.HELD):
         if code in codes:

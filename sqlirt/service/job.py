@@ -27,6 +27,7 @@ from sqlirt.errors import SqlirtError
 from sqlirt.folders import remove_abandoned, remove_if_empty, working_folder
 from sqlirt.ingest.sources.table import fingerprint, read_dataset, split_by
 from sqlirt.outputs.warehouse import Warehouse
+from sqlirt.service.assumptions import assumptions
 from sqlirt.service.gates import reason_to_hold
 from sqlirt.service.gates.baseline import Baseline
 from sqlirt.service.origin import origin_of
@@ -194,7 +195,10 @@ class Job:
                 linked_to=follows.number if follows else None,
                 intent=self._intent(held_reason, origin),
             )
-            return self.context.writer.deliver(packed)
+            outcome = self.context.writer.deliver(packed)
+            if outcome is None or follows:  # a refresh keeps the sign that it follows
+                return outcome
+            return replace(outcome, assumed=assumptions(dataset, model))
 
     def _read(self, session: Session, votes: Votes, folder: Path | None) -> Dataset:
         db, owners = Schema(session), self.specification.owners(self.state.model)

@@ -40,6 +40,7 @@ class Outcome:
     version: Version | None = None
     error: Exception | None = None
     finished_at: datetime = field(default_factory=now)
+    assumed: tuple[str, ...] = ()  # the order of the terms and the sign, as sentences
 
     @classmethod
     def of_failure(cls, model: str | None, error: BaseException) -> "Outcome":
@@ -77,6 +78,8 @@ class Outcome:
     def logged(self) -> "Outcome":
         trace = None if isinstance(self.error, SqlirtError | OSError) else self.error
         log.log(_LEVELS.get(self.outcome, logging.INFO), "%s", self, exc_info=trace)
+        for sentence in self.assumed:
+            log.info("%s: %s", self.model, sentence)
         return self
 
 

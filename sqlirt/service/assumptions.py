@@ -1,0 +1,40 @@
+"""What a fit took for granted, and the user can check at a glance."""
+
+from sqlirt.data import Dataset
+from sqlirt.spec import Model
+
+_TERMS_SHOWN = 12
+
+
+def assumptions(dataset: Dataset, model: Model) -> tuple[str, ...]:
+    """The order of the terms, and which side is positive."""
+    return (*_order_of_terms(dataset), _sign(dataset, model))
+
+
+def _order_of_terms(dataset: Dataset) -> list[str]:
+    if dataset.terms is None or len(terms := dataset.terms["term"].to_list()) < 2:
+        return []
+    if len(terms) > _TERMS_SHOWN:
+        half = _TERMS_SHOWN // 2
+        terms = [*terms[:half], f"({len(terms) - 2 * half:,} more)", *terms[-half:]]
+    return [f"Terms, earliest first: {', '.join(terms)}."]
+
+
+def _sign(dataset: Dataset, model: Model) -> str:
+    def described(name: str, code: str) -> str:
+        texts = dataset.value_labels.get(dataset.roles.get(name, name), {})
+        return f"{'a yes on ' * (name == 'item')}{name} {texts.get(code, code)}"
+
+    sides = [
+        " and ".join(described(name, code) for name, code in selector.items())
+        for selector in model.selectors
+    ]
+    if sides and model.dims == 1:
+        return f"The positive side is that of {sides[0]}."
+    if sides:
+        named = "; ".join(f"{side} in dimension {dim}" for dim, side in enumerate(sides, 1))
+        rest = " The other signs are arbitrary." * (len(sides) < model.dims)
+        return f"The positive side is that of {named}.{rest}"
+    if model.signs or any(mean for mean, _ in (model.subject_priors or {}).values()):
+        return f"The positive side is fixed by {'signs' if model.signs else 'subject_priors'}."
+    return "The sign is arbitrary: nothing says which side is positive. Name one with positive."
