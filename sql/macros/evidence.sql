@@ -48,7 +48,8 @@ WITH
     )
 SELECT point, sum(coalesce(mean, 0) + coalesce(centred, 0)) AS effect FROM _parts GROUP BY point;
 
--- The lines that `_evidence` lacks for a version of format 1 with covariates or a walk.
+-- The lines that `_evidence` lacks for a version of format 1 with covariates or a walk. The upgrade
+-- stores them, and until then sqlirt/database/interim.py reads them in place of `_stored_evidence`.
 -- A career's posterior precision is the walk's, Q, plus the votes' on the diagonal. With `tie` the
 -- precision of a step, two neighbours have the covariance c that solves c / (v v' - c^2) = tie.
 -- The diagonal follows from precision x covariance = I, and the gradient is Q (theta - centre).
@@ -59,8 +60,8 @@ WITH
             f.serial, f.dim, f.dims = 1 AND v.method = 'gibbs' AS takes_states,
             json_extract(v.specification, '$.model.walk_variance') AS walk
         FROM query_table(fit) f JOIN irt.versions v USING (serial)
-        WHERE NOT EXISTS (FROM irt._evidence e WHERE e.serial = f.serial) AND (f.dynamic OR EXISTS (
-            FROM irt.hyperparameters h WHERE h.serial = f.serial AND h.covariate IS NOT NULL))
+        WHERE f.dynamic OR EXISTS (
+            FROM irt.hyperparameters h WHERE h.serial = f.serial AND h.covariate IS NOT NULL)
     ),
     _old_points AS MATERIALIZED (
         SELECT p.*, try_cast(regexp_extract(p.term, '^[-+]?\d+$') AS BIGINT) AS number
@@ -126,15 +127,15 @@ WITH
     )
 SELECT point, theta + gradient * noise AS location, noise, own_sd FROM _ties;
 
+CREATE OR REPLACE MACRO irt._stored_evidence(fit) AS TABLE
+SELECT e.point, e.location, e.noise, e.own_sd
+FROM irt._evidence e SEMI JOIN query_table(fit) f USING (serial, dim);
+
 -- The lines of `points`, each with its `location`, `noise` and `own_sd`, and whether it
 -- `has_one_prior`, the normal of the whole population.
 CREATE OR REPLACE MACRO irt._with_evidence(fit, points) AS TABLE
 WITH
-    _measured AS MATERIALIZED (
-        SELECT e.point, e.location, e.noise, e.own_sd
-        FROM irt._evidence e SEMI JOIN query_table(fit) f USING (serial, dim)
-        UNION ALL FROM irt._recovered_evidence(fit)
-    ),
+    _measured AS MATERIALIZED (FROM irt._stored_evidence(fit)),
     -- In a career, a row's information is measured where its other terms place it, and is less at
     -- the ends of the scale. Weighing by it would slight those who truly stand there. So where many
     -- rows of a term have about as many votes, each one's gradient is divided by their mean.

@@ -18,7 +18,14 @@
 -- did. That raises the trust of a court's two wings. `trust_by_size` is the trust without it.
 CREATE OR REPLACE MACRO irt._group_moments(fit, members) AS TABLE
 WITH
-    _bins_of_noise AS MATERIALIZED (
+    -- A static score that is repeated for each term counts once toward the scale.
+    _repeats AS MATERIALIZED (
+        SELECT t.point, 1 / count(*) AS share FROM irt.term_labels t
+        SEMI JOIN query_table(fit) f
+            ON t.serial = CASE WHEN f.by_term AND NOT f.dynamic THEN f.serial END
+        GROUP BY t.point HAVING count(*) > 1
+    ),
+    _bins_of_noise AS (
         SELECT
             grp, avg(noise) AS noise, count(*) AS n, sum(n_votes) AS n_votes,
             sum(ln(own_sd + 1e-9)) AS logs, bool_and(has_one_prior) AS has_one_prior,
@@ -29,33 +36,35 @@ WITH
             [sum(share * location * location), sum(weight * location * location)] AS wyy,
             [sum(share * theta), sum(weight * theta)] AS wx,
             [sum(share * theta * theta), sum(weight * theta * theta)] AS wxx,
-            [sum(share * own_sd * own_sd), sum(weight * own_sd * own_sd)] AS wv
+            [sum(share * own_sd * own_sd), sum(weight * own_sd * own_sd)] AS wv,
+            [sum(own_sd * own_sd), sum(weight * weight * own_sd * own_sd)] AS wwv
         FROM (
-            -- A static score that is repeated for each term counts once toward the scale.
             SELECT m.* REPLACE (coalesce(m.weight, 1) AS weight), coalesce(r.share, 1) AS share
-            FROM query_table(members) m LEFT JOIN (
-                SELECT t.point, 1 / count(*) AS share FROM irt.term_labels t
-                SEMI JOIN query_table(fit) f ON t.serial = CASE WHEN f.by_term THEN f.serial END
-                GROUP BY t.point
-            ) r USING (point)
+            FROM query_table(members) m LEFT JOIN _repeats r USING (point)
         )
         GROUP BY grp, round(10 * ln(noise)), round(3 * location / sqrt(noise))
     ),
     _sided AS MATERIALIZED (
         SELECT
             grp, side = 2 AS is_weighted, noise, n, n_votes, logs, has_one_prior, xv,
-            w[side] AS w, ww[side] AS ww,
+            w[side] AS w, ww[side] AS ww, wwv[side] AS wwv,
             wy[side] AS wy, wyy[side] AS wyy, wx[side] AS wx, wxx[side] AS wxx, wv[side] AS wv
         FROM _bins_of_noise, (VALUES (1), (2)) s(side)
     ),
-    -- A subject's terms count as one observation, since they are far from independent.
-    _by_subject AS (
-        SELECT grp, sum(w * w) AS squares, sum(ws * ws) AS errors, sum(s * s) / sum(n) ** 2 AS plain
+    -- A subject's terms count as one observation, since they are far from independent. This is
+    -- what that adds to the sums of squares of the weights and of the errors.
+    _cross_products AS (
+        SELECT grp, sum(weights) AS weights, sum(weighted) AS weighted, sum(plain) AS plain
         FROM (
             SELECT
-                grp, count(*) AS n, sum(coalesce(weight, 1)) AS w, sum(own_sd) AS s,
-                sum(coalesce(weight, 1) * own_sd) AS ws
-            FROM query_table(members) GROUP BY grp, subject_index
+                grp, sum(w) ** 2 - sum(w * w) AS weights, sum(s) ** 2 - sum(s * s) AS plain,
+                sum(w * s) ** 2 - sum(w * w * s * s) AS weighted
+            FROM (
+                SELECT grp, m.subject_index, coalesce(m.weight, 1) AS w, m.own_sd::DOUBLE AS s
+                FROM query_table(members) m, query_table(fit) f
+                WHERE f.dynamic OR m.point IN (SELECT point FROM _repeats)
+            )
+            GROUP BY grp, subject_index
         )
         GROUP BY grp
     ),
@@ -63,7 +72,7 @@ WITH
         SELECT
             grp, is_weighted, sum(n)::BIGINT AS n, sum(n_votes) AS n_votes,
             exp(2 * sum(logs) / sum(n)) AS typical_noise, bool_and(has_one_prior) AS has_one_prior,
-            sum(xv) AS xv,
+            sum(xv) AS xv, sum(ww) AS squares, sum(wwv) AS errors,
             nullif(sum(w), 0) AS total, total * total / sum(ww) AS n_rows,
             sum(wx) / total AS own_mean, sum(wv) / total AS own_noise,
             greatest(sum(wxx) / total - own_mean * own_mean, 0) + own_noise + 1e-12 AS own_variance
@@ -81,13 +90,15 @@ WITH
     _own AS MATERIALIZED (
         SELECT
             t.*, p.variance AS unit,
-            CASE WHEN is_weighted THEN errors / (total * total) ELSE plain END AS own_error,
-            max(total * total / squares) FILTER (is_weighted) OVER of_group AS n_effective,
+            CASE WHEN is_weighted THEN (errors + coalesce(c.weighted, 0)) / (total * total)
+                ELSE (errors + coalesce(c.plain, 0)) / (n::DOUBLE * n) END AS own_error,
+            max(total * total / (squares + coalesce(c.weights, 0))) FILTER (is_weighted)
+                OVER of_group AS n_effective,
             greatest(n_effective - 1, 0) * typical_noise / unit AS x,
             CASE WHEN x > 0.03 THEN x * x / (1 + x * x) ELSE 0 END AS trust_by_size,
             CASE WHEN x > 0.03 THEN 1 - (1 - trust_by_size)
                 / (1 + has_one_prior::DOUBLE * (n_effective - 1) * explained) ELSE 0 END AS trust
-        FROM _totals t JOIN _by_subject USING (grp), irt._population(fit) p, _between
+        FROM _totals t LEFT JOIN _cross_products c USING (grp), irt._population(fit) p, _between
         WINDOW of_group AS (PARTITION BY grp)
     ),
     _starts AS MATERIALIZED (
@@ -217,6 +228,7 @@ FROM _rescaled JOIN _pulls USING (grp), _scale_errors, _items;
 -- Each member's posterior, given its group: `theta` and `sd`, without the error that a term shares.
 -- `score` and `score_sd` are as in its draws, which `gain` stretches to the new width.
 CREATE OR REPLACE MACRO irt._placed(fit, members, groups) AS TABLE
+WITH _normals AS (SELECT grp, trust, shift, stretch, mu, fitted FROM query_table(groups))
 SELECT
     grp, point, dim, weight, shift + stretch * (theta + trust * move) AS theta,
     stretch * sqrt(variance) AS sd, theta AS score, score_sd,
@@ -230,7 +242,7 @@ FROM (
         coalesce(g.mu + kept * (m.location - g.mu) - m.theta, 0) AS move,
         (1 - g.trust) * (m.own_sd * m.own_sd + g.trust * move * move)
             + coalesce(g.trust * kept * m.noise, 0) + 1e-18 AS variance
-    FROM query_table(members) m JOIN query_table(groups) g USING (grp), query_table(fit) f
+    FROM query_table(members) m JOIN irt._as_small('_normals') g USING (grp), query_table(fit) f
 );
 
 -- Draws for each line of `placed`, as by `_sample`: `grp, weight, draw, theta`.

@@ -64,7 +64,7 @@ WITH
         )
         WHERE subject IS NOT NULL GROUP BY subject, term
     ),
-    _joined AS MATERIALIZED (
+    _joined AS (
         SELECT p.*, o.picked
         FROM irt._points(scope) p CROSS JOIN (SELECT count(term) > 0 AS has_terms FROM _offered)
         LEFT JOIN _offered o ON o.subject = p.subject
@@ -76,7 +76,10 @@ SELECT p.* EXCLUDE (picked), list_transform(f.labels, lambda label, i: CASE
     WHEN n_joined > 0 THEN p.picked[i]
     ELSE error('The table of labels has none of the subjects. Key it as their scores are keyed.')
 END) AS parts
-FROM _joined p, query_table(scope) f, (SELECT count(picked) AS n_joined FROM _joined);
+FROM _joined p, query_table(scope) f, (
+    SELECT count(*) AS n_joined
+    FROM irt._points(scope) p JOIN _offered o USING (subject) WHERE coalesce(o.term = p.term, true)
+);
 
 -- The lines of `points` that have votes, each with its `grp`. The rows that the filters leave out
 -- form groups too, by the same labels, so that a group has one answer however it is asked for.

@@ -20,18 +20,19 @@ FROM (
 GROUP BY grp, draw;
 
 -- One Newton step from `guesses` (grp, centre) to the point that is expected to halve each group,
--- with the SD of the median around it. Neither can exceed the largest SD of a member.
-CREATE OR REPLACE MACRO irt._halving_step(members, guesses) AS TABLE
+-- with the SD of the median around it. Neither can exceed the largest SD of a member. A line of
+-- `cells` stands for members of one `theta` and `sd`, with the sums of their weights and squares.
+CREATE OR REPLACE MACRO irt._halving_step(cells, guesses) AS TABLE
 SELECT
     grp, any_value(centre) + greatest(-max(sd), least(
         max(sd), sum(w * (0.5e0 - below)) / greatest(sum(w * density), 1e-100))) AS centre,
-    least(max(sd), sqrt(sum(w * w * below * (1 - below))) / greatest(sum(w * density), 1e-100))
+    least(max(sd), sqrt(sum(ww * below * (1 - below))) / greatest(sum(w * density), 1e-100))
         AS spread
 FROM (
     SELECT *, irt._normal_cdf(z) AS below, exp(irt._normal_log_density(z)) / sd AS density
     FROM (
-        SELECT grp, g.centre, p.sd, coalesce(p.weight, 1) AS w, (g.centre - p.theta) / p.sd AS z
-        FROM query_table(members) p JOIN query_table(guesses) g USING (grp)
+        SELECT grp, g.centre, p.sd, p.weight AS w, p.ww, (g.centre - p.theta) / p.sd AS z
+        FROM query_table(cells) p JOIN query_table(guesses) g USING (grp)
     )
 )
 GROUP BY grp;
@@ -46,18 +47,27 @@ CREATE OR REPLACE MACRO irt._skew_error(sd, unseen) AS coalesce((0.9e0 * unseen 
 CREATE OR REPLACE MACRO irt._medians(fit, placed, means) AS TABLE
 WITH
     -- Draws serve where the stored ones count, and for the small groups up to a budget.
-    _ways AS MATERIALIZED (
+    _ways AS (
         SELECT
             g.grp, (f.draws_stored AND g.trust_by_size < 0.99)
                 OR (g.n <= 500 AND sum(g.n) OVER (ORDER BY g.n) <= 10000) AS is_drawn
         FROM query_table(means) g, query_table(fit) f
     ),
-    _few AS MATERIALIZED (FROM query_table(placed) JOIN _ways USING (grp) WHERE is_drawn),
-    _few_draws AS MATERIALIZED (FROM irt._placed_draws(fit, '_few', 400)),
-    _many AS MATERIALIZED (
-        SELECT grp, 0 AS draw, weight, theta, sd
-        FROM query_table(placed) JOIN _ways USING (grp) WHERE NOT is_drawn
+    -- The members of the other groups are pooled, in cells of about a sixteenth of their SD.
+    _cells AS MATERIALIZED (
+        SELECT
+            grp, is_drawn, any_value(p.point) AS point, any_value(p.dim) AS dim,
+            CASE WHEN is_drawn THEN any_value(p.weight) ELSE sum(w) END AS weight, sum(w * w) AS ww,
+            weighted_avg(p.theta, w) AS theta, sqrt(weighted_avg(p.sd * p.sd, w)) AS sd,
+            any_value(p.score) AS score, any_value(p.score_sd) AS score_sd, any_value(p.gain) AS gain
+        FROM (SELECT *, coalesce(weight, 1) AS w FROM query_table(placed)) p
+        JOIN irt._as_small('_ways') USING (grp) WHERE w > 0
+        GROUP BY grp, is_drawn, round(16 * ln(p.sd)),
+            CASE WHEN is_drawn THEN p.point ELSE round(16 * p.theta / exp(round(ln(p.sd)))) END
     ),
+    _few AS (FROM _cells WHERE is_drawn),
+    _few_draws AS MATERIALIZED (FROM irt._placed_draws(fit, '_few', 400)),
+    _many AS MATERIALIZED (SELECT *, 0 AS draw FROM _cells WHERE NOT is_drawn),
     _guess AS (SELECT grp, median AS centre FROM irt._centres('_many')),
     _closer AS (FROM irt._halving_step('_many', '_guess')),
     _found AS (
@@ -71,8 +81,8 @@ WITH
             grp, centre - mean, spread * spread, error, -irt._margin(spread), irt._margin(spread)
         FROM irt._halving_step('_many', '_closer') JOIN (
             SELECT
-                grp, weighted_avg(theta, coalesce(weight, 1)) AS mean,
-                sum((coalesce(weight, 1) * sd) ** 2) / sum(coalesce(weight, 1)) ** 2 AS error
+                grp, weighted_avg(theta, weight) AS mean,
+                sum(ww * sd * sd) / sum(weight) ** 2 AS error
             FROM _many GROUP BY grp
         ) USING (grp)
     )

@@ -1,11 +1,10 @@
 -- One line for each group of `points`, which are those of `scope` with their `parts`.
 CREATE OR REPLACE MACRO irt._summary(scope, points) AS TABLE
 WITH
-    _rows AS MATERIALIZED (FROM irt._grouped(scope, points)),
-    _numbered AS (SELECT * EXCLUDE (parts, is_kept) FROM _rows),
+    _numbered AS (FROM irt._grouped(scope, points)),
     _members AS MATERIALIZED (FROM irt._with_evidence(scope, '_numbered')),
     _kept AS MATERIALIZED (
-        FROM irt._groups(scope, '_members') JOIN irt._group_names(scope, '_rows') USING (grp)
+        FROM irt._groups(scope, '_members') JOIN irt._group_names(scope, '_members') USING (grp)
     ),
     _alone AS (SELECT grp AS contrast, grp, 1 AS coefficient FROM _kept),
     _means AS MATERIALIZED (
@@ -13,7 +12,7 @@ WITH
         FROM irt._contrasts(scope, '_members', '_kept', '_alone') c
         JOIN _kept g ON g.grp = c.contrast
     ),
-    _places AS MATERIALIZED (FROM irt._placed(scope, '_members', '_kept'))
+    _places AS (FROM irt._placed(scope, '_members', '_kept'))
 SELECT
     g.value, g.labels, g.n, g.mean, c.se, h.median, g.sd, g.n_effective, c.lower AS mean_lower,
     c.upper AS mean_upper, h.lower AS median_lower, h.upper AS median_upper, g.mean_score

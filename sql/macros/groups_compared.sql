@@ -44,10 +44,9 @@ WITH
     )),
     _scope AS MATERIALIZED (FROM irt._scope('_fit', (SELECT names FROM _given LIMIT 1))),
     _labelled AS (FROM irt._points_with_parts('_scope', '_given')),
-    _rows AS MATERIALIZED (FROM irt._grouped('_scope', '_labelled')),
-    _numbered AS (SELECT * EXCLUDE (parts, is_kept) FROM _rows),
+    _numbered AS (FROM irt._grouped('_scope', '_labelled')),
     _members AS MATERIALIZED (FROM irt._with_evidence('_scope', '_numbered')),
-    _names AS MATERIALIZED (FROM irt._group_names('_scope', '_rows')),
+    _names AS MATERIALIZED (FROM irt._group_names('_scope', '_members')),
     _pair AS MATERIALIZED (
         SELECT 1 AS contrast, coefficient, grp FROM irt._two_groups('_scope', '_names')
     ),
@@ -61,7 +60,8 @@ WITH
         SELECT p.subject_index, g.side, sum(coalesce(p.weight, 1) / g.total * (
             p.theta - g.mean_score + coalesce(g.trust * (g.amplification * g.fitted
                 / (g.fitted + p.noise) * (p.location - g.mu) - p.theta + g.mean_score), 0))) AS u
-        FROM _members p JOIN _both g USING (grp) GROUP BY ALL
+        FROM _members p JOIN _both g USING (grp), _scope f WHERE f.dynamic OR f.by_term
+        GROUP BY ALL
     ),
     _overlap AS (
         SELECT coalesce(sum(net * net) / nullif(sum(squares), 0), 1) AS remaining

@@ -43,6 +43,11 @@ CREATE OR REPLACE MACRO irt._key_at(cells, places) AS list_reduce(
 CREATE OR REPLACE MACRO irt._listed(texts) AS
 coalesce(nullif(array_to_string(list_sort(texts)[:12], ', '), ''), 'none');
 
+-- The same lines, which the planner now takes for one. After some joins its guess at a size is
+-- wild, and it would hash the rows or the votes, which are many, to probe them with these few.
+CREATE OR REPLACE MACRO irt._as_small(lines) AS TABLE
+SELECT unnest(list(_line), max_depth := 2) FROM query_table(lines) _line;
+
 -- A term as a number and as a time, which sort and compare as text cannot. Each is NULL for others.
 CREATE OR REPLACE MACRO irt._term_number(term) AS try_cast(term AS DOUBLE);
 

@@ -28,12 +28,15 @@ def current_frame(db: Schema, query: str) -> "pl.DataFrame":
     needed = {name for name in _called(asked, db.name) if name.startswith(_GROUP_MACROS)}
     if not needed:
         return db.session.frame(query)
+    needed.add("_recovered_evidence")
     written = [statement for statement in statements("formats/2/evidence.sql") if statement.kind]
     for macro in reversed(definitions()):
         if macro.kind.startswith("MACRO") and macro.name in needed:
             needed |= _called(macro.body, "irt")
+    needed.discard("_stored_evidence")
     written += [s for s in definitions() if s.kind.startswith("MACRO") and s.name in needed]
     own = {statement.name: _PREFIX + statement.name for statement in written}
+    own["_stored_evidence"] = own["_recovered_evidence"]
     interim = renamed(asked, db.name, lambda name, is_called: own.get(name) if is_called else None)
     with ExitStack() as stack:
         for statement in written:

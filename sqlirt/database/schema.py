@@ -202,6 +202,21 @@ class Schema:
         )
         self._stamp_anew()
         self._define(stamped_only=False)
+        if state.format == 1:
+            self._recover_evidence()
+
+    def _recover_evidence(self) -> None:
+        lacking = self.rows(
+            "SELECT serial, unnest(range(1, dims + 1)) FROM {irt}.versions WHERE dynamic OR serial "
+            "IN (SELECT serial FROM {irt}.hyperparameters WHERE covariate IS NOT NULL)"
+        )
+        for serial, dim in lacking:
+            self.execute(
+                "INSERT INTO {irt}._evidence BY NAME WITH _fit AS MATERIALIZED (SELECT serial, "
+                f"dims, dynamic, {dim} AS dim FROM {{irt}}.versions WHERE serial = {serial}) "
+                f"SELECT {serial} AS serial, {dim} AS dim, * "
+                f"FROM {self.helper('_recovered_evidence')}('_fit')"
+            )
 
     def _refuse_takeover(self, new_names: set[str], own: list[str]) -> None:
         here = "WHERE database_name = current_database() AND lower(schema_name) = lower($1)"
