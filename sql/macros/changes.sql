@@ -1,16 +1,30 @@
--- The version to compare `later` with: its second `given`, or else the one that it was linked to,
--- or else the one before it. `has_votes` is false where either was pruned.
+-- The version to compare `later` with: its second `given`, or else the one that it was equated
+-- with, or else the one before it. A time, in UTC, stands for the version that was published then,
+-- or for the first where none was yet. `has_votes` is false in an export, and after a prune.
 CREATE OR REPLACE MACRO irt._earlier(later) AS TABLE
 WITH
+    _named AS MATERIALIZED (
+        SELECT coalesce(any_value(try_cast(f.given[2] AS DOUBLE)), arg_max(e.version, e.sequence)
+            FILTER (epoch_us(e.published_at) <= moment), arg_min(e.version, e.sequence)
+            FILTER (moment IS NOT NULL)) AS number
+        FROM (
+            SELECT *, CASE WHEN try_cast(given[2] AS DOUBLE) IS NULL AND given[2] IS NOT NULL
+                THEN coalesce(epoch_us(try_cast(given[2] AS TIMESTAMP)), error(concat(
+                    'since is ''', given[2], '''. Give the number of a version, or a time.')))
+            END AS moment
+            FROM query_table(later)
+        ) f LEFT JOIN irt.publications e ON e.model = f.model
+    ),
     _wanted AS MATERIALIZED (
         SELECT f.serial, f.model, f.dim, f.dims, f.dynamic, f.is_export, coalesce(
-            any_value(f.given[2])::DOUBLE, max(v.version) FILTER (v.version = f.linked_to),
+            any_value(n.number), max(v.version) FILTER (v.version = f.linked_to),
             max(v.version) FILTER (v.version < f.number)
         ) AS number
-        FROM query_table(later) f JOIN irt.versions v USING (model) GROUP BY ALL
+        FROM query_table(later) f JOIN irt.versions v USING (model), _named n GROUP BY ALL
     )
 SELECT CASE
-    WHEN w.is_export THEN irt._unless_export(NULL, true, 'votes and no earlier versions')
+    WHEN w.is_export AND v.serial IS NULL THEN error(
+        'This file is an export, which does not hold that earlier version. Export more history.')
     WHEN w.number IS NULL THEN error(concat(
         'The model ''', w.model, ''' has no earlier version to compare with.'))
     WHEN v.serial IS NULL THEN error(concat(
@@ -20,8 +34,8 @@ SELECT CASE
         'The two versions differ in dimensions or in being dynamic, so their scores cannot be '
         || 'compared. Give two versions of one kind.')
     ELSE v.serial
-END AS serial, w.dim,
-    NOT EXISTS (FROM irt._reduced r WHERE r.serial IN (w.serial, v.serial)) AS has_votes
+END AS serial, w.dim, w.is_export, NOT w.is_export
+    AND NOT EXISTS (FROM irt._reduced r WHERE r.serial IN (w.serial, v.serial)) AS has_votes
 FROM _wanted w LEFT JOIN irt.versions v ON v.model = w.model AND v.version = w.number;
 
 -- One line for each line of either version's scores, numbered by `who`.
@@ -122,18 +136,26 @@ SELECT
     CASE WHEN v.who IS NOT NULL
         THEN (coalesce(n.theta, u.theta) - coalesce(o.theta, u.theta))
             * least(1, pow(p.sd_after / coalesce(n.sd, 1), 2))
-        WHEN change IS NOT NULL AND e.has_votes THEN 0
+        WHEN change IS NOT NULL AND e.has_votes THEN 0 ELSE k.moved
     END AS own_votes,
     change - own_votes AS everything_else, p.sd_before, p.sd_after,
-    CASE WHEN change IS NOT NULL AND e.has_votes THEN coalesce(v.n_added, 0) END AS n_added,
-    CASE WHEN change IS NOT NULL AND e.has_votes THEN coalesce(v.n_removed, 0) END AS n_removed,
-    CASE WHEN change IS NOT NULL AND e.has_votes THEN coalesce(v.n_corrected, 0) END AS n_corrected
+    CASE WHEN change IS NOT NULL AND e.has_votes THEN coalesce(v.n_added, 0) ELSE k.added END
+        AS n_added,
+    CASE WHEN change IS NOT NULL AND e.has_votes THEN coalesce(v.n_removed, 0) ELSE k.removed END
+        AS n_removed,
+    CASE WHEN change IS NOT NULL AND e.has_votes THEN coalesce(v.n_corrected, 0) ELSE k.corrected END
+        AS n_corrected
 FROM _people p
 CROSS JOIN _unknown u
 CROSS JOIN _old e
 LEFT JOIN _movers v USING (who)
 LEFT JOIN _scored o ON o.who = 2 * p.who
 LEFT JOIN _scored n ON n.who = 2 * p.who + 1
+LEFT JOIN (
+    SELECT k.subject AS whose, k.term AS its_term, k.own_votes AS moved, k.n_added AS added,
+        k.n_removed AS removed, k.n_corrected AS corrected
+    FROM irt._own_votes k JOIN _fit f USING (serial, dim) JOIN _old e ON e.serial = k.earlier
+) k ON k.whose = p.subject AND k.its_term IS NOT DISTINCT FROM p.term
 ORDER BY p.point_after, p.point_before;
 
 -- One line for each added, removed or corrected vote, the weightiest first. `effect` is the change
@@ -146,7 +168,8 @@ WITH
         FROM irt._find(m, version, as_of, irt._one(dim), '{stamp}', given := subject, also := since)
     ),
     _old AS MATERIALIZED (
-        SELECT e.dim, CASE WHEN e.has_votes THEN e.serial ELSE error(
+        SELECT e.dim, CASE WHEN e.has_votes THEN e.serial
+            WHEN e.is_export THEN irt._unless_export(NULL, true, 'votes') ELSE error(
             'One of the two versions was pruned, and holds no votes. `changes` has their scores.')
         END AS serial
         FROM irt._earlier('_fit') e

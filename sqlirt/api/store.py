@@ -332,16 +332,23 @@ class Store:
         return policies
 
     def export(
-        self, path: PathLike, *, format: str | None = None, models: Sequence[str] | None = None
+        self,
+        path: PathLike,
+        *,
+        format: str | None = None,
+        models: Sequence[str] | None = None,
+        history: int | None = None,
     ) -> list[Path]:
         """Copy the published results to a DuckDB file, or to a folder of Parquet or CSV files.
 
         A model whose `individuals` is off leaves only its items and the summaries of its groups.
+        With `history`, the others leave so many published versions, with what has changed since
+        each, and all leave their runs.
         """
         names = [models] if isinstance(models, str) else models
         with self._writer.reading() as db:
             chosen = names and [each.model for name in names for each in select(db, name)]
-            return export(db, Path(path), format, chosen)
+            return export(db, Path(path), format, chosen, history)
 
     def _set_pin(self, name: str, number: int, pinned: bool) -> None:
         with self._writer.writing() as db:

@@ -66,6 +66,10 @@ def export(
     format: Annotated[
         str | None, Option(help="duckdb, parquet or csv. By default, the suffix of PATH says.")
     ] = None,
+    history: Annotated[
+        int | None,
+        Option(metavar="N", help="So many published versions, what changed since each, and runs."),
+    ] = None,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
     schema: options.Schema = "irt",
@@ -75,7 +79,7 @@ def export(
     from sqlirt.api.store import connect
 
     store = connect(database, schema, lock_timeout=lock_timeout)
-    files = store.export(target, format=format, models=model or None)
+    files = store.export(target, format=format, models=model or None, history=history)
     listings = [store.versions(name) for name in model] if model else [store.versions()]
     names = dict.fromkeys(name for each in listings for name in each.filter("published")["model"])
     withheld = [name for name in names if not store.version(name).individuals]

@@ -43,7 +43,8 @@ def macro_frame(
         if isinstance(value, list | tuple | set | range):
             raise SqlirtError(f"{name} is {value!r}. Give one value, or filter the result.")
     spelled = [
-        *map(spelt, [record.model, *arguments]),
+        literal(record.model),
+        *map(spelt, arguments),
         *(f"{identifier(name)} := {spelt(value)}" for name, value in keywords.items()),
         f"version := {record.number}",
     ]

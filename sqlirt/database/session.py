@@ -51,6 +51,11 @@ def explained(statement: str | None = None) -> Iterator[None]:
         raise _explanation(error, statement) from error
 
 
+def is_refusal(error: DatabaseError) -> bool:
+    """Whether a macro raised it, to say that it does not apply."""
+    return isinstance(error.__cause__, duckdb.InvalidInputException)
+
+
 def _explanation(error: duckdb.Error, statement: str | None) -> DatabaseError:
     # The excerpt that DuckDB appends is mostly of SQL that the user never wrote.
     message = str(error).partition("\n\nLINE ")[0].removeprefix("Invalid Input Error: ").strip()

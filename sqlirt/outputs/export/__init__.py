@@ -21,8 +21,9 @@ from sqlirt.folders import working_folder
 from sqlirt.outputs.export import seals, tables
 from sqlirt.outputs.export.contents import Contents
 from sqlirt.outputs.export.database import write_database
+from sqlirt.outputs.export.past import earlier_versions
 from sqlirt.outputs.export.summaries import summarise
-from sqlirt.spec.values import one_of
+from sqlirt.spec.values import one_of, whole_number
 
 log = logging.getLogger(__name__)
 
@@ -38,43 +39,50 @@ def export(
     path: str | os.PathLike[str],
     format: str | None = None,
     models: Sequence[str] | None = None,
+    n_versions: int | None = None,
 ) -> list[Path]:
     """Write the published versions to `path`, and return the files.
 
     A path that ends in .parquet or .csv gets the scores alone. For those formats any other path
     is a folder, which gets a file for each table. Each file is replaced in one step.
+    `n_versions` asks for the history: so many published versions of each model, and its runs.
     """
     target = local_path("The export's path", path)
     by_suffix = _SUFFIXES.get(target.suffix.lower())
     format = _format(target, format, by_suffix)
     is_folder = format != "duckdb" and by_suffix is None
+    count = 1 if n_versions is None else whole_number("history", n_versions, 1, 2**31 - 1)
     try:
         with db.session.transaction():
             published = _published(db, models)
             withheld = [record for record in published if not shows_individuals(db, record)]
             if withheld:
                 db.refuse_export()  # its groups cannot be counted again
-            files = _files(target, format, bool(withheld)) if is_folder else {"scores": target}
+            files = _files(target, format, bool(n_versions)) if is_folder else {"scores": target}
             _check_targets(db, target, list(files.values()), format, is_folder)
             chosen, summarised = published, withheld
             if by_suffix in ("parquet", "csv"):
                 chosen, summarised = _with_scores(published, withheld, target), []
-            summaries = summarise(db, summarised) if summarised else None
-            _write(Contents(db, chosen, summarised, summaries), target, files, format)
+            public = [record for record in chosen if is_folder and record not in withheld]
+            summaries = summarise(db, summarised, public) if summarised or public else None
+            earlier = [old for each in chosen for old in earlier_versions(db, each, count - 1)]
+            versions = sorted([*chosen, *earlier], key=lambda each: (each.model, each.number))
+            contents = Contents(db, versions, summarised, summaries, earlier, bool(n_versions))
+            _write(contents, target, files, format)
             _tell(db, withheld)
     except (OSError, pl.exceptions.ComputeError) as error:
         raise StorageError(f"{target} cannot be written ({error}). Choose another path.") from error
     return list(files.values())
 
 
-def _files(folder: Path, format: str, has_summaries: bool) -> dict[str, Path]:
-    """The summaries of an earlier export are emptied, and not left to go stale."""
-    files = {name: folder / f"{name}.{format}" for name in (*tables.ALWAYS, *tables.SUMMARIES)}
+def _files(folder: Path, format: str, has_history: bool) -> dict[str, Path]:
+    """The history of an earlier export is emptied, and not left to go stale."""
+    files = {name: folder / f"{name}.{format}" for name in (*tables.ALWAYS, *tables.HISTORY)}
     return {
         name: file
         for name, file in files.items()
         if name in tables.ALWAYS
-        or has_summaries
+        or has_history
         or (file.is_file() and seals.is_export(file, format, set))
     }
 
@@ -195,8 +203,8 @@ def _check_targets(
 def _known_columns(db: Schema) -> set[str]:
     """Those of the tables, of the summaries, and of the attributes of any version."""
     known = {column for columns in db.tables().values() for column in columns}
-    known |= {"filter", "filter_value"}
-    for call in ("scores_by('', '')", "polarization('')"):
+    known |= {"filter", "filter_value", "published", "since"}
+    for call in ("scores_by('', '')", "polarization('')", "ranks('')", "changes('')"):
         known |= {name for name, *_ in db.rows(f"DESCRIBE FROM {{irt}}.{call}")}
     for record in history.records(db):
         query = (

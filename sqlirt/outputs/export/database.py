@@ -5,6 +5,7 @@ from pathlib import Path
 
 import polars as pl
 
+from sqlirt.database import history
 from sqlirt.database.connection import Database
 from sqlirt.database.definitions import Statement, Statements, definitions, statements
 from sqlirt.database.schema import Schema
@@ -17,11 +18,11 @@ _ABOUT_ITEMS = frozenset(
     {"items", "thresholds", "hyperparameters", "coefficients", "dropped", "score_new"}
     | {"fit_statistics", "item_fit", "item_pairs", "held_out", "dimension_gain"}
 )
+_OWN_VOTES = ("serial", "earlier", "dim", "subject", "term", "own_votes", "^n_.*$")
 
 
 def write_database(contents: Contents, draft: Path) -> None:
     db, withheld = contents.db, contents.withheld
-    names = [record.model for record in contents.published]
     written = _without_individuals([record.model for record in withheld]) if withheld else None
     with Database(draft, db.name).write(create=True) as session:
         copy = Schema(session, written)
@@ -38,9 +39,14 @@ def write_database(contents: Contents, draft: Path) -> None:
                 for record in contents.published if "serial" in columns else ():
                     if len(lines := contents.lines(table, columns, record)):
                         fill(f"INSERT INTO {{irt}}.{table} BY NAME", lines)
-            log = db.frame("FROM {irt}.publications WHERE list_contains(?, model)", [names])
-            fill("INSERT INTO {irt}.publications", log)
-            for record in contents.published:
+            fill("INSERT INTO {irt}.publications", contents.publications())
+            fill("INSERT INTO {irt}.runs", contents.runs())
+            for now, earlier, changes in contents.changes():
+                keyed = changes.with_columns(serial=now.serial, earlier=earlier.serial)
+                fill("INSERT INTO {irt}._own_votes BY NAME", keyed.select(_OWN_VOTES))
+            for record in (r for r in contents.earlier if not history.is_reduced(db, r)):
+                copy.insert("_reduced", {"serial": record.serial, "lacks": "bulk"})
+            for record in contents.current:
                 settings = json.dumps({"individuals": record not in withheld})
                 copy.insert("settings", {"model": record.model, "settings": settings})
             for record in withheld:

@@ -1,8 +1,10 @@
-"""The group macros' answers for versions whose individuals are withheld, less the small cells."""
+"""The group macros' answers, less the small cells where a version's individuals are withheld."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import permutations
+from typing import Any
 
 import polars as pl
 
@@ -13,12 +15,14 @@ from sqlirt.database.results import TYPED_TERMS, macro_frame
 from sqlirt.database.schema import Schema
 from sqlirt.database.session import identifier
 
-# Each value of a filter, and each pair of parties, costs a query.
 _MOST_FILTER_VALUES = 50
-_MOST_PARTIES_PAIRED = 3
+_MOST_PARTIES_PAIRED = 3  # each pair costs a query
 
 _GROUP_CALL = {"serial": pl.Int32, "label": pl.String, "within": pl.String}
 _GAP_CALL = {"serial": pl.Int32, "left_given": pl.String, "right_given": pl.String}
+
+# The first two arguments of each call: a label and its filter, or two parties.
+Calls = list[tuple[Any, Any]]
 
 
 @dataclass(frozen=True)
@@ -27,31 +31,33 @@ class Summaries:
     values: dict[int, set[tuple[str, str | None]]]  # the labels and values shown, by serial
 
 
-def summarise(db: Schema, records: list[VersionRecord]) -> Summaries:
+def summarise(db: Schema, withheld: list[VersionRecord], public: list[VersionRecord]) -> Summaries:
+    """All that may be shown of the `withheld` versions, and the parties of the `public` ones."""
     groups, gaps = (_no_lines(db, call) for call in ("scores_by('', '')", "polarization('')"))
     place = {"dim": pl.Int32, "position": pl.UInt32}
     answers = [pl.DataFrame(schema=_GROUP_CALL | {"kept": pl.String} | place | groups)]
     gap_answers = [pl.DataFrame(schema=_GAP_CALL | place | gaps)]
     calls, gap_calls, values = set(), [], {}
-    for record in records:
-        cells, serial = Cells.of(db, record), record.serial
-        values[serial] = {entry for cell in cells.shown() for entry in cell.items()}
-        filters, pairs = _filters(cells), _pairs(cells)
-        calls |= {(serial, label, within) for label, within, _ in filters}
+    for record in (*withheld, *public):
+        serial, cells = record.serial, Cells.of(db, record) if record in withheld else None
+        if cells:
+            values[serial] = {entry for cell in cells.shown() for entry in cell.items()}
+        filters, pairs = (_filters(cells), _pairs(cells)) if cells else _of_parties(db, record)
+        calls |= {(serial, *call) for call in filters}
         gap_calls += [(serial, *pair) for pair in pairs]
         for dim in range(1, record.dims + 1):
-            for label, within, kept in filters:
-                given = {within: kept} if within else {}
-                frame = macro_frame(db, record, "scores_by", [label], given | {"dim": dim})
-                frame = protected(
-                    frame, cells.steps_of_groups(frame["value"], label, *given.items())
-                )
-                answers.append(_keyed(frame, answers[0], serial, label, within, kept, dim))
+            for label, within in filters:
+                for kept, frame in _groups(db, record, label, within, dim):
+                    given = [(within, kept)] if within else []
+                    if cells:
+                        frame = protected(
+                            frame, cells.steps_of_groups(frame["value"], label, *given)
+                        )
+                    answers.append(_keyed(frame, answers[0], serial, label, within, kept, dim))
             for left, right in pairs:
-                sides = {"left": left, "right": right, "dim": dim}
-                frame = macro_frame(db, record, "polarization", [], sides)
-                frame = protected(frame, cells.steps_of_gaps(frame))
-                gap_answers.append(_keyed(frame, gap_answers[0], serial, left, right, dim))
+                found = macro_frame(db, record, "polarization", [left, right], {"dim": dim})
+                found = protected(found, cells.steps_of_gaps(found)) if cells else found
+                gap_answers.append(_keyed(found, gap_answers[0], serial, left, right, dim))
     tables = {
         "_group_calls": pl.DataFrame(list(calls), _GROUP_CALL, orient="row"),
         "_group_answers": pl.concat(answers),
@@ -61,8 +67,35 @@ def summarise(db: Schema, records: list[VersionRecord]) -> Summaries:
     return Summaries(tables, values)
 
 
-def _filters(cells: Cells) -> list[tuple[str, str | None, str | None]]:
-    """Each label with no filter, and with each filter and value under which it shows a cell."""
+def _of_parties(db: Schema, record: VersionRecord) -> tuple[Calls, Calls]:
+    """The filters and the pairs that a version can answer for: none where it has no parties."""
+    table = "term_labels" if record.n_terms and not record.dynamic else "ideal_points"
+    n_parties = db.value(
+        f"SELECT count(DISTINCT party) FROM {{irt}}.{table} "
+        "WHERE serial = ? AND n_votes > 0 AND coalesce(weight, 1) > 0",
+        [record.serial],
+    )
+    filters: Calls = [("party", None), ("party", "term")][: 2 if record.n_terms else 1]
+    return filters if n_parties else [], [(None, None)] if n_parties > 1 else []
+
+
+def _groups(
+    db: Schema, record: VersionRecord, label: str, within: str | None, dim: int
+) -> Iterator[tuple[str | None, pl.DataFrame]]:
+    """A label's groups under each value of the filter `within`, all from one crosstab."""
+    labels = [within, label] if within else label
+    cells = macro_frame(db, record, "scores_by", [labels], {"dim": dim})
+    if not within:
+        yield None, cells
+    else:
+        parts = cells["labels"].struct.unnest()
+        cells = cells.with_columns(value=parts[label], kept=parts[within]).drop_nulls("kept")
+        for (kept,), part in cells.partition_by("kept", as_dict=True).items():
+            yield kept, part
+
+
+def _filters(cells: Cells) -> Calls:
+    """Each label with no filter, and with each filter under which it shows a cell."""
     kept: dict[tuple[str, str | None], set[str | None]] = defaultdict(set)
     for cell in cells.shown():
         if len(cell) == 1:
@@ -70,15 +103,14 @@ def _filters(cells: Cells) -> list[tuple[str, str | None, str | None]]:
         for label, within in permutations(cell, 2):
             if within in FILTERS and cell[within] is not None:
                 kept[label, within].add(cell[within])
-    few = {call: found for call, found in kept.items() if len(found) <= _MOST_FILTER_VALUES}
-    return sorted(((*call, value) for call, found in few.items() for value in found), key=str)
+    return sorted((call for call in kept if len(kept[call]) <= _MOST_FILTER_VALUES), key=str)
 
 
-def _pairs(cells: Cells) -> list[tuple[str | None, ...]]:
+def _pairs(cells: Cells) -> Calls:
     """The default sides, and each ordered pair of the largest parties."""
     parties = [cell["party"] for cell in cells.shown() if len(cell) == 1 and cell.get("party")]
     parties.sort(key=lambda party: (-cells.sizes[frozenset([("party", party)])], party))
-    pairs: list[tuple[str | None, ...]] = list(permutations(parties[:_MOST_PARTIES_PAIRED], 2))
+    pairs = list(permutations(parties[:_MOST_PARTIES_PAIRED], 2))
     return [(None, None), *pairs] if pairs else []
 
 

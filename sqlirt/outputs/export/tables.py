@@ -1,8 +1,11 @@
 """An export as flat tables, for Parquet and CSV files."""
 
+from collections.abc import Iterable, Iterator
+
 import polars as pl
 
-from sqlirt.database.results import TYPED_TERMS, labelled
+from sqlirt.database.history import VersionRecord
+from sqlirt.database.results import TYPED_TERMS, labelled, macro_frame
 from sqlirt.outputs.export.contents import Contents
 
 # Each file's table, the table or view that has its columns, and its order.
@@ -16,30 +19,57 @@ _STORED = {
 }
 _INTERNAL = ("serial", "item_index", "position", "fit_id", "notes", *TYPED_TERMS)
 
-ALWAYS = tuple(_STORED)
-SUMMARIES = ("groups", "polarization")  # of the models whose individuals are withheld
+ALWAYS = (*_STORED, "groups", "polarization", "ranks")
+HISTORY = ("changes", "publications", "runs")
 
 
 def flat_table(contents: Contents, name: str) -> pl.DataFrame:
-    if name in SUMMARIES:
+    if name in ("groups", "polarization"):
         return _summary(contents, name)
+    if name == "ranks":
+        return _stacked(_ranks(contents))
+    if name == "changes":
+        return _stacked((record, frame) for record, _, frame in contents.changes())
+    if name == "publications":
+        return contents.publications() if contents.has_history else _stacked(())
+    if name == "runs":
+        return contents.runs()
     table, shape, order = _STORED[name]
     db = contents.db
     shown = db.frame(f"FROM {{irt}}.{shape} LIMIT 0").drop(_INTERNAL, strict=False).columns
     columns = db.tables()[table]
     parts = (contents.lines(table, columns, record) for record in contents.published)
     ordered = (part.sort(order, maintain_order=True).select(shown) for part in parts)
-    return pl.concat([_flattened(labelled(part)) for part in ordered], how="diagonal")
+    whole = pl.concat([_flattened(labelled(part)) for part in ordered], how="diagonal")
+    if name == "versions":
+        is_current = [record not in contents.earlier for record in contents.published]
+        return whole.with_columns(published=pl.Series(is_current))
+    return whole
+
+
+def _ranks(contents: Contents) -> Iterator[tuple[VersionRecord, pl.DataFrame]]:
+    for record in (record for record in contents.current if record not in contents.withheld):
+        for dim in range(1, record.dims + 1):
+            ranks = macro_frame(contents.db, record, "ranks", [], {"dim": dim})
+            yield record, ranks.select(pl.lit(dim, pl.Int32).alias("dim"), pl.all())
+
+
+def _stacked(parts: Iterable[tuple[VersionRecord, pl.DataFrame]]) -> pl.DataFrame:
+    keys = pl.DataFrame(schema={"model": pl.String, "version": pl.Int32})
+    keyed = (
+        frame.with_columns(model=pl.lit(record.model), version=pl.lit(record.number, pl.Int32))
+        for record, frame in parts
+    )
+    return pl.concat([keys, *keyed], how="diagonal")
 
 
 def _summary(contents: Contents, name: str) -> pl.DataFrame:
     versions = pl.DataFrame(
-        [(record.model, record.number, record.serial) for record in contents.withheld],
+        [(record.model, record.number, record.serial) for record in contents.current],
         {"model": pl.String, "version": pl.Int32, "serial": pl.Int32},
         orient="row",
     )
-    if contents.summaries is None:
-        return versions.drop("serial")
+    assert contents.summaries is not None
     if name == "groups":
         lines = contents.summaries.tables["_group_answers"]
         lines = lines.rename({"within": "filter", "kept": "filter_value"})

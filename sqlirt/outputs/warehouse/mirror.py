@@ -14,9 +14,10 @@ import polars as pl
 import pyarrow as pa
 
 from sqlirt.database import published
+from sqlirt.database.answers import Answers, answers
 from sqlirt.database.connection import Database
 from sqlirt.database.drivers import Address
-from sqlirt.database.published import Answers, Columns, Publication
+from sqlirt.database.published import Columns, Publication
 from sqlirt.database.schema import Schema
 from sqlirt.database.server import Server, transaction
 from sqlirt.errors import WarehouseError
@@ -123,8 +124,8 @@ def push(
         mirror.follow_renames(present, wanted)
         for one in lacking:
             with database.read() as session:
-                answers = published.answers(Schema(session), layout, one)
-            mirror.add(one, answers)
+                found = answers(Schema(session), layout, one)
+            mirror.add(one, found)
         # A copy of the store that only adds to the run history does not become the publisher.
         if lacking or stale or {one.key for one in current} != was_current:
             mirror.mark(str(stamp), current)

@@ -13,7 +13,8 @@ from uuid import uuid4
 import polars as pl
 
 from sqlirt.database import published
-from sqlirt.database.published import SHOWN_TO, Answers, Columns, Publication
+from sqlirt.database.answers import Answers
+from sqlirt.database.published import SHOWN_TO, Columns, Publication
 from sqlirt.database.server import Server
 from sqlirt.errors import WarehouseError, listed
 from sqlirt.outputs.warehouse.kinds import ANY
@@ -36,7 +37,7 @@ _LOGS = ("publications", "runs")
 
 class PlainMirror(Mirror):
     kind = ANY
-    names = published.PLAIN
+    names = (*published.MACROS, "crosstabs")
 
     def __init__(self, server: Server, schema: str) -> None:
         super().__init__(server, schema)

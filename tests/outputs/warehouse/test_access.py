@@ -65,7 +65,11 @@ def test_respondents_reach_only_who_reads_their_source_or_was_granted_them(remot
         assert found.split() == ["240", "3"]
     visible = seen_by(remote, "stranger")
     assert not people_in(visible) and "Tiny" not in visible
-    for macro in ("scores", "ranks"):
+    crossed = "SELECT count(*) FROM irt.scores_by('poll', ARRAY['region', 'term'], party := 'Left')"
+    assert int(remote.psql("SET ROLE analyst", crossed)) > 0
+    with pytest.raises(RuntimeError, match="that the role stranger may read"):
+        remote.psql("SET ROLE stranger", crossed)
+    for macro in ("scores", "ranks", "changes"):
         with pytest.raises(RuntimeError, match="not its individuals"):
             remote.psql("SET ROLE stranger", count.format(macro))
     found = remote.psql("SET ROLE stranger", *map(count.format, ("items", "scores_by_party")))
@@ -132,6 +136,8 @@ def test_a_schema_that_the_first_release_pushed_is_upgraded_in_place(remote, tmp
     remote.restore(tmp_path / "postgres.sql")
     open_the_schema(remote)
     remote.psql(
+        "REVOKE ALL ON FUNCTION irt.scores_by FROM PUBLIC",
+        "GRANT EXECUTE ON FUNCTION irt.scores_by TO granted",
         "CREATE VIEW parties AS SELECT * FROM irt.scores_by_party('senate')",
         "CREATE VIEW members AS SELECT * FROM irt.scores('senate', version := 1)",
     )
@@ -150,5 +156,8 @@ def test_a_schema_that_the_first_release_pushed_is_upgraded_in_place(remote, tmp
     assert remote.psql("TABLE members") == members
     parties = store.version("senate").scores_by_party()
     assert remote.psql("SELECT sum(n) FROM parties") == str(parties["n"].sum())
-    query = "SELECT count(*) FROM json_object_keys((SELECT to_json(t) FROM irt.{} t LIMIT 1))"
-    assert remote.psql(query.format("scores_by('senate', 'party')")) == str(parties.width)
+    query = "SELECT sum(n), count(mean_score) FROM irt.scores_by('senate', ARRAY['party'])"
+    found = remote.psql("SET ROLE granted", query, "SELECT count(*) > 0 FROM irt.runs")
+    assert found.split() == [f"{parties['n'].sum()}|{len(parties)}", "t"]
+    with pytest.raises(RuntimeError, match="permission denied for function"):
+        remote.psql("SET ROLE stranger", query)

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import polars as pl
 
 from sqlirt.database import published
+from sqlirt.database.answers import Answers
 from sqlirt.database.published import Columns, Publication
 from sqlirt.database.server import Server
 from sqlirt.database.session import identifier
@@ -13,7 +14,7 @@ from sqlirt.errors import WarehouseError
 from sqlirt.outputs.warehouse.kinds import POSTGRES, remote_relations
 from sqlirt.outputs.warehouse.mirror import Copies, Copy, Mirror, as_arrow
 from sqlirt.outputs.warehouse.postgres.definitions import table_of
-from sqlirt.outputs.warehouse.postgres.layout import prepare, tables_in
+from sqlirt.outputs.warehouse.postgres.layout import Layout, tables_in
 from sqlirt.outputs.warehouse.postgres.sources import relations_behind
 from sqlirt.spec import Votes
 
@@ -27,7 +28,7 @@ def _origins(one: Publication) -> tuple[str, ...]:
 
 class PostgresMirror(Mirror):
     kind = POSTGRES
-    names = published.NAMES
+    names = (*published.TABLES, "trajectory", "changes")
 
     def __init__(self, server: Server, schema: str) -> None:
         super().__init__(server, schema)
@@ -60,7 +61,7 @@ class PostgresMirror(Mirror):
         self._act_as_owner()
 
     def prepare(self, layout: dict[str, Columns]) -> None:
-        prepare(self._server, self._schema, layout, self.failure)
+        Layout(self._server, self._schema, layout).prepare(self.failure)
 
     def _act_as_owner(self) -> None:
         """Any other role would not see the rows of individuals, and would leave them behind."""
@@ -78,7 +79,7 @@ class PostgresMirror(Mirror):
 
     def remove(self, keys: Iterable[tuple[str, int]]) -> None:
         # `versions` goes last, since the policies of the others read it.
-        tables = [*map(table_of, published.NAMES), "_refusals", "_sources", "versions"]
+        tables = [*map(table_of, published.TABLES), "_refusals", "_sources", "versions"]
         found = tables_in(self._server, self._schema)
         for key in keys:
             for table in filter(found.__contains__, tables):
@@ -102,20 +103,30 @@ class PostgresMirror(Mirror):
                 [text],
             )
 
-    def add(self, one: Publication, answers: published.Answers) -> None:
+    def add(self, one: Publication, answers: Answers) -> None:
         sources = self._sources[_origins(one)]
+        record, since = one.record, one.since.number if one.since else 0
         self._server.execute(
             f"INSERT INTO {self._home}.versions "
-            "(model, version, published, dims, fit_id, individuals, revision) "
-            "VALUES ($1, $2, false, $3, $4, $5, $6)",
-            [*one.key, one.record.dims, one.record.fit_id, one.individuals, one.revision],
+            "(model, version, published, dims, fit_id, individuals, revision, dynamic, since) "
+            "VALUES ($1, $2, false, $3, $4, $5, $6, $7, nullif($8::bigint, 0))",
+            [
+                *one.key,
+                record.dims,
+                record.fit_id,
+                one.individuals,
+                one.revision,
+                record.dynamic,
+                since,
+            ],
         )
         for table, pairs in {"_refusals": answers.refusals.items(), "_sources": sources}.items():
             for pair in pairs:
                 statement = f"INSERT INTO {self._home}.{table} VALUES ($1, $2, $3, $4)"
                 self._server.execute(statement, [*one.key, *pair])
         for name, frame in answers.frames.items():
-            self._append(table_of(name), frame)
+            if len(frame):
+                self._append(table_of(name), frame)
 
     def mark(self, stamp: str, current: list[Publication]) -> None:
         """Say whose copy this is, and which versions are the published ones."""

@@ -9,8 +9,11 @@ import duckdb
 import polars as pl
 import pyarrow.parquet
 import pytest
+from polars.testing import assert_frame_equal
 from support.made_up import made_up
+from support.stores import run_sql
 
+import sqlirt
 from sqlirt import SqlirtError
 from sqlirt.database import history
 from sqlirt.database.connection import Database
@@ -61,6 +64,43 @@ def test_a_database_export_has_the_published_results_and_no_votes(source, tmp_pa
                 copy.execute(f"FROM irt.{macro}('m')").fetchall()
     with pytest.raises(SqlirtError, match="is an export"):
         made_up().write(Database(path))
+
+
+def test_history_gives_the_changes_and_the_runs(poll, tmp_path):
+    path = poll.database.path
+    poll.fit("open", "answers", method="em", party="party", term="wave", individuals=True)
+    for who in ("person-10001", "person-10002"):
+        run_sql(path, f"UPDATE answers SET response = 1 - response WHERE subject = '{who}'")
+        poll.refresh("open")
+    poll.refresh("poll")
+    copy = sqlirt.connect(*poll.export(tmp_path / "out.duckdb", history=2))
+    kept = copy.sql("SELECT model, version FROM irt.versions ORDER BY ALL").rows()
+    assert kept == [("open", 2), ("open", 3), ("poll", 2)]
+    since = "(SELECT published_at FROM irt.publications WHERE model = 'open' AND version = 2)"
+    expected = poll.sql("FROM irt.changes('open', 2)")
+    assert expected.filter(pl.col("n_corrected") > 0)["subject"].to_list() == ["person-10002"]
+    assert_frame_equal(copy.sql(f"FROM irt.changes('open', since := {since})"), expected)
+    with pytest.raises(SqlirtError, match="Export more history"):
+        copy.sql("FROM irt.changes('open', since := DATE '2001-01-01')")
+    runs = "SELECT model, count(*), count(message) FROM irt.runs GROUP BY 1 ORDER BY 1"
+    assert copy.sql(runs).rows() == [("open", 3, 3), ("poll", 2, 0)]
+
+    def files(**keywords):
+        written = poll.export(tmp_path / "out", format="parquet", models="open", **keywords)
+        return {file.stem: pl.read_parquet(file) for file in written}
+
+    flat, version = files(history=2), poll.version("open")
+    assert flat["versions"]["version", "published"].rows() == [(2, False), (3, True)]
+    assert_frame_equal(flat["changes"].filter(since=2).select(expected.columns), expected)
+    answers = {
+        "groups": version.scores_by("party", term=2).drop("labels"),
+        "polarization": version.polarization(),
+        "ranks": version.ranks(),
+    }
+    flat["groups"] = flat["groups"].filter(filter="term", filter_value="2")
+    for name, answer in answers.items():
+        assert_frame_equal(flat[name].select(answer.columns), answer)
+    assert [len(frame) for name, frame in files().items() if name in ("changes", "runs")] == [0, 0]
 
 
 def test_an_export_is_replaced_under_a_dashboard_that_locks_it(source, tmp_path):
