@@ -2,14 +2,19 @@
 #
 # A *slot* is one level of one item, at item * levels + level. With x = (theta, 1), a slot's
 # predictor is psi . x, and symmetric matrices are packed by rows of their lower triangle.
-# EM's passes are *blurred*, by the uncertainty of both sides. Gibbs's are exact.
+# Expectation propagation's passes are *averaged* over the uncertainty of both sides. The sampler's
+# are exact.
 #
-#   record   psi, width, then the covariance of psi (blurred) or a constant of log P (exact)
+#   record   psi, width, then the covariance of psi (averaged) or a constant of log P (exact)
 #   sums     the gradient in psi, then
-#            blurred: the curvature in psi and, for ordinal items, the sums that part the
-#                     interval's two ends: `upper`, `upper_bend` and the spring between them
-#            final:   the blurred sums, then the curvature's change as the slope grows
-#            exact:   log P and `upper`
+#            averaged: the curvature in psi and, for ordinal items, the sums that part the
+#                      interval's two ends: `upper`, `upper_curvature` and the spring between them
+#            final:    the averaged sums, then the curvature's change as the slope grows
+#            exact:    log P and `upper`
+#
+# Python reads these only at places that the modules export by name. For a likelihood that it
+# tabulates, it gives the kernels over items one line *by item* in place of the sums by slot: the
+# gradient in the item's padded parameters, then their curvature (for Newton) or log P (to sample).
 
 from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint32_t
 
@@ -17,6 +22,16 @@ cdef enum:
     MAX_DIMS = 8
     MAX_SQUARE = 64
     MAX_FIELDS = 60
+
+cdef enum:  # the matrices that a pass gives for each row
+    ROW_COVARIANCE
+    ROW_LAG  # the covariance with the row before
+    ROW_EXCESS  # (curvature - information) @ covariance, which the gauge step needs
+    ROW_CURVATURE  # of the votes
+    ROW_MATRICES
+
+cdef double NARROW = 0.02  # the passes see no narrower interval: float32 would cancel
+cdef double OPEN_END = 1e4  # the width of an interval with one end
 
 
 cdef inline int triangle(int n) noexcept nogil:
@@ -31,8 +46,8 @@ cdef inline int in_fours(int n) noexcept nogil:
     return (n + 3) // 4 * 4
 
 
-cdef inline int record_size(int d, bint blurred) noexcept nogil:
-    return in_fours(d + 2 + (triangle(d + 1) if blurred else 1))
+cdef inline int record_size(int d, bint averaged) noexcept nogil:
+    return in_fours(d + 2 + (triangle(d + 1) if averaged else 1))
 
 
 cdef inline int ends_field(int d) noexcept nogil:
@@ -45,6 +60,10 @@ cdef inline int sums_size(int d, bint two_sided) noexcept nogil:
 
 cdef inline int final_sums_size(int d, bint two_sided) noexcept nogil:
     return sums_size(d, two_sided) + in_fours(triangle(d + 1))
+
+
+cdef inline int log_p_field(int d) noexcept nogil:
+    return d + 1
 
 
 cdef inline int exact_sums_size(int d, bint two_sided) noexcept nogil:

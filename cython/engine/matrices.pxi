@@ -90,6 +90,7 @@ cdef inline void times_transposed(
 
 cdef inline double drift_share(double squared, int64_t size) noexcept nogil:
     """The share of a Newton step of this squared length, in SDs, that a proposal may follow.
-    At the foot of a steep wall the whole step would land too far off ever to come back."""
+    At the foot of a steep wall the whole step would land too far off ever to come back. The
+    limit is near the 90th percentile of chi-squared, which a Gaussian posterior seldom passes."""
     cdef double limit = size + 1.5 * (1 + sqrt(<double>size))
     return 1 if squared <= limit else sqrt(limit / squared)

@@ -11,9 +11,13 @@ include "passes/links.pxi"
 include "passes/walk.pxi"
 include "passes/block.pxi"
 include "passes/propagate.pxi"
+include "passes/tables.pxi"
 include "passes/integrate.pxi"
 include "passes/sample.pxi"
 include "passes/tally.pxi"
+
+COVARIANCE_AT, LAG_AT, CURVATURE_AT = ROW_COVARIANCE, ROW_LAG, ROW_CURVATURE
+N_ROW_MATRICES = ROW_MATRICES
 
 
 def supported_lanes():

@@ -65,7 +65,7 @@ WITH _either AS (
     UNION ALL SELECT true, * FROM irt._levels(later)
 )
 SELECT
-    is_later, answer, item, slopes, below, above, doubts,
+    is_later, answer, item, likelihood, link, extras, level, slopes, below, above, item_covariance,
     CASE WHEN n_levels = 2 THEN ['no', 'yes'][level + 1] ELSE codes[1] END AS response,
     dense_rank() OVER (ORDER BY item) AS question,
     dense_rank() OVER (ORDER BY item, codes[1]) AS choice,
@@ -119,7 +119,9 @@ WITH
     ),
     -- A mover is scored twice: as 2 * who with the earlier votes, and as the next with the later.
     _answers AS MATERIALIZED (
-        SELECT v.who, c.slopes, c.below, c.above, c.doubts
+        SELECT
+            v.who, c.likelihood, c.link, c.extras, c.level, c.slopes, c.below, c.above,
+            c.item_covariance
         FROM (
             SELECT unnest([2 * who, 2 * who + 1]) AS who, unnest([before, after]) AS choice
             FROM _pairs SEMI JOIN _movers USING (who)
@@ -184,7 +186,7 @@ WITH
     _changed AS (
         SELECT
             v.who, v.sign, c.question, c.item, c.response, c.slopes, c.below, c.above,
-            c.doubts, f.link = 'logit' AS is_logit, t.thetas AS place,
+            c.likelihood, c.link, c.extras, c.level, c.item_covariance, t.thetas AS place,
             irt._products(t.thetas) AS products, f.dim AS axis
         FROM (
             SELECT who, unnest([-1, 1]) AS sign, unnest([before, after]) AS choice
@@ -201,8 +203,8 @@ WITH
             any_value(response) FILTER (sign < 0) AS response_before,
             any_value(response) FILTER (sign > 0) AS response_after,
             sum(sign * (
-                gradient * slopes[axis] / width
-                + by_width * irt._flare(is_logit, doubts, place, width, axis)
+                gradient * slopes[axis]
+                + by_variance * irt._variance_gradient(item_covariance, place, axis)
             )) AS pull
         FROM irt._averaged('_changed') GROUP BY who, question
     )

@@ -23,7 +23,7 @@ WITH
     _crossed AS (
         SELECT
             item_index, s.item, s.term, level::INTEGER AS level, codes[level + 1][1] AS response,
-            theta, slope, is_logit, rest + slope * theta AS eta,
+            theta, slope, likelihood, link, extras, rest + slope * theta AS eta, 0e0 AS variance,
             coalesce(thresholds[level], -1e4) AS below,
             coalesce(thresholds[level + 1], 1e4) AS above
         FROM _steps s, _places
@@ -83,14 +83,14 @@ WITH
     _count AS MATERIALIZED (SELECT irt._whole(bins, 'bins', 1, 1000) AS _bins),
     _binned AS (
         SELECT
-            item_index, level, weight, place, chances,
-            ntile(_bins) OVER (PARTITION BY item_index ORDER BY place + place_blur, point) AS bin
+            item_index, level, weight, place, probabilities,
+            ntile(_bins) OVER (PARTITION BY item_index ORDER BY place + place_jitter, point) AS bin
         FROM irt._residuals('_fit'), _count WHERE weight > 0
     ),
     _opened AS (
         SELECT
-            item_index, bin, weight, place, level AS chosen, unnest(chances) AS chance,
-            unnest(range(len(chances))) AS offered
+            item_index, bin, weight, place, level AS chosen, unnest(probabilities) AS chance,
+            unnest(range(len(probabilities))) AS offered
         FROM _binned
     ),
     _shares AS (

@@ -9,8 +9,8 @@ CREATE OR REPLACE MACRO irt._shape_error(bend, twist) AS
 (0.15e0 * bend) ** 2 + (0.07e0 * twist) ** 2;
 
 -- On long records the priors' shapes decide how much of the spread within groups is real, and so
--- how far apart the groups lie on a standard scale. In simulated chambers and courts whose items and
--- members were unlike the priors, that left a gap with a relative error of one to two times the
+-- how far apart the groups lie on a standard scale. In simulated chambers and courts whose items
+-- and members were unlike the priors, that left a gap with a relative error of one to two times the
 -- share of noise in the scores. A share past a court's is the short records' case above.
 -- Part of that error is shrinkage, so what was `mended` of it does not count.
 CREATE OR REPLACE MACRO irt._stretch_error(reach, unexplained, mended) AS

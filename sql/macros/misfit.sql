@@ -18,7 +18,7 @@ WITH
     _worst AS (
         SELECT unnest(min({
             log_p: log_p, point: point, item_index: item_index, level: level,
-            likeliest: list_position(chances, list_max(chances))
+            likeliest: list_position(probabilities, list_max(probabilities))
         }, _n), recursive := true)
         FROM irt._residuals('_fit'), _count
     )
@@ -35,14 +35,14 @@ ORDER BY w.log_p, point, item_index;
 CREATE OR REPLACE MACRO irt._subject_misfit(fit) AS TABLE
 WITH
     _logs AS (
-        SELECT *, list_transform(chances, lambda p: -ln(p + 1e-300)) AS surprises
+        SELECT *, list_transform(probabilities, lambda p: -ln(p + 1e-300)) AS surprises
         FROM irt._deviations(fit)
     ),
     _moments AS (
         SELECT
-            point, residual, variance, log_p, list_dot_product(chances, surprises) AS m1,
-            list_dot_product(chances, list_transform(surprises, lambda s: s * s)) AS m2,
-            list_dot_product(chances, list_transform(surprises, lambda s: s * s * s)) AS m3
+            point, residual, variance, log_p, list_dot_product(probabilities, surprises) AS m1,
+            list_dot_product(probabilities, list_transform(surprises, lambda s: s * s)) AS m2,
+            list_dot_product(probabilities, list_transform(surprises, lambda s: s * s * s)) AS m3
         FROM _logs
     ),
     _sums AS (
@@ -77,8 +77,8 @@ WITH
     _binned AS (
         SELECT
             item_index, weight, residual, variance,
-            0.15e0 * (n_levels - 1) * (1 - 1 / (width * width)) AS leeway,
-            ntile(n_bins) OVER (PARTITION BY item_index ORDER BY centre + blur, point) AS bin
+            0.15e0 * (n_levels - 1) * predictor_variance / (1 + predictor_variance) AS leeway,
+            ntile(n_bins) OVER (PARTITION BY item_index ORDER BY eta + jitter, point) AS bin
         FROM irt._deviations(fit) JOIN _sizes USING (item_index) WHERE weight > 0
     ),
     _cells AS (
@@ -146,24 +146,18 @@ WITH
     _all_dims AS (SELECT p.* FROM irt.ideal_points p SEMI JOIN query_table(fit) f USING (serial)),
     _fitted AS (
         SELECT
-            point, f.link = 'logit' AS is_logit, slopes[f.dim] AS slope, below, above,
+            point, likelihood, l.link, extras, level, slopes[f.dim] AS slope, below, above,
             1 / n_levels AS guess, list_dot_product(slopes, thetas) AS eta
         FROM irt._votes_of(fit) JOIN irt._vectors('_all_dims') USING (point)
-        JOIN irt._levels(fit) USING (answer), query_table(fit) f
+        JOIN irt._levels(fit) l USING (answer), query_table(fit) f
     ),
     _moved AS (
-        SELECT point, trial, is_logit, guess, below, above, eta + slope * (place - theta) AS moved
+        SELECT
+            point, trial, likelihood, link, extras, level, guess, below, above,
+            eta + slope * (place - theta) AS eta, 0e0 AS variance
         FROM _fitted JOIN _trials USING (point)
     ),
-    _weighed AS (
-        SELECT point, trial, guess, greatest(CASE
-            WHEN is_logit THEN (tanh((above - moved) / 2) - tanh((below - moved) / 2)) / 2
-            WHEN above = 1e4 THEN irt._normal_cdf(moved - below)
-            WHEN below = -1e4 THEN irt._normal_cdf(above - moved)
-            ELSE irt._normal_cdf(above - moved) - irt._normal_cdf(below - moved)
-        END, 0) AS chance
-        FROM _moved
-    ),
+    _weighed AS (SELECT point, trial, guess, exp(log_p) AS chance FROM irt._likelihood('_moved')),
     _heights AS (
         SELECT point, trial, greatest(
             irt._tolerant(chance, guess, 0.002e0), irt._tolerant(chance, guess, 0.015e0),

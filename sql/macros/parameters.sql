@@ -2,11 +2,19 @@
 CREATE OR REPLACE MACRO irt.items(
     m, version := NULL, as_of := NULL, dim := 1, term := NULL
 ) AS TABLE
-WITH _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, dim, '{stamp}', term))
-SELECT i.* EXCLUDE (model, version, log_likelihood, errors, minority, serial, item_index)
-FROM irt.item_estimates i JOIN _fit f USING (serial)
-SEMI JOIN irt._items_in_term('_fit') USING (item_index)
-WHERE f.dim IS NULL OR i.dim = f.dim
+WITH
+    _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, dim, '{stamp}', term)),
+    _extras AS (
+        SELECT x.item_index {extra_columns}
+        FROM irt.extra_parameters x SEMI JOIN _fit f USING (serial) GROUP BY x.item_index
+    )
+SELECT * EXCLUDE (model, version, log_likelihood, errors, minority, serial, item_index)
+FROM (
+    SELECT i.* FROM irt.item_estimates i JOIN _fit f USING (serial)
+    SEMI JOIN irt._items_in_term('_fit') USING (item_index)
+    WHERE f.dim IS NULL OR i.dim = f.dim
+) i
+LEFT JOIN _extras USING (item_index)
 ORDER BY i.item_index, i.dim;
 
 -- One line for each step between two levels of an item. `response` is the level above it, and

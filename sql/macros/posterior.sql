@@ -9,13 +9,13 @@ SELECT
 FROM query_table(points) p GROUP BY point;
 
 -- One line for each level of each item, with the thresholds `below` and `above` it. The
--- outermost lie where no predictor reaches. `doubts` is the covariance of the slopes and of minus
--- the mean threshold, so the predictor's variance at x = (theta, 1) is x' doubts x.
+-- outermost lie where no predictor reaches. `item_covariance` is that of the slopes and of minus
+-- the mean threshold, so the predictor's variance at x = (theta, 1) is x' item_covariance x.
 CREATE OR REPLACE MACRO irt._levels(fit) AS TABLE
 SELECT
     item_index, item, term, n_levels, level, (first_answer + level)::INTEGER AS answer,
-    codes[level + 1] AS codes, slopes,
-    coalesce(thresholds[level], -1e4) AS below, coalesce(thresholds[level + 1], 1e4) AS above, doubts
+    codes[level + 1] AS codes, likelihood, link, slopes, extras, item_covariance,
+    coalesce(thresholds[level], -1e4) AS below, coalesce(thresholds[level + 1], 1e4) AS above
 FROM (
     SELECT
         i.*, len(i.codes) AS n_levels, round(sqrt(len(covariance)))::INTEGER AS side,
@@ -27,9 +27,9 @@ FROM (
             (1 - 2 * ((a = len(parts)) <> (b = len(parts)))::INTEGER) * list_avg(flatten(
                 list_transform(x, lambda r: list_transform(y, lambda c:
                     covariance[r * side + c + 1]::DOUBLE))))
-        ))) AS doubts,
+        ))) AS item_covariance,
         unnest(range(len(i.codes))) AS level
-    FROM irt._item_parameters i SEMI JOIN query_table(fit) f USING (serial)
+    FROM irt._item_values(fit) i
 );
 
 -- x x' for x = (place, 1).
@@ -38,25 +38,18 @@ CREATE OR REPLACE MACRO irt._products(place) AS flatten(list_transform(
 
 -- `_likelihood` at a `place` with its `products`, averaged over the item's posterior. At the item's
 -- mean, a vote that divided the fitted subjects cleanly would outweigh a newcomer's whole record.
--- `by_width` is the derivative of `log_p` in log(width).
 CREATE OR REPLACE MACRO irt._averaged(votes) AS TABLE
-WITH
-    _spread AS (
-        SELECT *, irt._widening(is_logit, abs(list_dot_product(doubts, products))) AS width
-        FROM query_table(votes)
-    ),
-    _widened AS (
-        SELECT
-            * REPLACE (below / width AS below, above / width AS above),
-            list_dot_product(slopes, place) / width AS eta
-        FROM _spread
-    )
-SELECT *, far * at_far - near * at_near AS by_width FROM irt._likelihood('_widened');
+WITH _predicted AS (
+    SELECT
+        *, list_dot_product(slopes, place) AS eta,
+        abs(list_dot_product(item_covariance, products)) AS variance
+    FROM query_table(votes)
+)
+SELECT *, (gradient * gradient - curvature) / 2 AS by_variance FROM irt._likelihood('_predicted');
 
--- On a line of `_averaged`, the derivative of log(width) along the dimension `a`.
-CREATE OR REPLACE MACRO irt._flare(is_logit, doubts, place, width, a) AS
-(irt._widening(is_logit, 1) ** 2 - 1) / (width * width) * list_dot_product(
-    doubts[(a - 1) * (len(place) + 1) + 1:a * (len(place) + 1)], list_append(place, 1));
+-- On a line of `_averaged`, the derivative of the variance along the dimension `a`.
+CREATE OR REPLACE MACRO irt._variance_gradient(item_covariance, place, a) AS 2 * list_dot_product(
+    item_covariance[(a - 1) * (len(place) + 1) + 1:a * (len(place) + 1)], list_append(place, 1));
 
 -- Cholesky elimination: where H = L L', turns the rows of [H, I, g] into [L', inv(L), inv(L) g].
 -- The pivots are wrapped in lists since list_reduce wants them of the matrix's type.
@@ -78,14 +71,14 @@ CREATE OR REPLACE MACRO irt._moved(origin, factor, z, d) AS CASE
         list_transform(z, lambda y, r: y * factor[(r - 1) * (2 * d + 1) + d + a])))
 END;
 
--- `answers` has `who, slopes, below, above, doubts`, one line a vote.
+-- `answers` has `who` and the columns of `_levels` that `_averaged` reads, one line a vote.
 -- Gives `who, dim, theta, sd`.
 -- Newton's method finds each mode, halving a step that does not climb. The posterior is then
 -- weighed at the version's nodes around the mode, which gives its mean and not just its peak.
 CREATE OR REPLACE MACRO irt._posterior(fit, answers) AS TABLE
 WITH RECURSIVE
     _prior AS MATERIALIZED (
-        SELECT f.dims AS d, f.link = 'logit' AS is_logit, s.prior_mean, s.prior_precision
+        SELECT f.dims AS d, s.prior_mean, s.prior_precision
         FROM irt._scoring s JOIN query_table(fit) f USING (serial)
     ),
     _cells AS MATERIALIZED (
@@ -103,40 +96,39 @@ WITH RECURSIVE
                     SELECT *, irt._products(trial) AS products FROM _search WHERE NOT is_done
                 ),
                 _tried AS (
-                    SELECT who, is_logit, slopes, below, above, doubts, trial AS place, products
-                    FROM query_table(answers) JOIN _open USING (who), _prior
+                    SELECT v.*, trial AS place, products
+                    FROM query_table(answers) v JOIN _open USING (who)
                 ),
-                _flared AS (
+                _along AS (
                     SELECT
-                        *, irt._flare(is_logit, doubts, place, width, a) AS flare_a,
-                        irt._flare(is_logit, doubts, place, width, b) AS flare_b,
-                        sign(distance) * near AS margin
+                        *, irt._variance_gradient(item_covariance, place, a) AS along_a,
+                        irt._variance_gradient(item_covariance, place, b) AS along_b
                     FROM irt._averaged('_tried'), _cells
                 ),
                 -- The gradient is exact, and the curvature is Gauss-Newton's.
                 _sums AS (
                     SELECT
                         who, a, b, sum(log_p) AS log_p,
-                        sum(gradient * slopes[a] / width + by_width * flare_a) AS gradient,
-                        sum(curvature * (slopes[a] / width - margin * flare_a)
-                            * (slopes[b] / width - margin * flare_b)) AS curvature
-                    FROM _flared GROUP BY who, a, b
+                        sum(gradient * slopes[a] + by_variance * along_a) AS gradient,
+                        sum(greatest(curvature, 0) * (slopes[a] + saturation * along_a)
+                            * (slopes[b] + saturation * along_b)) AS curvature
+                    FROM _along GROUP BY who, a, b
                 ),
                 _rows AS (
                     SELECT
                         who, a, any_value(log_p) AS log_p,
                         any_value(trial[a] - mean_a) AS distance,
-                        sum(precision * (trial[b] - mean_b)) AS pull,
-                        any_value(gradient) - pull AS slope,
+                        sum(precision * (trial[b] - mean_b)) AS prior_force,
+                        any_value(gradient) - prior_force AS force,
                         list_sort(list([b, curvature + precision])) AS entries
                     FROM _sums JOIN _cells USING (a, b) JOIN _open USING (who) GROUP BY who, a
                 ),
                 _systems AS (
                     SELECT
-                        who, any_value(log_p) - sum(distance * pull) / 2 AS reached,
+                        who, any_value(log_p) - sum(distance * prior_force) / 2 AS reached,
                         list_sort(list(list_concat(
                             [a], list_transform(entries, lambda entry: entry[2]),
-                            list_transform(entries, lambda entry: (entry[1] = a)::DOUBLE), [slope]
+                            list_transform(entries, lambda entry: (entry[1] = a)::DOUBLE), [force]
                         ))) AS lines
                     FROM _rows GROUP BY who
                 ),
@@ -172,8 +164,7 @@ WITH RECURSIVE
         WHERE is_done
     ),
     _weighed AS (
-        SELECT who, node, is_logit, slopes, below, above, doubts, place, products
-        FROM query_table(answers) JOIN _places USING (who), _prior
+        SELECT v.*, node, place, products FROM query_table(answers) v JOIN _places USING (who)
     ),
     _heights AS (
         SELECT who, place, log_p + log_weight - list_sum(list_transform(

@@ -121,7 +121,9 @@ WITH
         FROM _settled, _checked WHERE is_sound GROUP BY subject, term
     ),
     _answers AS MATERIALIZED (
-        SELECT p.who, c.slopes, c.below, c.above, c.doubts
+        SELECT
+            p.who, c.likelihood, c.link, c.extras, c.level, c.slopes, c.below, c.above,
+            c.item_covariance
         FROM _settled v JOIN _choices c USING (item_index, level)
         JOIN _people p ON p.subject = v.subject AND p.term IS NOT DISTINCT FROM v.term
     )

@@ -44,6 +44,9 @@ WHERE serial IN (
 CREATE OR REPLACE VIEW irt.current_items AS
 SELECT * EXCLUDE (log_likelihood, errors, minority, serial, item_index)
 FROM irt.item_estimates
+LEFT JOIN (
+    SELECT serial, item_index {extra_columns} FROM irt.extra_parameters x GROUP BY serial, item_index
+) USING (serial, item_index)
 WHERE serial IN (
     SELECT serial FROM irt.versions
     SEMI JOIN (

@@ -12,7 +12,7 @@ import polars as pl
 from sqlirt import engine
 from sqlirt.data import Dataset, Posterior, Progress, SparseVotes
 from sqlirt.data.summary import PosteriorSummary
-from sqlirt.data.tables import item_table, score_table
+from sqlirt.data.tables import extra_table, item_table, score_table, with_extras
 from sqlirt.errors import SqlirtError
 from sqlirt.ingest.sources.frame.read import read_frame
 from sqlirt.spec import Auto, Method, Model
@@ -31,7 +31,8 @@ class Estimate:
         return score_table(self.dataset, self.posterior)
 
     def items(self) -> pl.DataFrame:
-        return item_table(self.dataset, self.posterior)
+        fit = self.dataset, self.posterior
+        return with_extras(item_table(*fit), extra_table(*fit))
 
     def hyperparameters(self) -> pl.DataFrame:
         return self.posterior.hyperparameters.rename({"ess_bulk": "ess"})
@@ -40,7 +41,7 @@ class Estimate:
         """As `Version.item_pairs`."""
         from sqlirt.checks.pairs import check_pairs  # SciPy is slow to import
 
-        summary = PosteriorSummary.of(self.posterior, self.model.link)
+        summary = PosteriorSummary.of(self.posterior, self.model.response_function)
         return check_pairs(self._with_votes(), summary, **keywords).table(self.dataset)
 
     def held_out(self, **settings: Any) -> pl.DataFrame:
@@ -111,15 +112,15 @@ def estimate(
         )
     with ExitStack() as cleanup:
         folder = None
-        if method.streams:
+        if method.resources.streams:
             folder = Path(cleanup.enter_context(TemporaryDirectory(prefix="sqlirt-")))
         dataset = read_frame(
             frame,
             model,
             columns,
             slices_to=folder,
-            memory_bytes=method.memory_bytes,
-            threads=method.threads,
+            memory_bytes=method.resources.memory_bytes,
+            threads=method.resources.threads,
             progress=progress,
         )
         posterior = engine.fit(dataset, model, method, progress=progress)

@@ -9,6 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from sqlirt.errors import SqlirtError
+from sqlirt.likelihoods import Link
 from sqlirt.limits import MAX_IDEAL_POINTS, MAX_ITEMS, MAX_LEVELS, MAX_SIMULATED_VOTES
 from sqlirt.spec.model import Model
 from sqlirt.spec.values import is_number, one_of, positive_number, whole_number
@@ -17,7 +18,6 @@ Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 
 _VOTES_A_BLOCK = 1 << 20
-_LOGIT_SCALE = 1.2  # logit items are drawn this much sharper
 _IDEOLOGIES = ("1 far left", "2 left", "3 middle", "4 right", "5 far right")
 
 
@@ -51,9 +51,9 @@ class Simulation:
 
     `votes` has `subject`, `item` and `response`, where 0 is no or the lowest level. `subjects` has
     `subject`, `name`, `party`, `ideology` and `theta`, and `weight` in a survey. `items` has
-    `item`, `n_levels`, `beta` and `tau`. Further dimensions and thresholds are `theta_2`, `beta_2`,
-    `tau_2` and so on. With several terms, `votes` and `subjects` have `term` too, and so has
-    `items` unless they recur.
+    `item`, `n_levels`, `beta`, `tau`, and any other parameters of the likelihood. Further
+    dimensions and thresholds are `theta_2`, `beta_2`, `tau_2` and so on. With several terms,
+    `votes` and `subjects` have `term` too, and so has `items` unless they recur.
     """
 
     votes: pl.DataFrame
@@ -75,6 +75,7 @@ def simulate(
     turnover: float | None = None,
     observed: float | None = None,
     levels: int | Sequence[int] = 2,
+    likelihood: str = "cumulative",
     link: str = "probit",
     parameters: int = 2,
     dims: int = 1,
@@ -95,8 +96,9 @@ def simulate(
     body = _BODIES[kind]
     if item_sd is not None and kind != "prior":
         raise SqlirtError(f'A simulated {kind} has its own items. Use item_sd with kind="prior".')
-    item_sd = positive_number("item_sd", _or(item_sd, 3.0 if link == "logit" else 2.5))
-    model = Model(link=link, parameters=parameters, dims=dims, item_sd=item_sd)
+    model = Model(likelihood=likelihood, link=link, parameters=parameters, dims=dims)
+    function = model.response_function
+    item_sd = positive_number("item_sd", _or(item_sd, function.link.published_item_sd))
     step = 0.0 if walk_variance is None else positive_number("walk_variance", walk_variance) ** 0.5
     seats = whole_number("subjects", _or(subjects, body.subjects), 2, MAX_IDEAL_POINTS)
     asked = whole_number("items", _or(items, body.items), 1, MAX_ITEMS)
@@ -118,13 +120,17 @@ def simulate(
 
     recur = kind == "survey"
     n_levels = _levels(levels, asked if recur else asked * terms)
-    beta, tau = _items(rng, body, model, n_levels, from_prior=kind == "prior")
+    function.check_shape(dims, int(n_levels.max()))
+    beta, tau = _items(rng, body, model, n_levels, item_sd if kind == "prior" else None)
+    usual, spread = function.usual_extras
+    extras = function.reported(rng.normal(usual, spread, (len(beta), len(usual))))
 
     blocks = []
     for term in range(terms):
         for seat, column in _observed_cells(rng, seats, asked, observed):
             item = column if recur else column + term * asked
-            response = _responses(rng, link, theta[term, seat], beta[item], tau[item])
+            level = _levels_reached(rng, function.link, theta[term, seat], beta[item], tau[item])
+            response = function.simulate(level, extras[item], rng)
             block = {"subject": _keys(holder[term, seat]), "item": _keys(item)}
             if terms > 1:
                 block["term"] = np.full(len(item), term + 1, np.int32)
@@ -134,6 +140,7 @@ def simulate(
     if terms > 1 and not recur:
         item_table["term"] = _keys(np.arange(len(beta)) // asked)
     item_table |= {"n_levels": n_levels} | _numbered("beta", beta) | _numbered("tau", tau)
+    item_table |= {block.name: extras[:, k] for k, block in enumerate(function.extras)}
     return Simulation(
         votes=pl.concat(blocks),
         subjects=_subject_table(rng, body, holder, side, theta, is_weighted=kind == "survey"),
@@ -201,18 +208,17 @@ def _walk(rng: np.random.Generator, start: Floats, holder: Integers, step: float
 
 
 def _items(
-    rng: np.random.Generator, body: _Body, model: Model, n_levels: Integers, *, from_prior: bool
+    rng: np.random.Generator, body: _Body, model: Model, n_levels: Integers, prior_sd: float | None
 ) -> tuple[Floats, Floats]:
     """Slopes, and ascending thresholds that are NaN past each item's own."""
     count, rank = len(n_levels), np.arange(n_levels.max() - 1)
-    if from_prior:
-        assert isinstance(model.item_sd, float)
-        beta = rng.normal(0, model.item_sd, (count, model.dims))
+    if prior_sd:
+        beta = rng.normal(0, prior_sd, (count, model.dims))
         if model.parameters == 1:
             beta[:] = abs(beta[0])
-        tau = rng.normal(0, model.item_sd, (count, len(rank)))
+        tau = rng.normal(0, prior_sd, (count, len(rank)))
     else:
-        unit = _LOGIT_SCALE if model.link == "logit" else 1
+        unit = model.response_function.link.simulated_scale
         slope = np.full((count, 1), body.slope * unit)
         direction = np.ones((count, 1))
         if model.parameters == 2:
@@ -242,11 +248,10 @@ def _observed_cells(
         yield np.divmod(places[places < cells], items)
 
 
-def _responses(
-    rng: np.random.Generator, link: str, theta: Floats, beta: Floats, tau: Floats
+def _levels_reached(
+    rng: np.random.Generator, link: Link, theta: Floats, beta: Floats, tau: Floats
 ) -> NDArray[np.int8]:
-    noise = rng.logistic(size=len(tau)) if link == "logit" else rng.standard_normal(len(tau))
-    utility = np.einsum("vd,vd->v", theta, beta) + noise
+    utility = np.einsum("vd,vd->v", theta, beta) + link.draw(rng, len(tau))
     return (utility[:, None] > tau).sum(axis=1, dtype=np.int8)
 
 

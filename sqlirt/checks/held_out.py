@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from sqlirt import engine
-from sqlirt.checks.prediction import chances
+from sqlirt.checks.prediction import predicted
 from sqlirt.checks.split import split
 from sqlirt.data import Dataset, Progress
 from sqlirt.data.posterior import Floats
@@ -104,12 +104,12 @@ def hold_out(
     posterior = engine.fit(
         parts.training, _unoriented(model, model.dims), trial.method, progress=progress
     )
-    summary = PosteriorSummary.of(posterior, model.link)
+    summary = PosteriorSummary.of(posterior, model.response_function)
     chance, is_likeliest = np.empty(len(rows)), np.empty(len(rows), bool)
     size = _CHANCES_AT_ONCE // summary.items.shape[1]
     for start in range(0, len(rows), size):
         part = slice(start, start + size)
-        table = chances(summary, rows[part], items[part])
+        table = predicted(summary, rows[part], items[part])
         chance[part] = table[np.arange(len(table)), levels[part]]
         is_likeliest[part] = table.argmax(1) == levels[part]
     votes = parts.held.with_columns(

@@ -12,12 +12,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from scipy import sparse, special
+from scipy import sparse
 
 from sqlirt.data import Dataset, Progress, SparseVotes
 from sqlirt.data.posterior import Floats
 from sqlirt.data.summary import PosteriorSummary
 from sqlirt.errors import SqlirtError, listed
+from sqlirt.likelihoods import Link
 from sqlirt.limits import KEPT_PAIRS, MAX_PAIR_WORK, MAX_PAIRED_ITEMS
 from sqlirt.spec.values import key_text, whole_number
 
@@ -146,10 +147,9 @@ def _worst(parts: list[pl.DataFrame], limit: int | None) -> pl.DataFrame:
 
 
 @cache
-def _noise(link: str) -> Floats:
+def _noise(link: Link) -> Floats:
     """Quantiles of the link's distribution. To look one up is far quicker than to draw it."""
-    quantile = special.logit if link == "logit" else special.ndtri
-    return quantile((np.arange(1 << 16) + 0.5) / (1 << 16)).astype(np.float32)
+    return link.quantile((np.arange(1 << 16) + 0.5) / (1 << 16)).astype(np.float32)
 
 
 def _parameters(
@@ -175,17 +175,17 @@ def _replicates(
     summary: PosteriorSummary, rows: Indices, columns: Indices, rng: np.random.Generator
 ) -> Iterator[Floats]:
     """Levels [items, subjects], as if everyone had answered."""
-    dims = summary.dims
+    likelihood = summary.likelihood
     for theta, drawn in _parameters(summary, rows, columns, rng):
-        items = drawn.astype(np.float32)
+        beta, tau, extras = likelihood.split(drawn.astype(np.float32), summary.dims)
         picks = rng.integers(1 << 16, size=(len(columns), len(rows)), dtype=np.uint16)
-        latent = _noise(summary.link).take(picks, mode="wrap")
-        for dim in range(dims):
-            latent += items[:, dim, None] * theta[:, dim]
-        levels = (latent > items[:, dims, None]).view(np.uint8)
-        for threshold in items[:, dims + 1 :].T:
+        latent = _noise(likelihood.link).take(picks, mode="wrap")
+        for slopes, points in zip(beta.T, theta.T, strict=True):
+            latent += slopes[:, None] * points
+        levels = (latent > tau[:, :1]).view(np.uint8)
+        for threshold in tau.T[1:]:
             levels += latent > threshold[:, None]
-        yield levels.astype(np.float32)
+        yield likelihood.simulate(levels, extras[:, None], rng).astype(np.float32)
 
 
 class _Tile:

@@ -8,7 +8,7 @@ from sqlirt.data.posterior import (
     Posterior,
     Previous,
     Progress,
-    ScaleLink,
+    ScaleMap,
 )
 
 __all__ = [
@@ -19,7 +19,7 @@ __all__ = [
     "Posterior",
     "Previous",
     "Progress",
-    "ScaleLink",
+    "ScaleMap",
     "SparseVotes",
     "VoteSlice",
 ]

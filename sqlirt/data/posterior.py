@@ -1,6 +1,6 @@
 """What comes out of the engine. All of it is on the reported scale, in the dataset's order."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -42,13 +42,12 @@ class Draws:
     """Aligned joint draws as float32, each array [chains, draws, ...]."""
 
     theta: Floats  # [..., rows, dims]
-    beta: Floats | None = None  # [..., items, dims]; Gibbs only
-    tau: Floats | None = None  # [..., items, most levels - 1]; Gibbs only
+    items: Floats | None = None  # [..., items, parameters], block after block; Gibbs only
     hyperparameters: Floats | None = None  # [..., lines of Posterior.hyperparameters]; Gibbs only
 
 
 @dataclass(frozen=True)
-class ScaleLink:
+class ScaleMap:
     """The map `theta @ matrix + shift` from a fit's own scale to that of an earlier version."""
 
     matrix: Floats  # [dims, dims]
@@ -60,9 +59,11 @@ class ScaleLink:
 @dataclass(frozen=True)
 class Posterior:
     theta: Estimates  # [rows, dims]
-    beta: Estimates  # [items, dims]
-    tau: Estimates  # [items, most levels - 1]; NaN past an item's own thresholds
-    item_covariance: Floats  # [items, p, p] of (beta, tau); 0 past an item's own thresholds
+
+    # The likelihood's blocks, each [items, its width]: `beta` by dimension, `tau` by threshold, NaN
+    # past an item's own, and then any others.
+    items: Mapping[str, Estimates]
+    item_covariance: Floats  # [items, p, p], block after block; 0 past an item's own thresholds
 
     # Learned means, spreads, walk variance and coefficients: `name` (String), `covariate` and
     # `level` (String, coefficients only), `dim` (Int32 from 1, or null), and `mean`, `sd`,
@@ -89,16 +90,28 @@ class Posterior:
     row_state: NDArray[np.float32]  # [rows, any]
     item_state: NDArray[np.float32]  # [items, any]
 
-    link: ScaleLink | None = None
+    scale_map: ScaleMap | None = None
     method: str = "em"  # the one that gave the result: "em" or "gibbs"
     evidence: Evidence | None = None
+
+    @property
+    def beta(self) -> Estimates:
+        return self.items["beta"]
+
+    @property
+    def tau(self) -> Estimates:
+        return self.items["tau"]
+
+    @property
+    def extras(self) -> dict[str, Estimates]:
+        return {name: block for name, block in self.items.items() if name not in ("beta", "tau")}
 
 
 @dataclass(frozen=True)
 class Previous:
     """An earlier version of the same model, lined up with a new dataset: NaN marks what is new.
 
-    The new fit is linked to its scale, and starts from its states where they are given.
+    The new fit is mapped to its scale, and starts from its states where they are given.
     """
 
     theta: Floats  # [rows, dims]

@@ -5,15 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from sqlirt.data.posterior import Floats, Posterior
+from sqlirt.likelihoods import Likelihood
 
 _MOST_DRAWS = 400
 
 
 @dataclass(frozen=True)
 class PosteriorSummary:
-    """An item's parameters are its slopes, then its thresholds, padded with infinity."""
+    """An item's parameters are its slopes, its thresholds padded with infinity, then its extras."""
 
-    link: str
+    likelihood: Likelihood
     theta: Floats  # [rows, dims]
     theta_sd: Floats
     items: Floats  # [items, parameters]
@@ -28,23 +29,24 @@ class PosteriorSummary:
         return self.theta.shape[1]
 
     @classmethod
-    def of(cls, posterior: Posterior, link: str) -> "PosteriorSummary":
+    def of(cls, posterior: Posterior, likelihood: Likelihood) -> "PosteriorSummary":
         theta_draws = item_draws = None
-        if (draws := posterior.draws) and draws.beta is not None and draws.tau is not None:
+        if (draws := posterior.draws) and draws.items is not None:
             chains, length = draws.theta.shape[:2]
             count = min(chains * length, _MOST_DRAWS)
             kept = np.divmod(np.arange(count) * (chains * length) // count, length)
-            theta_draws, item_draws = draws.theta[kept], _joined(draws.beta[kept], draws.tau[kept])
+            theta_draws, item_draws = draws.theta[kept], _padded(draws.items[kept])
+        means = np.concatenate([block.mean for block in posterior.items.values()], axis=1)
         return cls(
-            link,
+            likelihood,
             posterior.theta.mean,
             posterior.theta.sd,
-            _joined(posterior.beta.mean, posterior.tau.mean),
+            _padded(means),
             posterior.item_covariance,
             theta_draws,
             item_draws,
         )
 
 
-def _joined(beta: Floats, tau: Floats) -> Floats:
-    return np.concatenate([beta, np.where(np.isnan(tau), np.inf, tau)], axis=-1)
+def _padded(items: Floats) -> Floats:
+    return np.where(np.isnan(items), np.inf, items)

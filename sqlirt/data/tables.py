@@ -5,6 +5,7 @@ import polars as pl
 
 from sqlirt.data.dataset import Dataset
 from sqlirt.data.posterior import Estimates, Floats, Posterior
+from sqlirt.likelihoods.sql import extra_columns
 
 
 def score_table(dataset: Dataset, posterior: Posterior) -> pl.DataFrame:
@@ -69,6 +70,30 @@ def threshold_table(dataset: Dataset, posterior: Posterior) -> pl.DataFrame:
             *(column.filter(kept.ravel()) for column in _diagnostics(tau)),
         )
     )
+
+
+def extra_table(dataset: Dataset, posterior: Posterior) -> pl.DataFrame:
+    """One line for each item and each parameter beyond its slopes and thresholds."""
+    keys = dataset.items.select("item", "term").cast(pl.String).with_row_index("item_index")
+    parts = [
+        keys.with_columns(
+            *_summaries(block, "mean", ""), *_diagnostics(block), name=pl.lit(name), position=place
+        )
+        for place, (name, block) in enumerate(posterior.extras.items(), 1)
+    ]
+    return pl.concat(parts) if parts else pl.DataFrame()
+
+
+def with_extras(items: pl.DataFrame, extras: pl.DataFrame) -> pl.DataFrame:
+    """A table of items with the columns of the further parameters that any likelihood has."""
+    columns = extra_columns()
+    if extras.is_empty():
+        return items.with_columns(pl.lit(None, pl.Float64).alias(column) for column in columns)
+    by_item = extras.group_by("item").agg(
+        pl.col(part).filter(name=name).first().alias(column)
+        for column, (name, part) in columns.items()
+    )
+    return items.join(by_item, on="item", how="left", maintain_order="left")
 
 
 def _by_dim(labels: pl.DataFrame, estimates: Estimates) -> pl.DataFrame:

@@ -7,6 +7,7 @@ from importlib import resources
 from typing import Any, NamedTuple
 
 from sqlirt.database.session import identifier, literal
+from sqlirt.likelihoods.sql import extra_meanings
 
 ANY = "any"  # the owner of a column's usual meaning
 
@@ -39,7 +40,9 @@ def entries() -> dict[tuple[str, str], Entry]:
 @cache
 def column_sections() -> dict[tuple[str, ...], dict[str, str]]:
     """The meanings of columns, by the macros, views and tables in which they hold."""
-    return {tuple(owners.split()): texts for owners, texts in _read("columns.toml").items()}
+    sections = {tuple(owners.split()): texts for owners, texts in _read("columns.toml").items()}
+    sections[(ANY,)] |= extra_meanings()
+    return sections
 
 
 def meaning(owner: str, column: str) -> str | None:

@@ -14,9 +14,13 @@ from itertools import islice
 
 from sqlirt.database.comments import help_statements
 from sqlirt.database.tokens import Tokens, tokens, words
+from sqlirt.likelihoods.sql import filled_in
 
 # DuckDB wants a macro's helpers to exist first. Files that are not named here follow.
-_HELPERS_FIRST = ("lookup.sql", "distributions.sql", "draws.sql", "posterior.sql", "residuals.sql")
+_HELPERS_FIRST = (
+    *("lookup.sql", "distributions.sql", "links.sql", "likelihoods.sql"),
+    *("draws.sql", "posterior.sql", "residuals.sql"),
+)
 
 _MODIFIERS = ("OR", "REPLACE", "IF", "NOT", "EXISTS")
 _LONGEST_HEAD = 12  # words, as in CREATE OR REPLACE TABLE IF NOT EXISTS irt . name
@@ -107,7 +111,7 @@ Statements = tuple[Statement, ...]
 
 @cache
 def statements(file: str) -> Statements:
-    source = resources.files("sqlirt.sql").joinpath(file).read_text(encoding="utf-8")
+    source = filled_in(resources.files("sqlirt.sql").joinpath(file).read_text(encoding="utf-8"))
     return tuple(Statement(part) for part in _split(tokens(source)) if any(words(part)))
 
 

@@ -15,6 +15,7 @@ from sqlirt.database.results import labelled
 from sqlirt.database.schema import Schema
 from sqlirt.errors import SqlirtError
 from sqlirt.ingest.text.dates import elapse_by_difference
+from sqlirt.likelihoods import Likelihood
 from sqlirt.spec import Model
 
 
@@ -128,6 +129,10 @@ def _votes(db: Schema, here: str, n_rows: int, n_levels: np.ndarray) -> SparseVo
     return SparseVotes(offsets, items[answers], levels.astype(np.uint8)[answers])
 
 
+def response_function(record: VersionRecord) -> Likelihood:
+    return Model.from_dict(record.specification["model"]).response_function
+
+
 def stored_items(db: Schema, record: VersionRecord) -> tuple[Floats, Floats]:
     """The items' means and covariances, as a `PosteriorSummary` holds them."""
     items = db.frame(
@@ -135,7 +140,13 @@ def stored_items(db: Schema, record: VersionRecord) -> tuple[Floats, Floats]:
         "'inf'::DOUBLE) AS means, covariance FROM {irt}._item_parameters "
         f"WHERE serial = {record.serial} ORDER BY item_index"
     )
-    means = items["means"].explode().to_numpy().reshape(len(items), -1)
+    means = items["means"].explode().to_numpy(writable=True).reshape(len(items), -1)
+    if count := len(response_function(record).extras):
+        extras = db.frame(
+            f"SELECT mean FROM {{irt}}.extra_parameters WHERE serial = {record.serial} "
+            "ORDER BY item_index, position"
+        )
+        means[:, -count:] = extras["mean"].to_numpy().reshape(-1, count)
     covariance = items["covariance"].explode().cast(pl.Float64).to_numpy()
     return means, covariance.reshape(*means.shape, -1)
 
@@ -145,7 +156,7 @@ def stored_summary(db: Schema, record: VersionRecord) -> PosteriorSummary:
     points = db.frame(f"SELECT theta, sd FROM {{irt}}.ideal_points {here} ORDER BY point, dim")
     theta, sd = (column.to_numpy().reshape(-1, record.dims) for column in points)
     means, covariance = stored_items(db, record)
-    summary = PosteriorSummary(record.link, theta, sd, means, covariance)
+    summary = PosteriorSummary(response_function(record), theta, sd, means, covariance)
 
     kept = f"SELECT DISTINCT draw FROM {{irt}}._item_draws {here}"
     if not (numbers := db.frame(f"{kept} ORDER BY draw")["draw"]).len():

@@ -45,12 +45,11 @@ def _item_frames(
     draws: Draws, kept: NDArray[np.intp], numbers: NDArray[np.intp]
 ) -> dict[str, pl.DataFrame]:
     """Items keep some of the draws that the ideal points keep, so that they stay joint."""
-    if draws.beta is None or draws.tau is None:
+    if draws.items is None:
         return {}
-    width = draws.beta[0, 0].size + np.count_nonzero(~np.isnan(draws.tau[0, 0]))
+    width = np.count_nonzero(~np.isnan(draws.items[0, 0]))
     fewer = _spaced(len(kept), len(numbers), ITEM_BUDGET // int(width))
-    values = np.concatenate([draws.beta[:, kept[fewer]], draws.tau[:, kept[fewer]]], axis=-1)
-    frame = _long(values, numbers[:, fewer], "item_index")
+    frame = _long(draws.items[:, kept[fewer]], numbers[:, fewer], "item_index")
     return {"_item_draws": frame.filter(pl.col("value").is_not_nan())}
 
 

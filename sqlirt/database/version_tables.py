@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 from sqlirt.data import Dataset, FitCounts, Posterior, SparseVotes, VoteSlice
-from sqlirt.data.tables import item_table, score_table, threshold_table
+from sqlirt.data.tables import extra_table, item_table, score_table, threshold_table
 from sqlirt.database.evidence import evidence_frames
 from sqlirt.database.history import VersionRecord
 from sqlirt.database.intent import Intent
@@ -117,7 +117,7 @@ def pack(
         "_scoring": _scoring(Votes.from_dict(specification["votes"]), posterior),
         "_nodes": nodes(model.dims),
     }
-    link = vars(posterior.link) if posterior.link else {}
+    scale_map = vars(posterior.scale_map) if posterior.scale_map else {}
     record = VersionRecord(
         model=name,
         created_at=now,
@@ -139,7 +139,7 @@ def pack(
         read_seconds=read_seconds,
         engine_seconds=float(posterior.engine_seconds),
         linked_to=linked_to,
-        scale_link={part: np.asarray(v).tolist() for part, v in link.items()} or None,
+        scale_link={part: np.asarray(v).tolist() for part, v in scale_map.items()} or None,
         fingerprint=dataset.fingerprint,
         specification=json.loads(json.dumps(dict(specification))),
         intent=intent,
@@ -226,6 +226,7 @@ def _item_frames(dataset: Dataset, posterior: Posterior) -> dict[str, pl.DataFra
         "thresholds": threshold_table(dataset, posterior).with_columns(
             item_index=np.arange(len(items)).repeat(steps)
         ),
+        "extra_parameters": extra_table(dataset, posterior),
         "_item_parameters": parameters.with_row_index("item_index"),
         "_item_states": _states("item_index", posterior.item_state),
     }

@@ -16,18 +16,18 @@ def nearest_rotation(cross: Array) -> Array:
     return left @ right
 
 
-def inverse_root(square: Array) -> Array:
+def inverse_root(matrix: Array) -> Array:
     """The symmetric inverse square root."""
-    if square.shape[-1] == 1:
-        return np.maximum(square, 1e-300) ** -0.5
-    values, vectors = np.linalg.eigh(square)
+    if matrix.shape[-1] == 1:
+        return np.maximum(matrix, 1e-300) ** -0.5
+    values, vectors = np.linalg.eigh(matrix)
     scaled = vectors / np.sqrt(np.maximum(values, 1e-300))[..., None, :]
     return scaled @ vectors.swapaxes(-1, -2)
 
 
-def diagonal(squares: Array) -> Array:
+def diagonal(matrices: Array) -> Array:
     """A view of the diagonals of a stack of matrices, which can be written to."""
-    return np.einsum("...ii->...i", squares)
+    return np.einsum("...ii->...i", matrices)
 
 
 def as_state(mean: Array, sd: Array | float) -> Array:

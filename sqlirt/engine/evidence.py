@@ -28,14 +28,15 @@ def measure_evidence(solution: Solution, frame: Frame, summary: Summary) -> Evid
     )
     own_sd = summary.theta.sd
     if summary.term_errors is not None:
-        least = np.minimum(diagonal(scale.row_covariance(marginals.squares[0])), own_sd**2)
+        least = np.minimum(diagonal(scale.row_covariance(marginals.covariance)), own_sd**2)
         shared = _shared_variance(summary, solution.side.problem.terms)
         own_sd = np.sqrt(np.maximum(own_sd**2 - shared, least))
+    has_one_prior = prior.is_exchangeable and not marginals.blocs
     return Evidence(
         location=(location * unit + scale.shift).astype(np.float32),
         noise=(noise * unit**2).astype(np.float32),
         own_sd=own_sd,
-        is_in_scores=prior.is_exchangeable and len(unit) == 1 and summary.term_errors is None,
+        is_in_scores=has_one_prior and len(unit) == 1 and summary.term_errors is None,
         term_errors=summary.term_errors,
     )
 
@@ -49,16 +50,16 @@ def _likelihood(solution: Solution) -> tuple[Array, Array]:
         P[r, r] = (I + q[r] Cov[r - 1, r] + q[r + 1] Cov[r + 1, r]) / Cov[r, r]
     """
     marginals, prior = solution.marginals, solution.side.problem.subjects
-    centre, pull = prior.gaussian(marginals.subject_hypers)
-    follows, identity = prior.careers.follows, np.eye(centre.shape[1])
-    gradient = pull[:, None] * prior.careers.steps(marginals.theta - centre)
-    carried, held = identity, pull
+    prior_mean, prior_precision = marginals.row_prior(solution.side.problem)
+    follows, identity = prior.careers.follows, np.eye(prior_mean.shape[1])
+    gradient = prior_precision[:, None] * prior.careers.steps(marginals.theta - prior_mean)
+    carried, held = identity, prior_precision
     if follows.any():
         gradient -= np.roll(gradient * follows[:, None], -1, axis=0)
-        ties = (pull * follows)[:, None, None] * marginals.squares[1]
+        ties = (prior_precision * follows)[:, None, None] * marginals.lag_covariance
         carried = identity + ties.swapaxes(1, 2) + np.roll(ties, -1, axis=0)
-        held = pull + np.roll(pull * follows, -1)
-    precision = np.einsum("...ab,...bc->...ac", carried, _inverse(marginals.squares[0]))
+        held = prior_precision + np.roll(prior_precision * follows, -1)
+    precision = np.einsum("...ab,...bc->...ac", carried, _inverse(marginals.covariance))
     return gradient, precision - held[:, None, None] * identity
 
 
@@ -90,5 +91,5 @@ def _shared_variance(summary: Summary, terms: Array) -> Array:
     return np.einsum("ra,rkab,rb->rk", x, squares[terms], x)
 
 
-def _inverse(squares: Array) -> Array:
-    return 1 / squares if squares.shape[-1] == 1 else np.linalg.inv(squares)
+def _inverse(matrices: Array) -> Array:
+    return 1 / matrices if matrices.shape[-1] == 1 else np.linalg.inv(matrices)

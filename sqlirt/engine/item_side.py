@@ -14,9 +14,10 @@ from sqlirt.engine.priors.items import FIRST_SD
 from sqlirt.engine.problem import Problem
 from sqlirt.engine.timeline import Timeline, read_timeline
 
-_HYPER_ROUNDS = 5
+_HYPER_ROUNDS = 5  # for a start only
 # Mean votes of a row and of an item. A learned prior collapsed at 3.5 and 14, and held at 23.
 _SPARSE_ROW, _SPARSE_ITEM = 10, 50
+# Pseudo-items for each item. Set by trial with FIRST_SD, and guarded by the same tests.
 _STEADYING_SHARE = 0.25
 
 
@@ -26,7 +27,7 @@ class ItemSide:
     kernel: items.Items
     counts: Array  # [items, levels]: votes, whatever their weight
     weighted_counts: Array
-    anchors: Array  # by item: the threshold nearest its median response
+    medians: Array  # by item: the threshold nearest its median response
     timeline: Timeline
     terms: Array  # by item: the term in which it was first asked
     n_rows: int  # of the dataset, however many are merged
@@ -34,11 +35,11 @@ class ItemSide:
     def only(self, kept: Array) -> "ItemSide":
         n_levels, signs = self.problem.n_levels[kept], self.problem.signs[kept]
         problem = replace(self.problem, n_levels=n_levels, signs=signs)
-        anchors, weighted = self.anchors[kept], self.weighted_counts[kept]
-        kernel = _kernel(problem, anchors, self.terms[kept], weighted)
+        medians, weighted = self.medians[kept], self.weighted_counts[kept]
+        kernel = _kernel(problem, medians, self.terms[kept], weighted)
         return replace(
             self, problem=problem, kernel=kernel, counts=self.counts[kept],
-            weighted_counts=weighted, anchors=anchors, terms=self.terms[kept],
+            weighted_counts=weighted, medians=medians, terms=self.terms[kept],
         )  # fmt: skip
 
     def moments(self, mean: Array, turned: Array, covariance: Array | None = None) -> Array:
@@ -108,9 +109,9 @@ class ItemSide:
         if not problem.shared_slope:
             return covariance
         unsigned = replace(problem, signs=np.zeros_like(problem.signs), shared_slope=False)
-        free_slopes = _kernel(unsigned, self.anchors, self.terms, self.weighted_counts)
+        free_slopes = _kernel(unsigned, self.medians, self.terms, self.weighted_counts)
         with_slope = free_slopes.newton(sums, values, *prior, kept=0)[1][:, 0]
-        own = prior.forms[0, 0, 0, 0]
+        own = prior.precisions[0, 0, 0, 0]
         precision = own + np.maximum(1 / with_slope[:, 0] - own, 0).sum()
         following = with_slope / with_slope[:, :1]
         return covariance + following[:, :, None] * following[:, None, :] / precision
@@ -129,17 +130,17 @@ def count_votes(problem: Problem, executor: Executor) -> ItemSide:
     prior = replace(problem.items, terms=terms, n_terms=timeline.n_terms)
     problem = replace(problem, subjects=subjects, items=prior)
     below = np.cumsum(counts, axis=1)
-    anchors = np.abs(below[:, :-1] - below[:, -1:] / 2).argmin(1)
-    anchors = np.minimum(anchors, problem.n_levels - 2).astype(np.int32)
-    kernel = _kernel(problem, anchors, terms, weighted)
+    medians = np.abs(below[:, :-1] - below[:, -1:] / 2).argmin(1)
+    medians = np.minimum(medians, problem.n_levels - 2).astype(np.int32)
+    kernel = _kernel(problem, medians, terms, weighted)
     return ItemSide(
-        problem, kernel, counts.round(), weighted, anchors, timeline, terms, int(n_rows)
+        problem, kernel, counts.round(), weighted, medians, timeline, terms, int(n_rows)
     )
 
 
-def _kernel(problem: Problem, anchors: Array, terms: Array, counts: Array) -> items.Items:
+def _kernel(problem: Problem, medians: Array, terms: Array, counts: Array) -> items.Items:
     return items.Items(
-        problem.n_levels, anchors, problem.signs, terms, counts, problem.dims, problem.shared_slope
+        problem.n_levels, medians, problem.signs, terms, counts, problem.dims, problem.shared_slope
     )
 
 

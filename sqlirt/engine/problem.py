@@ -7,10 +7,10 @@ import numpy as np
 
 from sqlirt.data import Dataset, SparseVotes, VoteSlice
 from sqlirt.engine.arrays import Array
-from sqlirt.engine.links import LINKS, Link
 from sqlirt.engine.naming import placed
 from sqlirt.engine.priors import ItemPrior, SubjectPrior, item_prior, subject_prior
 from sqlirt.errors import SqlirtError
+from sqlirt.likelihoods import Likelihood, Link
 from sqlirt.limits import MAX_ITEM_CELLS
 from sqlirt.spec import Model
 
@@ -20,7 +20,7 @@ _LARGEST_BODY = 1999  # well above any chamber
 @dataclass(frozen=True)
 class Problem:
     votes: SparseVotes | tuple[VoteSlice, ...]
-    link: Link
+    likelihood: Likelihood
     dims: int
     n_levels: Array  # by item
     levels: int  # the most of any item, to which arrays by item are padded
@@ -34,6 +34,10 @@ class Problem:
     may_have_blocs: bool
 
     @property
+    def link(self) -> Link:
+        return self.likelihood.link
+
+    @property
     def n_items(self) -> int:
         return len(self.n_levels)
 
@@ -45,6 +49,13 @@ class Problem:
     def item_mask(self) -> Array:
         """[items, item_size]: true for the parameters that the item has."""
         return np.arange(self.item_size) < (self.dims + self.n_levels - 1)[:, None]
+
+    @cached_property
+    def parameter_mask(self) -> Array:
+        """The same with the extras, which every item has."""
+        return np.pad(
+            self.item_mask, [(0, 0), (0, len(self.likelihood.extras))], constant_values=True
+        )
 
 
 def pose(dataset: Dataset, model: Model) -> Problem:
@@ -65,29 +76,31 @@ def pose(dataset: Dataset, model: Model) -> Problem:
     terms = np.zeros(len(dataset.rows), np.int32)
     if model.is_dynamic:
         terms = np.unique(dataset.rows["time"].to_numpy(), return_inverse=True)[1].astype(np.int32)
-    link, subjects = LINKS[model.link], subject_prior(dataset, model)
-    is_small = len(terms) <= _LARGEST_BODY and (subjects.careers.weights == 1).all()
-    is_body = bool(is_small and model.dims == 1 and not terms.any() and not model.subject_priors)
+    likelihood, subjects = model.response_function, subject_prior(dataset, model)
+    likelihood.check_shape(model.dims, int(n_levels.max()))
+    is_unweighted = len(terms) <= _LARGEST_BODY and bool((subjects.careers.weights == 1).all())
+    is_body = is_unweighted and model.dims == 1 and not model.subject_priors and not terms.any()
     return Problem(
         votes=dataset.votes,
-        link=link,
+        likelihood=likelihood,
         dims=model.dims,
         n_levels=n_levels,
         levels=int(n_levels.max()),
         signs=_signs(dataset, model),
         shared_slope=model.parameters == 1,
         subjects=subjects,
-        items=item_prior(model, link.spread**0.5, np.zeros(len(n_levels), np.int32), 1),
+        items=item_prior(
+            model, likelihood.link.variance**0.5, np.zeros(len(n_levels), np.int32), 1
+        ),
         terms=terms,
         is_standard=model.scale == "standard",
         is_body=is_body,
-        may_have_blocs=is_body and model.item_sd is None and _is_plain(model, subjects),
+        may_have_blocs=is_body and _has_default_priors(model),
     )
 
 
-def _is_plain(model: Model, subjects: SubjectPrior) -> bool:
-    """Whether the model says nothing of its own about the subjects' prior."""
-    return subjects.is_exchangeable and model.scale == "standard"
+def _has_default_priors(model: Model) -> bool:
+    return model.item_sd is None and not model.covariates and model.scale == "standard"
 
 
 def _signs(dataset: Dataset, model: Model) -> Array:

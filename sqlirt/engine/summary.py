@@ -1,4 +1,4 @@
-"""What either method hands back, before it is parted into slopes and thresholds."""
+"""What any method hands back, before the items are parted into their blocks."""
 
 from dataclasses import dataclass, fields
 from typing import Any
@@ -18,7 +18,7 @@ _LABELS = {"name": pl.String, "covariate": pl.String, "level": pl.String, "dim":
 @dataclass(frozen=True)
 class Summary:
     theta: Estimates
-    items: Estimates  # [items, dims + most levels - 1]
+    items: Estimates  # [items, parameters], block after block
     item_covariance: Array
     hyperparameters: pl.DataFrame
     draws: Draws | None

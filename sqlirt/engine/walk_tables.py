@@ -26,11 +26,14 @@ class WalkTables(NamedTuple):
 
         Where the items' prior does not hold the scale, a walk variance that is too large is met
         by stretching each term against the last, and one that is too small by shrinking them all.
-        So the stated variance smooths the careers, and the realised one ties the terms.
+        So the stated variance smooths the careers, and the realised one ties the terms. It is the
+        variance at which the walk neither stretches nor shrinks the whole scale.
         """
-        count, squares, *_ = self.steps.sum(0)
-        ratio = variance_update(_STATED_STEPS + count, _STATED_STEPS + squares, rng)
+        entropy = diagonal(self.tables[1, :, gauge.FORCE_TABLE]).sum()  # of a draw: the count
+        squares = self.steps[:, gauge.SQUARES_AT].sum()
+        ratio = variance_update(_STATED_STEPS + entropy, _STATED_STEPS + squares, rng)
         tables = self.tables[0] + self.tables[1] / ratio
+        tables[:, gauge.FORCE_TABLE] = self.tables[:, :, gauge.FORCE_TABLE].sum(0)
         diagonal(tables[:, gauge.FORCE_TABLE])[:, :-1] -= excess
         return tables
 
@@ -43,8 +46,14 @@ class WalkTables(NamedTuple):
         term before the last an instrument (Anderson and Hsiao 1981). It is pooled over the terms:
         within one, a wrong scale looks the same.
         """
-        count, squares, pairs, products = self.steps.sum(0) + _STATED_STEPS * np.array([1, 1, 1, 0])
-        correlation = np.clip(products / pairs / (squares / count), -0.5, 0.5)
+        sums = self.steps.sum(0)
+        count, squares, pairs = (
+            sums[[gauge.STEPS_AT, gauge.SQUARES_AT, gauge.PAIRS_AT]] + _STATED_STEPS
+        )
+        # Passing errors alone give steps a correlation of -1/2, and nothing gives less.
+        correlation = np.clip(sums[gauge.PRODUCTS_AT] / pairs / (squares / count), -0.5, 0.5)
         force, starts = np.zeros(timeline.n_terms + 1), timeline.edges[1:-1]
-        force[starts] = -correlation * self.steps[starts, 0] / (self.tables.shape[-1] - 1)
+        force[starts] = (
+            -correlation * self.steps[starts, gauge.STEPS_AT] / (self.tables.shape[-1] - 1)
+        )
         return -np.diff(force)[:, None]

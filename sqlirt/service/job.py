@@ -82,7 +82,7 @@ class JobContext:
     @contextmanager
     def slices_folder(self, method: Method) -> Iterator[Path | None]:
         """Beside the file, as a temporary folder is often in memory and out of workers' reach."""
-        if not method.streams:
+        if not method.resources.streams:
             yield None
             return
         with ExitStack() as stack:
@@ -131,7 +131,9 @@ class Job:
         self._tell("checking for changes", 0, None)
         with self.context.snapshot(self.specification, self.frames) as (session, votes):
             model = self.specification.model
-            return fingerprint(session, votes, model, memory_bytes=self.method.memory_bytes)
+            return fingerprint(
+                session, votes, model, memory_bytes=self.method.resources.memory_bytes
+            )
 
     def fitted_to(self, fingerprint: str) -> VersionRecord | None:
         """The version that this input would only make again.
@@ -207,8 +209,8 @@ class Job:
             votes,
             self.specification.model,
             slices_to=folder,
-            memory_bytes=self.method.memory_bytes,
-            threads=self.method.threads,
+            memory_bytes=self.method.resources.memory_bytes,
+            threads=self.method.resources.threads,
             progress=self._tell,
             kept_out=partial(forgotten_among, db, owners) if has_forgotten(db, owners) else None,
         )
@@ -221,7 +223,7 @@ class Job:
             held_reason=held_reason,
             thresholds=changed(self.state.policy, self.policy).thresholds,
             policy=dict(self.policy),
-            memory_bytes=self.method.memory_bytes,
+            memory_bytes=self.method.resources.memory_bytes,
             is_trial=self.is_trial,
             origin=origin,
         )

@@ -14,8 +14,6 @@ from sqlirt.spec import EM, METHODS, Auto, Method, Model, Votes, method_from_dic
 from sqlirt.spec.policy import Policy
 from sqlirt.spec.values import one_of, refuse_address
 
-_FIRST_ITEM_SD = {"probit": 2.5, "logit": 3.0}
-
 # As in a connection string or a URL that a SELECT hands to one of DuckDB's readers.
 _PASSWORD = re.compile(r"(?i)\b(password|secret\w*)=[^\s']|://[^\s'/:]+:[^\s'/]+@")
 _ADDRESS = re.compile(r"\s*(\w+:)+(//)?[^\s'/:]+:[^\s']+@")
@@ -108,7 +106,7 @@ class Specification:
         model, method, family = self.model, self.method, self.family
         # Priors of single subjects and the prior's scale have their meaning from `item_sd`.
         sets_scale = model.scale == "prior" or model.subject_priors
-        if model.item_sd == _FIRST_ITEM_SD[model.link] and not sets_scale:
+        if model.item_sd == model.response_function.link.published_item_sd and not sets_scale:
             model = replace(model, item_sd=None)
         model = replace(model, keep_unanimous=model.keep_unanimous or None)
         if isinstance(method, EM):

@@ -3,6 +3,7 @@
 from sqlirt.spec.methods import EM, METHODS, Auto, Gibbs, Method, method_from_dict
 from sqlirt.spec.model import Model
 from sqlirt.spec.policy import Policy
+from sqlirt.spec.resources import Resources
 from sqlirt.spec.votes import Votes
 
 __all__ = [
@@ -13,6 +14,7 @@ __all__ = [
     "Method",
     "Model",
     "Policy",
+    "Resources",
     "Votes",
     "method_from_dict",
 ]

@@ -1,16 +1,15 @@
 """The ways to compute a posterior, and their settings."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar
 
 from sqlirt.errors import SqlirtError
 from sqlirt.spec import parsers
+from sqlirt.spec.resources import Resources
 from sqlirt.spec.settings import setting
 from sqlirt.spec.values import from_keywords, one_of, positive_number, whole_number
 
-_SIZE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*([kmgt])(i?)b?\s*", re.IGNORECASE)
 _SEED = "Fixes the result of any sampling."
 _THREADS = "By default, the cores available."
 
@@ -32,24 +31,13 @@ class _Sweeping:
     )
 
     def __post_init__(self) -> None:
-        _check_threads(self.threads)
         positive_number("tolerance", self.tolerance)
         whole_number("max_sweeps", self.max_sweeps, 1)
-        _size_in_bytes(self.memory_limit)
-        if self.cluster is not None and self.threads is not None:
-            raise SqlirtError(
-                "threads has no effect on a cluster, where each worker has its own. "
-                "Leave it out, and set the threads when you start the workers."
-            )
+        Resources.of(self.threads, self.memory_limit, self.cluster)
 
     @property
-    def memory_bytes(self) -> int | None:
-        return _size_in_bytes(self.memory_limit)
-
-    @property
-    def streams(self) -> bool:
-        """Whether the votes are read in slices from disk."""
-        return self.memory_limit is not None or self.cluster is not None
+    def resources(self) -> Resources:
+        return Resources.of(self.threads, self.memory_limit, self.cluster)
 
     def to_dict(self) -> dict[str, Any]:
         # A cluster belongs to one run, and its address may hold a secret.
@@ -93,8 +81,6 @@ class Gibbs:
     """
 
     name: ClassVar[str] = "gibbs"
-    memory_bytes: ClassVar[None] = None
-    streams: ClassVar[bool] = False
 
     chains: int = setting(4, "The number of chains.")
     draws: int = setting(1000, "Draws to keep from each chain.")
@@ -110,12 +96,16 @@ class Gibbs:
         whole_number("draws", self.draws, 8)
         whole_number("warmup", self.warmup, 0)
         whole_number("seed", self.seed, 0)
-        _check_threads(self.threads)
+        Resources.of(self.threads)
         positive_number("min_ess", self.min_ess)
         if positive_number("max_rhat", self.max_rhat) <= 1:
             raise SqlirtError(f"max_rhat is {self.max_rhat}. Give a number above 1, such as 1.01.")
         if self.max_draws is not None:
             whole_number("max_draws", self.max_draws, self.draws)
+
+    @property
+    def resources(self) -> Resources:
+        return Resources.of(self.threads)
 
     @property
     def draw_cap(self) -> int:
@@ -134,19 +124,3 @@ def method_from_dict(keywords: Mapping[str, Any]) -> Method:
     name = str(settings.pop("method", Auto.name)).lower()
     one_of("method", name, tuple(METHODS))
     return from_keywords(METHODS[name], settings)
-
-
-def _check_threads(threads: int | None) -> None:
-    if threads is not None:
-        whole_number("threads", threads, 1, 4096)
-
-
-def _size_in_bytes(size: int | str | None) -> int | None:
-    if size is None:
-        return None
-    if not isinstance(size, str):
-        return int(positive_number("memory_limit", size, ' of bytes, or text such as "2GB"'))
-    if not (parts := _SIZE.fullmatch(size)):
-        raise SqlirtError(f'memory_limit is {size!r}. Give a size with a unit, such as "2GB".')
-    number, unit, binary = parts.groups()
-    return int(float(number) * (1024 if binary else 1000) ** ("kmgt".index(unit.lower()) + 1))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from sqlirt.errors import SqlirtError
+from sqlirt.likelihoods import LIKELIHOODS, LINKS, Likelihood, likelihood_of
 from sqlirt.limits import MAX_DIMS
 from sqlirt.spec import parsers
 from sqlirt.spec.settings import check_choices, setting
@@ -25,7 +26,8 @@ Selector = Mapping[str, Any]
 class Model:
     """An item response model. Keys and labels are turned into the store's text."""
 
-    link: str = setting("probit", "The link function.", choices=("probit", "logit"))
+    likelihood: str = setting("cumulative", "How a response arises.", choices=LIKELIHOODS)
+    link: str = setting("probit", "The link function.", choices=LINKS)
     parameters: int = setting(2, "With 1, all items share one slope.", choices=(1, 2))
     item_sd: float | str | None = setting(
         None, "A fixed prior SD of items, or pooled. By default, learned.", "SD"
@@ -77,6 +79,11 @@ class Model:
         self._check_combination()
 
     @property
+    def response_function(self) -> Likelihood:
+        """The likelihood, with its link."""
+        return likelihood_of(self.likelihood, self.link)
+
+    @property
     def is_dynamic(self) -> bool:
         return self.walk_variance is not None
 
@@ -100,6 +107,7 @@ class Model:
         return from_keywords(cls, keywords)
 
     def _check_combination(self) -> None:
+        self.response_function.check_shape(self.dims)
         if self.positive and self.anchors:
             raise SqlirtError("anchors fix the signs as well as the rotation. Leave out positive.")
         if len(self.selectors) > self.dims:

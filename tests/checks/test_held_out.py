@@ -8,7 +8,7 @@ from scipy.special import expit, ndtr
 import sqlirt
 from sqlirt import EM, Model, SqlirtError, engine
 from sqlirt.api.checks import Examination
-from sqlirt.checks.prediction import chances
+from sqlirt.checks.prediction import predicted
 from sqlirt.checks.split import split
 from sqlirt.data.summary import PosteriorSummary
 from sqlirt.ingest.sources.frame.read import read_frame
@@ -49,15 +49,16 @@ def test_chances_average_over_the_posterior(link):
         [[0.04, 0.02, 0.02, 0], [0.02, 0.2, 0.2, 0], [0.02, 0.2, 0.2, 0], [0] * 4]
     )
     items = np.array([[1.5, -0.5, 1, np.inf]])
-    summary = PosteriorSummary(link, np.array([[0.7]]), np.array([[0.6]]), items, covariance[None])
+    likelihood, row = Model(link=link).response_function, np.array([[[0.7]], [[0.6]]])
+    summary = PosteriorSummary(likelihood, *row, items, covariance[None])
     theta = rng.normal(0.7, 0.6, (count, 1))
     drawn = items + rng.multivariate_normal(np.zeros(4), covariance, count)
     below = (ndtr if link == "probit" else expit)(drawn[:, 1:] - drawn[:, :1] * theta)
     each = np.diff(below, prepend=0, append=1)
     first = np.zeros(1, int)
-    assert chances(summary, first, first)[0] == pytest.approx(each.mean(0), abs=0.006)
+    assert predicted(summary, first, first)[0] == pytest.approx(each.mean(0), abs=0.006)
     sampled = replace(summary, theta_draws=theta[:9, None], item_draws=drawn[:9, None])
-    assert chances(sampled, first, first)[0] == pytest.approx(each[:9].mean(0))
+    assert predicted(sampled, first, first)[0] == pytest.approx(each[:9].mean(0))
 
 
 def test_held_out_fit_is_near_what_leaving_each_vote_out_gives(each_kind):

@@ -85,7 +85,9 @@ def normal_scores(model, levels, seed):
     draws = posterior.draws
     stacked = [
         np.concatenate([true[None], drawn[0, ::THIN].reshape(-1, *true.shape)])
-        for true, drawn in zip(truth, (draws.theta, draws.beta, draws.tau), strict=True)
+        for true, drawn in zip(
+            truth, (draws.theta, *np.split(draws.items, [draws.theta.shape[-1]], -1)), strict=True
+        )
     ]
     families = quantities(*stacked, response, noise)
     for name, true in hypers.items():

@@ -32,8 +32,10 @@ MODELS = [
 ]
 CALLS = {
     "trajectory": [1], "compare": [1, 2], "scores_by": ["party"], "score_new": ["wave"],
-    "compare_held_out": None, "held_out": None,
-    "dimension_gain": None, "item_pairs": None,  # these four read what a check has stored
+    "difference": ["term", 2, 1], "help": None,
+    # These read what a check has stored.
+    "compare_held_out": None, "held_out": None, "dimension_gain": None, "item_pairs": None,
+    "dif": None,
 }  # fmt: skip
 MAY_BE_EMPTY = {"dropped", "changed_votes", "hyperparameters", "coefficients"}
 

@@ -17,7 +17,6 @@ from support.kernels import Toy
 from sqlirt.engine import kernels
 from sqlirt.engine.arrays import as_state
 from sqlirt.engine.kernels import diagnostics, gauge, items
-from sqlirt.engine.methods.em.grid import NODES
 from sqlirt.engine.priors import LearnedItems
 
 # A failed bounds check in code that holds no GIL is printed and not raised.
@@ -42,18 +41,30 @@ def valid_calls(build, shape):
     toy = Toy(passes, *shape)
     block, link, kernel, theta, values = toy.block, toy.link, toy.kernel, toy.theta, toy.values
     (rows, d), (count, size), subjects = theta.shape, values.shape, block.n_subjects
-    ones, slots, prior = np.ones, block.n_slots, (toy.centre, toy.pull, toy.weights)
+    ones, slots, prior = np.ones, block.n_slots, (toy.prior_mean, toy.prior_precision, toy.weights)
     state, row_state = as_state(values, 0.2), as_state(theta, 0.2).astype("f4")
     learned, records = LearnedItems(d, 2.0, False, toy.terms, 3), kernel.records(values)
-    forms, hyperprior = learned.forms(learned.start()), learned.hyperprior(learned.start())
-    exact, blurred = ones((slots, kernel.exact_sums_size)), ones((slots, kernel.sums_size))
+    precisions, hyperprior = (
+        learned.precisions(learned.start()),
+        learned.hyperprior(learned.start()),
+    )
+    exact, averaged = ones((slots, kernel.exact_sums_size)), ones((slots, kernel.sums_size))
     squares, covariance = np.tile(np.eye(d), (4, rows, 1, 1)), np.tile(np.eye(size), (count, 1, 1))
     row_eras, eras = np.arange(rows, dtype="i4") % 3, np.arange(count, dtype="i4") % 3
     maps, noise = np.tile(np.eye(d + 1), (3, 2, 1, 1)), ones(gauge.noise_needed(3, d))
     of_rows = (theta, squares, *prior, toy.follows, row_eras, 3)
     of_items = (values, values, covariance, toy.n_levels, eras, 3, d)
-    proposing = (exact, values, forms, 0.5, covariance, ones(count), ones(values.size))
+    proposing = (exact, values, precisions, 0.5, covariance, ones(count), ones(values.size))
     draws, final = toy.rng.random((2, 16), "f4"), ones((slots, kernel.final_sums_size))
+
+    nodes = passes.NODES_AT_ONCE
+    table, counts, line = (
+        -toy.rng.random((slots, nodes), "f4"),
+        ones((slots, nodes)),
+        theta[:, :1].copy(),
+    )
+    flat = Toy(passes, *shape[:2], 1, *shape[3:])
+    moves = ones(subjects), ones(rows), ones(subjects), ones(subjects, "u1")
 
     def through_passes(*arguments):
         made = passes.Block(*arguments)
@@ -63,7 +74,11 @@ def valid_calls(build, shape):
 
     def through_items(*arguments):
         made = items.Items(*arguments)
-        made.records(state), made.newton(blurred, state, forms, 0.5), made.propose(*proposing)
+        made.records(state), made.newton(averaged, state, precisions, 0.5), made.propose(*proposing)
+
+    def by_item(sums, exact_sums):
+        kernel.newton(sums, state, precisions, 0.5)
+        kernel.propose(exact_sums, *proposing[1:])
 
     return {
         "Block": (through_passes, *toy.block_arguments),
@@ -75,9 +90,17 @@ def valid_calls(build, shape):
         "weigh_items": (passes.weigh_items, block, link, records, theta, toy.weights, exact),
         "tally": (passes.tally, block, link, records, theta, toy.weights, ones((rows, 2)),
                   ones((slots, 4))),
-        "integrate": (passes.integrate, block, np.linspace(-5, 5, NODES, dtype="f4"),
-                      -ones((slots, NODES), "f4"), ones((rows, 1)), toy.pull, toy.weights,
-                      ones((rows, 2)), ones((slots, NODES)), ones((rows, NODES), "f4")),
+        "integrate": (passes.integrate, block, table, -5.0, 0.15, line, *prior[1:], counts,
+                      ones((rows, nodes), "f4")),
+        "smooth_careers": (passes.smooth_careers, block, line, prior[1], ones(rows), ones(rows)),
+        "tabulate": (passes.tabulate, link, flat.kernel.records(flat.values), toy.levels,
+                     np.linspace(-5, 5, nodes, dtype="f4")),
+        "count_nodes": (passes.count_nodes, block, table, -5.0, 0.15, line, toy.weights, counts),
+        "sample_rows from a table": (passes.sample_rows, block, link, table, line,
+                                     ones((rows, 1, 1)), line.copy(), *prior[1:], *moves, counts,
+                                     -5.0, 0.15),
+        "newton and propose by item": (by_item, ones((count, size + size**2)),
+                                       ones((count, size + 1))),
         "sum_by_row": (passes.sum_by_row, block, ones((slots, 4), "f4")),
         "sum_by_slot": (passes.sum_by_slot, block, ones((rows, 4), "f4")),
         "item_spans": (passes.item_spans, block, row_eras),
@@ -85,19 +108,19 @@ def valid_calls(build, shape):
         "supported_lanes": (passes.supported_lanes,),
         "Items": (through_items, *toy.item_arguments),
         "records": (kernel.records, state),
-        "newton": (kernel.newton, blurred, state, forms, 0.5, 0.3),
-        "turn": (kernel.turn, values, forms, 0.5, ones(count)),
-        "log_posteriors": (kernel.log_posteriors, exact, values, forms, 0.5),
+        "newton": (kernel.newton, averaged, state, precisions, 0.5, 0.3),
+        "turn": (kernel.turn, values, precisions, 0.5, ones(count)),
+        "log_posteriors": (kernel.log_posteriors, exact, values, precisions, 0.5),
         "widen": (kernel.widen, final, state, covariance),
         "propose": (kernel.propose, *proposing),
-        "accept": (kernel.accept, exact, values, forms, 0.5, ones(count),
-                   *kernel.propose(*proposing), ones(count), ones(count, "u1")),
+        "accept": (kernel.accept, exact, values, precisions, 0.5,
+                   ones(count), *kernel.propose(*proposing), ones(count), ones(count, "u1")),
         "row_moments": (gauge.row_moments, *of_rows),
         "item_moments": (gauge.item_moments, *of_items),
         "noise_needed": (gauge.noise_needed, 3, d),
         "find_maps": (gauge.find_maps, gauge.row_moments(*of_rows)[0].sum(0),
-                      gauge.item_moments(*of_items), forms.copy(), hyperprior, np.array([0, 1, 3]),
-                      False, True, 1, noise, noise),
+                      gauge.item_moments(*of_items), precisions.copy(), hyperprior,
+                      np.array([0, 1, 3]), False, True, 1, noise, noise),
         "solve_roots": (gauge.solve_roots, gauge.item_moments(*of_items), ones((3, 2))),
         "map_rows": (gauge.map_rows, theta, maps, row_eras),
         "map_items": (gauge.map_items, values, toy.n_levels, maps, eras),
@@ -151,4 +174,6 @@ def test_a_result_or_a_refusal(name, build, shape, random):
 def test_no_entry_point_is_left_out():
     owners = kernels.passes, items, items.Items, gauge, diagnostics
     names = {name for owner in owners for name, value in vars(owner).items() if callable(value)}
-    assert {name for name in names if not name.startswith("_")} == set(ENTRY_POINTS)
+    assert {name for name in names if not name.startswith("_")} == {
+        name.partition(" ")[0] for name in ENTRY_POINTS
+    }

@@ -11,8 +11,8 @@ from support.kernels import Toy, gradient
 from sqlirt.engine import kernels
 from sqlirt.engine.arrays import as_state
 from sqlirt.engine.kernels import gauge
-from sqlirt.engine.links import LINKS
 from sqlirt.engine.priors import ItemPrior, LearnedItems
+from sqlirt.likelihoods import LINKS
 
 SHAPES = [(link, k, d) for link in LINKS for k, d in [(2, 1), (5, 1), (2, 2), (3, 2), (4, 3)]]
 SHAPES += [("probit", 2, 8)]
@@ -38,8 +38,8 @@ def propagate(passes, toy, sd):
     mean, squares = np.empty((rows, dims)), np.empty((4, rows, dims, dims))
     sums = np.zeros((toy.block.n_slots, toy.kernel.sums_size))
     passes.propagate(
-        toy.block, toy.link, records, as_state(toy.theta, sd).astype("f4"), toy.centre, toy.pull,
-        toy.weights, False, 1e-7, mean, squares, sums,
+        toy.block, toy.link, records, as_state(toy.theta, sd).astype("f4"), toy.prior_mean,
+        toy.prior_precision, toy.weights, False, 1e-7, mean, squares, sums,
     )  # fmt: skip
     return mean, squares, sums
 
@@ -78,15 +78,15 @@ def test_without_uncertainty_a_sweep_is_a_dense_newton_step(passes, shape):
     def force(theta):
         return gradient(lambda at: toy.by_row(toy.log_p(at)), theta, 1e-4)
 
-    bends = [gradient(lambda at, k=k: -force(at)[:, k], toy.theta, 1e-3) for k in range(d)]
-    prior = toy.prior_precision()
-    covariance = np.linalg.inv(prior + block_diag(*np.stack(bends, axis=1)))
-    step = covariance @ (force(toy.theta).ravel() - prior @ (toy.theta - toy.centre).ravel())
+    curvatures = [gradient(lambda at, k=k: -force(at)[:, k], toy.theta, 1e-3) for k in range(d)]
+    prior = toy.joint_precision()
+    covariance = np.linalg.inv(prior + block_diag(*np.stack(curvatures, axis=1)))
+    step = covariance @ (force(toy.theta).ravel() - prior @ (toy.theta - toy.prior_mean).ravel())
     step = step.reshape(rows, d)
     longest = np.maximum.reduceat(np.abs(step).max(1), toy.careers[:-1])[toy.subject]
     step *= np.minimum(1.5 / longest, 1)[:, None]
     blocks, at = covariance.reshape(rows, d, rows, d), np.arange(rows)
-    close = 0.03 if toy.link.logistic else 5e-4  # EM's logistic is a mixture of normals
+    close = 0.03 if toy.link.name == "logit" else 5e-4  # EM's logistic is a mixture of normals
     assert_allclose(mean, toy.theta + step, atol=close)
     assert_allclose(squares[0], blocks[at, :, at], atol=close)
     assert_allclose(squares[1, 1:], blocks[at[1:], :, at[:-1]], atol=close)
@@ -105,15 +105,15 @@ def test_instruction_sets_agree_on_an_uncertain_sweep(shape):
 def test_subjects_are_accepted_by_the_metropolis_ratio(passes, shape):
     toy = Toy(passes, *shape)
     (rows, d), count = toy.theta.shape, len(toy.careers) - 1
-    strides, normals = toy.rng.uniform(0.3, 1.6, count), toy.rng.normal(size=rows * d)
+    step_sizes, normals = toy.rng.uniform(0.3, 1.6, count), toy.rng.normal(size=rows * d)
     curvature = np.eye(d) * (0.3 * np.diff(toy.offsets))[:, None, None]
     records = toy.kernel.records(toy.values)
 
     def move(start, normals, exponentials):
         theta, accepted = start.copy(), np.empty(count, np.uint8)
         passes.sample_rows(
-            toy.block, toy.link, records, theta, curvature, toy.centre, toy.pull, toy.weights,
-            strides, normals, exponentials, accepted,
+            toy.block, toy.link, records, theta, curvature, toy.prior_mean, toy.prior_precision,
+            toy.weights, step_sizes, normals, exponentials, accepted,
             np.zeros((toy.block.n_slots, toy.kernel.exact_sums_size)),
         )  # fmt: skip
         return theta, accepted
@@ -123,12 +123,14 @@ def test_subjects_are_accepted_by_the_metropolis_ratio(passes, shape):
 
     def log_flow(start, end):
         """The log posterior at the start, plus the log density of proposing the end."""
-        centre = move(start, 0 * normals, always)[0]
-        jump = energy(end - centre, prior + block_diag(*curvature)) / (strides * (2 - strides))
+        prior_mean = move(start, 0 * normals, always)[0]
+        jump = energy(end - prior_mean, prior + block_diag(*curvature)) / (
+            step_sizes * (2 - step_sizes)
+        )
         likelihood = np.bincount(toy.subject, toy.by_row(toy.log_p(start)))
-        return likelihood - energy(start - toy.centre, prior) - jump
+        return likelihood - energy(start - toy.prior_mean, prior) - jump
 
-    always, prior = np.full(count, np.inf), toy.prior_precision()
+    always, prior = np.full(count, np.inf), toy.joint_precision()
     proposal = move(toy.theta, normals, always)[0]
     log_ratio = log_flow(proposal, toy.theta) - log_flow(toy.theta, proposal)
     assert move(toy.theta, normals, 0.005 - log_ratio)[1].all()
@@ -172,19 +174,19 @@ def test_gauge_maps_change_no_probability_and_keep_their_books(levels, dims, sam
     row_terms = np.arange(len(rows), dtype="i4") % 3
     follows = toy.follows & (row_terms > 0)
     prior = kind(dims, 2.0, False, toy.terms, 3)
-    forms, hyperprior = prior.forms(prior.start()), prior.hyperprior(prior.start())
+    precisions, hyperprior = prior.precisions(prior.start()), prior.hyperprior(prior.start())
 
     def tables():
-        subjects = toy.centre, toy.pull, toy.weights, follows
+        subjects = toy.prior_mean, toy.prior_precision, toy.weights, follows
         return (
             gauge.row_moments(rows, None, *subjects, row_terms, 3)[0].sum(0),
             gauge.item_moments(items, items, None, toy.n_levels, toy.terms, 3, dims),
         )
 
     kept, count = tables(), 3 * gauge.noise_needed(1, dims)
-    energy = np.vdot(forms, kept[1])
+    energy = np.vdot(precisions, kept[1])
     noise = (toy.rng.normal(size=count), toy.rng.exponential(size=count)) if sampled else ()
-    maps, _ = gauge.find_maps(*kept, forms, hyperprior, edges, False, False, 3, *noise)
+    maps, _ = gauge.find_maps(*kept, precisions, hyperprior, edges, False, False, 3, *noise)
     gauge.map_rows(rows, maps, row_terms)
     gauge.map_items(items, toy.n_levels, maps, toy.terms)
     assert np.abs(rows - toy.theta).max() > 0.05
@@ -192,17 +194,17 @@ def test_gauge_maps_change_no_probability_and_keep_their_books(levels, dims, sam
     for found, expected in zip(kept, tables(), strict=True):
         assert_allclose(found, expected, atol=1e-8)
     # A learned prior follows its items, and a fixed one does not.
-    assert np.isclose(np.vdot(forms, kept[1]), energy) == (kind is LearnedItems)
+    assert np.isclose(np.vdot(precisions, kept[1]), energy) == (kind is LearnedItems)
 
 
 @pytest.mark.parametrize("log_odds", [-1.0, 0.0, 2.0])
 def test_an_item_without_votes_has_the_moments_of_both_directions(log_odds):
     mean, sd, tilt, threshold_sd = 1.2, 0.6, 0.5, 0.9
     roots = np.array([[1 / sd, 0, -mean / sd], [-tilt / threshold_sd, 1 / threshold_sd, 0]])
-    forms, one = np.einsum("wa,wb->wab", roots, roots)[None].copy(), np.zeros(1, "i4")
+    precisions, one = np.einsum("wa,wb->wab", roots, roots)[None].copy(), np.zeros(1, "i4")
     kernel = kernels.items.Items(one + 2, one, np.zeros(1, "i1"), one, np.zeros((1, 2)), 1, False)
     sums, state = np.zeros((2, kernel.sums_size)), np.array([[0.3, 0.1, 1, 0, 0, 1.0]])
-    found, covariance, turned = kernel.newton(sums, state, forms, log_odds, kept=0)
+    found, covariance, turned = kernel.newton(sums, state, precisions, log_odds, kept=0)
 
     lead, line = 2 * stats.logistic.cdf(log_odds) - 1, np.array([1, tilt])
     spread = (sd**2 + mean**2 * (1 - lead**2)) * np.outer(line, line)

@@ -49,7 +49,7 @@ def test_a_seed_fixes_the_draws_and_no_seed_changes_the_sign(case):
         for frame, threads, seed in [(votes, 1, 5), (votes.reverse(), 2, 5), (votes, 1, 6)]
     )
     assert np.array_equal(one.draws.theta, same.draws.theta)
-    assert np.array_equal(one.draws.beta, same.draws.beta)
+    assert np.array_equal(one.draws.items, same.draws.items)
     assert 0 < np.abs((one.theta.mean - other.theta.mean) / one.theta.sd).max() < 0.8
 
 

@@ -63,7 +63,7 @@ def test_warm_equals_cold_and_both_keep_the_earlier_scale(case):
     assert warm.converged and cold.converged
     assert np.abs((warm.theta.mean - cold.theta.mean) / cold.theta.sd).max() < 0.05
     assert np.allclose(warm.theta.sd, cold.theta.sd, rtol=0.02)
-    linked = whole.posterior.theta.mean @ cold.link.matrix + cold.link.shift
+    linked = whole.posterior.theta.mean @ cold.scale_map.matrix + cold.scale_map.shift
     assert np.allclose(cold.theta.mean, linked, atol=1e-6)
     assert np.allclose(cold.row_fit.log_likelihood, whole.posterior.row_fit.log_likelihood, 1e-4)
     assert np.abs(np.nanmean(warm.theta.mean - previous.theta, axis=0)).max() < 0.04
@@ -75,12 +75,12 @@ def test_unchanged_votes_stay_where_they_were(case):
     again = engine.fit(whole.dataset, whole.model, EM(), previous=as_previous(whole, whole.dataset))
     before = whole.posterior.theta
     assert np.abs((again.theta.mean - before.mean) / before.sd).max() < 0.05
-    assert again.sweeps < whole.sweeps or again.sweeps == 3  # the fewest that any fit takes
+    assert again.sweeps < whole.sweeps
 
 
 @pytest.mark.parametrize("method", [EM(), SHORT_GIBBS], ids=["em", "gibbs"])
 @pytest.mark.parametrize("case", ["static", "two dimensions", "dynamic"])
-def test_the_link_undoes_any_change_of_scale(case, method):
+def test_the_map_to_an_earlier_version_undoes_any_change_of_scale(case, method):
     _, whole = fits(case)
     old, dims = as_previous(whole, whole.dataset), whole.model.dims
     turn = -3 * np.linalg.qr(np.random.default_rng(0).normal(size=(dims, dims)))[0]

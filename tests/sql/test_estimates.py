@@ -11,7 +11,7 @@ from scipy import special
 from support.made_up import TERMS, made_up
 
 from sqlirt import SqlirtError
-from sqlirt.data.tables import item_table, score_table, threshold_table
+from sqlirt.data.tables import extra_table, item_table, score_table, threshold_table, with_extras
 from sqlirt.database.schema import Schema
 
 
@@ -19,7 +19,9 @@ def test_the_macros_and_the_pure_tables_agree(each_kind):
     fit, version = each_kind
     given = fit.dataset, fit.posterior
     assert_frame_equal(version.scores(dim=None), score_table(*given))
-    assert_frame_equal(version.items(dim=None), item_table(*given))
+    assert_frame_equal(
+        version.items(dim=None), with_extras(item_table(*given), extra_table(*given))
+    )
     assert_frame_equal(version.thresholds().drop("cutpoint"), threshold_table(*given))
     last = version.record.dims
     assert_allclose(version.scores(dim=last)["theta"], fit.theta[:, -1])
@@ -98,13 +100,9 @@ def test_predictions_are_the_models_probabilities(each_kind):
 
 def test_the_normal_cdf_is_accurate_far_into_the_tail(shelf):
     with shelf["plain"][1].database.read() as session:
-        cdf, log_cdf = map((db := Schema(session)).helper, ("_normal_cdf", "_normal_log_cdf"))
-        found = db.frame(
-            f"SELECT x, {cdf}(x) AS p, {log_cdf}(x) AS log_p "
-            "FROM (SELECT range / 7 AS x FROM range(-700, 700))"
-        )
+        cdf = (db := Schema(session)).helper("_normal_cdf")
+        found = db.frame(f"SELECT x, {cdf}(x) AS p FROM (SELECT range / 7 x FROM range(-700, 700))")
     assert_allclose(found["p"], special.ndtr(found["x"].to_numpy()), rtol=3e-9, atol=1e-300)
-    assert_allclose(found["log_p"], special.log_ndtr(found["x"].to_numpy()), rtol=0, atol=3e-9)
 
 
 def test_the_votes_read_back_as_fitted(each_kind):

@@ -14,7 +14,7 @@ from support.made_up import made_up
 
 from sqlirt import SqlirtError
 from sqlirt.api.version import Version
-from sqlirt.data import ScaleLink
+from sqlirt.data import ScaleMap
 from sqlirt.database import history, version_tables
 from sqlirt.database.connection import Session
 from sqlirt.database.intent import Intent, Mark, Origin
@@ -36,7 +36,7 @@ def first_score(database, more=""):
 
 def test_the_record_reads_back(database):
     fit = made_up(dynamic=True, draws=40)
-    link = ScaleLink(np.eye(1), np.zeros(1), 3, 4)
+    link = ScaleMap(np.eye(1), np.zeros(1), 3, 4)
     intent = Intent(
         command="fit",
         started_at=datetime.now(UTC),
@@ -44,7 +44,7 @@ def test_the_record_reads_back(database):
         thresholds=(0.1, "SELECT true"),
         origin=Origin("b"),
     )
-    packed = replace(fit, posterior=replace(fit.posterior, link=link)).packed(
+    packed = replace(fit, posterior=replace(fit.posterior, scale_map=link)).packed(
         linked_to=5, intent=intent, read_at=datetime(2020, 1, 2, 3, 4, 5, 6, UTC)
     )
     with writing(database) as db:

@@ -13,14 +13,20 @@ from support.made_up import made_up, normal
 from sqlirt import SqlirtError, connect
 from sqlirt.spec import Votes
 
-LOG_CDF = {"probit": special.log_ndtr, "logit": special.log_expit}
-WIDENING = {"probit": 1, "logit": 0.346}
+NODES, WEIGHTS = special.roots_hermitenorm(15)
+
+
+def averaged_log_cdf(link, x, variance):
+    if link == "probit":
+        return special.log_ndtr(x / np.sqrt(1 + variance))
+    at_nodes = special.log_expit(x[..., None] + np.sqrt(variance)[..., None] * NODES)
+    return special.logsumexp(at_nodes, b=WEIGHTS / WEIGHTS.sum(), axis=-1)
 
 
 def exact(fit, levels):
     """The posterior mean and SD for one record, by importance sampling around its mode."""
     posterior, link = fit.posterior, fit.specification["model"]["link"]
-    log_cdf, dims = LOG_CDF[link], len(posterior.population_mean)
+    dims = len(posterior.population_mean)
     items = np.flatnonzero(levels >= 0)
     has_step = ~np.isnan(posterior.tau.mean[items])
     averaging = np.tile(np.eye(dims + has_step.shape[1])[: dims + 1], (len(items), 1, 1))
@@ -36,8 +42,8 @@ def exact(fit, levels):
         ones = np.ones((*theta.shape[:-1], 1))
         x = np.concatenate([theta, -ones], axis=-1)
         variance = np.einsum("...a,jab,...b->...j", x, doubts, x)
-        side = np.where(eta < below, -1, 1) / np.sqrt(1 + WIDENING[link] * variance)
-        ends = log_cdf(side * (above - eta)), log_cdf(side * (below - eta))
+        side = np.where(eta < below, -1, 1)
+        ends = [averaged_log_cdf(link, side * (end - eta), variance) for end in (above, below)]
         log_p = np.maximum(*ends) + np.log1p(-np.exp(-np.abs(ends[0] - ends[1])))
         return log_p.sum(axis=-1) + prior.logpdf(theta)
 
@@ -83,7 +89,8 @@ def test_long_records_and_a_vote_far_on_the_wrong_side(database, link):
     fit = made_up(3, 2000, link=link)
     beta, tau = 3 * fit.posterior.beta.mean, 3 * fit.posterior.tau.mean
     beta[0], tau[0] = 5, 40
-    fit = replace(fit, posterior=replace(fit.posterior, beta=normal(beta, 1), tau=normal(tau, 1)))
+    items = {"beta": normal(beta, 1), "tau": normal(tau, 1)}
+    fit = replace(fit, posterior=replace(fit.posterior, items=items))
     records = (np.array([[2.5], [-1], [9]]) * beta.T > tau.T).astype(int)
     records[1, 0] = 1
     records[2, np.abs(tau / beta)[:, 0] > 1] = -1

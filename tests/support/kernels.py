@@ -4,7 +4,7 @@ import numpy as np
 from scipy import stats
 
 from sqlirt.engine.kernels import items as item_kernels
-from sqlirt.engine.links import LINKS
+from sqlirt.likelihoods import LINKS
 
 NOISES = {"probit": stats.norm, "logit": stats.logistic}
 
@@ -28,15 +28,15 @@ class Toy:
         self.follows = np.r_[False, rng.random(rows - 1) < 0.6]
         self.careers = np.r_[np.flatnonzero(~self.follows), rows]
         self.subject = np.cumsum(~self.follows) - 1
-        self.pull, self.weights = rng.uniform(0.5, 3, (2, rows))
-        self.centre = rng.normal(size=(rows, dims))
+        self.prior_precision, self.weights = rng.uniform(0.5, 3, (2, rows))
+        self.prior_mean = rng.normal(size=(rows, dims))
         votes = self.offsets, self.item.astype(np.int32), self.response
         self.block_arguments = (*votes, self.careers, items, levels)
         self.block = passes.Block(*self.block_arguments)
         counts = self.by_slot(self.weights[self.row]).reshape(items, levels)
-        anchors, signs = (self.n_levels - 1) // 2, np.zeros(items, np.int8)
+        medians, signs = (self.n_levels - 1) // 2, np.zeros(items, np.int8)
         self.terms = np.arange(items, dtype=np.int32) % 3
-        self.item_arguments = (self.n_levels, anchors, signs, self.terms, counts, dims, False)
+        self.item_arguments = (self.n_levels, medians, signs, self.terms, counts, dims, False)
         self.kernel = item_kernels.Items(*self.item_arguments)
 
     def log_p(self, theta=None, values=None):
@@ -56,10 +56,10 @@ class Toy:
     def by_slot(self, by_vote):
         return np.bincount(self.slot, by_vote, len(self.values) * self.levels)
 
-    def prior_precision(self):
+    def joint_precision(self):
         """Of all ideal points, flattened."""
         steps = np.eye(len(self.theta)) - np.diag(self.follows[1:], -1)
-        return np.kron(steps.T @ np.diag(self.pull) @ steps, np.eye(self.dims))
+        return np.kron(steps.T @ np.diag(self.prior_precision) @ steps, np.eye(self.dims))
 
 
 def gradient(function, at, step=1e-5):

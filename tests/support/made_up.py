@@ -160,12 +160,13 @@ def made_up(
             return (mean + spread * noise).astype(np.float32)
 
         hyper = around(np.array([[0.1], [0.5]]), 0.01)[..., 0]
-        joint = Draws(around(theta, sd), around(beta, 0.2), around(tau, 0.1), hyper)
+        joint = Draws(
+            around(theta, sd), np.concatenate([around(beta, 0.2), around(tau, 0.1)], -1), hyper
+        )
     width = dims + levels - 1
     posterior = Posterior(
         theta=normal(theta, sd, draws > 0),
-        beta=normal(beta, 0.2, draws > 0),
-        tau=normal(tau, 0.1, draws > 0),
+        items={"beta": normal(beta, 0.2, draws > 0), "tau": normal(tau, 0.1, draws > 0)},
         item_covariance=np.tile(np.eye(width) / 25, (items, 1, 1)),
         hyperparameters=pl.DataFrame(
             {

@@ -2,7 +2,7 @@
 #
 # With x = (theta, 1), each term has four (dims + 1)-square tables. The subjects' energy is the sum
 # over dimensions k of OWN[k, k] / 2 - CROSS[k, k] - LINEAR[k, k], where CROSS ties a term to the
-# one before. FORCE holds the entropy's pull on the map, with the count of rows on its diagonal.
+# one before. FORCE holds the entropy's gradient in the map, with the rows' count on its diagonal.
 # The steps of the walk have a second set of tables, so that their variance can be changed later.
 
 cdef enum:
@@ -10,6 +10,12 @@ cdef enum:
     N_TABLES
 
 OWN_TABLE, CROSS_TABLE, LINEAR_TABLE, FORCE_TABLE = OWN, CROSS, LINEAR, FORCE
+
+cdef enum:  # sums over the walk's steps: their count and squares, and the same for pairs of them
+    STEPS, STEP_SQUARES, PAIRS, PAIR_PRODUCTS
+    N_STEP_SUMS
+
+STEPS_AT, SQUARES_AT, PAIRS_AT, PRODUCTS_AT = STEPS, STEP_SQUARES, PAIRS, PAIR_PRODUCTS
 
 
 cdef inline void add_outer(
@@ -39,9 +45,9 @@ cdef inline void add_linear(
 cdef struct Rows:
     int64_t count
     const double* mean
-    const double* squares  # as `propagate` gives them; NULL for a draw
-    const double* centre
-    const double* pull
+    const double* covariances  # as `propagate` gives them; NULL for a draw
+    const double* prior_mean
+    const double* prior_precision
     const double* weights
     const uint8_t* follows
     const int32_t* terms
@@ -49,29 +55,29 @@ cdef struct Rows:
 
 cdef inline double step_into(const Rows* rows, int64_t r, int a, int d) noexcept nogil:
     cdef int64_t at = r * d + a
-    return rows.mean[at] - rows.centre[at] - rows.mean[at - d] + rows.centre[at - d]
+    return rows.mean[at] - rows.prior_mean[at] - rows.mean[at - d] + rows.prior_mean[at - d]
 
 
 cdef inline void add_step(double* sums, const Rows* rows, int64_t r, int d) noexcept nogil:
     """Over the prior's variance: E[step^2] and, where there is one, E[step * the step before]."""
     cdef int a, square = d * d
-    cdef double step, own, lagged, weight = rows.weights[r] * rows.pull[r]
+    cdef double step, own, lagged, weight = rows.weights[r] * rows.prior_precision[r]
     cdef const double* variance
     cdef const double* lag
     for a in range(d):
         step = step_into(rows, r, a, d)
         own = step * step
         lagged = step * step_into(rows, r - 1, a, d) if rows.follows[r - 1] else 0
-        if rows.squares:
-            variance = rows.squares + r * square + a * d + a
-            lag = variance + rows.count * square
+        if rows.covariances:
+            variance = rows.covariances + r * square + a * d + a
+            lag = variance + ROW_LAG * rows.count * square
             own += variance[0] + variance[-square] - 2 * lag[0]
             if rows.follows[r - 1]:  # a Markov chain's covariance at lag two follows from lag one
                 lagged += (lag[0] - variance[-square]) * (1 - lag[-square] / variance[-square])
-        sums[0] += rows.weights[r]
-        sums[1] += weight * own
-        sums[2] += rows.weights[r] * rows.follows[r - 1]
-        sums[3] += weight * lagged
+        sums[STEPS] += rows.weights[r]
+        sums[STEP_SQUARES] += weight * own
+        sums[PAIRS] += rows.weights[r] * rows.follows[r - 1]
+        sums[PAIR_PRODUCTS] += weight * lagged
 
 
 cdef inline void add_rows(
@@ -86,32 +92,32 @@ cdef inline void add_rows(
     cdef double* before
     cdef int64_t r
     for r in range(rows.count):
-        term, x = firsts + rows.terms[r] * N_TABLES * n * n, rows.mean + r * d
-        weight = rows.weights[r] * rows.pull[r]
-        if rows.squares:
-            covariance = rows.squares + r * square
+        term = (walk if rows.follows[r] else firsts) + rows.terms[r] * N_TABLES * n * n
+        x = rows.mean + r * d
+        weight = rows.weights[r] * rows.prior_precision[r]
+        if rows.covariances:
+            covariance = rows.covariances + r * square
         for a in range(d):
-            target[a] = rows.centre[r * d + a]
+            target[a] = rows.prior_mean[r * d + a]
             if rows.follows[r]:
-                target[a] -= rows.centre[(r - 1) * d + a]
+                target[a] -= rows.prior_mean[(r - 1) * d + a]
             term[FORCE * n * n + a * n + a] += rows.weights[r]
             if covariance:
                 for b in range(d):
                     term[FORCE * n * n + a * n + b] += (
-                        rows.weights[r] * covariance[2 * rows.count * square + a * d + b])
-        if rows.follows[r]:
-            term = walk + rows.terms[r] * N_TABLES * n * n
+                        rows.weights[r] * covariance[ROW_EXCESS * rows.count * square
+                                                     + a * d + b])
         add_outer(term + OWN * n * n, weight, x, x, covariance, d)
         add_linear(term + LINEAR * n * n, weight, target, x, d)
         if not rows.follows[r]:
             continue
-        add_step(steps + 4 * rows.terms[r], rows, r, d)
+        add_step(steps + N_STEP_SUMS * rows.terms[r], rows, r, d)
         before = walk + rows.terms[r - 1] * N_TABLES * n * n
         add_outer(before + OWN * n * n, weight, x - d, x - d,
                   covariance - square if covariance else NULL, d)
         add_linear(before + LINEAR * n * n, -weight, target, x - d, d)
         if covariance:
-            covariance += rows.count * square
+            covariance += ROW_LAG * rows.count * square
         add_outer(term + CROSS * n * n, weight, x, x - d, covariance, d)
 
 
@@ -125,8 +131,8 @@ cdef int check_terms(const int32_t[::1] terms, int64_t count, int64_t n_terms) e
 
 
 def row_moments(
-    const double[:, ::1] mean not None, const double[:, :, :, ::1] squares,
-    const double[:, ::1] centre not None, const double[::1] pull not None,
+    const double[:, ::1] mean not None, const double[:, :, :, ::1] covariances,
+    const double[:, ::1] prior_mean not None, const double[::1] prior_precision not None,
     const double[::1] weights not None, const uint8_t[::1] follows not None,
     const int32_t[::1] terms not None, int64_t n_terms,
 ):
@@ -135,15 +141,16 @@ def row_moments(
     cdef int d = mean.shape[1]
     cdef int64_t count = mean.shape[0]
     check_terms(terms, count, n_terms)
-    require(0 < d <= MAX_DIMS and centre.shape[0] == count and centre.shape[1] == d, "shape")
-    require(count == pull.shape[0] == weights.shape[0] == follows.shape[0] and not follows[0],
-            "prior")
+    require(0 < d <= MAX_DIMS and tuple(prior_mean.shape)[:2] == (count, d), "shape")
+    require(count == prior_precision.shape[0] == weights.shape[0] == follows.shape[0]
+            and not follows[0], "prior")
     cdef Rows rows = Rows(
-        count, &mean[0, 0], NULL, &centre[0, 0], &pull[0], &weights[0], &follows[0], &terms[0])
-    if squares is not None:
-        require(tuple(squares.shape)[:4] == (4, count, d, d), "array of covariances")
-        rows.squares = &squares[0, 0, 0, 0]
-    result = np.zeros((2, n_terms, N_TABLES, d + 1, d + 1)), np.zeros((n_terms, 4))
+        count, &mean[0, 0], NULL, &prior_mean[0, 0], &prior_precision[0], &weights[0],
+        &follows[0], &terms[0])
+    if covariances is not None:
+        require(tuple(covariances.shape)[:4] == (ROW_MATRICES, count, d, d), "covariance")
+        rows.covariances = &covariances[0, 0, 0, 0]
+    result = np.zeros((2, n_terms, N_TABLES, d + 1, d + 1)), np.zeros((n_terms, N_STEP_SUMS))
     cdef double[:, :, :, :, ::1] out = result[0]
     cdef double[:, ::1] steps = result[1]
     with nogil:
@@ -197,10 +204,10 @@ def item_moments(
     require(turned.shape[0] == mean.shape[0] and turned.shape[1] >= size, "array of items")
     result = np.zeros((n_terms, 2, d + 2, d + 2))
     cdef double[:, :, :, ::1] out = result
-    cdef bint blurred = covariance is not None
+    cdef bint averaged = covariance is not None
     with nogil:
         for j in range(mean.shape[0]):
-            if blurred:
+            if averaged:
                 square = &covariance[j, 0, 0]
             if size == 2:
                 add_item(&out[terms[j], 0, 0, 0], &mean[j, 0], &turned[j, 0], square, 1, 2, 1)

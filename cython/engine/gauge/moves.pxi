@@ -13,7 +13,7 @@ cdef struct Gauge:
     bint shared_slope
     double* rows  # the tables of `row_moments`, kept up to date
     double* items  # those of `item_moments`, likewise
-    double* forms  # by term
+    double* precisions  # by term
     const uint8_t* learned  # for the slopes, and for the thresholds
     const double* base
     double* common
@@ -34,7 +34,7 @@ cdef inline double* row_table(const Gauge* gauge, int64_t term, int which) noexc
 
 
 cdef inline int64_t item_table(const Gauge* gauge, int64_t term, int which) noexcept nogil:
-    """The place of a table among the items' moments, forms or pseudo-items."""
+    """The place of a table among the items' moments, precisions or pseudo-items."""
     return (term * 2 + which) * (gauge.d + 2) ** 2
 
 
@@ -87,7 +87,8 @@ cdef void move(
             at = item_table(gauge, term, which)
             mix_both(gauge.items + at, n + 1, source, k, reverse)
             if gauge.learned[which]:
-                mix_both(gauge.forms + at, n + 1, k, source, amount if source == k else -reverse)
+                mix_both(gauge.precisions + at, n + 1, k, source,
+                         amount if source == k else -reverse)
                 if stop - first == gauge.n_terms:
                     mix_both(gauge.common + at, n + 1, source, k, reverse)
         mix_rows(gauge.maps + 2 * term * n * n, n, k, source, amount)
@@ -99,7 +100,7 @@ cdef void shear(Gauge* gauge, int64_t first, int64_t stop, int k, int source) no
     cdef int which, n = gauge.d + 1
     cdef double force = 0, stiffness = 0, sign = 1 if source == gauge.d else -1
     cdef const double* cross
-    cdef const double* form
+    cdef const double* precision
     cdef double line[MAX_DIMS + 2]
     cdef int64_t term, at
     for term in range(first, stop):
@@ -116,9 +117,9 @@ cdef void shear(Gauge* gauge, int64_t first, int64_t stop, int k, int source) no
         for which in range(2):
             at = item_table(gauge, term, which)
             resisting(gauge, at, which, k, stop - first == gauge.n_terms, line)
-            form = gauge.forms + at + source * (n + 1)
-            force += (sign if gauge.learned[which] else -sign) * dot(form, line, n + 1)
-            stiffness += form[source] * line[k]
+            precision = gauge.precisions + at + source * (n + 1)
+            force += (sign if gauge.learned[which] else -sign) * dot(precision, line, n + 1)
+            stiffness += precision[source] * line[k]
     if not stiffness > 0:
         return
     if gauge.normals:
@@ -132,7 +133,7 @@ cdef Stretch stretch_of(
 ) noexcept nogil:
     cdef int which, n = gauge.d + 1, at = k * (gauge.d + 1) + k
     cdef Stretch s = Stretch(0, 0, 0, 0, 0)
-    cdef const double* form
+    cdef const double* precision
     cdef double line[MAX_DIMS + 2]
     cdef int64_t term
     for term in range(first, stop):
@@ -147,13 +148,13 @@ cdef Stretch stretch_of(
             s.n -= gauge.items[item_table(gauge, term, 1) - 1]
         for which in range(2):
             resisting(gauge, item_table(gauge, term, which), which, k, is_whole, line)
-            form = gauge.forms + item_table(gauge, term, which) + k * (n + 1)
+            precision = gauge.precisions + item_table(gauge, term, which) + k * (n + 1)
             if gauge.learned[which]:
-                s.a += form[k] * line[k]
-                s.b -= dot(form, line, n + 1) - form[k] * line[k]
+                s.a += precision[k] * line[k]
+                s.b -= dot(precision, line, n + 1) - precision[k] * line[k]
             else:
-                s.c += form[k] * line[k]
-                s.e += dot(form, line, n + 1) - form[k] * line[k]
+                s.c += precision[k] * line[k]
+                s.e += dot(precision, line, n + 1) - precision[k] * line[k]
     s.b += row_table(gauge, first, CROSS)[at]
     if stop < gauge.n_terms:
         s.b += row_table(gauge, stop, CROSS)[at]
@@ -235,7 +236,7 @@ cdef int check_tables(const double[:, :, :, ::1] tables, int64_t n_terms, int d)
 
 def find_maps(
     double[:, :, :, ::1] rows not None, double[:, :, :, ::1] items not None,
-    double[:, :, :, ::1] forms not None, hyperprior, const int64_t[::1] edges not None,
+    double[:, :, :, ::1] precisions not None, hyperprior, const int64_t[::1] edges not None,
     bint shared_slope, bint mirror, int scans,
     const double[::1] normals=None, const double[::1] exponentials=None,
 ):
@@ -254,7 +255,7 @@ def find_maps(
     require(n_terms > 0 and 0 < d <= MAX_DIMS, "shape")
     require(rows.shape[1] == N_TABLES and rows.shape[3] == d + 1, "table of rows")
     check_tables(items, n_terms, d)
-    check_tables(forms, n_terms, d)
+    check_tables(precisions, n_terms, d)
     check_tables(base, n_terms, d)
     check_tables(common, n_terms, d)
     require(learned.shape[0] == degrees.shape[1] == 2 and degrees.shape[0] == n_terms, "prior")
@@ -264,7 +265,7 @@ def find_maps(
     result = np.zeros((n_terms, 2, d + 1, d + 1))
     cdef double[:, :, :, ::1] maps = result
     cdef Gauge gauge = Gauge(
-        d, n_terms, shared_slope, &rows[0, 0, 0, 0], &items[0, 0, 0, 0], &forms[0, 0, 0, 0],
+        d, n_terms, shared_slope, &rows[0, 0, 0, 0], &items[0, 0, 0, 0], &precisions[0, 0, 0, 0],
         &learned[0], &base[0, 0, 0, 0], &common[0, 0, 0, 0], &degrees[0, 0], &edges[0], n_eras,
         &maps[0, 0, 0, 0], NULL, NULL)
     if normals is not None and exponentials is not None:

@@ -1,5 +1,8 @@
 # EM's update of an item: a Newton step.
 
+# In SDs of the noise. It binds only far from the answer.
+cdef double LONGEST_ITEM_STEP = 2
+
 
 cdef inline void truncate(
     double* mean, double* covariance, double* column, int sign, int size
@@ -40,23 +43,23 @@ cdef inline double mix_directions(
 
 
 cdef inline void newton_item(
-    const Shape* shape, int64_t item, const double* sums, const double* value, const double* forms,
-    double log_odds, double kept, double* mean, double* covariance, double* turned, double* work,
-    int levels, int d,
+    const Shape* shape, int64_t item, const double* sums, bint by_item, const double* value,
+    const double* precisions, double log_odds, double kept, double* mean, double* covariance,
+    double* turned, double* work, int levels, int d,
 ) noexcept nogil:
     """`turned` gets E[direction * value], and after it E[direction]."""
-    cdef int a, b, anchor, padded = d + levels - 1
+    cdef int a, b, median, padded = d + levels - 1
     cdef double step[MAX_SIZE]
     cdef double gradient[MAX_SIZE]
     cdef double* inverse = work + padded * padded
-    cdef double longest = 2, direction = 1
+    cdef double longest = LONGEST_ITEM_STEP, direction = 1
     cdef System system
     system.gradient, system.curvature = gradient, work
-    build_system(&system, shape, item, sums, value, forms, levels, d)
+    build_system(&system, shape, item, sums, by_item, value, precisions, levels, d)
     invert(system.curvature, inverse, inverse + padded * padded, system.size)
     apply(inverse, gradient, step, system.size)
     if log_odds < INFINITY:
-        prior_force(forms_of(shape, forms, item, d), gradient, system.size, d)
+        prior_force(precisions_of(shape, precisions, item, d), gradient, system.size, d)
         direction = mix_directions(gradient, value, log_odds, step, inverse, turned, system.size)
     if shape.shared_slope:
         inverse[0] = 0
@@ -67,17 +70,17 @@ cdef inline void newton_item(
     for a in range(system.size):
         longest = at_least(fabs(step[a]), longest)
     for a in range(system.size):
-        step[a] *= 2 / longest
+        step[a] *= LONGEST_ITEM_STEP / longest
         for b in range(system.size):
             covariance[a * padded + b] = (1 - kept) * inverse[a * system.size + b] + kept * dot(
                 value + (1 + a) * padded, value + (1 + b) * padded, padded)
-    anchor = d if levels == 2 else d + shape.anchors[item]
+    median = d if levels == 2 else d + shape.medians[item]
     for a in range(system.size):
         gradient[a] = step[a]
-        if a >= d and a != anchor:
-            b = toward(a, anchor)
+        if a >= d and a != median:
+            b = toward(a, median)
             gradient[a] = within((step[a] - step[b]) / (value[a] - value[b]), 1)
-    take_step(value, gradient, mean, anchor, system.size, d)
+    take_step(value, gradient, mean, median, system.size, d)
     for a in range(system.size):
         turned[a] = direction * mean[a] + (1 - direction * direction) * turned[a]
     turned[padded] = direction

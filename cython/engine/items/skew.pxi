@@ -3,9 +3,13 @@
 # covariance lacks T[a, c, d] T[b, c, d] / 2, where T holds the whitened third derivatives.
 # The part of T that involves the slope's own direction is nearly all of it.
 
+# A third derivative past this is beyond a second-order correction. It was set by hand, and the
+# items of the references guard it.
+cdef double MOST_SKEW = 1.5
+
 
 cdef inline void widen_item(
-    const double* twists, int n_levels, int64_t slot_size, const double* state, double* covariance,
+    const double* thirds, int n_levels, int64_t slot_size, const double* state, double* covariance,
     double* work, int padded, int d,
 ) noexcept nogil:
     cdef int level, a, b, size = d + n_levels - 1
@@ -25,13 +29,13 @@ cdef inline void widen_item(
     if not length > 1e-9:
         return
     for level in range(n_levels):
-        add_curvature(&change, twists + level * slot_size, level, n_levels, 0.5, d)
+        add_curvature(&change, thirds + level * slot_size, level, n_levels, 0.5, d)
     times_transposed(root, work, half, size)
     times_transposed(half, root, work, size)
     for a in range(size):
         axis[a] /= length
     for a in range(size * size):
-        work[a] = within(work[a] / length, 1.5)
+        work[a] = within(work[a] / length, MOST_SKEW)
     apply(work, axis, turned, size)
     cdef double own = (dot(work, work, size * size) - 2 * dot(turned, turned, size)
                        + dot(turned, axis, size) ** 2)

@@ -176,13 +176,13 @@ cdef inline void clear(vec* fields, int count) noexcept nogil:
 
 
 cdef inline Career career_of(
-    const Chunk* chunk, int64_t subject, const double* pull, const double* centre, int d
+    const Chunk* chunk, int64_t subject, const double* precision, const double* mean, int d
 ) noexcept nogil:
     cdef Career career
     cdef int64_t first = chunk.careers[subject]
     career.length = chunk.careers[subject + 1] - first
-    career.pull = pull + first
-    career.centre = centre + first * d
+    career.precision = precision + first
+    career.mean = mean + first * d
     return career
 
 

@@ -1,79 +1,182 @@
-# Exact integration of static, one-dimensional ideal points over a grid (Bock and Aitkin 1981).
+# Integration of one-dimensional ideal points over the nodes of a table (Bock and Aitkin 1981).
+#
+# A long record's posterior is narrower than the nodes' spacing, but its log is as smooth as one
+# vote's. So it is read at finer nodes around the row, from the table's own.
 
 cdef enum:
-    NODES = 64
-    NODE_VECTORS = 16  # at the narrowest lanes
+    GROUP_VECTORS = 16  # at the narrowest lanes
+    MOST_SUBDIVISIONS = 64
+
+# The trapezoid rule misses exp(-2 pi^2 (SD / spacing)^2) of a normal: 2e-5 at this ratio.
+cdef double LEAST_SD = 0.75
+cdef double NEGLIGIBLE = 16  # this far below the peak of a log density
 
 
-cdef inline void integrate_row(
-    const Chunk* chunk, int64_t row, const float* nodes, float centre, float pull, float* shares,
-    double* mean, double* variance,
+cdef inline float log_density(
+    const Chunk* chunk, const Grid* grid, int64_t row, const float* nodes, float mean,
+    float precision, float* out,
 ) noexcept nogil:
-    """Leave the row's posterior share of each node in `shares`."""
-    cdef vec density[NODE_VECTORS]
-    cdef vec away, top = splat(-3e38), total = splat(0), first = splat(0), second = splat(0)
-    cdef float highest
+    """The row's log posterior at each node, less a constant. Returns the highest."""
+    cdef vec sums[GROUP_VECTORS]
+    cdef vec away, top = splat(-3e38)
     cdef int64_t at
+    cdef int group, k, first
+    for group in range(grid.count // NODE_GROUP):
+        first = group * NODE_GROUP
+        for k in range(NODE_GROUP // LANES):
+            away = load(nodes + first + k * LANES) - splat(mean)
+            sums[k] = splat(-0.5 * precision) * away * away
+        for at in range(row_start(chunk, row), row_start(chunk, row + 1)):
+            for k in range(NODE_GROUP // LANES):
+                sums[k] += load(chunk.records + chunk.record_at[at] + first + k * LANES)
+        for k in range(NODE_GROUP // LANES):
+            top = larger(top, sums[k])
+            store(out + first + k * LANES, sums[k])
+    return lane_max(top)
+
+
+cdef inline double weigh_nodes(
+    const Grid* grid, const float* nodes, const float* density, float top, float* shares,
+    double* moments,
+) noexcept nogil:
+    """Fill `shares` and the first two `moments`, and return the total by which to divide them."""
+    cdef vec share, node, total = splat(0), first = splat(0), second = splat(0)
     cdef int k
-    for k in range(NODES // LANES):
-        away = load(nodes + k * LANES) - splat(centre)
-        density[k] = splat(-0.5 * pull) * away * away
-    for at in range(row_start(chunk, row), row_start(chunk, row + 1)):
-        for k in range(NODES // LANES):
-            density[k] += load(chunk.records + chunk.record_at[at] + k * LANES)
-    for k in range(NODES // LANES):
-        top = larger(top, density[k])
-    highest = lane_max(top)
-    for k in range(NODES // LANES):
-        density[k] = decay(density[k] - splat(highest))
-        away = load(nodes + k * LANES)
-        total += density[k]
-        first += density[k] * away
-        second += density[k] * away * away
-    cdef double scale = 1.0 / lane_sum(total)
-    mean[0] = lane_sum(first) * scale
-    variance[0] = at_least(lane_sum(second) * scale - mean[0] * mean[0], 1e-6)
-    for k in range(NODES // LANES):
-        store(shares + k * LANES, density[k] * splat(scale))
+    for k in range(grid.count // LANES):
+        share, node = decay(load(density + k * LANES) - splat(top)), load(nodes + k * LANES)
+        store(shares + k * LANES, share)
+        total += share
+        first += share * node
+        second += share * node * node
+    moments[0], moments[1] = lane_sum(first), lane_sum(second)
+    return lane_sum(total)
+
+
+cdef double weigh_finer_nodes(
+    const Grid* grid, const float* density, float top, float* shares, double* moments, double total
+) noexcept nogil:
+    """The same for a narrow posterior. One at the end of the table stays as it is."""
+    cdef double weights[4]
+    cdef double height, share, theta, drop, peak
+    cdef int cell, part, parts, k, best = 0
+    while best < grid.count - 1 and density[best] != top:
+        best += 1
+    if not 1 < best < grid.count - 2:
+        return total
+    drop = at_least(2 * top - density[best - 1] - density[best + 1], 1)  # (spacing / SD)^2
+    peak = top + (density[best + 1] - density[best - 1]) ** 2 / (8 * drop)
+    parts = <int>min(2 + LEAST_SD * sqrt(drop), <double>MOST_SUBDIVISIONS)
+    total = moments[0] = moments[1] = 0
+    for k in range(grid.count):
+        shares[k] = 0
+    for cell in range(1, grid.count - 2):
+        if not max(density[cell], density[cell + 1]) + drop / 8 > peak - NEGLIGIBLE:
+            continue
+        for part in range(parts):
+            cubic_weights(part / <double>parts, weights)
+            height = -peak
+            for k in range(4):
+                height += weights[k] * density[cell - 1 + k]
+            share = exp(min(height, 50.0))
+            theta = grid.first + (cell + part / <double>parts) * grid.spacing
+            total += share
+            moments[0] += share * theta
+            moments[1] += share * theta * theta
+            for k in range(4):
+                shares[cell - 1 + k] += share * weights[k]
+    return total
 
 
 cdef inline void count_row(
-    const Chunk* chunk, int64_t row, const float* shares, float weight
+    const Chunk* chunk, const Grid* grid, int64_t row, const float* shares, float weight
 ) noexcept nogil:
-    cdef vec counted[NODE_VECTORS]
+    cdef vec counted[GROUP_VECTORS]
+    cdef vec most
     cdef float* sums
     cdef int64_t at
-    cdef int k
-    for k in range(NODES // LANES):
-        counted[k] = load(shares + k * LANES) * splat(weight)
-    for at in range(row_start(chunk, row), row_start(chunk, row + 1)):
-        sums = chunk.sums + chunk.sums_at[at]
-        for k in range(NODES // LANES):
-            store(sums + k * LANES, load(sums + k * LANES) + counted[k])
+    cdef int group, k
+    for group in range(grid.count // NODE_GROUP):
+        most = splat(0)
+        for k in range(NODE_GROUP // LANES):
+            counted[k] = load(shares + group * NODE_GROUP + k * LANES)
+            most = larger(most, magnitude(counted[k]))
+            counted[k] *= splat(weight)
+        if not any_above(most, splat(1e-9)):
+            continue
+        for at in range(row_start(chunk, row), row_start(chunk, row + 1)):
+            sums = chunk.sums + chunk.sums_at[at] + group * NODE_GROUP
+            for k in range(NODE_GROUP // LANES):
+                store(sums + k * LANES, load(sums + k * LANES) + counted[k])
 
 
 def integrate(
-    Block block not None, const float[::1] nodes not None, const float[:, ::1] log_p not None,
-    const double[:, ::1] centre not None, const double[::1] pull not None,
-    const double[::1] weights not None, double[:, ::1] moments_out not None,
-    double[:, ::1] counts_out not None, float[:, ::1] shares_out=None,
+    Block block not None, const float[:, ::1] log_p not None, double first, double spacing,
+    const double[:, ::1] prior_mean not None, const double[::1] prior_precision not None,
+    const double[::1] weights not None, double[:, ::1] counts_out not None,
+    float[:, ::1] shares_out=None,
 ):
-    """Each row's posterior mean and variance, given `log_p` [slots, nodes]. The expected count of
-    votes by slot and node is added to `counts_out`."""
+    """Each row's posterior mean and variance, given `log_p` [slots, nodes] and a normal prior for
+    the row alone. The expected count of votes by slot and node is added to `counts_out`."""
+    cdef Grid grid = grid_of(log_p, first, spacing)
     cdef Chunk chunk
-    cdef float own[NODES]
+    cdef float nodes[MAX_NODES]
+    cdef float density[MAX_NODES]
+    cdef float own[MAX_NODES]
     cdef float* shares = own
+    cdef float top
+    cdef double moments[2]
+    cdef double total
     cdef int64_t row, rows = block.n_rows
+    cdef int k
     cdef bint keep = shares_out is not None
-    require(nodes.shape[0] == NODES and dims_of(block, centre) == 1, "grid")
-    require(pull.shape[0] == weights.shape[0] == rows and dims_of(block, moments_out) == 2, "prior")
-    require(not keep or shares_out.shape[0] == rows and shares_out.shape[1] == NODES, "shape")
-    _scratch = open_chunks(&chunk, block, log_p, counts_out, NODES, NODES, 0, 0)
+    require(dims_of(block, prior_mean) == 1, "array of rows")
+    require(prior_precision.shape[0] == weights.shape[0] == rows, "prior")
+    require(not keep or shares_out.shape[0] == rows and shares_out.shape[1] == grid.count, "shape")
+    _scratch = open_chunks(&chunk, block, log_p, counts_out, grid.count, grid.count, 0, 0)
+    result = np.empty((2, rows))
+    cdef double[:, ::1] out = result
     with nogil:
+        for k in range(grid.count):
+            nodes[k] = first + k * spacing
         while next_chunk(&chunk):
             for row in range(chunk.first_row, chunk.stop_row):
                 if keep:
                     shares = &shares_out[row, 0]
-                integrate_row(&chunk, row, &nodes[0], centre[row, 0], pull[row], shares,
-                              &moments_out[row, 0], &moments_out[row, 1])
-                count_row(&chunk, row, shares, weights[row])
+                top = log_density(
+                    &chunk, &grid, row, nodes, prior_mean[row, 0], prior_precision[row], density)
+                total = weigh_nodes(&grid, nodes, density, top, shares, moments)
+                if moments[1] * total - moments[0] ** 2 < (LEAST_SD * spacing * total) ** 2:
+                    total = weigh_finer_nodes(&grid, density, top, shares, moments, total)
+                total = 1 / total
+                out[0, row] = moments[0] * total
+                out[1, row] = at_least(moments[1] * total - out[0, row] ** 2, 1e-9)
+                for k in range(grid.count // LANES):
+                    store(shares + k * LANES, load(shares + k * LANES) * splat(total))
+                count_row(&chunk, &grid, row, shares, weights[row])
+    return tuple(result)
+
+
+def smooth_careers(
+    Block block not None, const double[:, ::1] prior_mean not None,
+    const double[::1] prior_precision not None, const double[::1] gradient not None,
+    const double[::1] curvature not None,
+):
+    """In one dimension, each row's mean, variance and covariance with the row before, where its
+    votes have the log likelihood gradient * theta - curvature * theta^2 / 2."""
+    cdef int64_t subject, first, rows = block.n_rows
+    cdef Career career
+    require(dims_of(block, prior_mean) == 1, "array of rows")
+    require(prior_precision.shape[0] == gradient.shape[0] == curvature.shape[0] == rows, "prior")
+    result = np.zeros((3, rows))
+    cdef double[:, ::1] out = result
+    cdef double[::1] force = np.array(gradient), pivots = np.empty(block.most_rows)
+    with nogil:
+        for subject in range(block.n_subjects):
+            first = block.careers[subject]
+            career = Career(
+                block.careers[subject + 1] - first, &prior_precision[first], &prior_mean[first, 0])
+            add_prior(&career, &out[0, first], &force[first], 1)
+            eliminate(&career, &curvature[first], &pivots[0], 1)
+            solve_career(&career, &pivots[0], &force[first], &out[0, first], 1)
+            career_covariance(&career, &pivots[0], &out[1, first], &out[2, first], 1)
+    return tuple(result)

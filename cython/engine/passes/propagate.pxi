@@ -8,20 +8,25 @@
 cdef enum:  # columns by vote
     MEAN, FROM_ITEM, FROM_ROW, FROM_BOTH, WIDTH
     CAVITY, ITEM_GROWTH, ROW_GROWTH  # its mean, and its variances over the posterior's
-    SLOPE, BEND, TWIST, UPPER, UPPER_BEND
+    GRADIENT, CURVATURE, THIRD, UPPER, UPPER_CURVATURE
     BETA  # then Cov(beta, predictor), then Cov(beta)
 
 cdef enum:
     TILE_VECTORS = 32
     MAX_CAVITY_STEPS = 16
 
+# Guards for early sweeps, whose marginals no cavity explains. They were set by hand, and
+# `test_a_votes_cavity_gives_its_marginals_back` shows that they leave an ordinary cavity alone.
+cdef float MOST_GROWTH = 5, LEAST_RATE = 0.2, LEAST_SHRINKAGE = 0.02, MOST_CHANGE = 0.3
+cdef double LONGEST_ROW_STEP = 1.5  # in SDs of the prior
+
 cdef struct Sweep:
     Noise noise
     bint final  # give the information that is reported, not the curvature that is iterated on
     float slack  # in each cavity
     const float* state  # by row: the mean, then a square root of the covariance
-    const double* centre
-    const double* pull
+    const double* prior_mean
+    const double* prior_precision
     const double* weights
     double* mean
     double* covariance
@@ -90,82 +95,86 @@ cdef inline vec cavity_variance(const float* here, int64_t stride) noexcept nogi
 cdef inline void tilt(
     const Noise* noise, float* here, int64_t stride, bint two_sided
 ) noexcept nogil:
-    cdef Reply reply
-    mixture_reply(noise, load(here + CAVITY * stride), cavity_variance(here, stride),
-                  load(here + WIDTH * stride), False, two_sided, &reply)
-    store(here + SLOPE * stride, reply.slope)
-    store(here + BEND * stride, reply.bend)
-    store(here + TWIST * stride, reply.twist)
+    cdef Derivatives at
+    mixture_derivatives(noise, load(here + CAVITY * stride), cavity_variance(here, stride),
+                        load(here + WIDTH * stride), False, two_sided, &at)
+    store(here + GRADIENT * stride, at.gradient)
+    store(here + CURVATURE * stride, at.curvature)
+    store(here + THIRD * stride, at.third)
     if two_sided:
-        store(here + UPPER * stride, reply.upper)
-        store(here + UPPER_BEND * stride, reply.upper_bend)
+        store(here + UPPER * stride, at.upper)
+        store(here + UPPER_CURVATURE * stride, at.upper_curvature)
 
 
-cdef inline vec better_growth(vec growth, vec variance, vec bend, vec per_total) noexcept nogil:
-    """A Newton step on growth = 1 + bend * variance * growth^2. The cap keeps a state that no
-    cavity can explain, as early sweeps meet, from running away."""
-    cdef vec one = splat(1), part = variance * growth, leverage = bend * part
-    cdef vec rate = larger(one + leverage * (part * per_total - splat(2)), splat(0.2))
-    return clamp(growth + (one + (leverage - one) * growth) / rate, one, splat(5))
+cdef inline vec better_growth(
+    vec growth, vec variance, vec curvature, vec per_total
+) noexcept nogil:
+    """A Newton step on growth = 1 + curvature * variance * growth^2."""
+    cdef vec one = splat(1), part = variance * growth, leverage = curvature * part
+    cdef vec rate = larger(one + leverage * (part * per_total - splat(2)), splat(LEAST_RATE))
+    return clamp(growth + (one + (leverage - one) * growth) / rate, one, splat(MOST_GROWTH))
 
 
 cdef inline bint correct_cavity(
     const Sweep* sweep, float* here, int64_t stride, bint two_sided
 ) noexcept nogil:
     """Move the cavity toward the solution, and say whether it is worth another look."""
-    cdef vec one = splat(1), spread = splat(sweep.noise.spread), bend = load(here + BEND * stride)
+    cdef vec one = splat(1), spread = splat(sweep.noise.variance)
+    cdef vec curvature = load(here + CURVATURE * stride)
     cdef vec per_total = one / (spread + cavity_variance(here, stride))
     cdef vec from_item = load(here + FROM_ITEM * stride), from_row = load(here + FROM_ROW * stride)
     cdef vec item_growth = better_growth(
-        load(here + ITEM_GROWTH * stride), from_item, bend, per_total)
-    cdef vec row_growth = better_growth(load(here + ROW_GROWTH * stride), from_row, bend, per_total)
+        load(here + ITEM_GROWTH * stride), from_item, curvature, per_total)
+    cdef vec row_growth = better_growth(
+        load(here + ROW_GROWTH * stride), from_row, curvature, per_total)
     cdef vec variance = (
         from_item * item_growth + from_row * row_growth + load(here + FROM_BOTH * stride))
     # The wider cavity keeps its standardised mean; holding the mean itself would oscillate.
     cdef vec stretch = root((spread + variance) * per_total), shrink = one / stretch
     cdef vec cavity = load(here + CAVITY * stride) * stretch
-    cdef vec slope = load(here + SLOPE * stride) * shrink
-    bend *= shrink * shrink
-    cdef vec move = ((load(here + MEAN * stride) - cavity - slope * variance)
-                     / larger(one - bend * variance, splat(0.02)))
-    cdef vec most = splat(0.3) * bend
-    cdef vec bending = clamp(load(here + TWIST * stride) * move, -most, most)
+    cdef vec gradient = load(here + GRADIENT * stride) * shrink
+    curvature *= shrink * shrink
+    cdef vec move = ((load(here + MEAN * stride) - cavity - gradient * variance)
+                     / larger(one - curvature * variance, splat(LEAST_SHRINKAGE)))
+    cdef vec most = splat(MOST_CHANGE) * curvature
+    cdef vec change = clamp(load(here + THIRD * stride) * move, -most, most)
     store(here + ITEM_GROWTH * stride, item_growth)
     store(here + ROW_GROWTH * stride, row_growth)
     store(here + CAVITY * stride, cavity + move)
-    store(here + SLOPE * stride, slope - (bend + splat(0.5) * bending) * move)
-    store(here + BEND * stride, bend + bending)
+    store(here + GRADIENT * stride, gradient - (curvature + splat(0.5) * change) * move)
+    store(here + CURVATURE * stride, curvature + change)
     if two_sided:
         store(here + UPPER * stride,
-              load(here + UPPER * stride) + load(here + UPPER_BEND * stride) * move)
+              load(here + UPPER * stride) + load(here + UPPER_CURVATURE * stride) * move)
     # What is left is of second order in the move and in the vote's leverage.
-    cdef vec leverage = bend * variance
-    return any_above((bend * move * move + magnitude(stretch - one)) * (leverage + splat(0.01)),
-                     splat(sweep.slack))
+    cdef vec leverage = curvature * variance
+    return any_above(
+        (curvature * move * move + magnitude(stretch - one)) * (leverage + splat(0.01)),
+        splat(sweep.slack))
 
 
 cdef inline void solve_cavities(
     const Chunk* chunk, const Sweep* sweep, bint two_sided
 ) noexcept nogil:
     """Short loops over a list of unsettled vectors let the processor overlap their long chains."""
-    cdef float* unsettled[TILE_VECTORS]
+    cdef float* pending[TILE_VECTORS]
     cdef float* here
     cdef int64_t first = 0, stride = chunk.stride, n_vectors = vectors_in(chunk.n_votes)
     cdef int _, k, count, kept
     while first < n_vectors:
         count = min(<int64_t>TILE_VECTORS, n_vectors - first)
         for k in range(count):
-            here = unsettled[k] = chunk.columns + (first + k) * LANES
+            here = pending[k] = chunk.columns + (first + k) * LANES
             store(here + CAVITY * stride, load(here + MEAN * stride))
             store(here + ITEM_GROWTH * stride, splat(1))
             store(here + ROW_GROWTH * stride, splat(1))
         first += count
         for _ in range(MAX_CAVITY_STEPS):
             for k in range(count):
-                tilt(&sweep.noise, unsettled[k], stride, two_sided)
+                tilt(&sweep.noise, pending[k], stride, two_sided)
             kept = 0
             for k in range(count):
-                here = unsettled[kept] = unsettled[k]
+                here = pending[kept] = pending[k]
                 kept += correct_cavity(sweep, here, stride, two_sided)
             count = kept
             if count == 0:
@@ -175,13 +184,13 @@ cdef inline void solve_cavities(
 cdef inline vec saturation(
     const Noise* noise, const float* here, int64_t stride, bint two_sided
 ) noexcept nogil:
-    """Moving one factor of the predictor changes its variance too, and that offsets this much of
-    the move for each unit of covariance."""
+    """m / (noise variance + v). Under the probit, a vote depends on m / sqrt(1 + v) alone, so a
+    move that changes both acts as dm - saturation * dv / 2."""
     cdef vec height = load(here + CAVITY * stride), width
     if two_sided:
         width = load(here + WIDTH * stride)
         height -= if_less(width, splat(1e3), splat(0.5) * width, splat(0))
-    return height / (splat(noise.spread) + cavity_variance(here, stride))
+    return height / (splat(noise.variance) + cavity_variance(here, stride))
 
 
 cdef inline void sum_row(
@@ -193,8 +202,8 @@ cdef inline void sum_row(
     cdef vec curvatures[MAX_FIELDS]
     cdef vec informations[MAX_FIELDS]
     cdef vec beta[MAX_DIMS]
-    cdef vec felt[MAX_DIMS]
-    cdef vec slope, bend, site, shared, offset = splat(0)
+    cdef vec effective[MAX_DIMS]
+    cdef vec vote_gradient, vote_curvature, site, shared, offset = splat(0)
     cdef int64_t _, at = row_start(chunk, row), stop = row_start(chunk, row + 1)
     cdef int64_t stride = chunk.stride
     cdef const float* here
@@ -204,21 +213,21 @@ cdef inline void sum_row(
     clear(informations, triangle(d))
     for _ in range(vectors_in(stop - at)):
         here = chunk.columns + at
-        slope = first_lanes(load(here + SLOPE * stride), stop - at)
-        bend = first_lanes(load(here + BEND * stride), stop - at)
-        site = bend * load(here + ROW_GROWTH * stride)
+        vote_gradient = first_lanes(load(here + GRADIENT * stride), stop - at)
+        vote_curvature = first_lanes(load(here + CURVATURE * stride), stop - at)
+        site = vote_curvature * load(here + ROW_GROWTH * stride)
         if sweep.final:
             offset = saturation(&sweep.noise, here, stride, two_sided)
         for a in range(d):
             beta[a] = load(here + (BETA + a) * stride)
             shared = load(here + (BETA + d + a) * stride) * load(here + ITEM_GROWTH * stride)
-            felt[a] = beta[a] - offset * shared
-            gradients[a] += slope * beta[a] - bend * shared
+            effective[a] = beta[a] - offset * shared
+            gradients[a] += vote_gradient * beta[a] - vote_curvature * shared
             for b in range(a + 1):
                 curvatures[packed(a, b)] += (
                     site * beta[a] * beta[b]
-                    + bend * load(here + (BETA + 2 * d + packed(a, b)) * stride))
-                informations[packed(a, b)] += site * felt[a] * felt[b]
+                    + vote_curvature * load(here + (BETA + 2 * d + packed(a, b)) * stride))
+                informations[packed(a, b)] += site * effective[a] * effective[b]
         at += LANES
     for a in range(d):
         gradient[a] = lane_sum(gradients[a])
@@ -233,7 +242,7 @@ cdef inline void step_career(
     cdef double* mean = sweep.mean + first * d
     cdef double* step = work
     cdef double* pivots = work + career.length * d
-    cdef double longest = 1.5
+    cdef double longest = LONGEST_ROW_STEP
     cdef int64_t r
     cdef int k, square = d * d
     for r in range(career.length):
@@ -245,7 +254,7 @@ cdef inline void step_career(
     for r in range(career.length * d):
         longest = at_least(fabs(step[r]), longest)
     for r in range(career.length * d):
-        mean[r] += step[r] if longest == 1.5 else step[r] * 1.5 / longest
+        mean[r] += step[r] if longest == LONGEST_ROW_STEP else step[r] * LONGEST_ROW_STEP / longest
     eliminate(career, information, pivots, d)
     career_covariance(
         career, pivots, sweep.covariance + first * square, sweep.lag + first * square, d)
@@ -262,13 +271,14 @@ cdef inline void scatter_row(
 ) noexcept nogil:
     cdef vec old[MAX_DIMS]
     cdef vec theta[MAX_DIMS]
-    cdef vec felt[MAX_DIMS]
+    cdef vec effective[MAX_DIMS]
     cdef vec variance[MAX_FIELDS]
     cdef vec fields[MAX_FIELDS]
     cdef vec* curvature = fields + d + 1
     cdef vec* ends = fields + ends_field(d)
-    cdef vec weight, slope, bend, site, row_growth, moved, shared, upper, offset = splat(0)
-    cdef vec row_weight = splat(sweep.weights[row]), blur = splat(0 if sweep.final else 1)
+    cdef vec weight, vote_gradient, vote_curvature, site, row_growth, moved, shared, upper
+    cdef vec offset = splat(0)
+    cdef vec row_weight = splat(sweep.weights[row]), iterating = splat(0 if sweep.final else 1)
     cdef int64_t _, at = row_start(chunk, row), stop = row_start(chunk, row + 1)
     cdef int64_t stride = chunk.stride
     cdef const float* here
@@ -284,34 +294,36 @@ cdef inline void scatter_row(
         moved = splat(0)
         for a in range(d):
             moved += load(here + (BETA + a) * stride) * (theta[a] - old[a]) * row_growth
-        slope = load(here + SLOPE * stride) - load(here + BEND * stride) * moved
+        vote_gradient = load(here + GRADIENT * stride) - load(here + CURVATURE * stride) * moved
         if two_sided:
-            upper = load(here + UPPER * stride) + load(here + UPPER_BEND * stride) * moved
+            upper = load(here + UPPER * stride) + load(here + UPPER_CURVATURE * stride) * moved
             ends[0] = weight * upper
-            ends[1] = weight * load(here + UPPER_BEND * stride) * load(here + ITEM_GROWTH * stride)
-            ends[2] = weight * larger(upper, splat(0)) * larger(upper + slope, splat(0))
-        slope *= weight
-        bend = weight * load(here + BEND * stride)
-        site = bend * load(here + ITEM_GROWTH * stride)
+            ends[1] = (weight * load(here + UPPER_CURVATURE * stride)
+                       * load(here + ITEM_GROWTH * stride))
+            ends[2] = weight * larger(upper, splat(0)) * larger(upper + vote_gradient, splat(0))
+        vote_gradient *= weight
+        vote_curvature = weight * load(here + CURVATURE * stride)
+        site = vote_curvature * load(here + ITEM_GROWTH * stride)
         if sweep.final:
             offset = saturation(&sweep.noise, here, stride, two_sided)
         for a in range(d):
             shared = splat(0)
             for b in range(d):
                 shared += variance[packed(a, b)] * load(here + (BETA + b) * stride) * row_growth
-            felt[a] = theta[a] - offset * shared
-            fields[a] = slope * theta[a] - bend * shared
+            effective[a] = theta[a] - offset * shared
+            fields[a] = vote_gradient * theta[a] - vote_curvature * shared
             for b in range(a + 1):
                 curvature[packed(a, b)] = (
-                    site * felt[a] * felt[b] + bend * blur * variance[packed(a, b)])
-            curvature[packed(d, a)] = site * felt[a]
-        fields[d] = slope
+                    site * effective[a] * effective[b]
+                    + vote_curvature * iterating * variance[packed(a, b)])
+            curvature[packed(d, a)] = site * effective[a]
+        fields[d] = vote_gradient
         curvature[packed(d, d)] = site
         scatter(chunk, at, fields, sums_size(d, two_sided))
         at += LANES
 
 
-cdef inline void scatter_twist(
+cdef inline void scatter_third(
     const Chunk* chunk, const Sweep* sweep, int64_t row, bint two_sided, int d
 ) noexcept nogil:
     """The derivative of each item's curvature along Cov(psi, beta) beta."""
@@ -330,7 +342,7 @@ cdef inline void scatter_twist(
         for a in range(d):
             along += load(here + (BETA + a) * stride) * load(here + (BETA + d + a) * stride)
         growth = load(here + ITEM_GROWTH * stride)
-        along *= load(here + TWIST * stride) * growth * growth * growth
+        along *= load(here + THIRD * stride) * growth * growth * growth
         along = first_lanes(along * splat(sweep.weights[row]), stop - at)
         for a in range(d + 1):
             for b in range(a + 1):
@@ -359,43 +371,45 @@ cdef inline void propagate_block(
             sum_row(chunk, sweep, row, gradient + r * d, curvature + r * d * d,
                     information + r * d * d, two_sided, d)
         for subject in range(chunk.first_subject, chunk.stop_subject):
-            career = career_of(chunk, subject, sweep.pull, sweep.centre, d)
+            career = career_of(chunk, subject, sweep.prior_precision, sweep.prior_mean, d)
             r = chunk.careers[subject] - chunk.first_row
             step_career(sweep, &career, chunk.careers[subject], gradient + r * d,
                         curvature + r * d * d, information + r * d * d, work, d)
         for row in range(chunk.first_row, chunk.stop_row):
             scatter_row(chunk, sweep, row, two_sided, d)
             if sweep.final:
-                scatter_twist(chunk, sweep, row, two_sided, d)
+                scatter_third(chunk, sweep, row, two_sided, d)
 
 
 def propagate(
     Block block not None, link, const float[:, ::1] records not None,
-    const float[:, ::1] state not None, const double[:, ::1] centre not None,
-    const double[::1] pull not None, const double[::1] weights not None,
+    const float[:, ::1] state not None, const double[:, ::1] prior_mean not None,
+    const double[::1] prior_precision not None, const double[::1] weights not None,
     bint final, float slack, double[:, ::1] mean_out not None,
-    double[:, :, :, ::1] squares_out not None, double[:, ::1] sums_out not None,
+    double[:, :, :, ::1] covariances_out not None, double[:, ::1] sums_out not None,
 ):
     """Update the block's rows, and add their votes to the sums by slot.
 
-    `squares_out` [4, rows, dims, dims] gets each row's covariance, its covariance with the row
-    before, (curvature - information) @ covariance, which the gauge step needs, and the curvature.
+    `covariances_out` [matrices, rows, dims, dims] gets each row's matrices: see layout.pxi.
     """
-    cdef int d = dims_of(block, centre)
+    cdef int d = dims_of(block, prior_mean)
     cdef int64_t rows = block.n_rows
     cdef Sweep sweep
     cdef Chunk chunk
     require(dims_of(block, mean_out) == d, "array of means")
     require(state.shape[0] == rows and state.shape[1] == d + d * d, "state")
-    require(pull.shape[0] == rows and weights.shape[0] == rows, "prior")
-    require(tuple(squares_out.shape)[:4] == (4, rows, d, d), "array of covariances")
+    require(prior_precision.shape[0] == rows and weights.shape[0] == rows, "prior")
+    require(tuple(covariances_out.shape)[:4] == (ROW_MATRICES, rows, d, d), "covariance")
     sweep.noise = noise_of(link, block.levels)
     cdef bint two_sided = sweep.noise.two_sided
-    sweep.final, sweep.slack, sweep.curvature = final, slack, &squares_out[3, 0, 0, 0]
-    sweep.state, sweep.centre = &state[0, 0], &centre[0, 0]
-    sweep.pull, sweep.weights, sweep.mean = &pull[0], &weights[0], &mean_out[0, 0]
-    sweep.covariance = &squares_out[0, 0, 0, 0]
-    sweep.lag, sweep.excess = &squares_out[1, 0, 0, 0], &squares_out[2, 0, 0, 0]
+    sweep.final, sweep.slack = final, slack
+    sweep.curvature = &covariances_out[ROW_CURVATURE, 0, 0, 0]
+    sweep.state, sweep.prior_mean = &state[0, 0], &prior_mean[0, 0]
+    sweep.prior_precision, sweep.weights = &prior_precision[0], &weights[0]
+    sweep.mean = &mean_out[0, 0]
+    sweep.covariance = &covariances_out[ROW_COVARIANCE, 0, 0, 0]
+    sweep.lag = &covariances_out[ROW_LAG, 0, 0, 0]
+    sweep.excess = &covariances_out[ROW_EXCESS, 0, 0, 0]
     _scratch = open_chunks(
         &chunk, block, records, sums_out, record_size(d, True),
         final_sums_size(d, two_sided) if final else sums_size(d, two_sided),

@@ -1,11 +1,14 @@
 # Passes at given parameters: a Metropolis step for every subject, and sums for the items.
 #
-# A subject's proposal moves a share `stride` of its Newton step and adds noise with the inverse
-# curvature, scaled so that a Gaussian posterior would accept every time. A stride above 1
-# overrelaxes. The votes' curvature is fixed: taken at the point, it traps chains in flat tails.
+# With H the precision and s the step size, a subject proposes
+#
+#     theta + s H^-1 gradient + sqrt(s (2 - s)) H^(-1/2) z,        z ~ N(0, I)
+#
+# which a Gaussian posterior would accept every time. A step size above 1 overrelaxes. The votes'
+# curvature is fixed: taken at the point, it traps chains in flat tails.
 
 cdef enum:  # a row's votes weighed at one point; the columns hold two such sets, then the records
-    AT_LOG_P, AT_SLOPE, AT_UPPER
+    AT_LOG_P, AT_GRADIENT, AT_UPPER
     SET_SIZE
 
 cdef struct Weighed:  # the rows of a chunk, at one point
@@ -15,12 +18,13 @@ cdef struct Weighed:  # the rows of a chunk, at one point
 
 cdef struct Moves:
     Noise noise
+    Grid grid  # of a tabulated likelihood
     double* theta
     const double* curvature
-    const double* centre
-    const double* pull
+    const double* prior_mean
+    const double* prior_precision
     const double* weights
-    const double* strides
+    const double* step_sizes
     const double* normals
     const double* exponentials
     uint8_t* accepted
@@ -56,7 +60,7 @@ cdef inline void weigh_rows(
     cdef const float* records = chunk.columns + 2 * SET_SIZE * stride
     cdef float* columns = chunk.columns + which * SET_SIZE * stride
     cdef float* here
-    cdef Reply reply
+    cdef Derivatives vote
     cdef int k
     for row in range(chunk.first_row, chunk.stop_row):
         for k in range(d):
@@ -67,18 +71,18 @@ cdef inline void weigh_rows(
             at += LANES
     for at in range(vectors_in(chunk.n_votes)):
         here = columns + at * LANES
-        exact_reply(noise, load(here), load(records + (d + 1) * stride + at * LANES), two_sided,
-                    &reply)
+        exact_derivatives(noise, load(here), load(records + (d + 1) * stride + at * LANES),
+                          two_sided, &vote)
         if two_sided:
-            reply.log_p += load(records + (d + 2) * stride + at * LANES)
-            store(here + AT_UPPER * stride, reply.upper)
-        store(here + AT_LOG_P * stride, reply.log_p)
-        store(here + AT_SLOPE * stride, reply.slope)
+            vote.log_p += load(records + (d + 2) * stride + at * LANES)
+            store(here + AT_UPPER * stride, vote.upper)
+        store(here + AT_LOG_P * stride, vote.log_p)
+        store(here + AT_GRADIENT * stride, vote.gradient)
 
 
 cdef inline void sum_rows(const Chunk* chunk, int which, const Weighed* out, int d) noexcept nogil:
     cdef vec gradient[MAX_DIMS]
-    cdef vec log_p, slope
+    cdef vec log_p, by_height
     cdef int64_t _, row, at, stop, stride = chunk.stride
     cdef const float* here
     cdef int a
@@ -88,9 +92,9 @@ cdef inline void sum_rows(const Chunk* chunk, int which, const Weighed* out, int
         for _ in range(vectors_in(stop - at)):
             here = chunk.columns + which * SET_SIZE * stride + at
             log_p += first_lanes(load(here + AT_LOG_P * stride), stop - at)
-            slope = first_lanes(load(here + AT_SLOPE * stride), stop - at)
+            by_height = first_lanes(load(here + AT_GRADIENT * stride), stop - at)
             for a in range(d):
-                gradient[a] += slope * load(chunk.columns + (2 * SET_SIZE + a) * stride + at)
+                gradient[a] += by_height * load(chunk.columns + (2 * SET_SIZE + a) * stride + at)
             at += LANES
         out.log_p[row - chunk.first_row] = lane_sum(log_p)
         for a in range(d):
@@ -114,8 +118,8 @@ cdef inline void scatter_weighed(
     for _ in range(vectors_in(stop - at)):
         here = chunk.columns + which * SET_SIZE * stride + at
         weight = first_lanes(splat(row_weight), stop - at)
-        fields[d] = weight * load(here + AT_SLOPE * stride)
-        fields[d + 1] = weight * load(here + AT_LOG_P * stride)
+        fields[d] = weight * load(here + AT_GRADIENT * stride)
+        fields[log_p_field(d)] = weight * load(here + AT_LOG_P * stride)
         for a in range(d):
             fields[a] = fields[d] * theta[a]
         if two_sided:
@@ -124,9 +128,23 @@ cdef inline void scatter_weighed(
         at += LANES
 
 
+cdef inline void weigh_point(
+    const Chunk* chunk, const Moves* moves, int which, const Weighed* point, bint tabulated,
+    bint two_sided, int d,
+) noexcept nogil:
+    cdef int64_t r
+    if tabulated:
+        for r in range(chunk.stop_row - chunk.first_row):
+            point.log_p[r] = read_table(
+                chunk, &moves.grid, chunk.first_row + r, point.theta[r], point.gradient + r)
+    else:
+        weigh_rows(chunk, &moves.noise, point.theta, which, two_sided, d)
+        sum_rows(chunk, which, point, d)
+
+
 cdef inline double drift(
-    const Career* career, const Weighed* point, int64_t r, const double* pivots, double stride,
-    double* step, int d,
+    const Career* career, const Weighed* point, int64_t r, const double* pivots,
+    double step_size, double* step, int d,
 ) noexcept nogil:
     """Leave in `step` where proposals from the point are centred, and in the point's gradient the
     same times the precision. Return the career's log posterior there."""
@@ -136,10 +154,10 @@ cdef inline double drift(
     for k in range(career.length):
         log_p += point.log_p[r + k]
     solve_career(career, pivots, gradient, step, d)
-    stride *= drift_share(dot(gradient, step, size), size)
+    step_size *= drift_share(dot(gradient, step, size), size)
     for k in range(size):
-        step[k] *= stride
-        gradient[k] *= stride
+        step[k] *= step_size
+        gradient[k] *= step_size
     return log_p
 
 
@@ -155,12 +173,12 @@ cdef inline double drift_gain(
 
 
 cdef inline void sample_block(
-    Chunk* chunk, const Moves* moves, bint two_sided, int d
+    Chunk* chunk, const Moves* moves, bint tabulated, bint two_sided, int d
 ) noexcept nogil:
     cdef int64_t subject, first, row, r, k, size, rows = chunk.row_stride
     cdef Weighed here, there
     cdef Career career
-    cdef double stride, variance, back
+    cdef double step_size, variance, back
     cdef bint accept
     here.log_p = chunk.row_space
     there.log_p = here.log_p + rows
@@ -173,28 +191,29 @@ cdef inline void sample_block(
     cdef double* pivots = noise + rows * d
     while next_chunk(chunk):
         here.theta = moves.theta + chunk.first_row * d
-        gather_records(chunk, two_sided, d)
-        weigh_rows(chunk, &moves.noise, here.theta, 0, two_sided, d)
-        sum_rows(chunk, 0, &here, d)
+        if not tabulated:
+            gather_records(chunk, two_sided, d)
+        weigh_point(chunk, moves, 0, &here, tabulated, two_sided, d)
         for subject in range(chunk.first_subject, chunk.stop_subject):
-            career = career_of(chunk, subject, moves.pull, moves.centre, d)
-            first, stride = chunk.careers[subject], moves.strides[subject]
-            r, size, variance = first - chunk.first_row, career.length * d, stride * (2 - stride)
+            career = career_of(chunk, subject, moves.prior_precision, moves.prior_mean, d)
+            first, step_size = chunk.careers[subject], moves.step_sizes[subject]
+            r, size = first - chunk.first_row, career.length * d
+            variance = step_size * (2 - step_size)
             eliminate(&career, moves.curvature + first * d * d, pivots + r * d * d, d)
-            forward[r] = drift(&career, &here, r, pivots + r * d * d, stride, step, d)
+            forward[r] = drift(&career, &here, r, pivots + r * d * d, step_size, step, d)
             career_noise(&career, pivots + r * d * d, moves.normals + first * d, noise, d)
             for k in range(size):
                 there.theta[r * d + k] = here.theta[r * d + k] + step[k] + sqrt(variance) * noise[k]
             forward[r] += drift_gain(here.gradient + r * d, step, here.theta + r * d,
                                      there.theta + r * d, size) / (2 * variance)
-        weigh_rows(chunk, &moves.noise, there.theta, 1, two_sided, d)
-        sum_rows(chunk, 1, &there, d)
+        weigh_point(chunk, moves, 1, &there, tabulated, two_sided, d)
         for subject in range(chunk.first_subject, chunk.stop_subject):
-            career = career_of(chunk, subject, moves.pull, moves.centre, d)
-            r, stride = chunk.careers[subject] - chunk.first_row, moves.strides[subject]
-            back = drift(&career, &there, r, pivots + r * d * d, stride, step, d)
+            career = career_of(chunk, subject, moves.prior_precision, moves.prior_mean, d)
+            r, step_size = chunk.careers[subject] - chunk.first_row, moves.step_sizes[subject]
+            back = drift(&career, &there, r, pivots + r * d * d, step_size, step, d)
             back += drift_gain(there.gradient + r * d, step, there.theta + r * d,
-                               here.theta + r * d, career.length * d) / (2 * stride * (2 - stride))
+                               here.theta + r * d, career.length * d
+                               ) / (2 * step_size * (2 - step_size))
             moves.accepted[subject] = back - forward[r] > -moves.exponentials[subject]
         for subject in range(chunk.first_subject, chunk.stop_subject):
             accept = moves.accepted[subject]
@@ -202,8 +221,11 @@ cdef inline void sample_block(
                 r = row - chunk.first_row
                 for k in range(r * d, (r + 1) * d):
                     here.theta[k] = there.theta[k] if accept else here.theta[k]
-                scatter_weighed(
-                    chunk, row, here.theta + r * d, moves.weights[row], accept, two_sided, d)
+                if tabulated:
+                    count_at(chunk, &moves.grid, row, here.theta[r], moves.weights[row])
+                else:
+                    scatter_weighed(
+                        chunk, row, here.theta + r * d, moves.weights[row], accept, two_sided, d)
 
 
 cdef inline void weigh_block(
@@ -218,46 +240,62 @@ cdef inline void weigh_block(
             scatter_weighed(chunk, row, theta + row * d, weights[row], 0, two_sided, d)
 
 
+cdef inline int row_space(int d) noexcept nogil:
+    return 3 + 5 * d + d * d
+
+
 cdef object open_exact(
     Chunk* chunk, Block block, const float[:, ::1] records, double[:, ::1] totals, int n_sums, int d
 ):
     return open_chunks(chunk, block, records, totals, record_size(d, False), n_sums,
-                       2 * SET_SIZE + d + 3, 3 + 5 * d + d * d)
+                       2 * SET_SIZE + d + 3, row_space(d))
 
 
 def sample_rows(
     Block block not None, link, const float[:, ::1] records not None,
     double[:, ::1] theta not None, const double[:, :, ::1] curvature not None,
-    const double[:, ::1] centre not None,
-    const double[::1] pull not None, const double[::1] weights not None,
-    const double[::1] strides not None, const double[::1] normals not None,
-    const double[::1] exponentials not None, uint8_t[::1] accepted_out not None,
-    double[:, ::1] sums_out not None,
+    const double[:, ::1] prior_mean not None, const double[::1] prior_precision not None,
+    const double[::1] weights not None, const double[::1] step_sizes not None,
+    const double[::1] normals not None, const double[::1] exponentials not None,
+    uint8_t[::1] accepted_out not None, double[:, ::1] sums_out not None,
+    double first=0, double spacing=0,
 ):
-    """Move each subject in place, and add its votes, where it ends up, to the sums by slot."""
+    """Move each subject in place, and add its votes, where it ends up, to the sums by slot.
+
+    With the `spacing` of a table's nodes, `records` is that table and the sums are its counts.
+    """
     cdef int d = dims_of(block, theta)
     cdef Moves moves
     cdef Chunk chunk
-    require(dims_of(block, centre) == d and normals.shape[0] == block.n_rows * d, "array of rows")
-    require(pull.shape[0] == weights.shape[0] == block.n_rows, "prior")
-    require(strides.shape[0] == exponentials.shape[0] == accepted_out.shape[0] == block.n_subjects,
-            "array of subjects")
+    require(dims_of(block, prior_mean) == d and normals.shape[0] == block.n_rows * d, "shape")
+    require(prior_precision.shape[0] == weights.shape[0] == block.n_rows, "prior")
+    require(step_sizes.shape[0] == exponentials.shape[0] == accepted_out.shape[0]
+            == block.n_subjects, "array of subjects")
     require(tuple(curvature.shape)[:3] == (block.n_rows, d, d), "curvature")
     moves.noise, moves.curvature = noise_of(link, block.levels), &curvature[0, 0, 0]
-    moves.theta, moves.centre, moves.pull = &theta[0, 0], &centre[0, 0], &pull[0]
-    moves.weights, moves.strides, moves.normals = &weights[0], &strides[0], &normals[0]
+    moves.theta, moves.weights = &theta[0, 0], &weights[0]
+    moves.prior_mean, moves.prior_precision = &prior_mean[0, 0], &prior_precision[0]
+    moves.step_sizes, moves.normals = &step_sizes[0], &normals[0]
     moves.exponentials, moves.accepted = &exponentials[0], &accepted_out[0]
-    _scratch = open_exact(
-        &chunk, block, records, sums_out, exact_sums_size(d, moves.noise.two_sided), d)
+    if spacing:
+        require(d == 1, "shape")
+        moves.grid = grid_of(records, first, spacing)
+        _scratch = open_chunks(
+            &chunk, block, records, sums_out, moves.grid.count, moves.grid.count, 0, row_space(1))
+    else:
+        _scratch = open_exact(
+            &chunk, block, records, sums_out, exact_sums_size(d, moves.noise.two_sided), d)
     with nogil:
-        if d == 1 and not moves.noise.two_sided:
-            sample_block(&chunk, &moves, False, 1)
+        if spacing:
+            sample_block(&chunk, &moves, True, False, 1)
+        elif d == 1 and not moves.noise.two_sided:
+            sample_block(&chunk, &moves, False, False, 1)
         elif d == 1:
-            sample_block(&chunk, &moves, True, 1)
+            sample_block(&chunk, &moves, False, True, 1)
         elif d == 2:
-            sample_block(&chunk, &moves, moves.noise.two_sided, 2)
+            sample_block(&chunk, &moves, False, moves.noise.two_sided, 2)
         else:
-            sample_block(&chunk, &moves, moves.noise.two_sided, d)
+            sample_block(&chunk, &moves, False, moves.noise.two_sided, d)
 
 
 def weigh_items(

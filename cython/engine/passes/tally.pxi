@@ -1,5 +1,10 @@
 # The cheap passes: fit statistics, and products of the vote matrix with four columns.
 
+cdef enum:  # the columns of a tally
+    TALLY_LOG_P, TALLY_ERRORS
+
+LOG_P_AT, ERRORS_AT = TALLY_LOG_P, TALLY_ERRORS
+
 
 cdef inline void tally_block(
     Chunk* chunk, const Noise* noise, const double* thetas, const double* copies, double* rows_out,
@@ -28,11 +33,12 @@ cdef inline void tally_block(
                 log_p = first_lanes(load(chunk.columns + AT_LOG_P * stride + at), stop - at)
                 row_log_p += log_p
                 row_errors += error
-                fields[0], fields[1] = log_p * splat(copies[row]), error * splat(copies[row])
+                fields[TALLY_LOG_P] = log_p * splat(copies[row])
+                fields[TALLY_ERRORS] = error * splat(copies[row])
                 scatter(chunk, at, fields, 4)
                 at += LANES
-            rows_out[2 * row] = lane_sum(row_log_p)
-            rows_out[2 * row + 1] = lane_sum(row_errors)
+            rows_out[2 * row + TALLY_LOG_P] = lane_sum(row_log_p)
+            rows_out[2 * row + TALLY_ERRORS] = lane_sum(row_errors)
 
 
 def tally(

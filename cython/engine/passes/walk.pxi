@@ -1,12 +1,12 @@
 # One subject's career as a block-tridiagonal Gaussian, solved in time linear in its length.
 #
-# With u = theta - centre, the prior is u[0] ~ N(0, I / pull[0]) and
-# u[r] - u[r - 1] ~ N(0, I / pull[r]). A static subject is a career of one row.
+# With u = theta - mean, the prior is u[0] ~ N(0, I / precision[0]) and
+# u[r] - u[r - 1] ~ N(0, I / precision[r]). A static subject is a career of one row.
 
-cdef struct Career:
+cdef struct Career:  # its prior
     int64_t length
-    const double* pull
-    const double* centre
+    const double* precision
+    const double* mean
 
 
 cdef inline double add_prior(
@@ -19,12 +19,12 @@ cdef inline double add_prior(
     for r in range(career.length):
         for k in range(d):
             at = r * d + k
-            step = theta[at] - career.centre[at]
+            step = theta[at] - career.mean[at]
             if r > 0:
-                step -= theta[at - d] - career.centre[at - d]
-                gradient[at - d] += career.pull[r] * step
-            gradient[at] -= career.pull[r] * step
-            log_density -= 0.5 * career.pull[r] * step * step
+                step -= theta[at - d] - career.mean[at - d]
+                gradient[at - d] += career.precision[r] * step
+            gradient[at] -= career.precision[r] * step
+            log_density -= 0.5 * career.precision[r] * step * step
     return log_density
 
 
@@ -34,19 +34,19 @@ cdef inline void eliminate(
     """Fill `pivots` with each row's covariance given the next row."""
     cdef double block[MAX_SQUARE]
     cdef double work[MAX_SQUARE]
-    cdef double pull
+    cdef double precision
     cdef int64_t r
     cdef int k, square = d * d
     for r in range(career.length):
-        pull = career.pull[r]
+        precision = career.precision[r]
         for k in range(square):
             block[k] = curvature[r * square + k]
             if r > 0:
-                block[k] -= pull * pull * pivots[(r - 1) * square + k]
+                block[k] -= precision * precision * pivots[(r - 1) * square + k]
         if r + 1 < career.length:
-            pull += career.pull[r + 1]
+            precision += career.precision[r + 1]
         for k in range(d):
-            block[k * d + k] += pull
+            block[k * d + k] += precision
         invert(block, pivots + r * square, work, d)
 
 
@@ -60,12 +60,12 @@ cdef inline void solve_career(
         for k in range(d):
             right[k] = gradient[r * d + k]
             if r > 0:
-                right[k] += career.pull[r] * step[(r - 1) * d + k]
+                right[k] += career.precision[r] * step[(r - 1) * d + k]
         apply(pivots + r * d * d, right, step + r * d, d)
     for r in range(career.length - 2, -1, -1):
         apply(pivots + r * d * d, step + (r + 1) * d, right, d)
         for k in range(d):
-            step[r * d + k] += career.pull[r + 1] * right[k]
+            step[r * d + k] += career.precision[r + 1] * right[k]
 
 
 cdef inline void career_covariance(
@@ -74,21 +74,22 @@ cdef inline void career_covariance(
     """Each row's covariance, and in `lag` its covariance with the row before."""
     cdef int64_t r
     cdef int a, b, k, square = d * d
-    cdef double pull
+    cdef double precision
     for k in range(square):
         covariance[(career.length - 1) * square + k] = pivots[(career.length - 1) * square + k]
         lag[k] = 0
     for r in range(career.length - 1, 0, -1):
-        pull = career.pull[r]
+        precision = career.precision[r]
         times_transposed(covariance + r * square, pivots + (r - 1) * square, lag + r * square, d)
         for k in range(square):
-            lag[r * square + k] *= pull
+            lag[r * square + k] *= precision
             covariance[(r - 1) * square + k] = pivots[(r - 1) * square + k]
         for a in range(d):
             for b in range(d):
                 for k in range(d):
                     covariance[(r - 1) * square + a * d + b] += (
-                        pull * pivots[(r - 1) * square + a * d + k] * lag[r * square + k * d + b])
+                        precision * pivots[(r - 1) * square + a * d + k]
+                        * lag[r * square + k * d + b])
 
 
 cdef inline void career_noise(
@@ -105,4 +106,4 @@ cdef inline void career_noise(
         if r + 1 < career.length:
             apply(pivots + r * d * d, noise + (r + 1) * d, carried, d)
             for k in range(d):
-                noise[r * d + k] += career.pull[r + 1] * carried[k]
+                noise[r * d + k] += career.precision[r + 1] * carried[k]

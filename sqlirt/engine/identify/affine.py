@@ -34,20 +34,22 @@ class Affine:
     def rows(self, theta: Array) -> Array:
         return _times(theta, self.matrix) + self.shift[..., None, :].astype(theta.dtype)
 
-    def items(self, values: Array) -> Array:
-        """Values are [..., items, dims + thresholds]."""
-        dims = self.matrix.shape[-1]
+    def items(self, values: Array, n_extras: int = 0) -> Array:
+        """Values are [..., items, slopes + thresholds + extras]. Extras stay as they are."""
+        dims, end = self.matrix.shape[-1], values.shape[-1] - n_extras
         beta = _times(values[..., :dims], self.slope_matrix)
-        tau = values[..., dims:] + _times(beta, self.shift[..., None])
-        return np.concatenate([beta, tau], axis=-1)
+        tau = values[..., dims:end] + _times(beta, self.shift[..., None])
+        return np.concatenate([beta, tau, values[..., end:]], axis=-1)
 
-    def row_covariance(self, squares: Array) -> Array:
-        return _times(_times(squares, self.matrix).swapaxes(1, 2), self.matrix)
+    def row_covariance(self, matrices: Array) -> Array:
+        return _times(_times(matrices, self.matrix).swapaxes(1, 2), self.matrix)
 
-    def item_covariance(self, squares: Array) -> Array:
-        size = squares.shape[-1]
-        half = self.items(squares.reshape(-1, size)).reshape(squares.shape).swapaxes(1, 2)
-        return self.items(half.reshape(-1, size)).reshape(squares.shape)
+    def item_covariance(self, matrices: Array, n_extras: int = 0) -> Array:
+        size = matrices.shape[-1]
+        half = (
+            self.items(matrices.reshape(-1, size), n_extras).reshape(matrices.shape).swapaxes(1, 2)
+        )
+        return self.items(half.reshape(-1, size), n_extras).reshape(matrices.shape)
 
 
 def _times(vectors: Array, matrix: Array) -> Array:

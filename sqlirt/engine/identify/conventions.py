@@ -4,17 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sqlirt.data import Dataset, Previous, ScaleLink
+from sqlirt.data import Dataset, Previous, ScaleMap
 from sqlirt.engine.arrays import Array, inverse_root, nearest_rotation
 from sqlirt.engine.identify.affine import Affine
-from sqlirt.engine.identify.linking import link_to
-from sqlirt.engine.methods.em.sweeps import Marginals
+from sqlirt.engine.identify.matching import map_to
+from sqlirt.engine.marginals import Marginals
 from sqlirt.engine.naming import Side, find_side
 from sqlirt.errors import SqlirtError
 from sqlirt.spec import Model
 
 _CLEAR = 1.645  # posterior SDs from the centre: the side is then right 19 times in 20
-_LEAST_LEAN = 0.05  # in SDs of the ideal points
+_LEAST_LEAN = 0.05  # in SDs of the ideal points: less could change sides at the next refresh
 
 
 class UnclearSide(SqlirtError):
@@ -38,7 +38,7 @@ class Conventions:
         except SqlirtError:
             if previous is None or not previous.overlaps:
                 raise
-            sides = []  # whoever marked the side has left the votes, and the link keeps it
+            sides = []  # whoever marked the side has left, and the earlier version keeps it
         has_sided_prior = any(mean for mean, _ in (model.subject_priors or {}).values())
         return cls(
             standard=model.scale == "standard",
@@ -55,14 +55,15 @@ class Frame:
     conventions: Conventions
     own: Affine
     reference: Array  # the marginals' ideal points on their own scale, centred
-    link: ScaleLink | None
+    scale_map: ScaleMap | None
 
     @property
     def scale(self) -> Affine:
-        return self._linked(self.own)
+        return self._matched(self.own)
 
-    def _linked(self, own: Affine) -> Affine:
-        return own.then(Affine(self.link.matrix, self.link.shift)) if self.link else own
+    def _matched(self, own: Affine) -> Affine:
+        onward = self.scale_map
+        return own.then(Affine(onward.matrix, onward.shift)) if onward else own
 
     def align(self, theta: Array) -> Affine:
         """A map for each of these draws [draws, rows, dims]: standardised, then turned to match."""
@@ -76,21 +77,21 @@ class Frame:
         if not self.conventions.sign_is_fixed:
             cross = scale.matrix.swapaxes(1, 2) @ np.einsum("sra,rb->sab", theta, self.reference)
             scale = scale.then(Affine.linear(nearest_rotation(cross)))
-        return self._linked(scale)
+        return self._matched(scale)
 
 
 def identify(conventions: Conventions, marginals: Marginals, previous: Previous | None) -> Frame:
-    theta, covariance = marginals.theta, marginals.squares[0]
+    theta, covariance = marginals.theta, marginals.covariance
     count, dims = theta.shape
     own = Affine.linear(np.eye(dims))
     mean = theta.mean(0)
     if conventions.standard:
         spread = np.einsum("ra,rb->ab", theta - mean, theta - mean) / count
         own = _standardising(mean, spread + covariance.mean(0) * (1 - 1 / count))
-    # A link decides the sign anyway, so a side that has drifted to the centre stops no refresh.
+    # An earlier version decides the sign, so a side that has reached the centre stops no refresh.
     own = own.then(Affine.linear(_axes(conventions, marginals, own, strict=previous is None)))
-    link = link_to(previous, own.rows(theta), own.items(marginals.items)) if previous else None
-    return Frame(conventions, own, (theta - mean) @ own.matrix, link)
+    scale_map = map_to(previous, own.rows(theta), own.items(marginals.items)) if previous else None
+    return Frame(conventions, own, (theta - mean) @ own.matrix, scale_map)
 
 
 def _standardising(mean: Array, covariance: Array) -> Affine:
@@ -140,7 +141,7 @@ def _leaning(side: Side, marginals: Marginals, scale: Affine) -> tuple[Array, Ar
         covariance = to_slopes.T @ marginals.item_covariance[item, :dims, :dims] @ to_slopes
         return marginals.items[item, :dims] @ to_slopes, covariance, 0.0
     theta = marginals.theta
-    covariance = matrix.T @ marginals.squares[0][side.rows].mean(0) @ matrix / len(side.rows)
+    covariance = matrix.T @ marginals.covariance[side.rows].mean(0) @ matrix / len(side.rows)
     least = _LEAST_LEAN * float((theta @ matrix).std(0).mean())
     return (theta[side.rows].mean(0) - theta.mean(0)) @ matrix, covariance, least
 

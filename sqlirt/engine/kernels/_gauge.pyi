@@ -5,12 +5,16 @@ OWN_TABLE: int
 CROSS_TABLE: int
 LINEAR_TABLE: int
 FORCE_TABLE: int
+STEPS_AT: int
+SQUARES_AT: int
+PAIRS_AT: int
+PRODUCTS_AT: int
 
 def row_moments(
     mean: Array,
-    squares: Array | None,
-    centre: Array,
-    pull: Array,
+    covariances: Array | None,
+    prior_mean: Array,
+    prior_precision: Array,
     weights: Array,
     follows: Array,
     terms: Array,
@@ -29,7 +33,7 @@ def noise_needed(n_eras: int, d: int) -> int: ...
 def find_maps(
     rows: Array,
     items: Array,
-    forms: Array,
+    precisions: Array,
     hyperprior: Hyperprior,
     edges: Array,
     shared_slope: bool,

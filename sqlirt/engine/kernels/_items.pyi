@@ -6,10 +6,11 @@ class Items:
     sums_size: int
     final_sums_size: int
     exact_sums_size: int
+    log_p_at: int
     def __init__(
         self,
         n_levels: Array,
-        anchors: Array,
+        medians: Array,
         signs: Array,
         terms: Array,
         counts: Array,
@@ -18,32 +19,32 @@ class Items:
     ) -> None: ...
     def records(self, values: Array) -> Array: ...
     def newton(
-        self, sums: Array, values: Array, forms: Array, log_odds: float, kept: float = ...
+        self, sums: Array, values: Array, precisions: Array, log_odds: float, kept: float = ...
     ) -> tuple[Array, Array, Array]: ...
     def turn(
-        self, values: Array, forms: Array, log_odds: float, uniforms: Array | None = None
+        self, values: Array, precisions: Array, log_odds: float, uniforms: Array | None = None
     ) -> Array: ...
     def widen(self, final_sums: Array, states: Array, covariance: Array) -> None: ...
     def log_posteriors(
-        self, sums: Array, values: Array, forms: Array, log_odds: float
+        self, sums: Array, values: Array, precisions: Array, log_odds: float
     ) -> Array: ...
     def propose(
         self,
         sums: Array,
         values: Array,
-        forms: Array,
+        precisions: Array,
         log_odds: float,
         curvature: Array,
-        strides: Array,
+        step_sizes: Array,
         normals: Array,
     ) -> tuple[Array, Array]: ...
     def accept(
         self,
         sums: Array,
         values: Array,
-        forms: Array,
+        precisions: Array,
         log_odds: float,
-        strides: Array,
+        step_sizes: Array,
         proposal: Array,
         memo: Array,
         exponentials: Array,

@@ -1,5 +1,14 @@
 from sqlirt.engine.arrays import Array
-from sqlirt.engine.links import Link
+from sqlirt.likelihoods import Link
+
+COVARIANCE_AT: int
+LAG_AT: int
+CURVATURE_AT: int
+N_ROW_MATRICES: int
+LOG_P_AT: int
+ERRORS_AT: int
+NODES_AT_ONCE: int
+MOST_NODES: int
 
 class Block:
     n_rows: int
@@ -16,40 +25,57 @@ def propagate(
     link: Link,
     records: Array,
     state: Array,
-    centre: Array,
-    pull: Array,
+    prior_mean: Array,
+    prior_precision: Array,
     weights: Array,
     final: bool,
     slack: float,
     mean_out: Array,
-    squares_out: Array,
+    covariances_out: Array,
     sums_out: Array,
+) -> None: ...
+def tabulate(
+    link: Link, records: Array, levels: int, nodes: Array
+) -> tuple[Array, Array, Array]: ...
+def count_nodes(
+    block: Block,
+    log_p: Array,
+    first: float,
+    spacing: float,
+    theta: Array,
+    weights: Array,
+    counts_out: Array,
 ) -> None: ...
 def integrate(
     block: Block,
-    nodes: Array,
     log_p: Array,
-    centre: Array,
-    pull: Array,
+    first: float,
+    spacing: float,
+    prior_mean: Array,
+    prior_precision: Array,
     weights: Array,
-    moments_out: Array,
     counts_out: Array,
     shares_out: Array | None = None,
-) -> None: ...
+) -> tuple[Array, Array]: ...
+def smooth_careers(
+    block: Block, prior_mean: Array, prior_precision: Array, gradient: Array, curvature: Array
+) -> tuple[Array, Array, Array]: ...
 def sample_rows(
     block: Block,
     link: Link,
     records: Array,
     theta: Array,
     curvature: Array,
-    centre: Array,
-    pull: Array,
+    prior_mean: Array,
+    prior_precision: Array,
     weights: Array,
-    strides: Array,
+    step_sizes: Array,
     normals: Array,
     exponentials: Array,
     accepted_out: Array,
     sums_out: Array,
+    first: float = 0,
+    spacing: float = 0,
 ) -> None: ...
 def weigh_items(
     block: Block, link: Link, records: Array, theta: Array, weights: Array, sums_out: Array

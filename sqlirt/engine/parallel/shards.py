@@ -4,9 +4,10 @@ A *step* is a function `(shard, *arguments) -> (shard, result)`. It never change
 it is given, so a step that was lost with its worker can simply be run again.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -23,9 +24,17 @@ _MOST_SHARDS = 128
 _ROW_COST = 16  # in votes
 
 
+Held = TypeVar("Held")
+
+
+class Whole(NamedTuple):
+    shard: "Shard"
+    taken: Array  # its rows that are in the part
+
+
 @dataclass(frozen=True)
 class Shard:
-    votes: "passes.Block | VoteSlice"
+    votes: "passes.Block | SparseVotes | VoteSlice"  # no longer SparseVotes once it is opened
     n_items: int
     levels: int
     rows: slice  # its place among all rows
@@ -33,16 +42,22 @@ class Shard:
     copies: Array  # how many rows of the dataset each row stands for
     n_votes: Array  # by row, once the votes have been counted
     terms: Array  # by row
-    work: Any = None  # whatever a method keeps between steps
-    whole: Any = None  # where this is a part of another shard: that one, and the rows taken
+    work: object = None  # whatever a method keeps between steps: see `held`
+    whole: Whole | None = None  # where this is a part of another shard
 
     def block(self) -> passes.Block:
         if isinstance(self.votes, VoteSlice):
             return _block(self.votes.load(), slice(0, self.votes.n_rows), self)
+        assert not isinstance(self.votes, SparseVotes)
         return self.votes
 
-    def holding(self, work: Any) -> "Shard":
+    def holding(self, work: object) -> "Shard":
         return replace(self, work=work)
+
+    def held(self, kind: type[Held]) -> Held:
+        """What the step before left, which must be of this kind."""
+        assert isinstance(self.work, kind)
+        return self.work
 
     def __sizeof__(self) -> int:
         """Tells a scheduler that a shard is costly to move."""
@@ -53,7 +68,7 @@ def cut(problem: Problem, copies: Array | None = None, most: int = _MOST_SHARDS)
     votes, count = problem.votes, len(problem.terms)
     ones = np.ones(count) if copies is None else copies
 
-    def shard(first: int, stop: int, held: Any) -> Shard:
+    def shard(first: int, stop: int, held: SparseVotes | VoteSlice) -> Shard:
         rows = slice(first, stop)
         prior, unknown = problem.subjects.take(rows), np.zeros(stop - first, np.int32)
         return Shard(
@@ -73,10 +88,11 @@ def cut(problem: Problem, copies: Array | None = None, most: int = _MOST_SHARDS)
 
 def open_votes(shard: Shard, keep_slices: bool) -> tuple[Shard, None]:
     """Check the votes and count them by row. A slice that is not kept is read at every step."""
-    votes: Any = shard.votes
+    votes = shard.votes
     streamed = isinstance(votes, VoteSlice)
     rows = slice(0, votes.n_rows) if streamed else shard.rows
-    loaded = votes.load() if streamed else votes
+    loaded = votes.load() if isinstance(votes, VoteSlice) else votes
+    assert isinstance(loaded, SparseVotes)
     n_votes = np.diff(loaded.offsets[rows.start : rows.stop + 1]).astype(np.int32)
     held = votes if streamed and not keep_slices else _block(loaded, rows, shard)
     return replace(shard, votes=held, n_votes=n_votes), None
@@ -111,7 +127,9 @@ def row_totals(block: passes.Block, columns: Array) -> Array:
     return _in_fours(passes.sum_by_row, block, columns)
 
 
-def _in_fours(kernel: Any, block: passes.Block, columns: Array) -> Array:
+def _in_fours(
+    kernel: Callable[[passes.Block, Array], Array], block: passes.Block, columns: Array
+) -> Array:
     parts = []
     for first in range(0, columns.shape[1], 4):
         part = columns[:, first : first + 4]

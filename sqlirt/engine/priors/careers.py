@@ -17,12 +17,12 @@ _FEWEST_EFFECTIVE = 10
 
 @dataclass(frozen=True)
 class Careers:
-    """Arrays by row. With u = theta - centre, u ~ N(0, 1 / pull) in a subject's first row, and
-    u - (the row before) ~ N(0, 1 / pull) in each row that follows."""
+    """Arrays by row. With u = theta - prior_mean, u has the `prior_precision` in a subject's first
+    row, and u - (the row before) has it in each row that follows."""
 
     follows: Array
-    pull: Array
-    centre: Array  # [rows, dims]
+    prior_precision: Array
+    prior_mean: Array  # [rows, dims]
     weights: Array  # how much the row counts toward the items and the hyperparameters
     has_own_prior: Array
 
@@ -44,19 +44,23 @@ class Careers:
 def careers_of(dataset: Dataset, model: Model) -> Careers:
     rows = dataset.rows
     count = len(rows)
-    follows, pull = np.zeros(count, bool), np.ones(count)
-    centre, has_own_prior = np.zeros((count, model.dims)), np.zeros(count, bool)
+    follows, prior_precision = np.zeros(count, bool), np.ones(count)
+    prior_mean, has_own_prior = np.zeros((count, model.dims)), np.zeros(count, bool)
     if model.is_dynamic:
         follows = (rows["subject"] == rows["subject"].shift()).fill_null(False).to_numpy()
         elapsed = np.diff(rows["time"].to_numpy(), prepend=0)
-        pull[follows] = 1 / (_walk_variances(rows, model) * elapsed)[follows]
+        prior_precision[follows] = 1 / (_walk_variances(rows, model) * elapsed)[follows]
     if priors := model.subject_priors:
         firsts, values = placed(dataset, "subject", priors, "subject_priors")
         means, variances = np.transpose(values)
-        pull[firsts], centre[firsts, 0], has_own_prior[firsts] = 1 / variances, means, True
+        prior_precision[firsts], prior_mean[firsts, 0], has_own_prior[firsts] = (
+            1 / variances,
+            means,
+            True,
+        )
         first_row = np.maximum.accumulate(np.where(follows, 0, np.arange(count)))
-        centre, has_own_prior = centre[first_row], has_own_prior[first_row]
-    return Careers(follows, pull, centre, _weights(dataset), has_own_prior)
+        prior_mean, has_own_prior = prior_mean[first_row], has_own_prior[first_row]
+    return Careers(follows, prior_precision, prior_mean, _weights(dataset), has_own_prior)
 
 
 def _walk_variances(rows: pl.DataFrame, model: Model) -> Array | float:

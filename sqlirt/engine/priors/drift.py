@@ -14,7 +14,7 @@ from sqlirt.engine.priors.lines import gaussian_update, variance_update
 
 # The shifts' variance is inverse gamma: as if two had been seen, of a tenth of an SD each.
 _DEGREES, _SQUARES = 2.0, 0.02
-_FIRST_VARIANCE = 0.1
+_FIRST_VARIANCE = 0.1  # wide, so that early sweeps do not hold a real shift back
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Drift:
             np.bincount(terms, part, len(basis)) for part in parted_weights(careers)
         )
         grams = np.array([basis.T * first @ basis, np.diag(following[at])])
-        return cls(basis, terms, grams, careers.centre.shape[1])
+        return cls(basis, terms, grams, careers.prior_mean.shape[1])
 
     @property
     def size(self) -> int:
@@ -79,5 +79,5 @@ class Drift:
 
 def parted_weights(careers: Careers) -> tuple[Array, Array]:
     """The weighted prior precisions of first rows, and of the rows that follow."""
-    weights = careers.weights * careers.pull
+    weights = careers.weights * careers.prior_precision
     return weights * ~careers.follows, weights * careers.follows

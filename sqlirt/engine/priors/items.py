@@ -1,8 +1,8 @@
 """Priors of the items, as quadratic forms in z = (beta, tau, 1).
 
-The first form counts once an item, and the second once a threshold. They are learned from the
-matching sums of z z', which are called moments here. Both have a first axis for the term in
-which an item was first asked; a static model has one term.
+Each has a precision matrix. The first counts once an item, and the second once a threshold.
+They are learned from the matching sums of z z', which are called moments here. Both have a first
+axis for the term in which an item was first asked; a static model has one.
 """
 
 from dataclasses import dataclass
@@ -17,29 +17,30 @@ from sqlirt.engine.priors.lines import Line
 
 # Where a learned prior starts, as a share of its `sd`. On very sparse votes EM finds the signal
 # only in a window: below it every slope goes to zero, and above it noise is taken for signal.
+# It was set by trial on the sparse ratings of tests/calibration/test_modes.py, with other seeds.
 FIRST_SD = 0.73
 
 
 class Density(NamedTuple):
-    """An item has the forms with these log odds, and otherwise their mirror image, as one does
-    whose yes and no are swapped."""
+    """An item has these precisions with these log odds, and otherwise their mirror image, as one
+    does whose yes and no are swapped."""
 
-    forms: Array
+    precisions: Array
     log_odds: float
 
 
 class Hyperprior(NamedTuple):
-    """The prior of forms that move with the scale, as pseudo-items: see cython/engine/gauge."""
+    """The prior of a prior that moves with the scale, as pseudo-items: see cython/engine/gauge."""
 
-    learned: Array  # uint8 [2]: whether the slopes' form, and the thresholds', is such a one
+    learned: Array  # uint8 [2]: whether the slopes' prior moves so, and the thresholds'
     base: Array  # moments [terms, 2, dims + 2, dims + 2]
     common: Array
     degrees: Array  # [terms, 2]: how many slopes and thresholds both count for in a variance
     stretch_degrees: Array  # [terms, 2]: the power of a stretch in the density of each
 
     @classmethod
-    def of_fixed(cls, forms: Array) -> "Hyperprior":
-        tables, degrees = np.zeros_like(forms), np.zeros((len(forms), 2))
+    def of_fixed(cls, precisions: Array) -> "Hyperprior":
+        tables, degrees = np.zeros_like(precisions), np.zeros((len(precisions), 2))
         return cls(np.zeros(2, np.uint8), tables, tables, degrees, degrees)
 
 
@@ -72,18 +73,18 @@ class ItemPrior:
     def start(self) -> Array:
         return np.zeros(0)
 
-    def forms(self, hypers: Array) -> Array:
-        return self._fixed_forms
+    def precisions(self, hypers: Array) -> Array:
+        return self._fixed_precisions
 
     def density(self, hypers: Array) -> Density:
-        return Density(self.forms(hypers), np.inf)
+        return Density(self.precisions(hypers), np.inf)
 
     def with_directions(self, hypers: Array, directions: Array) -> Array:
         """EM's update of the log odds, from each item's mean direction."""
         return hypers
 
     def hyperprior(self, hypers: Array) -> Hyperprior:
-        return Hyperprior.of_fixed(self._fixed_forms)
+        return Hyperprior.of_fixed(self._fixed_precisions)
 
     def update(self, hypers: Array, moments: Array, hyperprior: Hyperprior) -> Array:
         """EM's."""
@@ -105,21 +106,23 @@ class ItemPrior:
         return []
 
     @cached_property
-    def _fixed_forms(self) -> Array:
-        return self._normal_forms(np.zeros(self.dims), self.sd, 0.0, np.zeros(self.dims), self.sd)
+    def _fixed_precisions(self) -> Array:
+        return self._normal_precisions(
+            np.zeros(self.dims), self.sd, 0.0, np.zeros(self.dims), self.sd
+        )
 
-    def _normal_forms(
+    def _normal_precisions(
         self, slope_mean: Array, slope_sd: float, threshold_mean: float, tilt: Array, sd: float
     ) -> Array:
         slopes = np.eye(self.dims, self.dims + 2)
         slopes[:, -1] = -slope_mean
         threshold = np.concatenate([-tilt, (1, -threshold_mean)]) / sd
-        forms = np.array([[slopes.T @ slopes / slope_sd**2, np.outer(threshold, threshold)]])
-        return forms.repeat(self.n_terms, axis=0)
+        precisions = np.array([[slopes.T @ slopes / slope_sd**2, np.outer(threshold, threshold)]])
+        return precisions.repeat(self.n_terms, axis=0)
 
 
-def determined_shares(forms: Array, moments: Array, mean_moments: Array) -> Array:
+def determined_shares(precisions: Array, moments: Array, mean_moments: Array) -> Array:
     """[terms, 2]: the share of the slopes' and the thresholds' prior variance that votes remove."""
-    counts = moments[:, :, -1, -1] * (forms.shape[-1] - 2, 1)
-    left = np.einsum("twab,twab->tw", forms, moments - mean_moments) / np.maximum(counts, 1e-9)
+    counts = moments[:, :, -1, -1] * (precisions.shape[-1] - 2, 1)
+    left = np.einsum("twab,twab->tw", precisions, moments - mean_moments) / np.maximum(counts, 1e-9)
     return np.clip(1 - left, 0.01, 1)

@@ -23,7 +23,7 @@ from sqlirt.engine.kernels import gauge
 from sqlirt.engine.priors.items import FIRST_SD, Density, Hyperprior, ItemPrior, determined_shares
 
 # The fewest pseudo-items that give a learned variance a finite mean.
-_BASE_ITEMS = 3.0
+BASE_ITEMS = 3.0
 # Each count of common pseudo-items has a gamma prior with one degree of freedom and this mean:
 # terms' spreads that differ by about a tenth.
 _USUAL_STRENGTH = 50.0
@@ -65,16 +65,16 @@ class LearnedItems(ItemPrior):
     def _roots(self, hypers: Array) -> Array:
         return hypers[: self._first_roots.size].reshape(self._first_roots.shape)
 
-    def forms(self, hypers: Array) -> Array:
+    def precisions(self, hypers: Array) -> Array:
         roots = self._roots(hypers)
-        forms = roots[:, -2:, :, None] * roots[:, -2:, None, :]
+        precisions = roots[:, -2:, :, None] * roots[:, -2:, None, :]
         if self.dims > 1:
-            forms[:, 0] = roots[:, :-1].swapaxes(1, 2) @ roots[:, :-1]
-        return forms
+            precisions[:, 0] = roots[:, :-1].swapaxes(1, 2) @ roots[:, :-1]
+        return precisions
 
     def density(self, hypers: Array) -> Density:
         log_odds = np.inf if self.shared_slope else hypers[self._first_roots.size]
-        return Density(self.forms(hypers), log_odds)
+        return Density(self.precisions(hypers), log_odds)
 
     def with_directions(self, hypers: Array, directions: Array) -> Array:
         lead, hypers = directions.sum() / (len(directions) + 2), hypers.copy()
@@ -83,7 +83,7 @@ class LearnedItems(ItemPrior):
 
     def hyperprior(self, hypers: Array) -> Hyperprior:
         has_items, has_slopes = self._has_items[:, None], not self.shared_slope
-        share = _BASE_ITEMS * has_items / has_items.sum()
+        share = BASE_ITEMS * has_items / has_items.sum()
         item = np.diag(np.r_[np.full(self.dims + 1, self.sd**2), 1])
         base = share[:, :, None, None] * np.array([item, item])
         common, counts = np.zeros_like(base), np.zeros(2)
@@ -100,7 +100,7 @@ class LearnedItems(ItemPrior):
         """The moments of one item from the prior that is nearest to all the terms', in four
         parts, one for each count."""
         d = self.dims
-        slopes, threshold = self.forms(hypers)[self._has_items].mean(0)
+        slopes, threshold = self.precisions(hypers)[self._has_items].mean(0)
         parts = np.zeros((4, d + 2, d + 2))
         parts[_SLOPE_SPREAD, :d, :d] = np.linalg.inv(slopes[:d, :d])
         mean = -parts[_SLOPE_SPREAD] @ slopes[:, -1]
@@ -128,16 +128,16 @@ class LearnedItems(ItemPrior):
         if not self._pools:
             return hypers
         d, has_items = self.dims, self._has_items
-        forms, parts = self.forms(hypers)[has_items], self._common_item(hypers)
-        divergence = np.einsum("tpab,pab->tp", forms.repeat(2, axis=1), parts)
-        ratio = forms[:, 0, :d, :d] @ parts[_SLOPE_SPREAD, :d, :d]
+        precisions, parts = self.precisions(hypers)[has_items], self._common_item(hypers)
+        divergence = np.einsum("tpab,pab->tp", precisions.repeat(2, axis=1), parts)
+        ratio = precisions[:, 0, :d, :d] @ parts[_SLOPE_SPREAD, :d, :d]
         divergence[:, _SLOPE_SPREAD] -= np.linalg.slogdet(ratio)[1] + d
         divergence[:, _THRESHOLD_SPREAD] -= np.log(divergence[:, _THRESHOLD_SPREAD]) + 1
-        share = determined_shares(forms, moments[has_items], mean_moments[has_items])
+        share = determined_shares(precisions, moments[has_items], mean_moments[has_items])
         known = moments[has_items, :, -1, -1].repeat(2, axis=1) * share.repeat(2, axis=1) ** (
             2, 1, 1, 2,
         )  # fmt: skip
-        free = (known / (known + np.exp(hypers[-4:]))).mean(0) * (len(forms) - 1)
+        free = (known / (known + np.exp(hypers[-4:]))).mean(0) * (len(precisions) - 1)
         free *= (d * (d + 1) / 2, d, d, 1)
         strengths = (1 + free) / (1 / _USUAL_STRENGTH + divergence.sum(0))
         return np.r_[hypers[:-4], np.log(np.maximum(strengths, d))]

@@ -33,9 +33,11 @@ class PooledItems(ItemPrior):
         d = self.dims
         return hypers[..., :d], hypers[..., d : 2 * d], hypers[..., 2 * d], np.exp(hypers[..., -3:])
 
-    def forms(self, hypers: Array) -> Array:
+    def precisions(self, hypers: Array) -> Array:
         slope_mean, tilt, threshold_mean, (slope_sd, threshold_sd, _) = self._parts(hypers)
-        return self._normal_forms(slope_mean, slope_sd, float(threshold_mean), tilt, threshold_sd)
+        return self._normal_precisions(
+            slope_mean, slope_sd, float(threshold_mean), tilt, threshold_sd
+        )
 
     def update(self, hypers: Array, moments: Array, hyperprior: Hyperprior) -> Array:
         return self.draw(hypers, moments, None)
@@ -106,7 +108,9 @@ class PooledItems(ItemPrior):
         moments, mean_moments = moments.sum(0), mean_moments.sum(0)
         d, counts = self.dims, moments[:, -1, -1] * (self.dims, 1)
         *_, (slope_sd, threshold_sd, unit) = self._parts(hypers)
-        (shares,) = determined_shares(self.forms(hypers)[:1], moments[None], mean_moments[None])
+        (shares,) = determined_shares(
+            self.precisions(hypers)[:1], moments[None], mean_moments[None]
+        )
         square = np.zeros((len(hypers), len(hypers)))
         line = self._line_precision(shares[1] * mean_moments[1] / threshold_sd**2, unit)
         square[d : 2 * d + 1, d : 2 * d + 1] = np.linalg.inv(line)
@@ -135,6 +139,6 @@ def _half_t_update(
     sd: float, scale: float, count: float, squares: float, rng: np.random.Generator | None
 ) -> float:
     """A half-t is an inverse gamma whose own scale is inverse gamma (Huang and Wand 2013)."""
-    mixing = variance_update(_SD_DEGREES + 1, 2 * (_SD_DEGREES / sd**2 + 1 / scale**2), rng)
-    sd = variance_update(_SD_DEGREES + count, 2 * _SD_DEGREES / mixing + squares, rng) ** 0.5
+    auxiliary = variance_update(_SD_DEGREES + 1, 2 * (_SD_DEGREES / sd**2 + 1 / scale**2), rng)
+    sd = variance_update(_SD_DEGREES + count, 2 * _SD_DEGREES / auxiliary + squares, rng) ** 0.5
     return sd if rng else min(max(sd, _POINT_SDS[0]), _POINT_SDS[1])

@@ -58,7 +58,7 @@ class Regression:
         return self.design @ (self.centring @ coefficients.reshape(-1, self.dims))
 
     def statistics(self, careers: Careers, theta: Array) -> Array:
-        steps = careers.steps(theta - careers.centre)
+        steps = careers.steps(theta - careers.prior_mean)
         sums = []
         for weights in parted_weights(careers):
             forces = steps * weights[:, None]
@@ -78,9 +78,11 @@ class Regression:
 
     def covariance(self, careers: Careers, tightness: float, variance: Array, lag: Array) -> Array:
         """With the ideal points integrated out: X'QX - X'Q C Q X, where C is their covariance."""
-        pull = careers.pull * np.where(careers.follows, tightness, 1)
+        prior_precision = careers.prior_precision * np.where(careers.follows, tightness, 1)
         differences = _differences(careers)
-        forces = (differences.T @ sparse.diags_array(pull) @ differences @ self.design).tocsc()
+        forces = (
+            differences.T @ sparse.diags_array(prior_precision) @ differences @ self.design
+        ).tocsc()
         weighted = sparse.diags_array(careers.weights) @ forces
         square = np.zeros((len(self.columns), self.dims) * 2)
         for dim in range(self.dims):

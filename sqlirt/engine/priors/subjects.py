@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from sqlirt.data import Dataset
-from sqlirt.engine.arrays import Array, diagonal
+from sqlirt.engine.arrays import Array
 from sqlirt.engine.identify.affine import Affine
 from sqlirt.engine.priors.careers import Careers, careers_of
 from sqlirt.engine.priors.drift import Drift
@@ -16,7 +16,10 @@ from sqlirt.spec import Model
 if TYPE_CHECKING:
     from sqlirt.engine.priors.regression import Regression
 
-# A learned walk variance is inverse gamma, with shape 2 and mean 0.05.
+Variances = Array | tuple[Array, Array]  # [rows, dims] each: of a row, and with the row before
+
+# A learned walk variance is inverse gamma, with shape 2 and mean 0.05: the weakest shape that has a
+# mean, and a value between those that are usual for chambers and for courts.
 _WALK_DEGREES, _WALK_SQUARES = 4.0, 0.1
 
 
@@ -86,17 +89,19 @@ class SubjectPrior:
         return self.drift.mean(hypers[self.n_reported :]) if self.drift else 0.0
 
     def gaussian(self, hypers: Array) -> tuple[Array, Array]:
-        """The centre and the pull of each row."""
-        centre, pull = self.careers.centre, self.careers.pull
+        """The mean and the precision of each row, or of its step."""
+        prior_mean, prior_precision = self.careers.prior_mean, self.careers.prior_precision
         if self.regression or self.drift:
-            centre = centre + self._fitted(hypers) + self._level(hypers)
+            prior_mean = prior_mean + self._fitted(hypers) + self._level(hypers)
         if self.learns_walk:
-            pull = np.where(self.careers.follows, pull * self._tightness(hypers), pull)
-        return centre, pull
+            prior_precision = np.where(
+                self.careers.follows, prior_precision * self._tightness(hypers), prior_precision
+            )
+        return prior_mean, prior_precision
 
-    def statistics(self, hypers: Array, theta: Array, squares: Array | None = None) -> Array:
-        """Sums over rows. `squares` holds the covariances and lags, where theta is a mean."""
-        sums = [self._walk_statistics(hypers, theta, squares)] if self.learns_walk else []
+    def statistics(self, hypers: Array, theta: Array, variances: Variances | None = None) -> Array:
+        """Sums over rows. `variances` are given where theta is a mean, and not a draw."""
+        sums = [self._walk_statistics(hypers, theta, variances)] if self.learns_walk else []
         if self.regression:
             sums.append(self._regression_sums(hypers, theta))
         return np.concatenate(sums) if sums else np.zeros(0)
@@ -107,23 +112,25 @@ class SubjectPrior:
 
     def _drift_sums(self, hypers: Array, theta: Array) -> Array:
         assert self.drift
-        residuals = theta - self.careers.centre - self._fitted(hypers)
+        residuals = theta - self.careers.prior_mean - self._fitted(hypers)
         return self.drift.statistics(self.careers, residuals)
 
     def _drifted(self, hypers: Array, sums: Array, rng: np.random.Generator | None) -> Array:
         assert self.drift
         return self.drift.update(hypers[self.n_reported :], sums, self._tightness(hypers), rng)
 
-    def _walk_statistics(self, hypers: Array, theta: Array, squares: Array | None) -> Array:
+    def _walk_statistics(self, hypers: Array, theta: Array, variances: Variances | None) -> Array:
         """The count of steps, their sum of squares, and the sum of their variances."""
         careers = self.careers
         weights = careers.weights * careers.follows
         steps = careers.steps(theta - self.gaussian(hypers)[0])
         unknown = 0.0
-        if squares is not None:
-            variance, lag = diagonal(squares[:2]).sum(-1)
-            unknown = (weights * careers.pull * (variance + np.roll(variance, 1) - 2 * lag)).sum()
-        known = np.einsum("r,ra,ra->", weights * careers.pull, steps, steps)
+        if variances is not None:
+            variance, lag = (part.sum(-1) for part in variances)
+            unknown = (
+                weights * careers.prior_precision * (variance + np.roll(variance, 1) - 2 * lag)
+            ).sum()
+        known = np.einsum("r,ra,ra->", weights * careers.prior_precision, steps, steps)
         return np.array([weights.sum() * theta.shape[1], known, unknown])
 
     def update(
@@ -153,30 +160,30 @@ class SubjectPrior:
     def _determined(self, hypers: Array, statistics: Array) -> float:
         return max(statistics[0] - statistics[2] * self._tightness(hypers), 0.0)
 
-    def covariance(self, hypers: Array, theta: Array, squares: Array) -> Array:
+    def covariance(self, hypers: Array, theta: Array, variances: Variances) -> Array:
         """The reported hyperparameters' uncertainty after EM."""
         square = np.zeros((self.n_reported, self.n_reported))
         if self.learns_walk:
-            statistics = self._walk_statistics(hypers, theta, squares)
+            statistics = self._walk_statistics(hypers, theta, variances)
             # The variance is in units of the first terms', which only so many subjects fix.
             firsts = self.careers.weights[~self.careers.follows].sum() * theta.shape[1]
             determined = self._determined(hypers, statistics)
             square[0, 0] = 2 / (_WALK_DEGREES + determined / 2) + 2 / firsts
         if self.regression:
             square[self._coefficients, self._coefficients] = self.regression.covariance(
-                self.careers, self._tightness(hypers), *diagonal(squares[:2])
+                self.careers, self._tightness(hypers), *variances
             )
         return square
 
     def population(self, hypers: Array) -> Array:
         """The covariance, about zero, of a subject of whom nothing is known."""
-        centre = self.gaussian(hypers)[0] - self.careers.centre
-        return np.eye(centre.shape[1]) + centre.T @ centre / len(centre)
+        prior_mean = self.gaussian(hypers)[0] - self.careers.prior_mean
+        return np.eye(prior_mean.shape[1]) + prior_mean.T @ prior_mean / len(prior_mean)
 
     def report(self, draws: Array, scale: Affine) -> list[Line]:
         lines = []
         if self.learns_walk:  # on the prior's scale, so that it can be given as `walk_variance`
-            dims = self.careers.centre.shape[1]
+            dims = self.careers.prior_mean.shape[1]
             lines += by_dimension(np.exp(draws[:, :1]).repeat(dims, axis=1), "walk_variance")
         if self.regression:
             lines += self.regression.report(draws[:, self._coefficients], scale)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import polars as pl
 
+from sqlirt.data.tables import with_extras
 from sqlirt.database.history import VersionRecord
 from sqlirt.database.results import TYPED_TERMS, labelled, macro_frame
 from sqlirt.outputs.export.contents import Contents
@@ -38,7 +39,10 @@ def flat_table(contents: Contents, name: str) -> pl.DataFrame:
     db = contents.db
     shown = db.frame(f"FROM {{irt}}.{shape} LIMIT 0").drop(_INTERNAL, strict=False).columns
     columns = db.tables()[table]
-    parts = (contents.lines(table, columns, record) for record in contents.published)
+    parts = [contents.lines(table, columns, record) for record in contents.published]
+    if name == "items" and db.has_table("extra_parameters"):
+        extras = (contents.lines("extra_parameters", set(), r) for r in contents.published)
+        parts = list(map(with_extras, parts, extras))
     ordered = (part.sort(order, maintain_order=True).select(shown) for part in parts)
     whole = pl.concat([_flattened(labelled(part)) for part in ordered], how="diagonal")
     if name == "versions":

@@ -11,11 +11,11 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from sqlirt.checks.prediction import Indices, chances
+from sqlirt.checks.prediction import Indices, predicted
 from sqlirt.data import Dataset, Posterior, Previous
 from sqlirt.data.posterior import Floats
 from sqlirt.data.summary import PosteriorSummary
-from sqlirt.database.stored_fit import in_slices
+from sqlirt.database.stored_fit import in_slices, response_function
 from sqlirt.errors import listed
 from sqlirt.limits import MAX_WEIGHT_UNITS
 from sqlirt.service.gates.baseline import Baseline
@@ -148,10 +148,11 @@ def _nodes(dims: int) -> tuple[Floats, Floats]:
 def _table(baseline: Baseline, nodes: Floats, items: Indices) -> Floats:
     """[items, levels, nodes]: each response's probability, averaged over the item's posterior."""
     theta = baseline.centre + nodes * baseline.spread
+    likelihood = response_function(baseline.record)
     summary = PosteriorSummary(
-        baseline.record.link, theta, 0 * theta, baseline.item_means, baseline.item_covariance
+        likelihood, theta, 0 * theta, baseline.item_means, baseline.item_covariance
     )
-    found = chances(summary, np.tile(np.arange(len(nodes)), len(items)), items.repeat(len(nodes)))
+    found = predicted(summary, np.tile(np.arange(len(nodes)), len(items)), items.repeat(len(nodes)))
     return np.maximum(found, 1e-12).reshape(len(items), len(nodes), -1).swapaxes(1, 2)
 
 

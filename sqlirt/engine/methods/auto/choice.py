@@ -13,10 +13,11 @@ from sqlirt.engine.methods.auto.strain import MOST_STRAIN, measure_strain
 from sqlirt.engine.methods.em.solution import Solution
 from sqlirt.engine.methods.mcmc.sampling import sample
 from sqlirt.engine.summary import Summary
-from sqlirt.spec import Auto, Gibbs
+from sqlirt.spec import Gibbs, Resources
 
-# A sweep costs about 10 ns for each unit of `_work`.
+# A sweep costs about 10 ns for each unit of `_work`, as timed on courts, chambers and surveys.
 _ROW_WORK, _ITEM_WORK, _SWEEP_WORK = 10, 20, 10_000
+_TABLE_FACTOR = 8  # under a tabulated likelihood a sweep costs this much more, an item its square
 _MOST_SAMPLED = 300_000  # a large state's house
 _SERIES_FACTOR = 4  # a dynamic model takes about this many times the sweeps
 _CHAIN_WORK = 1_000_000_000  # past it, a chain need only reach the second bars
@@ -30,8 +31,10 @@ _MISLEADING_STRAIN, _LONG_RECORD = 2.5, 50
 
 def _work(side: ItemSide) -> int:
     problem = side.problem
-    work = side.counts.sum() + _ROW_WORK * side.n_rows + _ITEM_WORK * problem.item_mask.sum() / 2
-    return int(work * problem.dims) + _SWEEP_WORK
+    factor = 1 if problem.likelihood.is_compiled else _TABLE_FACTOR
+    items = factor**2 * _ITEM_WORK * problem.item_mask.sum() / 2
+    work = side.counts.sum() + _ROW_WORK * side.n_rows + items
+    return int(work * problem.dims) + factor * _SWEEP_WORK
 
 
 def needs_sampling(solution: Solution) -> bool:
@@ -42,18 +45,20 @@ def needs_sampling(solution: Solution) -> bool:
     return not solution.converged or measure_strain(side, solution.marginals).max() > MOST_STRAIN
 
 
-def sample_instead(solution: Solution, frame: Frame, method: Auto, progress: Progress) -> Summary:
+def sample_instead(
+    solution: Solution, frame: Frame, seed: int, resources: Resources, progress: Progress
+) -> Summary:
     strain = measure_strain(solution.side, solution.marginals).max()
     sweeps = min(_CHAIN_WORK // _work(solution.side), 20_000)
-    first = Gibbs(seed=method.seed, threads=method.threads, max_draws=sweeps)
+    first = Gibbs(seed=seed, max_draws=sweeps)
     second = Gibbs(min_ess=_SECOND_ESS, max_rhat=_SECOND_RHAT, max_draws=_SECOND_WORK * sweeps)
-    summary = sample(solution, frame, [first, second], progress)
+    summary = sample(solution.side, solution.marginals, frame, [first, second], resources, progress)
     why = f"EM's approximation does not hold on these votes ({_shown(strain)})"
     why = why if solution.converged else "EM did not converge"
     return replace(summary, convergence=f"{summary.convergence} It was sampled because {why}.")
 
 
-def mended(solution: Solution, method: Auto, progress: Progress) -> Solution:
+def mended(solution: Solution, seed: int, resources: Resources, progress: Progress) -> Solution:
     """On a job too large to sample whole, the solution with its most strained terms sampled one
     by one. Its `verdict` says what was done."""
     side = solution.side
@@ -64,11 +69,11 @@ def mended(solution: Solution, method: Auto, progress: Progress) -> Solution:
         return replace(solution, verdict=f"Its approximation holds ({_shown(strain.max())}).")
     strained = np.argsort(-strain, kind="stable")[: np.count_nonzero(strain > MOST_STRAIN)]
     votes = np.bincount(side.terms, side.counts.sum(1), len(strain))[strained]
-    is_mended = np.cumsum(votes) <= _MOST_MENDED
+    is_mended = (np.cumsum(votes) <= _MOST_MENDED) & side.problem.likelihood.is_compiled
     verdict = f"Its approximation is strained ({_shown(strain.max())})."
     if is_mended.any():
         solution = replace(
-            solution, marginals=mend(solution, strained[is_mended], method, progress)
+            solution, marginals=mend(solution, strained[is_mended], seed, resources, progress)
         )
         verdict += f" {_part(strained[is_mended], len(strain))} were mended by sampling."
     left = strain[strained[~is_mended]]

@@ -17,46 +17,50 @@ from sqlirt.engine.arrays import Array, diagonal, with_one
 from sqlirt.engine.identify.affine import Affine
 from sqlirt.engine.item_side import ItemSide, count_votes
 from sqlirt.engine.kernels import passes
-from sqlirt.engine.methods.em.rows import SLACK
+from sqlirt.engine.marginals import Marginals
+from sqlirt.engine.methods.em.propagation import Propagation
 from sqlirt.engine.methods.em.solution import Solution
-from sqlirt.engine.methods.em.sweeps import Marginals
 from sqlirt.engine.methods.mcmc.bending import Bending
 from sqlirt.engine.methods.mcmc.chain import Chain
 from sqlirt.engine.methods.mcmc.curvature import Curvature
 from sqlirt.engine.methods.mcmc.sampling import item_covariance, workers
+from sqlirt.engine.methods.mcmc.votes import vote_density
 from sqlirt.engine.parallel.executor import local_executor
 from sqlirt.engine.parallel.shards import Shard, cut, joined, whole_block
 from sqlirt.engine.priors import Density, ItemPrior, SubjectPrior
 from sqlirt.engine.priors.careers import Careers
-from sqlirt.spec import Auto
-from sqlirt.threads import available_threads
+from sqlirt.spec import Resources
 
+# A batch is as large as a job that is sampled whole. Its draws leave an error of about 0.05 SD in a
+# mean, a fifth of the accuracy bar, which tests/engine/test_auto.py holds a mended fit to.
 _BATCH_VOTES = 300_000
 _CHAINS, _WARM_UP, _DRAWS, _THIN = 2, 200, 400, 3
-_LEAST_PULL = 0.5  # of a cavity, which is the difference of two large numbers
+_LEAST_PRECISION = 0.5  # of a cavity, which is the difference of two large numbers
 
 
 @dataclass(frozen=True)
 class _GivenPrior(ItemPrior):
     given: Density
 
-    def forms(self, hypers: Array) -> Array:
-        return self.given.forms
+    def precisions(self, hypers: Array) -> Array:
+        return self.given.precisions
 
     def density(self, hypers: Array) -> Density:
         return self.given
 
 
-def mend(solution: Solution, terms: Array, method: Auto, progress: Progress) -> Marginals:
+def mend(
+    solution: Solution, terms: Array, seed: int, resources: Resources, progress: Progress
+) -> Marginals:
     side, old = solution.side, solution.marginals
     is_chosen = np.isin(side.terms, terms)
     is_chosen[side.timeline.recurring] = False  # their rows are tied by careers as well
     votes = joined(solution.executor.each(_votes_on, is_chosen))
     votes = votes.take(np.arange(votes.n_rows)[solution.patterns.of_row])
-    copied = ("theta", "squares", "items", "item_covariance")
+    copied = ("theta", "covariance", "items", "item_covariance")
     new = replace(old, **{name: getattr(old, name).copy() for name in copied})
-    batches, rng = list(_batches(side, is_chosen)), np.random.default_rng(method.seed)
-    with workers(min(method.threads or available_threads(), _CHAINS)) as (run, stop):
+    batches, rng = list(_batches(side, is_chosen)), np.random.default_rng(seed)
+    with workers(min(resources.n_threads, _CHAINS)) as (run, stop):
         for done, items in enumerate(batches):
             progress("Mending", done, len(batches))
             rows, own = _narrowed(votes, items, side.problem.n_items)
@@ -100,11 +104,11 @@ def _sample_batch(
     stop: Event,
 ) -> None:
     side, start = _batch(whole, marginals, rows, items, votes)
-    block = whole_block(side.problem)
+    density = vote_density(side, start)
     curvature, bending = Curvature.of(side, start), Bending.of(side, start)
 
     def draws(stream: np.random.Generator) -> list[Array]:
-        chain = Chain(side, block, start, curvature, bending, stream)
+        chain = Chain(side, density, start, curvature, bending, stream)
         chain.warm_up(0, _WARM_UP, stop)
         theta, values, *_ = chain.draw(_DRAWS, _THIN, stop)
         # The term's location and scale stay EM's, which reports their error apart.
@@ -114,7 +118,7 @@ def _sample_batch(
 
     theta, values = map(np.stack, zip(*run(draws, rng.spawn(_CHAINS)), strict=True))
     marginals.theta[rows] = mean = theta.mean((0, 1), dtype=float)
-    marginals.squares[0, rows] = item_covariance(theta, mean)
+    marginals.covariance[rows] = item_covariance(theta, mean)
     marginals.items[items] = mean = values.mean((0, 1), dtype=float)
     marginals.item_covariance[items] = item_covariance(values, mean)
 
@@ -124,8 +128,8 @@ def _batch(
 ) -> tuple[ItemSide, Marginals]:
     """The batch as a static problem, and EM's solution of it."""
     problem, term, dims = whole.problem, whole.terms[items[0]], whole.problem.dims
-    forms, log_odds = problem.items.density(marginals.item_hypers)
-    given = Density(forms[term : term + 1], log_odds)
+    precisions, log_odds = problem.items.density(marginals.item_hypers)
+    given = Density(precisions[term : term + 1], log_odds)
     prior = _GivenPrior(dims, problem.items.sd, problem.shared_slope, 0 * whole.terms, 1, given)
     theta, ones, nobody = marginals.theta[rows], np.ones(len(rows)), np.zeros(len(rows), bool)
     careers = Careers(nobody, ones, theta, problem.subjects.careers.weights[rows], ~nobody)
@@ -139,23 +143,22 @@ def _batch(
 
     # One step under a unit prior at the mean shows the votes' gradient and information.
     item_state, row_state = marginals.item_state[items], marginals.row_state[rows]
-    stepped, squares = np.empty_like(theta), np.empty((4, len(rows), dims, dims))
-    records = side.kernel.records(item_state)
-    passes.propagate(
-        whole_block(problem), problem.link, records, row_state, row_state[:, :dims].astype(float),
-        ones, ones, True, SLACK, stepped, squares,
-        np.zeros((len(records), side.kernel.final_sums_size)),
-    )  # fmt: skip
-    step = stepped - row_state[:, :dims]
-    gradient = step + np.einsum("rab,rb->ra", squares[3], step)
-    cavity = np.linalg.inv(marginals.squares[0, rows]) - np.linalg.inv(squares[0])
-    pull = np.maximum(diagonal(cavity).mean(1) + 1, _LEAST_PULL)
-    careers = replace(careers, pull=pull, centre=theta - gradient / pull[:, None])
+    unit_prior = row_state[:, :dims].astype(float), ones
+    final = Propagation.of(side, item_state, final=True)
+    stepped, matrices, _ = final(whole_block(problem), row_state, unit_prior, ones)
+    step, curvature = stepped - unit_prior[0], matrices[passes.CURVATURE_AT]
+    gradient = step + np.einsum("rab,rb->ra", curvature, step)
+    covariance = marginals.covariance[rows]
+    cavity = np.linalg.inv(covariance) - np.linalg.inv(matrices[passes.COVARIANCE_AT])
+    precision = np.maximum(diagonal(cavity).mean(1) + 1, _LEAST_PRECISION)
+    careers = replace(
+        careers, prior_precision=precision, prior_mean=theta - gradient / precision[:, None]
+    )
     side = replace(side, problem=replace(side.problem, subjects=SubjectPrior(careers, False, None)))
     start = replace(
-        marginals, theta=theta, squares=np.array([marginals.squares[0, rows], *squares[[1, 3]]]),
-        items=marginals.items[items], item_covariance=marginals.item_covariance[items],
-        subject_hypers=np.zeros(0), item_hypers=np.zeros(0), divided=None, row_state=row_state,
-        item_state=item_state,
+        marginals, theta=theta, covariance=covariance, lag_covariance=0 * covariance,
+        curvature=curvature, items=marginals.items[items],
+        item_covariance=marginals.item_covariance[items], subject_hypers=np.zeros(0),
+        item_hypers=np.zeros(0), blocs=None, row_state=row_state, item_state=item_state,
     )  # fmt: skip
     return side, start

@@ -15,7 +15,7 @@ import numpy as np
 
 from sqlirt.engine.arrays import Array, diagonal
 from sqlirt.engine.item_side import ItemSide
-from sqlirt.engine.methods.em.sweeps import Marginals
+from sqlirt.engine.marginals import Marginals
 
 MOST_STRAIN = 1.0
 _OPEN_SIGNS = 4.0
@@ -27,5 +27,5 @@ def measure_strain(side: ItemSide, marginals: Marginals) -> Array:
     variance = diagonal(marginals.item_covariance)[:, :dims].sum(1)
     size = np.square(marginals.items[:, :dims]).sum(1)
     count, variance, size = (np.bincount(side.terms, x, n_terms) for x in (None, variance, size))
-    blur = variance / (np.maximum(count, 1) * side.problem.link.spread)
-    return blur * (1 + _OPEN_SIGNS * np.minimum(variance / (size + 1e-12), 1))
+    uncertainty = variance / (np.maximum(count, 1) * side.problem.link.variance)
+    return uncertainty * (1 + _OPEN_SIGNS * np.minimum(variance / (size + 1e-12), 1))

@@ -3,22 +3,23 @@
 import numpy as np
 
 from sqlirt.data import Draws
-from sqlirt.engine.arrays import Array, diagonal, even_normals, with_one
+from sqlirt.engine.arrays import Array, even_normals, with_one
 from sqlirt.engine.identify.conventions import Frame
 from sqlirt.engine.methods.em.solution import Solution
-from sqlirt.engine.methods.em.spread import SharedErrors
+from sqlirt.engine.uncertainty.shared_errors import SharedErrors
 from sqlirt.limits import MAX_EM_DRAWN
 
-_SMALL_BODY = 200
+_SMALL_BODY = 200  # past it, standardising ties two ideal points by a correlation under 0.01
+# Values in all, and draws.
 _BUDGET, _FEWEST, _MOST = 600_000, 200, 2000
 
 
 def needs_draws(solution: Solution, frame: Frame) -> bool:
     """Standardising ties a few ideal points to each other. A gauge or a warp moves any number
     together, and that error does not average out in a group's mean."""
-    theta = solution.marginals.theta
+    theta, blocs = solution.marginals.theta, solution.marginals.blocs
     has_gauge = solution.side.timeline.n_eras > 1 or not frame.conventions.standard
-    is_body = len(theta) <= _SMALL_BODY or solution.marginals.divided is not None
+    is_body = len(theta) <= _SMALL_BODY or bool(blocs)
     return is_body or (has_gauge and theta.size <= MAX_EM_DRAWN)
 
 
@@ -30,8 +31,8 @@ def joint_draws(
     count = min(max(_BUDGET // mean.size, _FEWEST), _MOST)
     rng = np.random.default_rng(0)
     noise = even_normals(count, *mean.shape, rng=rng, dtype=np.float32)
-    _tie_careers(noise, marginals.squares, side.problem.subjects.careers.follows)
-    roots = np.linalg.cholesky(marginals.squares[0]).astype(np.float32)
+    _tie_careers(noise, marginals.variances, side.problem.subjects.careers.follows)
+    roots = np.linalg.cholesky(marginals.covariance).astype(np.float32)
     theta = np.einsum("rab,srb->sra", roots, noise)
     theta += mean
     if len(warps):
@@ -44,9 +45,9 @@ def joint_draws(
     return Draws(frame.align(theta).rows(theta)[None])
 
 
-def _tie_careers(noise: Array, squares: Array, follows: Array) -> None:
+def _tie_careers(noise: Array, variances: Array, follows: Array) -> None:
     """Give each row's noise its correlation with that of the row before."""
-    variance, lag = diagonal(squares[:2])
+    variance, lag = variances
     tie = np.clip(lag / np.sqrt(variance * np.roll(variance, 1, axis=0)), -1, 1)
     rows, follows = np.flatnonzero(~follows), np.append(follows, False)
     while len(rows := rows[follows[rows + 1]] + 1):

@@ -12,11 +12,15 @@ from sqlirt.engine.item_side import ItemSide
 from sqlirt.engine.parallel.executor import Executor
 from sqlirt.engine.parallel.shards import Shard, row_totals, slot_totals
 
+# The numbers in this file shape only the start. They were set by trial on long series, which
+# tests/calibration/test_modes.py runs.
 _MOST_POWER_PASSES = 15
 _MOST_OUTWARD_PASSES = 1000
 _ERA_PASSES, _POOLED_PASSES = 5, 2
-_FEWEST_OWN = 5
-_FAIR_SHARE = 0.3
+_FEWEST_OWN = 5  # items and stayers of a term, for each dimension
+_FAIR_SHARE = 0.3  # of the voters that the best-informed item has
+_MEMORY = 0.7  # the weight of a subject's earlier eras against its last
+_CLOSE_ENOUGH = 0.05  # a singular vector's residual, over its value
 
 
 def level_scores(side: ItemSide) -> Array:
@@ -71,7 +75,7 @@ def _era_by_era(side: ItemSide, executor: Executor, scores: Array) -> Array:
     for era, rows in enumerate(np.split(by_era, np.cumsum(np.bincount(row_eras))[:-1])):
         known = so_far[subjects[rows]]
         turns[era] = nearest_rotation(theta[rows].T @ known + 1e-9 * np.eye(dims))
-        so_far[subjects[rows]] = 0.7 * known + theta[rows] @ turns[era]
+        so_far[subjects[rows]] = _MEMORY * known + theta[rows] @ turns[era]
     loadings = np.einsum("ja,jab->jb", loadings, turns[eras[side.terms]])
     for _ in range(_POOLED_PASSES):
         loadings = _correlated(side, executor, scores, loadings, pooled=True)[0]
@@ -136,7 +140,7 @@ def _leading_vectors(side: ItemSide, executor: Executor, scores: Array, near: Ar
         values, turn = np.linalg.eigh(basis.T @ image)
         values, turn = values[: -dims - 1 : -1], turn[:, : -dims - 1 : -1]
         misfit = np.linalg.norm(image @ turn - basis @ turn * values, axis=0)
-        if (misfit <= 0.05 * values).all():
+        if (misfit <= _CLOSE_ENOUGH * values).all():
             break
     loadings[near, :dims] = image @ turn * scale
     return loadings[:, :dims]

@@ -9,16 +9,19 @@ from sqlirt.engine.arrays import Array, diagonal
 from sqlirt.engine.item_side import ItemSide
 from sqlirt.engine.kernels import gauge, passes
 from sqlirt.engine.methods.em import rows
+from sqlirt.engine.methods.em.propagation import Propagation
 from sqlirt.engine.methods.em.start import items_from_rows
+from sqlirt.engine.methods.em.stopping import LARGEST
 from sqlirt.engine.parallel.executor import Executor
-from sqlirt.engine.parallel.shards import Shard
+from sqlirt.engine.parallel.shards import Shard, Whole
 from sqlirt.engine.priors import SubjectPrior
 from sqlirt.engine.priors.careers import Careers
 
+# This is only a start, so it stops early, at a move of this many posterior SDs.
 _MOST_SWEEPS, _TOLERANCE, _DAMPING = 12, 0.05, 0.9
 
 
-def settle_newcomers(
+def fit_newcomers(
     side: ItemSide,
     executor: Executor,
     state: Array,
@@ -49,9 +52,7 @@ def _fitted(
     density, none = problem.items.density(hypers), np.zeros(0)
     unmoved = np.tile(np.eye(problem.dims + 1), (side.timeline.n_terms, 2, 1, 1))
     for _ in range(_MOST_SWEEPS):
-        inputs = rows.SweepInputs(
-            problem.link, kernel.records(state), kernel.sums_size, none, side.timeline.n_terms
-        )
+        inputs = rows.SweepInputs(Propagation.of(side, state), none, side.timeline.n_terms)
         sums, change = executor.total(rows.sweep, inputs)[0], none
         if new_items.any():
             mean, covariance, _ = (part[new_items] for part in kernel.newton(sums, state, *density))
@@ -59,8 +60,11 @@ def _fitted(
             state[new_items], change = gauge.advance_items(
                 state[new_items], mean, covariance, n_levels, unmoved, terms
             )
-        movements = executor.each(rows.settle, unmoved, none, _DAMPING)
-        if max(np.abs(change).max(initial=0), *(m.largest / 5 for m in movements)) < _TOLERANCE:
+        movements = executor.each(rows.end_sweep, unmoved, none, _DAMPING)
+        if (
+            max(np.abs(change).max(initial=0), *(m.largest / LARGEST for m in movements))
+            < _TOLERANCE
+        ):
             break
     return state
 
@@ -75,26 +79,27 @@ def _narrow(
     items, n_items = (np.cumsum(touched, dtype=np.int32) - 1)[items], int(touched.sum())
     block = passes.Block(offsets, items, values, np.arange(len(offsets)), n_items, shard.levels)
 
-    state, careers = shard.work.state[taken], shard.prior.careers.take(taken)
-    centre, pull = (part[taken] for part in shard.prior.gaussian(hypers))
-    dims, new = centre.shape[1], new_rows[taken]
+    state, careers = shard.held(rows.Work).state[taken], shard.prior.careers.take(taken)
+    prior_mean, prior_precision = (part[taken] for part in shard.prior.gaussian(hypers))
+    dims, new = prior_mean.shape[1], new_rows[taken]
     starts_afresh = new & ~careers.follows
     variance = np.square(diagonal(state[:, dims:].reshape(-1, dims, dims))).mean(1)
-    variance = np.where(starts_afresh, 0, variance) + np.where(new, 1 / pull, 0)
-    centre = np.where(starts_afresh[:, None], centre, state[:, :dims])
-    unlinked = np.zeros(len(taken), bool)
+    variance = np.where(starts_afresh, 0, variance) + np.where(new, 1 / prior_precision, 0)
+    prior_mean = np.where(starts_afresh[:, None], prior_mean, state[:, :dims])
+    nobody = np.zeros(len(taken), bool)
     prior = SubjectPrior(
-        Careers(unlinked, 1 / variance, centre, careers.weights, unlinked), False, None
+        Careers(nobody, 1 / variance, prior_mean, careers.weights, nobody), False, None
     )
     part = replace(
         shard, votes=block, prior=prior, copies=shard.copies[taken], terms=shard.terms[taken],
-        work=rows.Work(state), whole=(shard, taken),
+        work=rows.Work(state), whole=Whole(shard, taken),
     )  # fmt: skip
     return part, None
 
 
 def _widen(part: Shard) -> tuple[Shard, None]:
+    assert part.whole
     shard, taken = part.whole
-    state = shard.work.state.copy()
-    state[taken] = part.work.state
+    state = shard.held(rows.Work).state.copy()
+    state[taken] = part.held(rows.Work).state
     return shard.holding(rows.Work(state)), None

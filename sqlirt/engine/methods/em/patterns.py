@@ -10,7 +10,8 @@ from sqlirt.engine.arrays import Array
 from sqlirt.engine.kernels import passes
 from sqlirt.engine.problem import Problem
 
-_FEWEST_ROWS = 2000
+# With fewer rows or more patterns, merging takes longer than it saves.
+_FEWEST_ROWS, _MOST_DISTINCT = 2000, 0.7
 _LARGEST_CODE = 2**24  # float32 holds whole numbers exactly up to here
 
 
@@ -44,7 +45,7 @@ def merge_patterns(problem: Problem) -> Patterns:
     halves = passes.sum_by_row(block, table.reshape(-1, 4))
     codes = halves[:, 1].astype(np.int64) * _LARGEST_CODE + halves[:, 0].astype(np.int64)
     distinct = np.unique(codes)
-    if len(distinct) > 0.7 * votes.n_rows:
+    if len(distinct) > _MOST_DISTINCT * votes.n_rows:
         return Patterns(problem)
     of_row = np.searchsorted(distinct, codes)
     examples = np.empty(len(distinct), np.int64)

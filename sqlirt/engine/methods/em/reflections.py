@@ -8,13 +8,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from sqlirt.engine.arrays import Array, diagonal
+from sqlirt.engine.arrays import Array
 from sqlirt.engine.item_side import ItemSide
+from sqlirt.engine.marginals import Marginals
 from sqlirt.engine.methods.em.loadings import by_slot, level_scores
-from sqlirt.engine.methods.em.sweeps import Marginals
 from sqlirt.engine.parallel.executor import Executor
 from sqlirt.engine.parallel.shards import Shard, row_totals, slot_totals
 
+# These only choose which mirror images are fitted, and the posterior then decides. They were set by
+# trial on rolling panels and the General Assembly, which tests/calibration/test_modes.py runs.
 _WEAK, _MOST_WEAK = 0.5, 2  # as a share of the usual joint's agreement; how many are tried
 _FEWEST_LEVELS, _MOST_LEVELS = 6, 2000
 _DENSE_SHARE = 0.25  # where nine in ten items have this share of the rows, there are no stretches
@@ -139,11 +141,11 @@ def row_divergence(side: ItemSide, marginals: Marginals) -> float:
     """KL(posterior, prior) of the rows, by dimension and less a constant. The log likelihood less
     this compares two modes: the items' prior cannot tell a stretch from its mirror image."""
     subjects = side.problem.subjects
-    centre, pull = subjects.gaussian(marginals.subject_hypers)
-    variance, lag = diagonal(marginals.squares[:2])
+    prior_mean, prior_precision = subjects.gaussian(marginals.subject_hypers)
+    variance, lag = marginals.variances
     before = np.roll(variance, 1, axis=0)
-    follows, pull = subjects.careers.follows[:, None], pull[:, None]
-    squares = subjects.careers.steps(marginals.theta - centre) ** 2
+    follows, prior_precision = subjects.careers.follows[:, None], prior_precision[:, None]
+    squares = subjects.careers.steps(marginals.theta - prior_mean) ** 2
     squares += variance + follows * (before - 2 * lag)
     fresh = np.maximum(variance - follows * lag**2 / before, 1e-300)
-    return float((pull * squares - np.log(pull * fresh)).sum() / 2)
+    return float((prior_precision * squares - np.log(prior_precision * fresh)).sum() / 2)

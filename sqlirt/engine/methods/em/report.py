@@ -9,29 +9,36 @@ from sqlirt.engine.identify.affine import Affine
 from sqlirt.engine.identify.conventions import Frame
 from sqlirt.engine.methods.em.draws import joint_draws, needs_draws
 from sqlirt.engine.methods.em.solution import Solution
-from sqlirt.engine.methods.em.spread import SharedErrors, once_standardised, warp_errors
 from sqlirt.engine.summary import Z_95, Summary, hyperparameter_table
-from sqlirt.spec import EM, Auto
+from sqlirt.engine.uncertainty.shared_errors import (
+    SharedErrors,
+    once_standardised,
+    term_errors,
+    warp_errors,
+)
+from sqlirt.likelihoods import Likelihood
+from sqlirt.spec import EM
 
 _DRAWS = 2000
-_TERM_DRAWS = 1000
 
 
-def report(solution: Solution, frame: Frame, method: Auto | EM, em_draws: bool) -> Summary:
+def report(solution: Solution, frame: Frame, em_draws: bool) -> Summary:
     marginals, scale = solution.marginals, frame.scale
     theta = scale.rows(marginals.theta)
     shared = SharedErrors.of(solution.side, marginals, not frame.conventions.standard)
-    variance = diagonal(scale.row_covariance(marginals.squares[0]))
+    variance = diagonal(scale.row_covariance(marginals.covariance))
     if frame.conventions.standard:
         variance = once_standardised(variance, theta - theta.mean(0))
     warps = warp_errors(solution.side, marginals)
     variance = variance + np.square(warps).sum(0)[:, None] * scale.matrix[0] ** 2
-    item_covariance = marginals.item_covariance
+    extras, size = marginals.extras, solution.side.problem.item_size
+    item_covariance = extras.with_unknown_mean(extras.joint(marginals.item_covariance)).copy()
     if shared:
         variance = variance + shared.of_rows(marginals.theta) @ scale.matrix**2
-        item_covariance = item_covariance + shared.of_items(marginals.items)
-    item_covariance = scale.item_covariance(item_covariance)
-    items = _normal(scale.items(marginals.items), diagonal(item_covariance))
+        item_covariance[:, :size, :size] += shared.of_items(marginals.items)
+    item_covariance = scale.item_covariance(item_covariance, extras.count)
+    items = _normal(np.c_[scale.items(marginals.items), extras.mean], diagonal(item_covariance))
+    _on_reported_scales(items, item_covariance, solution.side.problem.likelihood)
     _keep_signs(items, solution.side.problem.signs != 0)
     has_draws = em_draws and needs_draws(solution, frame)
     return Summary(
@@ -41,17 +48,23 @@ def report(solution: Solution, frame: Frame, method: Auto | EM, em_draws: bool) 
         hyperparameters=_hyperparameters(solution, frame),
         draws=joint_draws(solution, frame, shared, warps) if has_draws else None,
         converged=solution.converged and not solution.misleads,
-        convergence=_convergence(solution, method),
+        convergence=_convergence(solution),
         sweeps=solution.sweeps,
         method=EM.name,
-        term_errors=term_errors(shared, frame),
+        term_errors=term_errors(shared, scale),
     )
 
 
-def term_errors(shared: SharedErrors | None, frame: Frame) -> Array | None:
-    if shared is None or shared.side.timeline.n_terms == 1:
-        return None
-    return shared.reported(_TERM_DRAWS, frame.scale).astype(np.float32)
+def _on_reported_scales(items: Estimates, covariance: Array, likelihood: Likelihood) -> None:
+    """Take the extras from their free scale, in place. A covariance goes by the delta method."""
+    for at, block in enumerate(likelihood.extras, items.mean.shape[1] - len(likelihood.extras)):
+        free, sd = items.mean[:, at], items.sd[:, at]
+        rate = (block.reported(free + sd) - block.reported(free - sd)) / (2 * sd)
+        covariance[:, at] *= rate[:, None]
+        covariance[:, :, at] *= rate[:, None]
+        sd *= rate
+        for part in (items.mean, items.lower, items.upper):
+            part[:, at] = block.reported(part[:, at])
 
 
 def _normal(mean: Array, variance: Array) -> Estimates:
@@ -73,7 +86,7 @@ def _hyperparameters(solution: Solution, frame: Frame) -> pl.DataFrame:
     problem, scale, lines = side.problem, frame.scale, []
     if count := problem.subjects.n_reported:
         hypers = marginals.subject_hypers
-        covariance = problem.subjects.covariance(hypers, marginals.theta, marginals.squares)
+        covariance = problem.subjects.covariance(hypers, marginals.theta, marginals.variances)
         lines += problem.subjects.report(_around(hypers[:count], covariance), scale)
     hypers = marginals.item_hypers
     moments = side.both_moments(marginals.items, marginals.item_covariance, hypers)
@@ -99,13 +112,13 @@ def _population(frame: Frame, count: float) -> Affine:
     return Affine(stretch, noise[:, 1]).then(frame.scale)
 
 
-def _convergence(solution: Solution, method: Auto | EM) -> str:
+def _convergence(solution: Solution) -> str:
     if solution.misleads:
         return f"Not converged: EM ended after {solution.sweeps} sweeps. {solution.verdict}"
     if solution.converged:
         return f"Converged in {solution.sweeps} sweeps. {solution.verdict}".strip()
     return (
         f"Not converged: after {solution.sweeps} sweeps the estimates still moved by "
-        f"{solution.distance:.2g} posterior SDs a sweep, and the tolerance is {method.tolerance}. "
-        "Raise max_sweeps, or fit a simpler model."
+        f"{solution.distance:.2g} posterior SDs a sweep, and the tolerance is "
+        f"{solution.tolerance}. Raise max_sweeps, or fit a simpler model."
     )

@@ -11,6 +11,8 @@ from sqlirt.engine.methods.em.rows import Work
 from sqlirt.engine.parallel.executor import Executor
 from sqlirt.engine.parallel.shards import Shard, row_totals, slot_totals
 
+# The numbers in this file shape only the start. They were set by hand, and the references guard
+# them.
 _HIGHEST_CORRELATION = 0.92  # a probit slope of 2.3
 _GRID = np.linspace(-4, 4, 161)
 _GRID_SHARES = np.array([NormalDist().cdf(z) for z in _GRID])
@@ -38,7 +40,7 @@ def _score_rows(shard: Shard, table: Array) -> tuple[Shard, tuple[Array, Array]]
 
 
 def _rescale_rows(shard: Shard, matrix: Array) -> tuple[Shard, None]:
-    return _at_rows(shard, shard.work @ matrix)
+    return _at_rows(shard, shard.held(np.ndarray) @ matrix)
 
 
 def _at_rows(shard: Shard, theta: Array) -> tuple[Shard, None]:
@@ -72,7 +74,7 @@ def items_from_rows(side: ItemSide, executor: Executor) -> Array:
     length = side.counts.sum() / side.n_rows
     most = _HIGHEST_CORRELATION * length / (length + 2)
     correlation /= np.maximum(np.linalg.norm(correlation, axis=1, keepdims=True) / most, 1)
-    stretch = np.sqrt(problem.link.spread / (1 - np.square(correlation).sum(1, keepdims=True)))
+    stretch = np.sqrt(problem.link.variance / (1 - np.square(correlation).sum(1, keepdims=True)))
     beta = _constrained(side, correlation * stretch / spread)
     tau = cuts * stretch + (beta * mean).sum(1, keepdims=True)
     sd = first_sd(n_votes) * mask
@@ -82,7 +84,7 @@ def items_from_rows(side: ItemSide, executor: Executor) -> Array:
 
 
 def _slot_moments(shard: Shard, dims: int) -> tuple[Shard, tuple[Array]]:
-    theta = shard.work.state[:, :dims]
+    theta = shard.held(Work).state[:, :dims]
     columns = np.column_stack([theta, theta**2]) * shard.copies[:, None]
     return shard, (slot_totals(shard.block(), columns),)
 

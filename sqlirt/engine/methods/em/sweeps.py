@@ -1,213 +1,193 @@
 """The loop of `EM()`. A sweep updates the rows, the items, the gauge and the hyperparameters."""
 
-from dataclasses import dataclass
-from itertools import pairwise
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from sqlirt.data import Progress
 from sqlirt.engine.arrays import Array, nearest_rotation
+from sqlirt.engine.extras import Extras
 from sqlirt.engine.identify.affine import Affine
 from sqlirt.engine.item_side import ItemSide
 from sqlirt.engine.kernels import gauge
-from sqlirt.engine.methods.em import rows
-from sqlirt.engine.methods.em.grid import Grid, Nodes, suits_grid
-from sqlirt.engine.methods.em.mixing import History, Mixer, damped
-from sqlirt.engine.methods.em.term_scales import TermScales, by_item
+from sqlirt.engine.marginals import Marginals
+from sqlirt.engine.methods.em import information, rows, stopping
+from sqlirt.engine.methods.em.acceleration import Accelerator, History, damped, uphill
+from sqlirt.engine.methods.em.propagation import SLACK, Propagation
+from sqlirt.engine.methods.em.quadrature import AveragedTable, Quadrature, Tabulator
 from sqlirt.engine.parallel.executor import Executor
-from sqlirt.engine.priors import blocs
+from sqlirt.engine.priors.blocs import Blocs, updated_hypers
+from sqlirt.engine.priors.division import find_blocs, reviewed
+from sqlirt.engine.term_scales import TermScales, by_item
 from sqlirt.engine.walk_tables import WalkTables
+from sqlirt.spec import EM
 
+# These change the path of the sweeps and not where they end. They were set by trial, for the fewest
+# sweeps on the references, whose counts tests/engine/test_references.py bounds.
 _GAUGE_SCANS = 3
-_MOST_SHARP_SWEEPS = 5  # then the items really are too sharp for the grid, which is given up
-_LONGEST_LEAP = 0.25  # of a slope, as a share of 1 + its size
-_SWEEPS_BEFORE_BLOCS = 2  # those of a cold start that are not mixed
+_SWEEPS_BEFORE_BLOCS = 2  # those of a cold start that are not extrapolated
 _NEARLY_STILL = 0.05  # in posterior SDs a sweep
-# A hyperparameter's change is measured against the first. Those of the default prior of the items
-# are not reported, and matter only through the items, so they have the second.
+_LEAST_GAP_KEPT = 0.2  # the share of a gap between thresholds that extrapolation must leave
+_DAMPED_SLACK = 0.005  # as a share of the usual: a stalled fit may be stuck on its cavities' jitter
+
+# A hyperparameter's change is measured against the first, which is about the least SD that a
+# reported one has. The default prior of the items matters only through them, and has the second.
 _HYPER_SD, _UNREPORTED_SD = 0.1, 1.0
-_LARGEST = 5  # one ideal point may move this many times the tolerance of their average
 
 
 @dataclass(frozen=True)
-class Marginals:
-    """The Gaussians at which the sweeps ended, on the scale of the prior."""
+class Learned:
+    """All that a sweep updates beside the rows' and the items' states."""
 
-    theta: Array
-    squares: Array  # [3, rows, dims, dims]: covariance, that with the row before, curvature
+    subjects: Array
     items: Array
-    item_covariance: Array
-    row_tables: Array  # by term, as the gauge sees them
-    excess_force: Array | float
-    subject_hypers: Array
-    item_hypers: Array
-    divided: blocs.Blocs | None
-    row_state: Array
-    item_state: Array
+    extras: Extras
+    blocs: Blocs | None = None
 
+    def parts(self) -> list[Array]:
+        blocs = self.blocs.hypers if self.blocs else np.zeros(0)
+        return [self.subjects, self.items, self.extras.vector, blocs]
 
-def _still_to_go(steps: list[float]) -> float:
-    """The sum of the steps to come, if they shrink as the slower of the last two did. Mixing keeps
-    that sum within about one step even where they shrink slowly."""
-    if len(steps) < 3:  # the first steps shrink quickly even where a slow direction is left
-        return np.inf
-    rate = max(b / (a + 1e-300) for a, b in pairwise(steps[-3:]))
-    return steps[-1] * max(rate / (1 - rate), 0.3) if rate < 0.5 else steps[-1]
+    def vector(self) -> Array:
+        return np.concatenate(self.parts())
+
+    def at(self, vector: Array) -> "Learned":
+        old, new, start = self.parts(), [], 0
+        for part in old:
+            new.append(vector[start : start + len(part)])
+            start += len(part)
+        subjects, items, extras, blocs = new
+        moved = self.blocs and replace(self.blocs, hypers=blocs)
+        return Learned(subjects, items, self.extras.at(extras), moved)
 
 
 class Sweeps:
     def __init__(
-        self, side: ItemSide, executor: Executor, state: Array, hypers: Array, progress: Progress
+        self, side: ItemSide, executor: Executor, state: Array, learned: Learned, progress: Progress
     ) -> None:
         self.side, self.executor, self.progress = side, executor, progress
-        self.state, self.hypers = state, hypers
+        self.state, self.learned = state, learned
         self.count, self.distance = 0, np.inf
-        self._n_subject_hypers = len(side.problem.subjects.start())
-        self._is_member: Array | None = None  # then the subjects' hyperparameters are the blocs'
-        self._mixing: Array | None = None
-        self._slack, self._steadying = rows.SLACK, side.steadying_moments()
-        self._grid, self._sharp_sweeps = Grid(side) if suits_grid(side) else None, 0
-
-    @property
-    def subject_hypers(self) -> Array:
-        return self.hypers[: self._n_subject_hypers]
-
-    @property
-    def item_hypers(self) -> Array:
-        return self.hypers[self._n_subject_hypers :]
-
-    @property
-    def _blocs(self) -> blocs.Blocs | None:
-        is_member = self._is_member
-        return None if is_member is None else blocs.Blocs(self.subject_hypers, is_member)
+        self._extrapolation: Array | None = None
+        self._slack, self._steadying = SLACK, side.steadying_moments()
+        self._tabulator = Tabulator(side)
 
     def run(self, tolerance: float, most_sweeps: int, warm: bool) -> bool:
-        """Sweep until the estimates stand still. A cold start's first sweeps are not mixed."""
-        mixer, items, hypers = Mixer(), History(), History()
+        """Sweep until the estimates stand still. A cold start's first sweeps are plain."""
+        accelerator, items, others = Accelerator(), History(), History()
         steps: list[float] = []
-        is_reviewed = False
+        is_reviewed, problem = False, self.side.problem
         for number in range(most_sweeps):
             is_due = number == (0 if warm else _SWEEPS_BEFORE_BLOCS)
             if not is_reviewed and steps and steps[-1] < max(_NEARLY_STILL, tolerance):
                 is_due = is_reviewed = True  # so that the start does not decide who is in a bloc
-            if is_due and (self._review_members() if self._blocs else self._find_blocs()):
-                mixer, items, hypers, steps = Mixer(), History(), History(), []
-            state, change, learned, movements, mirrored = self._sweep(mixer.damping, warm)
-            items = items.with_sweep(state, change)
-            hypers = hypers.with_sweep(learned, (learned - self.hypers) / self._hyper_units())
-            products = items.products() + (hypers.products() if len(learned) else 0)
+            if is_due and self._revise_blocs():
+                accelerator, items, others, steps = Accelerator(), History(), History(), []
+            state, change, learned, movements, mirrored = self._sweep(accelerator.damping, warm)
+            items, vector = items.with_sweep(state, change), learned.vector()
+            others = others.with_sweep(vector, (vector - self.learned.vector()) / self._units())
+            products = items.products() + (others.products() if len(vector) else 0)
             products += sum(movement.products[-len(products) :] for movement in movements)
             self.count += 1
-            steps.append(self._distance(movements, change, hypers.changes[-1]))
+            steps.append(stopping.distance(problem, movements, change, others.changes[-1]))
             self.distance = steps[-1]
             if not np.isfinite(products).all():
                 return False
             if mirrored or number <= (not warm):
-                mixer.forget()
-            self._mixing = mixer.weights(products)
-            if self._grid:
-                self._mixing = self._uphill(items, self._mixing)
+                accelerator.forget()
+            weights = accelerator.weights(products)
+            if self._tabulator.is_used:
+                weights = uphill(items, weights, problem.item_size)
             # Where many votes are alike, the slack in their cavities adds up to a jitter.
-            self._slack = rows.SLACK * min(tolerance / 0.005, 1 if mixer.damping == 1 else 0.005)
-            self.state = self._in_order(items.mixed(self._mixing), state)
-            self.hypers = hypers.mixed(self._mixing)
+            damped_share = 1 if accelerator.damping == 1 else _DAMPED_SLACK
+            self._slack = SLACK * min(tolerance / EM.tolerance, damped_share)
+            self.state = self._in_order(items.extrapolated(weights), state)
+            self.learned, self._extrapolation = learned.at(others.extrapolated(weights)), weights
             self.progress("Fitting", self.count, None)
-            if _still_to_go(steps) < tolerance:
+            if stopping.still_to_go(steps) < tolerance:
                 return True
         return False
 
-    def _uphill(self, items: History, weights: Array) -> Array:
-        """A few items leave a long ridge, with a saddle on the way to a runaway slope. A sweep on
-        the grid climbs, so a mixture that goes against it is turned round, and none leaps far."""
-        size, plain = self.side.problem.item_size, np.eye(len(weights))[-1]
-        result = items.results[-1][:, :size]
-        leap = items.mixed(weights)[:, :size] - result
-        sd = np.abs(items.results[-1][:, size :: size + 1]) + 1e-6
-        change = items.changes[-1][:, :size]
-        share = 1.0 if np.vdot(leap / sd + change, change) > 0 else -1.0
-        longest = np.max(np.abs(leap[:, 0]) / (1 + np.abs(result[:, 0])))
-        return plain + share * _LONGEST_LEAP / max(longest, _LONGEST_LEAP) * (weights - plain)
+    def _units(self) -> Array:
+        """In which the change of each entry of `Learned.vector` is measured."""
+        subjects, items, _, blocs = self.learned.parts()
+        item_sd = _HYPER_SD if self.side.problem.items.sets_scale else _UNREPORTED_SD
+        units = [[_HYPER_SD] * len(subjects), [item_sd] * len(items), self.learned.extras.units]
+        return np.concatenate([*units, [_HYPER_SD] * len(blocs)])
 
-    def _hyper_units(self) -> Array:
-        units = np.full(len(self.hypers), _HYPER_SD)
-        if not self.side.problem.items.sets_scale:
-            units[self._n_subject_hypers :] = _UNREPORTED_SD
-        return units
+    def _revise_blocs(self) -> bool:
+        """If the rows fall into two blocs, go on under that prior. Says whether that is new."""
+        side, before = self.side, self.learned.blocs
+        if not side.problem.may_have_blocs or self._tabulator.is_used:
+            return False
+        state = np.concatenate(self.executor.each(rows.states)).astype(float)
+        blocs: Blocs | None = None
+        if before:
+            blocs = reviewed(before, state, side.problem.subjects.gaussian(self.learned.subjects))
+        elif found := find_blocs(state, side.counts.sum() / len(state)):
+            blocs, scale = found
+            self._rescale(state, scale)
+        if blocs is None or blocs is before:
+            return False
+        self.learned = replace(self.learned, blocs=blocs)
+        return True
 
-    def _find_blocs(self) -> bool:
-        """If the rows fall into two blocs, go on under that prior, and on its scale."""
-        side, size = self.side, self.side.problem.item_size
-        if not side.problem.may_have_blocs or self._grid:
-            return False
-        theta, sd = np.concatenate(self.executor.each(rows.states)).astype(float).T
-        if (centres := blocs.find_centres(theta, sd**2, side.counts.sum() / len(sd))) is None:
-            return False
-        stretch = 2 / np.diff(centres)
-        scale = Affine(stretch[None], -stretch * centres.mean())
-        state = np.c_[scale.rows(theta[:, None]), sd * stretch]
-        self.executor.each(rows.with_state, by_row=[state])
-        self._is_member = blocs.find_members(*state.T)
+    def _rescale(self, row_state: Array, scale: Affine) -> None:
+        size = self.side.problem.item_size
+        row_state = np.c_[scale.rows(row_state[:, :1]), row_state[:, 1:] * scale.matrix]
+        self.executor.each(rows.with_state, by_row=[row_state])
         factors = self.state[:, size:].reshape(-1, size, size)
         mean, factors = scale.items(self.state[:, :size]), scale.items(factors.swapaxes(1, 2))
         self.state = np.c_[mean, factors.swapaxes(1, 2).reshape(len(mean), -1)]
-        self.hypers = np.r_[blocs.start(), side.fitted_hypers(self.state, self.item_hypers)]
-        self._n_subject_hypers, self._mixing = len(blocs.start()), None
-        return True
+        hypers = self.side.fitted_hypers(self.state, self.learned.items)
+        self.learned, self._extrapolation = replace(self.learned, items=hypers), None
 
-    def _review_members(self) -> bool:
-        """Whether that changed them."""
-        assert self._blocs
-        state, before = np.concatenate(self.executor.each(rows.states)), self._blocs.is_member
-        self._is_member = blocs.find_members(*blocs.under_the_normal(*self._blocs, state))
-        return bool((self._is_member != before).any())
+    def _table(self) -> AveragedTable | None:
+        return self._tabulator.at(self.state, self.learned.extras, self.learned.subjects)
 
-    def _pass(self, final: bool) -> tuple[Array, Array, WalkTables, Nodes | None]:
-        """The sums by slot, those for the blocs, the rows' tables, and the grid if one is used."""
-        side, kernel = self.side, self.side.kernel
-        nodes = self._grid.at(self.state, self.subject_hypers) if self._grid else None
-        if self._grid and nodes is None:
-            self._sharp_sweeps += 1
-            self._grid = self._grid if self._sharp_sweeps < _MOST_SHARP_SWEEPS else None
-        width = kernel.final_sums_size if final else kernel.sums_size
+    def _pass(self, over_votes: rows.Pass) -> tuple[Array, Array, WalkTables]:
+        """The sums for the items, those for the blocs, and the rows' tables."""
+        learned, n_terms = self.learned, self.side.timeline.n_terms
         inputs = rows.SweepInputs(
-            side.problem.link, kernel.records(self.state), width, self.subject_hypers,
-            side.timeline.n_terms, self._slack, self._mixing, final, nodes.table if nodes else None,
-            self._blocs,
-        )  # fmt: skip
+            over_votes, learned.subjects, n_terms, self._extrapolation, learned.blocs
+        )
         sums, bloc_sums, *walk = self.executor.total(rows.sweep, inputs)
-        sums = nodes.item_sums(sums) if nodes else sums
-        return sums, bloc_sums, WalkTables(*walk), nodes
+        return sums, bloc_sums, WalkTables(*walk)
 
     def _sweep(
-        self, damping: float, linked: bool
-    ) -> tuple[Array, Array, Array, list[rows.Movement], bool]:
-        side, problem = self.side, self.side.problem
-        sums, bloc_sums, walk, _ = self._pass(final=False)
-        density = problem.items.density(self.item_hypers)
+        self, damping: float, is_matched: bool
+    ) -> tuple[Array, Array, Learned, list[rows.Movement], bool]:
+        side, problem, old = self.side, self.side.problem, self.learned
+        extras = old.extras
+        if table := self._table():
+            counts, bloc_sums, walk = self._pass(Quadrature(table.log_p, table.nodes))
+            sums, extras = extras.eliminated(*table.system(counts))
+        else:
+            sums, bloc_sums, walk = self._pass(Propagation.of(side, self.state, False, self._slack))
+        density = problem.items.density(old.items)
         mean, covariance, turned = side.kernel.newton(sums, self.state, *density)
+        extras = extras.following(mean - self.state[:, : problem.item_size], covariance)
         item_moments = side.moments(mean, turned, covariance)
-        hyperprior = problem.items.hyperprior(self.item_hypers)
+        hyperprior = problem.items.hyperprior(old.items)
         edges = side.timeline.edges
         may_mirror = not (problem.signs.any() or (problem.shared_slope and len(edges) > 2))
         maps, mirrored = gauge.find_maps(
-            self._gauge_tables(walk)[0], item_moments, density.forms, hyperprior, edges,
+            self._gauge_tables(walk)[0], item_moments, density.precisions, hyperprior, edges,
             problem.shared_slope, may_mirror, _GAUGE_SCANS,
         )  # fmt: skip
         if problem.dims > 1:
             self._undo_rotation(maps, item_moments, mean)
-        subjects = self.subject_hypers
+        subjects = old.subjects
         if len(side.timeline.recurring) and not mirrored:
             subjects = self._move_terms(walk, mean, covariance, maps)
         state, change = gauge.advance_items(
             self.state, mean, covariance, problem.n_levels, maps, side.terms
         )
-        movements = self.executor.each(rows.settle, maps, subjects, damping, linked)
-        if self._blocs:
-            subjects = blocs.update(bloc_sums, None)
-        elif len(subjects):
+        movements = self.executor.each(rows.end_sweep, maps, subjects, damping, is_matched)
+        if len(subjects):
             statistics = np.sum([movement.statistics for movement in movements], axis=0)
             subjects = problem.subjects.update(subjects, statistics, None, self._fitted_steps())
-        items = self.item_hypers
+        items = old.items
         if len(items):
             items = problem.items.update(items, item_moments + self._steadying, hyperprior)
             items = problem.items.with_directions(items, turned[:, -1])
@@ -217,7 +197,8 @@ class Sweeps:
                 gauge.map_items(turned, problem.n_levels, maps, side.terms)
                 means = side.moments(state[:, : problem.item_size].copy(), turned)
                 items = problem.items.pool(items, item_moments, means)
-        learned = np.concatenate([subjects, items])
+        blocs = old.blocs and replace(old.blocs, hypers=updated_hypers(bloc_sums, None))
+        learned = Learned(subjects, items, extras, blocs)
         return damped(self.state, state, damping), change, learned, movements, mirrored
 
     def _gauge_tables(self, walk: WalkTables) -> tuple[Array, Array | float]:
@@ -236,8 +217,8 @@ class Sweeps:
         """Add the moves of single terms to the items' `mean` and the rows' maps. Returns the
         subjects' hyperparameters, whose drift goes with them."""
         side, dims, tables = self.side, self.side.problem.dims, walk.as_stated()
-        kept, drift = np.split(self.subject_hypers, [side.problem.subjects.n_reported])
-        scales = TermScales.of(side, tables, mean, covariance, self.item_hypers)
+        kept, drift = np.split(self.learned.subjects, [side.problem.subjects.n_reported])
+        scales = TermScales.of(side, tables, mean, covariance, self.learned.items)
         steps, drift = scales.step(tables, mean - self.state[:, : mean.shape[1]], covariance, drift)
         undone = np.einsum("jk,jka->ja", mean[:, :dims], by_item(side, steps))
         mean[:, :dims] -= undone[:, :dims]
@@ -254,47 +235,57 @@ class Sweeps:
         maps[:] = turn[:-1, :-1] @ maps
         item_moments[:] = turn @ item_moments @ turn.T
 
-    def _in_order(self, mixed: Array, unmixed: Array) -> Array:
-        """An item whose thresholds the mixing would cross keeps its plain update."""
+    def _in_order(self, extrapolated: Array, plain: Array) -> Array:
+        """An item whose thresholds the extrapolation would cross keeps its plain update."""
         problem = self.side.problem
         if problem.levels > 2:
-            gaps = [np.diff(s[:, problem.dims : problem.item_size]) for s in (mixed, unmixed)]
-            crossed = (gaps[0] < 0.2 * gaps[1]) & problem.item_mask[:, problem.dims + 1 :]
-            mixed[crossed.any(1)] = unmixed[crossed.any(1)]
-        return mixed
-
-    def _distance(self, movements: list[rows.Movement], items: Array, hypers: Array) -> float:
-        problem = self.side.problem
-        squared = sum(movement.squared for movement in movements)
-        if regressions := [m.regression for m in movements if m.regression is not None]:
-            # A link undoes any shift or stretch of everything, so that part is no movement.
-            products = np.sum(regressions, axis=0)
-            fitted = np.linalg.pinv(products[:, :-1, :-1]) @ products[:, :-1, -1:]
-            squared = max(squared - float((fitted * products[:, :-1, -1:]).sum()), 0)
-        return max(
-            np.sqrt(squared / (len(problem.terms) * problem.dims)),
-            max(movement.largest for movement in movements) / _LARGEST,
-            np.sqrt(np.einsum("ja,ja->", items, items) / (problem.n_items * problem.item_size)),
-            np.abs(hypers).max(initial=0) / _LARGEST,
-        )
+            gaps = [np.diff(s[:, problem.dims : problem.item_size]) for s in (extrapolated, plain)]
+            is_gap = problem.item_mask[:, problem.dims + 1 :]
+            crossed = ((gaps[0] < _LEAST_GAP_KEPT * gaps[1]) & is_gap).any(1)
+            extrapolated[crossed] = plain[crossed]
+        return extrapolated
 
     def finish(self) -> Marginals:
         """One more pass, which measures the information that is reported."""
-        side, problem = self.side, self.side.problem
-        sums, _, walk, nodes = self._pass(final=True)
-        density = problem.items.density(self.item_hypers)
-        covariance = side.covariance(sums[:, : side.kernel.sums_size].copy(), self.state, density)
-        if nodes:
-            covariance = nodes.item_covariance(
-                self.executor, self.subject_hypers, density, covariance
-            )
+        side, problem, learned = self.side, self.side.problem, self.learned
+        density, extras = problem.items.density(learned.items), learned.extras
+        items = self.state[:, : problem.item_size].copy()
+        if table := self._table():
+            is_joint = information.has_joint_information(side)
+            counts, _, walk = self._pass(Quadrature(table.log_p, table.nodes, not is_joint))
+            covariance, extras = information.apart(table, counts, extras, self.state, density)
+            if is_joint:
+                joint = information.together(
+                    table, self.executor, learned.subjects, extras, items, density
+                )
+                covariance, extras = extras.of_joint(_at_least(joint, extras.joint(covariance)))
         else:
+            sums, _, walk = self._pass(Propagation.of(side, self.state, True, self._slack))
+            averaged = sums[:, : side.kernel.sums_size].copy()
+            covariance = side.covariance(averaged, self.state, density)
             side.kernel.widen(sums, self.state, covariance)
         parts = zip(*self.executor.each(rows.collect), strict=True)
-        theta, squares, row_state = (np.concatenate(part) for part in parts)
+        theta, row_covariance, lag, curvature, row_state = map(np.concatenate, parts)
+        row_tables, excess_force = self._gauge_tables(walk)
         return Marginals(
-            theta, squares.swapaxes(0, 1), self.state[:, : problem.item_size].copy(), covariance,
-            *self._gauge_tables(walk), self.subject_hypers[: 0 if self._blocs else None],
-            self.item_hypers, self._blocs, row_state,
-            self.state,
-        )  # fmt: skip
+            theta=theta,
+            covariance=row_covariance,
+            lag_covariance=lag,
+            curvature=curvature,
+            items=items,
+            item_covariance=covariance,
+            extras=extras,
+            row_tables=row_tables,
+            excess_force=excess_force,
+            subject_hypers=learned.subjects,
+            item_hypers=learned.items,
+            blocs=learned.blocs,
+            row_state=row_state,
+            item_state=self.state,
+        )
+
+
+def _at_least(covariance: Array, known: Array) -> Array:
+    """No item is surer than `known` ideal points would make it. A sample's estimate can say so."""
+    values, vectors = np.linalg.eigh(covariance - known)
+    return known + vectors * np.maximum(values, 0)[:, None] @ vectors.swapaxes(1, 2)

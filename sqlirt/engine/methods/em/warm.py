@@ -1,42 +1,51 @@
 """Starts a fit where an earlier version ended."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from sqlirt.data import Previous
 from sqlirt.engine.arrays import Array, as_state
+from sqlirt.engine.extras import Extras
 from sqlirt.engine.item_side import ItemSide
+from sqlirt.engine.marginals import Marginals
 from sqlirt.engine.methods.em import rows
-from sqlirt.engine.methods.em.newcomers import settle_newcomers
-from sqlirt.engine.methods.em.sweeps import Marginals
+from sqlirt.engine.methods.em.newcomers import fit_newcomers
+from sqlirt.engine.methods.em.sweeps import Learned
 from sqlirt.engine.parallel.executor import Executor
 from sqlirt.engine.problem import Problem
 
 _MOST_NEW = 0.5  # of the items: with more, the votes alone give the better start
+_NEW_SD = 0.3  # of a new row, until its own votes are fitted
 
 
-def stored_row_state(problem: Problem, marginals: Marginals) -> Array:
+def stored_states(problem: Problem, marginals: Marginals) -> tuple[Array, Array]:
+    """Each row's state with what is remembered of the prior, and each item's with its extras."""
     remembered = problem.subjects.remembered(marginals.subject_hypers).astype(np.float32)
     state = marginals.row_state
-    return np.column_stack([state, np.broadcast_to(remembered, (len(state), len(remembered)))])
+    by_row = np.column_stack([state, np.broadcast_to(remembered, (len(state), len(remembered)))])
+    return by_row, np.c_[marginals.item_state, marginals.extras.mean].astype(np.float32)
 
 
 def warm_start(
     side: ItemSide, executor: Executor, previous: Previous, examples: Array | slice
-) -> tuple[Array, Array] | None:
-    """Give the shards their state, and return the items' and the hyperparameters, if it can."""
+) -> tuple[Array, Learned] | None:
+    """Give the shards their state, and return the items' and all that is learned, if it can."""
     problem, dims = side.problem, side.problem.dims
     if previous.row_state is None or previous.item_state is None:
         return None
     size, row_size = problem.item_size, dims + dims * dims
+    extras = Extras.start(problem.likelihood, problem.n_items, size)
     n_remembered = len(problem.subjects.remembered(problem.subjects.start()))
     state, items = previous.row_state[examples], previous.item_state.astype(float)
     new_rows, new_items = np.isnan(state[:, 0]), np.isnan(items[:, 0])
     if (
         state.shape[1] != row_size + n_remembered
-        or items.shape[1] != size + size * size
+        or items.shape[1] != size + size * size + extras.count
         or (n_remembered and new_rows.all())
     ):
         return None
+    items, known = items[:, : size + size * size].copy(), items[:, size + size * size :]
     remembered = state[np.argmin(new_rows), row_size:]
     state = _filled(state[:, :row_size], new_rows, problem)
     executor.each(rows.with_state, by_row=[state])
@@ -49,8 +58,11 @@ def warm_start(
         side.only(~new_items).fitted_hypers(items[~new_items], problem.items.start()),
     ]
     if new_items.any() or new_rows.any():
-        settle_newcomers(side, executor, items, new_rows, new_items, hypers)
-    return items, np.concatenate(hypers)
+        fit_newcomers(side, executor, items, new_rows, new_items, hypers)
+    if extras.count:
+        prior = extras.prior.update(known[~new_items], 0 * known[~new_items], None)
+        extras = replace(extras, mean=np.where(new_items[:, None], prior[0], known), hypers=prior)
+    return items, Learned(hypers[0], hypers[1], extras)
 
 
 def _filled(state: Array, new: Array, problem: Problem) -> Array:
@@ -59,5 +71,5 @@ def _filled(state: Array, new: Array, problem: Problem) -> Array:
         return state
     dims, follows = problem.dims, problem.subjects.careers.follows
     state = state.copy()
-    state[new & ~follows] = as_state(np.zeros((1, dims)), np.full(dims, 0.3))
+    state[new & ~follows] = as_state(np.zeros((1, dims)), _NEW_SD)
     return state[np.maximum.accumulate(np.where(new & follows, 0, np.arange(len(new))))]

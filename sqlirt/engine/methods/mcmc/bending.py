@@ -1,7 +1,8 @@
 """A proposal that bends the scale along one warp, with the items following.
 
-A chain's location and scale wander, so the bend is made in EM's frame: theta = centre + scale * y,
-where those two come from the regression of theta on EM's ideal points, which no bend changes.
+A chain's location and scale wander, so the bend is made in the approximation's frame:
+theta = centre + scale * y, where those two come from the regression of theta on the approximation's
+ideal points, which no bend changes.
 """
 
 from dataclasses import dataclass
@@ -10,8 +11,8 @@ import numpy as np
 
 from sqlirt.engine.arrays import Array, with_one
 from sqlirt.engine.item_side import ItemSide
-from sqlirt.engine.methods.em.sweeps import Marginals
-from sqlirt.engine.methods.warps import Warps
+from sqlirt.engine.marginals import Marginals
+from sqlirt.engine.uncertainty.warps import Warps
 
 _MOST_WARPS = 3
 _LEAST_SOFTNESS = 1.5  # the sweeps alone mix a stiffer warp about as fast as this move would

@@ -7,20 +7,27 @@ import numpy as np
 
 from sqlirt.engine.arrays import Array
 from sqlirt.engine.item_side import ItemSide
-from sqlirt.engine.kernels import gauge, passes
-from sqlirt.engine.methods.em.sweeps import Marginals
+from sqlirt.engine.kernels import gauge
+from sqlirt.engine.marginals import Marginals
 from sqlirt.engine.methods.mcmc.bending import Bending
 from sqlirt.engine.methods.mcmc.curvature import Curvature
+from sqlirt.engine.methods.mcmc.extras import DrawnExtras
 from sqlirt.engine.methods.mcmc.priors import DrawnPriors
+from sqlirt.engine.methods.mcmc.votes import Proposal, VoteDensity
 
 _DISPERSION = 1.5  # of the start, in posterior SDs
-_TUNING_WINDOW = 9
-_SWEEPS_A_FLIP = 7  # shares no factor with the other turns
-_JOINT_ACCEPTANCE = 0.35
 
-# Sweeps take turns at these shares of the stride and of the curvature. The first overrelaxes.
-# The last is a wide random walk, which frees a block from a flat tail or the foot of a wall. Of
-# four schedules tried on two chambers and two courts, this had the highest least ESS.
+# The rest change how fast a chain mixes and not what it draws, which simulation-based calibration
+# guards in tests/engine/test_calibration.py. They were set by trial, for the highest least ESS on
+# two chambers and two courts.
+_TUNING_WINDOW, _FIRST_GAIN = 9, 3.0
+_SWEEPS_A_FLIP = 7  # shares no factor with the other turns
+_JOINT_ACCEPTANCE, _JOINT_GAIN = 0.35, 0.3
+_JOINT_JITTER = 0.3
+_BEND_SIZES, _STRETCH_SIZES = (2.0, 5.0), (0.1, 1.0)  # a joint move's first and greatest step size
+
+# Sweeps take turns at these shares of the step size and of the curvature. The first overrelaxes.
+# The last is a wide random walk, which frees a block from a flat tail or the foot of a wall.
 _PROPOSAL_SCHEDULE = [(1.0, 0.8), (0.8, 0.45), (0.15, 0.06)]
 
 
@@ -28,10 +35,10 @@ class StepSizes:
     """Each block's share of its Newton step. Warm-up lengthens it while moves are accepted:
     past 1 it overshoots the mode, which carries the chain along slow joint directions."""
 
-    LONGEST, TARGET = 1.7, 0.6
+    FIRST, LONGEST, TARGET = 0.9, 1.7, 0.6
 
     def __init__(self, count: int) -> None:
-        self.lengths = np.full(count, 0.9)
+        self.lengths = np.full(count, self.FIRST)
         self.accepted = np.zeros(count, np.uint8)
         self._tally = np.zeros(count, np.uint8)
         self._log_odds = np.zeros(count)
@@ -39,7 +46,7 @@ class StepSizes:
     def tune(self, sweep: int) -> None:
         self._tally += self.accepted
         if sweep % _TUNING_WINDOW == _TUNING_WINDOW - 1:
-            gain = 3 / np.sqrt(1 + sweep // _TUNING_WINDOW)
+            gain = _FIRST_GAIN / np.sqrt(1 + sweep // _TUNING_WINDOW)
             self._log_odds += gain * (self._tally / _TUNING_WINDOW - self.TARGET)
             self.lengths = self.LONGEST / (1 + np.exp(-self._log_odds.clip(-8, 8)))
             self._tally[:] = 0
@@ -50,6 +57,10 @@ class _Turn(NamedTuple):
 
     bends: bool
     which: int
+
+    @property
+    def sizes(self) -> tuple[float, float]:
+        return _BEND_SIZES if self.bends else _STRETCH_SIZES
 
 
 def _turns(n_stretches: int, bending: Bending | None) -> list[_Turn]:
@@ -65,19 +76,21 @@ class Chain:
     def __init__(
         self,
         side: ItemSide,
-        block: passes.Block,
+        votes: VoteDensity,
         start: Marginals,
         curvature: Curvature,
         bending: Bending | None,
         rng: np.random.Generator,
     ) -> None:
-        self.side, self.block, self.curvature, self.rng = side, block, curvature, rng
+        self.side, self.votes, self.curvature, self.rng = side, votes, curvature, rng
         self.theta = _dispersed(start.theta, start.row_state, rng)
         self.items = self._allowed(_dispersed(start.items, start.item_state, rng), start.items)
-        self.row_steps, self.item_steps = StepSizes(block.n_subjects), StepSizes(len(self.items))
+        self.extras = DrawnExtras(side, start, rng)
+        self.row_steps = StepSizes(votes.block.n_subjects)
+        self.item_steps = StepSizes(len(self.items))
         self._sweeps, self._tuning = 0, True
         self._bending, self._turns = bending, _turns(side.problem.items.n_stretches, bending)
-        self._reaches = {turn: 2.0 if turn.bends else 0.1 for turn in self._turns}
+        self._joint_sizes = {turn: turn.sizes[0] for turn in self._turns}
         self.priors = priors = DrawnPriors(side, start, rng)
         self._has_two_modes = side.problem.shared_slope or np.isfinite(priors.density.log_odds)
         priors.draw_hyperparameters(self.theta, priors.draw_directions(self.items))
@@ -95,13 +108,12 @@ class Chain:
             items[wrong, 0] *= -1
         return items
 
-    def _empty_sums(self) -> Array:
-        return np.zeros((self.block.n_slots, self.side.kernel.exact_sums_size))
-
     def sweep(self) -> None:
         shares = _PROPOSAL_SCHEDULE[self._sweeps % len(_PROPOSAL_SCHEDULE)]
         self._sweeps += 1
         sums = self._move_subjects(*shares)
+        if self.extras.values.size:
+            self.extras.move(self.votes, self.theta, self.items, sums, self.priors.density)
         if self._turns:
             sums = self._move_jointly(sums, self._turns[self._sweeps % len(self._turns)])
         if self._sweeps % _SWEEPS_A_FLIP == 0 and self._has_two_modes:
@@ -111,22 +123,17 @@ class Chain:
         self._move_gauge_and_priors()
 
     def _move_subjects(self, share: float, looseness: float) -> Array:
-        problem, strides, rng = self.side.problem, self.row_steps, self.rng
-        sums = self._empty_sums()
-        passes.sample_rows(
-            self.block, problem.link, self.side.kernel.records(self.items), self.theta,
-            looseness * self.curvature.of_rows(self.items), self.priors.centre,
-            self.priors.pull, problem.subjects.careers.weights, share * strides.lengths,
-            rng.standard_normal(self.theta.size), rng.standard_exponential(len(strides.lengths)),
-            strides.accepted, sums,
+        steps, rng = self.row_steps, self.rng
+        proposal = Proposal(
+            looseness * self.curvature.of_rows(self.items), *self.priors.of_rows,
+            self.side.problem.subjects.careers.weights, share * steps.lengths,
+            rng.standard_normal(self.theta.size), rng.standard_exponential(len(steps.lengths)),
+            steps.accepted,
         )  # fmt: skip
-        return sums
+        return self.votes.sample_rows(self.theta, self.items, self.extras.values, proposal)
 
     def _weigh(self, theta: Array, items: Array) -> Array:
-        problem, sums = self.side.problem, self._empty_sums()
-        records, weights = self.side.kernel.records(items), problem.subjects.careers.weights
-        passes.weigh_items(self.block, problem.link, records, theta, weights, sums)
-        return sums
+        return self.votes.weigh(theta, items, self.extras.values)
 
     def _move_jointly(self, sums: Array, turn: _Turn) -> Array:
         """Where votes say little of each item, the items hold their learned prior and the rows
@@ -135,35 +142,35 @@ class Chain:
         # Steps of about one length cross a posterior faster than normal ones (Yang and Rodriguez
         # 2013).
         noise = self.rng.standard_normal(2)
-        amount = self._reaches[turn] * (np.sign(noise[0]) + 0.3 * noise[1])
+        amount = self._joint_sizes[turn] * (np.sign(noise[0]) + _JOINT_JITTER * noise[1])
         if turn.bends and self._bending:
             theta, items, log_ratio = self._bending.moved(theta, self.items, turn.which, amount)
             log_ratio += self.priors.log_density(theta, items)
             log_ratio -= self.priors.log_density(self.theta, self.items)
         else:
             hypers, items, log_ratio = problem.items.stretch(hypers, self.items, turn.which, amount)
-        proposed, log_p = self._weigh(theta, items), problem.dims + 1
-        log_ratio += proposed[:, log_p].sum() - sums[:, log_p].sum()
+        proposed = self._weigh(theta, items)
+        log_ratio += self.votes.log_likelihood(proposed) - self.votes.log_likelihood(sums)
         accept = log_ratio > -self.rng.standard_exponential()
-        accept = accept and (items[:, 0] * problem.signs >= 0).all()
+        accept = accept and bool((items[:, 0] * problem.signs >= 0).all())
         if self._tuning:
-            reach = self._reaches[turn] * np.exp(0.3 * (accept - _JOINT_ACCEPTANCE))
-            self._reaches[turn] = min(reach, 5 if turn.bends else 1)
+            size = self._joint_sizes[turn] * np.exp(_JOINT_GAIN * (accept - _JOINT_ACCEPTANCE))
+            self._joint_sizes[turn] = min(size, turn.sizes[1])
         if not accept:
             return sums
         self.theta, self.items = theta, items * problem.item_mask
         if turn.bends:
-            self.priors.draw_spreads(theta)
+            self.priors.draw_blocs(theta[:, 0], with_members=False)
         else:
             self.priors.set_item_hypers(hypers)
         return proposed
 
     def _move_items(self, sums: Array, share: float, looseness: float) -> None:
-        kernel, strides = self.side.kernel, self.item_steps
+        kernel, step_sizes = self.side.kernel, self.item_steps
         normals = self.rng.standard_normal(self.items.size)
         curvature, lengths = (
             looseness * self.curvature.of_items(self.theta),
-            share * strides.lengths,
+            share * step_sizes.lengths,
         )
         proposal, memo = kernel.propose(
             sums, self.items, *self.priors.density, curvature, lengths, normals
@@ -171,7 +178,7 @@ class Chain:
         sums = self._weigh(self.theta, proposal)
         kernel.accept(
             sums, self.items, *self.priors.density, lengths, proposal, memo,
-            self.rng.standard_exponential(len(proposal)), strides.accepted,
+            self.rng.standard_exponential(len(proposal)), step_sizes.accepted,
         )  # fmt: skip
 
     def _flip_items(self, sums: Array) -> None:
@@ -219,7 +226,10 @@ class Chain:
         return kept
 
     def _parts(self) -> tuple[Array, ...]:
-        return self.theta, self.items, self.priors.subject_hypers, self.priors.item_hypers
+        items = self.items
+        if self.extras.values.size:
+            items = np.c_[items, self.side.problem.likelihood.reported(self.extras.values)]
+        return self.theta, items, self.priors.subject_hypers, self.priors.item_hypers
 
 
 def _dispersed(mean: Array, state: Array, rng: np.random.Generator) -> Array:

@@ -1,4 +1,4 @@
-"""The shape of the chains' proposals: the curvature that EM found, less that of the priors."""
+"""The shape of the chains' proposals: the approximation's curvature, less the priors'."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from sqlirt.engine.arrays import Array, diagonal, nearest_rotation
 from sqlirt.engine.item_side import ItemSide
-from sqlirt.engine.methods.em.sweeps import Marginals
+from sqlirt.engine.marginals import Marginals
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Curvature:
 
     @classmethod
     def of(cls, side: ItemSide, marginals: Marginals) -> "Curvature":
-        rows, beta = marginals.squares[2].copy(), marginals.items[:, : side.problem.dims]
+        rows, beta = marginals.curvature.copy(), marginals.items[:, : side.problem.dims]
         return cls(rows, _item_curvature(side, marginals), marginals.theta, beta)
 
     def of_rows(self, items: Array) -> Array:
@@ -41,14 +41,14 @@ class Curvature:
         return _turned(self.items, turn)
 
 
-def _turned(squares: Array, turn: Array) -> Array:
+def _turned(matrices: Array, turn: Array) -> Array:
     size = len(turn)
-    half = (squares.reshape(-1, size) @ turn).reshape(squares.shape).swapaxes(1, 2)
-    return (half.reshape(-1, size) @ turn).reshape(squares.shape)
+    half = (matrices.reshape(-1, size) @ turn).reshape(matrices.shape).swapaxes(1, 2)
+    return (half.reshape(-1, size) @ turn).reshape(matrices.shape)
 
 
 def _item_curvature(side: ItemSide, marginals: Marginals) -> Array:
-    """In the coordinates that the kernel moves: slopes, the anchor threshold, and log gaps."""
+    """In the coordinates that the kernel moves: slopes, the median threshold, and log gaps."""
     problem = side.problem
     dims, size, mask = problem.dims, problem.item_size, problem.item_mask
     factors = marginals.item_state[:, size:].reshape(-1, size, size).copy()
@@ -57,22 +57,25 @@ def _item_curvature(side: ItemSide, marginals: Marginals) -> Array:
         factors[:, 0], factors[:, :, 0], factors[:, 0, 0] = 0, 0, 1
     # Row k of `moved` is how threshold k follows each coordinate.
     moved = np.tile(np.eye(size), (len(factors), 1, 1))
-    place, anchor = np.arange(size - dims), side.anchors[:, None, None]
+    place, median = np.arange(size - dims), side.medians[:, None, None]
     gaps = np.diff(marginals.items[:, dims:], prepend=0, append=0)
-    above = (place > anchor) & (place[:, None] >= place)
-    below = (place < anchor) & (place[:, None] <= place)
+    above = (place > median) & (place[:, None] >= place)
+    below = (place < median) & (place[:, None] <= place)
     moved[:, dims:, dims:] = (
-        (place == anchor) + above * gaps[:, None, :-1] - below * gaps[:, None, 1:]
+        (place == median) + above * gaps[:, None, :-1] - below * gaps[:, None, 1:]
     ) * mask[:, dims:, None]
     whitened = np.linalg.solve(factors, moved)
     curvature = whitened.swapaxes(1, 2) @ whitened
+    if (extras := marginals.extras).count:  # which stand still meanwhile
+        tied = extras.regression @ moved
+        curvature += tied.swapaxes(1, 2) @ np.linalg.solve(extras.residual, tied)
 
-    forms = problem.items.forms(marginals.item_hypers)[side.terms, :, :-1, :-1]
-    slope_form, threshold_form = forms.swapaxes(0, 1)
-    prior = slope_form + (problem.n_levels - 1)[:, None, None] * threshold_form
+    precisions = problem.items.precisions(marginals.item_hypers)[side.terms, :, :-1, :-1]
+    of_slopes, of_thresholds = precisions.swapaxes(0, 1)
+    prior = of_slopes + (problem.n_levels - 1)[:, None, None] * of_thresholds
     picked = np.zeros((len(factors), dims + 1, size))
     picked[:, :dims, :dims] = np.eye(dims)
-    picked[np.arange(len(factors)), dims, dims + side.anchors] = 1
+    picked[np.arange(len(factors)), dims, dims + side.medians] = 1
     if not len(marginals.item_hypers):
         return curvature - picked.swapaxes(1, 2) @ prior @ picked
     # A learned prior may loosen, so what is left must be positive by itself.

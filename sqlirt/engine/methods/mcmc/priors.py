@@ -1,18 +1,20 @@
 """The priors as one chain has them now, with the latent draws that make them normal."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from sqlirt.engine.arrays import Array
 from sqlirt.engine.item_side import ItemSide
 from sqlirt.engine.kernels import gauge
-from sqlirt.engine.methods.em.sweeps import Marginals
-from sqlirt.engine.priors import Hyperprior, blocs
+from sqlirt.engine.marginals import Marginals
+from sqlirt.engine.priors import Hyperprior
+from sqlirt.engine.priors.blocs import Members, updated_hypers
 from sqlirt.engine.walk_tables import WalkTables
 
 
 class DrawnPriors:
-    centre: Array
-    pull: Array
+    of_rows: tuple[Array, Array]  # the mean and the precision
 
     def __init__(self, side: ItemSide, start: Marginals, rng: np.random.Generator) -> None:
         self._side, self._rng, self._excess_force = side, rng, start.excess_force
@@ -20,9 +22,9 @@ class DrawnPriors:
         self.density = side.problem.items.density(start.item_hypers)
         self._hyperpriors = _hyperpriors(side, start.item_hypers)
         self._gauge_noise = gauge.noise_needed(side.timeline.n_eras, side.problem.dims)
-        self._blocs = start.divided
-        self._members: blocs.Members | None = None
-        self.centre, self.pull = side.problem.subjects.gaussian(self.subject_hypers)
+        self._blocs = start.blocs
+        self._members: Members | None = None
+        self.of_rows = self._usual = side.problem.subjects.gaussian(self.subject_hypers)
 
     def draw_directions(self, items: Array) -> Array:
         """Returns the items' moments."""
@@ -34,53 +36,55 @@ class DrawnPriors:
         subjects, items = self._side.problem.subjects, self._side.problem.items
         if len(self.subject_hypers):
             self.subject_hypers = subjects.draw(self.subject_hypers, theta, self._rng)
-            self.centre, self.pull = subjects.gaussian(self.subject_hypers)
+            self.of_rows = self._usual = subjects.gaussian(self.subject_hypers)
         if items.n_stretches:
             self.set_item_hypers(items.draw(self.item_hypers, item_moments, self._rng))
-        if self._blocs:
-            self._members = blocs.Members.draw(*self._blocs, theta[:, 0], self._rng)
-            self.draw_spreads(theta)
+        self.draw_blocs(theta[:, 0], with_members=True)
 
     def set_item_hypers(self, hypers: Array) -> None:
         self.item_hypers, self.density = hypers, self._side.problem.items.density(hypers)
 
-    def draw_spreads(self, theta: Array) -> None:
-        if self._members and self._blocs:
-            hypers = blocs.update(self._members.sums(theta[:, 0]), self._rng)
-            self._blocs = self._blocs._replace(hypers=hypers)
-            self.centre, self.pull = self._members.gaussian(hypers)
+    def draw_blocs(self, theta: Array, with_members: bool) -> None:
+        if not (blocs := self._blocs):
+            return
+        y = theta[blocs.is_member]
+        if with_members or self._members is None:
+            self._members = Members.draw(blocs.hypers, y, self._rng)
+        self._blocs = replace(blocs, hypers=updated_hypers(self._members.sums(y), self._rng))
+        self.of_rows = blocs.among_others(*self._members.gaussian(self._blocs.hypers), self._usual)
 
     def log_density(self, theta: Array, items: Array) -> float:
         """In one dimension, with the blocs' spreads integrated out: draw them after a move."""
         moments = self._side.moments(items, self._directions * items)
-        log_p = -float(np.vdot(self.density.forms, moments)) / 2
-        if self._members:
-            return log_p + self._members.log_marginal(theta[:, 0])
-        steps = self._side.problem.subjects.careers.steps(theta - self.centre)[:, 0]
-        return log_p - float(self.pull @ steps**2) / 2
+        steps = self._side.problem.subjects.careers.steps(theta - self._usual[0])[:, 0]
+        log_p = -float(np.vdot(self.density.precisions, moments) + self._usual[1] @ steps**2) / 2
+        if self._blocs and self._members:
+            y = theta[self._blocs.is_member, 0]
+            log_p += self._members.log_marginal(y) + y @ y / 2  # in place of the usual prior
+        return log_p
 
     def draw_maps(self, theta: Array, item_moments: Array, turn: int) -> Array:
         """The gauge's maps. The moments, and a prior that follows, are carried through them."""
         problem, timeline, rng = self._side.problem, self._side.timeline, self._rng
         careers = problem.subjects.careers
         walk = WalkTables(*gauge.row_moments(
-            theta, None, self.centre, self.pull, careers.weights, careers.follows, problem.terms,
+            theta, None, *self.of_rows, careers.weights, careers.follows, problem.terms,
             timeline.n_terms,
         ))  # fmt: skip
         is_free = self._side.has_free_scale
         return gauge.find_maps(
             walk.as_realised(self._excess_force, rng) if is_free else walk.as_stated(),
-            item_moments, self.density.forms, self._hyperpriors[turn % len(self._hyperpriors)],
+            item_moments, self.density.precisions, self._hyperpriors[turn % len(self._hyperpriors)],
             timeline.edges, problem.shared_slope, False, 1, rng.standard_normal(self._gauge_noise),
             rng.standard_exponential(self._gauge_noise),
         )[0]  # fmt: skip
 
 
 def _hyperpriors(side: ItemSide, hypers: Array) -> list[Hyperprior]:
-    """Those of the gauge moves, which take turns. The default prior stays as EM learned it, but
+    """Those of the gauge moves, which take turns. The default prior stays as it was learned, but
     for each era's location and scale: there it also moves with the era's items."""
     prior = side.problem.items
-    held = Hyperprior.of_fixed(prior.forms(hypers))
+    held = Hyperprior.of_fixed(prior.precisions(hypers))
     if prior.sets_scale or (side.timeline.n_eras == 1 and side.problem.is_standard):
         return [held]
     learned, base, common, degrees, powers = prior.hyperprior(hypers)

@@ -11,24 +11,26 @@ import numpy as np
 from sqlirt.data import Draws, Estimates, Progress
 from sqlirt.engine.arrays import Array
 from sqlirt.engine.identify.conventions import Frame
-from sqlirt.engine.methods.em.report import term_errors
-from sqlirt.engine.methods.em.solution import Solution
-from sqlirt.engine.methods.em.spread import SharedErrors
+from sqlirt.engine.item_side import ItemSide
+from sqlirt.engine.marginals import Marginals
 from sqlirt.engine.methods.mcmc.bending import Bending
 from sqlirt.engine.methods.mcmc.chain import Chain
 from sqlirt.engine.methods.mcmc.curvature import Curvature
 from sqlirt.engine.methods.mcmc.diagnostics import summarise
-from sqlirt.engine.parallel.shards import whole_block
+from sqlirt.engine.methods.mcmc.votes import vote_density
 from sqlirt.engine.priors import Line
 from sqlirt.engine.problem import Problem
 from sqlirt.engine.summary import Summary, hyperparameter_table
+from sqlirt.engine.uncertainty.shared_errors import SharedErrors, term_errors
 from sqlirt.errors import SqlirtError
-from sqlirt.spec import Gibbs
-from sqlirt.threads import available_memory, available_threads
+from sqlirt.spec import Gibbs, Resources
+from sqlirt.threads import available_memory
 
 _BATCH_VOTES = 50_000_000  # a chain reports back after about this much work
 _SPARE_BYTES = 1_000_000_000  # for draws beyond those asked for; past it, sweeps are thinned
 _HOPELESS = 1.3  # an R-hat at the first cap that a few more sweeps will not mend
+# A run that falls short is made this much longer than it seems to need, within these factors.
+_SPARE, _GROWTH = 1.2, (1.3, 3)
 _PEAK_COPIES = 2.5  # of the draws, while they are joined and summarised
 
 
@@ -42,7 +44,7 @@ def check_memory(problem: Problem, method: Gibbs) -> None:
 
 
 def _bytes_a_draw(problem: Problem, method: Gibbs) -> int:
-    values = len(problem.terms) * problem.dims + problem.n_items * problem.item_size
+    values = len(problem.terms) * problem.dims + problem.parameter_mask.size
     return 4 * method.chains * values
 
 
@@ -70,15 +72,20 @@ class Mixing(NamedTuple):
 
 
 def sample(
-    solution: Solution, frame: Frame, methods: Sequence[Gibbs], progress: Progress
+    side: ItemSide,
+    start: Marginals,
+    frame: Frame,
+    methods: Sequence[Gibbs],
+    resources: Resources,
+    progress: Progress,
 ) -> Summary:
-    """The first of `methods` sets up the chains. Where they reach its cap, the next one's bars
-    and cap apply."""
-    problem, first = solution.side.problem, methods[0]
+    """From any approximation. The first of `methods` sets up the chains. Where they reach its
+    cap, the next one's bars and cap apply."""
+    problem, first = side.problem, methods[0]
     wanted = max(2 * first.draws, int(16 * first.min_ess / first.chains))
     most_kept = max(first.draws, min(wanted, _SPARE_BYTES // _bytes_a_draw(problem, first)))
-    with workers(min(first.threads or available_threads(), first.chains)) as (run, stop):
-        chains = Chains(solution, frame, first, run, stop, progress)
+    with workers(min(resources.n_threads, first.chains)) as (run, stop):
+        chains = Chains(side, start, frame, first, run, stop, progress)
         chains.warm_up(first.warmup)
         sweeps, (method, *later) = first.draws, methods
         while True:
@@ -90,27 +97,24 @@ def sample(
             mixing = Mixing.of((theta, True), (hypers, True))
             if mixing.shortfall(method) <= 1 or sweeps >= first.draw_cap:  # items take longest
                 items = summarise(chains.items, run)
-                mixing = Mixing.of((theta, True), (hypers, True), (items, problem.item_mask))
+                mixing = Mixing.of((theta, True), (hypers, True), (items, problem.parameter_mask))
             shortfall = mixing.shortfall(method)
             if shortfall <= 1 or is_capped or (method is not first and mixing.rhat > _HOPELESS):
                 break
-            sweeps = min(int(sweeps * np.clip(1.2 * shortfall, 1.3, 3)), method.draw_cap)
-    dims = problem.dims
-    shared = SharedErrors.of(solution.side, solution.marginals, not frame.conventions.standard)
-    chains.items[..., ~problem.item_mask] = np.nan
+            sweeps = min(int(sweeps * np.clip(_SPARE * shortfall, *_GROWTH)), method.draw_cap)
+    shared = SharedErrors.of(side, start, not frame.conventions.standard)
+    chains.items[..., ~problem.parameter_mask] = np.nan
     return Summary(
         theta=theta,
         items=items,
         item_covariance=item_covariance(chains.items, items.mean),
         hyperparameters=hyperparameter_table(chains.lines, hypers),
-        draws=Draws(
-            chains.theta, chains.items[..., :dims], chains.items[..., dims:], chains.hypers
-        ),
+        draws=Draws(chains.theta, chains.items, chains.hypers),
         converged=shortfall <= 1,
         convergence=_convergence(mixing, method, chains.sweeps, shortfall <= 1),
         sweeps=first.warmup + chains.sweeps,
         method=Gibbs.name,
-        term_errors=term_errors(shared, frame),
+        term_errors=term_errors(shared, frame.scale),
     )
 
 
@@ -135,23 +139,24 @@ class Chains:
 
     def __init__(
         self,
-        solution: Solution,
+        side: ItemSide,
+        start: Marginals,
         frame: Frame,
         method: Gibbs,
         run: Callable[..., Iterable[Any]],
         stop: threading.Event,
         progress: Progress,
     ) -> None:
-        self._problem = problem = solution.side.problem
+        self._problem = side.problem
         self._frame, self._run, self._stop, self._progress = frame, run, stop, progress
-        block = whole_block(problem)
-        curvature = Curvature.of(solution.side, solution.marginals)
-        bending = Bending.of(solution.side, solution.marginals)
+        votes = vote_density(side, start)
+        curvature = Curvature.of(side, start)
+        bending = Bending.of(side, start)
         self._chains = [
-            Chain(solution.side, block, solution.marginals, curvature, bending, rng)
+            Chain(side, votes, start, curvature, bending, rng)
             for rng in np.random.default_rng(method.seed).spawn(method.chains)
         ]
-        self._batch = max(_BATCH_VOTES // int(solution.side.counts.sum() + 20_000), 1)
+        self._batch = max(_BATCH_VOTES // int(side.counts.sum() + 20_000), 1)
         self._thin, self.sweeps = 1, 0
         self.lines: list[Line] = []
 
@@ -185,7 +190,7 @@ class Chains:
         lines += problem.items.report(item_hypers, scale, scale)
         self.lines = lines
         hypers = np.array([line.draws for line in lines], np.float32).reshape(len(lines), count)
-        return scale.rows(theta), scale.items(items), hypers.T
+        return scale.rows(theta), scale.items(items, len(problem.likelihood.extras)), hypers.T
 
 
 def item_covariance(items: Array, mean: Array) -> Array:

@@ -182,11 +182,11 @@ def _shift_force(tables: Array) -> Array:
 
 def _information(side: ItemSide, covariance: Array, hypers: Array) -> Array:
     problem, dims = side.problem, side.problem.dims
-    picked = np.c_[np.tile(np.arange(dims), (len(covariance), 1)), dims + side.anchors]
+    picked = np.c_[np.tile(np.arange(dims), (len(covariance), 1)), dims + side.medians]
     square = covariance[np.arange(len(picked))[:, None, None], picked[:, :, None], picked[:, None]]
     if problem.shared_slope:  # taken to be as well known from each item as its threshold is
         square = square[:, 1:, 1:] * np.eye(2)
-    prior = problem.items.forms(hypers).sum(1)[side.terms, :-1, :-1]
+    prior = problem.items.precisions(hypers).sum(1)[side.terms, :-1, :-1]
     sign = np.r_[np.ones(dims), -1]
     values, vectors = np.linalg.eigh((np.linalg.inv(square) - prior) * np.outer(sign, sign))
     return vectors * np.maximum(values, 0)[:, None] @ vectors.swapaxes(1, 2)
@@ -195,16 +195,16 @@ def _information(side: ItemSide, covariance: Array, hypers: Array) -> Array:
 def _item_precision(side: ItemSide, items: Array, covariance: Array, hypers: Array) -> Array:
     """What the items' prior adds, once uncertain items and a learned prior have given way."""
     prior, dims, blocks = side.problem.items, side.problem.dims, side.timeline.blocks
-    forms, (moments, mean_moments) = (
-        prior.forms(hypers),
+    precisions, (moments, mean_moments) = (
+        prior.precisions(hypers),
         side.both_moments(items, covariance, hypers),
     )
-    count, precisions = moments[:, :, -1, -1], diagonal(forms)[..., : dims + 1]
-    stiffness = np.einsum("twk,twl->tkl", diagonal(moments)[..., :dims], precisions)
+    count, diagonals = moments[:, :, -1, -1], diagonal(precisions)[..., : dims + 1]
+    stiffness = np.einsum("twk,twl->tkl", diagonal(moments)[..., :dims], diagonals)
     # A stretch also feels the curvature of 1 / s and of log s.
-    pressure = np.einsum("twkb,twkb->tk", forms[:, :, :dims], moments[:, :, :dims])
+    pressure = np.einsum("twkb,twkb->tk", precisions[:, :, :dims], moments[:, :, :dims])
     diagonal(stiffness[..., :dims])[:] += np.maximum(2 * pressure - count[:, :1], 0)
-    shares = determined_shares(forms, moments, mean_moments) ** (2, 1)
+    shares = determined_shares(precisions, moments, mean_moments) ** (2, 1)
     if not prior.sets_scale:  # the pseudo-items act in series with the items
         pseudo = prior.hyperprior(hypers).degrees / np.maximum(count, 1e-9)
         shares = shares * pseudo / (shares + pseudo)

@@ -1,7 +1,7 @@
 """Anderson acceleration (Anderson 1965), over a vector that is spread across the shards.
 
 Each holder of a part keeps a `History` of it. Only inner products come together, and only the
-mixing weights go back.
+weights of the extrapolation go back.
 """
 
 from dataclasses import dataclass
@@ -10,9 +10,16 @@ import numpy as np
 
 from sqlirt.engine.arrays import Array
 
-DEPTH = 8
-_PATIENCE, _COAST = 8, 20  # sweeps
+# These change the path of the sweeps and not where they end. They were set by trial on random
+# models in up to three dimensions, and tests/engine/test_contract.py holds such models to
+# converging.
+DEPTH = 8  # sweeps remembered
+_PATIENCE, _COAST = 8, 20  # sweeps without the change halving, and sweeps of momentum after that
 _DAMPING, _MOMENTUM = 0.5, 0.9
+_MOST_DAMPED, _MOST_COASTS = 9, 4  # each stall damps more and coasts longer, up to these counts
+_MUCH_WORSE = 4  # times the last squared change
+_RIDGE = 1e-4  # as a share of the diagonal
+_LONGEST_LEAP = 0.25  # of a slope under quadrature, as a share of 1 + its size
 
 
 @dataclass(frozen=True)
@@ -29,20 +36,20 @@ class History:
         newest = self.changes[-1].ravel()
         return np.array([np.einsum("i,i->", old.ravel(), newest) for old in self.changes], float)
 
-    def mixed(self, weights: Array) -> Array:
+    def extrapolated(self, weights: Array) -> Array:
         """The weights sum to one, and belong to the newest results."""
         newest = self.results[-1]
-        mixed = newest.copy()
+        extrapolated = newest.copy()
         for weight, result in zip(weights[-2::-1].tolist(), self.results[-2::-1], strict=False):
-            mixed += weight * (result - newest)
-        return mixed
+            extrapolated += weight * (result - newest)
+        return extrapolated
 
 
-class Mixer:
-    """Finds the mixture of past results whose changes come closest to cancelling.
+class Accelerator:
+    """Finds the combination of past results whose changes come closest to cancelling.
 
     That search is drawn to saddles as much as to the answer, and weak dimensions have many. Where
-    it stalls, the mixer coasts for a while on damped sweeps with momentum, and tries again.
+    it stalls, it coasts for a while on damped sweeps with momentum, and tries again.
     """
 
     def __init__(self) -> None:
@@ -61,8 +68,8 @@ class Mixer:
             self._best, self._waited = products[-1], 0
         if self._waited > _PATIENCE:
             self._stalls += 1
-            self.damping = _DAMPING / min(self._stalls, 9) ** 0.5
-            self._coasting = _COAST * min(self._stalls, 4)
+            self.damping = _DAMPING / min(self._stalls, _MOST_DAMPED) ** 0.5
+            self._coasting = _COAST * min(self._stalls, _MOST_COASTS)
             self.forget()
         if self._coasting:
             self._coasting, self._waited = self._coasting - 1, 0
@@ -74,15 +81,28 @@ class Mixer:
     def _cancelling(self, products: Array) -> Array:
         kept = min(len(self._gram), DEPTH - 1)
         # A sweep that got much worse has left the region where the past ones say anything.
-        if kept and products[-1] > 4 * self._gram[-1, -1]:
+        if kept and products[-1] > _MUCH_WORSE * self._gram[-1, -1]:
             kept = 0
         gram = np.empty((kept + 1, kept + 1))
         gram[:kept, :kept] = self._gram[len(self._gram) - kept :, len(self._gram) - kept :]
         gram[kept] = gram[:, kept] = products[-kept - 1 :]
         self._gram = gram
-        steadied = gram + np.diag(1e-4 * np.diag(gram) + 1e-30)
+        steadied = gram + np.diag(_RIDGE * np.diag(gram) + 1e-30)
         weights = np.linalg.solve(steadied, np.ones(kept + 1))
         return weights / weights.sum()
+
+
+def uphill(items: History, weights: Array, size: int) -> Array:
+    """A few items leave a long ridge, with a saddle on the way to a runaway slope. A sweep of
+    quadrature climbs, so an extrapolation that goes against it is turned round, and none leaps
+    far."""
+    plain, result = np.eye(len(weights))[-1], items.results[-1][:, :size]
+    leap = items.extrapolated(weights)[:, :size] - result
+    sd = np.abs(items.results[-1][:, size :: size + 1]) + 1e-6
+    change = items.changes[-1][:, :size]
+    share = 1.0 if np.vdot(leap / sd + change, change) > 0 else -1.0
+    longest = np.max(np.abs(leap[:, 0]) / (1 + np.abs(result[:, 0])))
+    return plain + share * _LONGEST_LEAP / max(longest, _LONGEST_LEAP) * (weights - plain)
 
 
 def damped(old: Array, new: Array, damping: float) -> Array:

@@ -15,9 +15,9 @@ import numpy as np
 
 from sqlirt.engine.arrays import Array, diagonal, with_one
 from sqlirt.engine.item_side import ItemSide
-from sqlirt.engine.methods.em.sweeps import Marginals
+from sqlirt.engine.marginals import Marginals
 
-_NODES, _KNOTS = 48, 12
+_NODES, _KNOTS = 48, 12  # groups of rows, and the points between which a bend is straight
 _FEWEST_KNOTS = 3  # a line and one bend
 # The information of a probit vote is close to (2 / pi) exp(-0.4 z^2).
 _PEAK, _DECAY = 2 / np.pi, 0.4
@@ -55,8 +55,10 @@ class Warps:
         cross = (information @ (x.T[:, None] * basis).reshape(-1, len(x)).T).reshape(
             len(items), 2, -1
         )
-        forms = side.problem.items.forms(marginals.item_hypers)[side.terms[items], :, :2, :2]
-        prior = (forms[:, 0] + forms[:, 1]) * [[1, -1], [-1, 1]]
+        precisions = side.problem.items.precisions(marginals.item_hypers)[
+            side.terms[items], :, :2, :2
+        ]
+        prior = (precisions[:, 0] + precisions[:, 1]) * [[1, -1], [-1, 1]]
         responses = np.linalg.inv(cross[:, :, :2] + prior) @ cross
         weights = (mean[:, 0] ** 2 + covariance[:, 0, 0]) * side.problem.n_items / len(items)
         held = basis * (weights @ information) @ basis.T
@@ -83,9 +85,9 @@ def _row_precision(
     careers = side.problem.subjects.careers
     counts = shares * careers.weights[~careers.follows].sum()
     precision = basis * counts @ basis.T
-    if marginals.divided:
+    if marginals.blocs:
         for bloc, log_spread in zip(
-            (nodes < 0, nodes >= 0), marginals.divided.hypers[1:], strict=True
+            (nodes < 0, nodes >= 0), marginals.blocs.hypers[1:], strict=True
         ):
             totals = basis @ (counts * bloc)
             precision += np.outer(totals, totals) * np.exp(-2 * log_spread) / (counts @ bloc + 1)
@@ -95,7 +97,7 @@ def _row_precision(
 def _nodes(marginals: Marginals) -> tuple[Array, Array, Array]:
     """The mean, share and variance of groups of neighbouring rows. No group spans a wide gap."""
     step = max(len(marginals.theta) // 2000, 1)
-    theta, variance = marginals.theta[::step, 0], marginals.squares[0, ::step, 0, 0]
+    theta, variance = marginals.theta[::step, 0], marginals.covariance[::step, 0, 0]
     order = np.argsort(theta)
     theta, variance = theta[order], variance[order]
     place = (theta - theta[0]) / (np.ptp(theta) + 1e-12) + np.arange(len(theta)) / len(theta)
@@ -119,13 +121,17 @@ def _information(
 ) -> Array:
     """[items, nodes]: of all an item's votes on its predictor, were all cast from one node."""
     beta, problem = mean[:, :1], side.problem
-    noise = problem.link.spread
-    blur = beta**2 * variance + covariance[:, :1, 0] * nodes**2
-    closeness = np.zeros_like(blur)
+    noise = problem.link.variance
+    uncertainty = beta**2 * variance + covariance[:, :1, 0] * nodes**2
+    closeness = np.zeros_like(uncertainty)
     for level in range(1, mean.shape[1]):
-        unknown = blur + diagonal(covariance)[:, level, None] - 2 * covariance[:, :1, level] * nodes
+        unknown = (
+            uncertainty
+            + diagonal(covariance)[:, level, None]
+            - 2 * covariance[:, :1, level] * nodes
+        )
         spread, height = noise + 2 * _DECAY * unknown, beta * nodes - mean[:, level, None]
         peak = problem.item_mask[items, level, None] * _PEAK / np.sqrt(noise * spread)
         closeness += peak * np.exp(-_DECAY * height**2 / spread)
     votes = side.weighted_counts[items].sum(1, keepdims=True)
-    return np.minimum(closeness, 1 / problem.link.spread) * votes
+    return np.minimum(closeness, 1 / problem.link.variance) * votes

@@ -8,11 +8,13 @@ from sqlirt.engine.arrays import Array, even_normals, with_one
 from sqlirt.engine.identify.affine import Affine
 from sqlirt.engine.item_side import ItemSide
 from sqlirt.engine.kernels import gauge
-from sqlirt.engine.methods.em.sweeps import Marginals
-from sqlirt.engine.methods.em.term_scales import TermScales
-from sqlirt.engine.methods.warps import Warps
+from sqlirt.engine.marginals import Marginals
+from sqlirt.engine.term_scales import TermScales
+from sqlirt.engine.uncertainty.warps import Warps
 
-_WARPS, _WARP_ITEMS = 4, 400
+_WARPS, _WARP_ITEMS = 4, 400  # the softest warps, from a sample of the items
+_TERM_DRAWS = 1000
+_LEAST_LEFT = 0.01  # of a variance: standardising two ideal points would leave them none
 
 
 @dataclass(frozen=True)
@@ -35,10 +37,12 @@ class SharedErrors:
         # A first row with a prior of its own, of precision q and posterior variance v, follows its
         # term by the share 1 - q v, and holds it back by that share of q.
         x, careers = with_one(marginals.theta), side.problem.subjects.careers
-        pull = careers.pull * (careers.has_own_prior & ~careers.follows)
-        held = np.minimum(pull * marginals.squares[0, :, 0, 0], 0.999)
-        own, tables = np.flatnonzero(pull), marginals.row_tables.copy()
-        slack = np.einsum("r,ra,rb->rab", (careers.weights * pull * held)[own], x[own], x[own])
+        prior_precision = careers.prior_precision * (careers.has_own_prior & ~careers.follows)
+        held = np.minimum(prior_precision * marginals.covariance[:, 0, 0], 0.999)
+        own, tables = np.flatnonzero(prior_precision), marginals.row_tables.copy()
+        slack = np.einsum(
+            "r,ra,rb->rab", (careers.weights * prior_precision * held)[own], x[own], x[own]
+        )
         np.subtract.at(tables[:, gauge.OWN_TABLE], side.problem.terms[own], slack)
         scales = TermScales.of(
             side, tables, marginals.items, marginals.item_covariance,
@@ -84,6 +88,12 @@ class SharedErrors:
         return scale.matrix.T @ self.draws(count, np.random.default_rng(1)) @ back
 
 
+def term_errors(shared: SharedErrors | None, scale: Affine) -> Array | None:
+    if shared is None or shared.side.timeline.n_terms == 1:
+        return None
+    return shared.reported(_TERM_DRAWS, scale).astype(np.float32)
+
+
 def warp_errors(side: ItemSide, marginals: Marginals) -> Array:
     """[warps, rows]: the errors that a body's members share because its items are uncertain, each
     one SD long. They hardly show in one score, and are most of the error of a party gap."""
@@ -108,4 +118,4 @@ def once_standardised(variance: Array, centred: Array) -> Array:
     leverage = np.einsum("ra,ra->r", x, x)[:, None] / len(x)
     spread = np.einsum("rk,ra,rb->kab", variance, x, x) / len(x) ** 2
     left = variance * (1 - 2 * leverage) + np.einsum("ra,kab,rb->rk", x, spread, x)
-    return np.maximum(left, 0.01 * variance)
+    return np.maximum(left, _LEAST_LEFT * variance)

@@ -2,17 +2,18 @@
 
 import numpy as np
 
-from sqlirt.data import Previous, ScaleLink
+from sqlirt.data import Previous, ScaleMap
 from sqlirt.engine.arrays import Array, diagonal, nearest_rotation, with_one
 
 # In units of one precise observation. It decides only what the shared parts leave open.
 _RIDGE = 1.0
 # The correlation between the errors of two slopes, which lean on one prior. Taken as independent,
 # a divided chamber's items outvote its members, and a change of prior moves every score by a tenth.
+# It was set by trial on the weekly replay of a Senate, which the service's tests run.
 _COMMON_ERROR = 0.1
 
 
-def link_to(previous: Previous, theta: Array, items: Array) -> ScaleLink | None:
+def map_to(previous: Previous, theta: Array, items: Array) -> ScaleMap | None:
     """Weighted least squares for `back` and `offset` in
 
         new theta = old theta @ back + offset
@@ -30,7 +31,7 @@ def link_to(previous: Previous, theta: Array, items: Array) -> ScaleLink | None:
     counts = int(rows.sum()), int(shared.sum())
     if previous.settles:
         agreement = (old[:, :dims] - old[:, :dims].mean(0)) * new
-        return ScaleLink(np.diag(np.where(agreement.sum(0) < 0, -1.0, 1)), np.zeros(dims), *counts)
+        return ScaleMap(np.diag(np.where(agreement.sum(0) < 0, -1.0, 1)), np.zeros(dims), *counts)
 
     # The best placed, such as those beside a gap, err together, and must not decide alone.
     variance = np.square(previous.theta_sd).mean(1)[rows] + 1e-6
@@ -53,4 +54,4 @@ def link_to(previous: Previous, theta: Array, items: Array) -> ScaleLink | None:
     diagonal(gram)[:] += _RIDGE
     solution = np.linalg.solve(gram, right.ravel()).reshape(dims + 1, dims)
     matrix = np.linalg.inv(solution[:dims])
-    return ScaleLink(matrix, -solution[dims] @ matrix, *counts)
+    return ScaleMap(matrix, -solution[dims] @ matrix, *counts)

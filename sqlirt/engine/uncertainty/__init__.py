@@ -1,0 +1,1 @@
+"""The errors that ideal points share, which no one marginal shows."""
