@@ -163,6 +163,28 @@ def deduplicate(
     return repeats, replaced, conflicts
 
 
+def mark_neighbours(
+    const int64_t[::1] offsets,
+    const int32_t[::1] choices,
+    const uint8_t[::1] is_marked,
+    uint8_t[::1] found_out,
+):
+    """Set `found_out` at every choice of each run that holds a marked one."""
+    _check_offsets(offsets, choices.shape[0])
+    _check_same(is_marked.shape[0], found_out.shape[0])
+    cdef Py_ssize_t run, i
+    cdef uint8_t has_marked
+    with nogil:
+        for run in range(offsets.shape[0] - 1):
+            has_marked = 0
+            for i in range(offsets[run], offsets[run + 1]):
+                _check(choices[i], is_marked.shape[0])
+                has_marked |= is_marked[choices[i]]
+            if has_marked:
+                for i in range(offsets[run], offsets[run + 1]):
+                    found_out[choices[i]] = 1
+
+
 def count_by_term(
     const int64_t[::1] offsets,
     const int32_t[::1] choices,

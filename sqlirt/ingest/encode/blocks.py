@@ -17,7 +17,7 @@ import numpy as np
 import polars as pl
 
 from sqlirt.data import SparseVotes, VoteSlice
-from sqlirt.ingest.encode.encoding import Batch, Counts, Indices, offsets_of
+from sqlirt.ingest.encode.encoding import Batch, Counts, Indices, Mask, offsets_of
 from sqlirt.ingest.encode.items import Choices
 from sqlirt.ingest.encode.spill import FileSpill, MemorySpill
 from sqlirt.ingest.encode.subjects import Rows, Subjects
@@ -123,6 +123,22 @@ class Blocks:
         repeats, replaced, conflicts = np.sum(counts, axis=0).tolist()
         first = np.concatenate(examples)[:_EXAMPLES].tolist()
         return Deduplicated(choice_votes, repeats, replaced, conflicts, first)
+
+    def neighbours(self, is_marked: Mask) -> Mask:
+        """The choices of all subjects that made a marked one."""
+        is_found = np.zeros_like(is_marked)
+
+        def search_block(block: int) -> None:
+            first, end = self._subject_starts[block : block + 2]
+            lines = self._subjects.line_starts[first : end + 1]
+            offsets = self._spill.peek(block, "offsets", np.int64)[lines - lines[0]]
+            choices = self._spill.peek(block, "choices", np.int32)
+            _sorting.mark_neighbours(
+                offsets, choices, is_marked.view(np.uint8), is_found.view(np.uint8)
+            )
+
+        self._each(search_block)
+        return is_found
 
     def decode(self, item_of_choice: Indices) -> Counts:
         """Turn choices into items and values, without item -1. Returns each cell's votes."""

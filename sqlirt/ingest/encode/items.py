@@ -1,5 +1,6 @@
 """Reads response codes as levels, and decides which items are kept."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -82,9 +83,16 @@ class Items:
         return {key: int(counts[lacks].sum()) for key, lacks in lacking.items()}
 
     def keep(
-        self, counts: Counts, keep_unanimous: bool | None, dropped: Dropped
+        self,
+        counts: Counts,
+        keep_unanimous: bool | None,
+        neighbours: Callable[[Mask], Mask],
+        dropped: Dropped,
     ) -> tuple[pl.DataFrame, Indices]:
-        """Given each choice's votes: the kept items, and each choice's place among them or -1."""
+        """Given each choice's votes: the kept items, and each choice's place among them or -1.
+
+        `neighbours` gives the choices that share a subject with any of those marked.
+        """
         choices, n_items = self.choices, len(self.keys)
         is_cast = (counts > 0) & (choices.value != MISSING)
         item = choices.item[is_cast]
@@ -96,8 +104,11 @@ class Items:
 
         most_unanimous = {None: _FEW_VOTES, False: 0, True: np.inf}[keep_unanimous]
         is_kept = is_split | ((n_votes > 0) & (n_votes <= most_unanimous))
-        if not (keep_unanimous or is_split.any()):
-            is_kept = is_split
+        if not keep_unanimous and (is_kept & ~is_split).any():
+            # An item whose voters cast no dividing vote is cut off from the scale. In Polis, that
+            # is a comment on which only its author voted, before leaving.
+            is_reached = neighbours(is_cast & is_split[choices.item]) & is_cast
+            is_kept &= np.bincount(choices.item[is_reached], minlength=n_items) > 0
         for reason, which in (("unanimous", n_votes > 0), ("item without votes", n_votes == 0)):
             if len(gone := np.flatnonzero(which & ~is_kept & ~self._is_unwanted)):
                 texts = take(self._terms.texts, term[gone])

@@ -1,7 +1,7 @@
 """Where a block's arrays wait between passes: in memory, or in files.
 
-Each block is used by one thread at a time. `take` gives all that was added under a name, and the
-buffer then forgets it.
+Each block is used by one thread at a time. `peek` gives all that was added under a name. So does
+`take`, and the buffer then forgets it.
 """
 
 import mmap
@@ -34,9 +34,14 @@ class MemorySpill:
             held[filled:end] = array
         self._held[block, name] = held, end
 
-    def take(self, block: int, name: str, kind: type[np.integer]) -> np.ndarray:
-        held, filled = self._held.pop((block, name), (np.empty(0, kind), 0))
+    def peek(self, block: int, name: str, kind: type[np.integer]) -> np.ndarray:
+        held, filled = self._held.get((block, name), (np.empty(0, kind), 0))
         return held[:filled]
+
+    def take(self, block: int, name: str, kind: type[np.integer]) -> np.ndarray:
+        array = self.peek(block, name, kind)
+        self._held.pop((block, name), None)
+        return array
 
 
 class FileSpill:
@@ -47,10 +52,11 @@ class FileSpill:
         with (self._folder / f"{block}.{name}").open("ab") as file:
             file.write(array.data)
 
-    def take(self, block: int, name: str, kind: type[np.integer]) -> np.ndarray:
+    def peek(self, block: int, name: str, kind: type[np.integer]) -> np.ndarray:
         path = self._folder / f"{block}.{name}"
-        if not path.exists():
-            return np.empty(0, kind)
-        array = np.fromfile(path, kind)
-        path.unlink()
+        return np.fromfile(path, kind) if path.exists() else np.empty(0, kind)
+
+    def take(self, block: int, name: str, kind: type[np.integer]) -> np.ndarray:
+        array = self.peek(block, name, kind)
+        (self._folder / f"{block}.{name}").unlink(missing_ok=True)
         return array

@@ -16,6 +16,9 @@ def deduplicate(
     kept_out: Counts,
     conflicts_out: Counts,
 ) -> tuple[int, int, int]: ...
+def mark_neighbours(
+    offsets: Counts, choices: Indices, is_marked: NDArray[np.uint8], found_out: NDArray[np.uint8]
+) -> None: ...
 def count_by_term(
     offsets: Counts,
     choices: Indices,

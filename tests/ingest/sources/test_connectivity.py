@@ -1,7 +1,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from support.reading import body, from_frame
+from support.reading import ballots, body, from_frame
 
 from sqlirt import Model, SqlirtError, simulate
 
@@ -83,3 +83,12 @@ def test_turnover_passes(check, model, seats, leaving):
 def test_careers_tie_terms_without_a_common_item(check):
     votes = simulate("legislature", subjects=30, items=20, terms=6, turnover=0.3).votes
     assert len(check(votes, Model(walk_variance=0.1)).terms) == 6
+
+
+@pytest.mark.parametrize("is_streamed", [False, True])
+def test_a_comment_with_only_its_authors_vote_is_no_group(read, is_streamed, tmp_path):
+    authors = ballots([(50, 90, 1), (50, 91, 1), (51, 92, 1), (52, 92, 1), (3, 93, 1), (53, 93, 1)])
+    votes = pl.concat([body(range(12), range(8)), authors])
+    dataset = read(votes, slices_to=tmp_path if is_streamed else None)
+    assert dataset.dropped.filter(reason="unanimous")["item"].to_list() == ["90", "91", "92"]
+    assert (dataset.items["item"][-1], dataset.rows["subject"][-1]) == ("93", "53")

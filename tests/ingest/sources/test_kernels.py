@@ -82,6 +82,7 @@ def test_no_input_reaches_outside_an_array():
         (_sorting.scatter, i32, i64, i64),
         (_sorting.rises_by_line, i32, i32, 4),
         (_sorting.deduplicate, i64, i32, i64, i32, i8, i64, np.zeros((1, 2), i64)),
+        (_sorting.mark_neighbours, i64, i32, i8, i8),
         (_sorting.count_by_term, i64, i32, i32, i64, i32, 4),
         (_sorting.decode, i64, i32, i32, i8),
         (lambda *given: Clusters(4).merge(*given), i64, i32, 2),
