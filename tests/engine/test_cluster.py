@@ -2,6 +2,9 @@
 
 import os
 import signal
+import subprocess
+import sys
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -89,3 +92,37 @@ def test_a_killed_worker_costs_only_time(client):
     check_agreement("dynamic", EM(cluster=client), kill_the_busiest)
     assert killed
     assert killed[0] not in client.run(os.getpid).values()
+
+
+# A scheduler and its worker in one process, which prints the address.
+ALONE = """
+import sys, time, distributed
+if sys.argv[1:]:
+    sys.modules["sqlirt"] = None
+cluster = distributed.LocalCluster(
+    n_workers=1, processes=False, protocol="tcp", host="127.0.0.1", dashboard_address="127.0.0.1:0",
+    scheduler_kwargs={"dashboard": False})
+print(cluster.scheduler_address, flush=True)
+time.sleep(600)
+"""
+
+
+@contextmanager
+def scheduler(*arguments):
+    command = [sys.executable, "-c", ALONE, *arguments]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield process, process.stdout.readline().strip()
+        finally:
+            process.kill()
+
+
+def test_a_scheduler_that_lacks_sqlirt_gets_one_message():
+    with scheduler("bare") as (_, address), pytest.raises(SqlirtError, match="Install it on"):
+        check_agreement("static", EM(cluster=address))
+
+
+def test_a_lost_scheduler_gets_one_message(caplog):
+    with scheduler() as (process, address), pytest.raises(SqlirtError, match="scheduler was lost"):
+        check_agreement("static", EM(cluster=address), lambda _, n, __: n == 3 and process.kill())
+    assert not any(record.exc_info for record in caplog.records)

@@ -4,7 +4,9 @@ Each step is a task whose input is the shard's last task, so a worker keeps the 
 and only results travel. If a worker dies, the scheduler replays its shards' steps on another.
 """
 
+import logging
 from collections.abc import Iterator, Sequence
+from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -120,17 +122,65 @@ def _connect(address: str) -> Any:
         ) from None
 
 
+def _nothing() -> None:
+    """Whoever unpacks this function has sqlirt."""
+
+
+def _check_installed(client: Any) -> None:
+    _wait_for_a_worker(client)
+    for place, run in (("The Dask scheduler", client.run_on_scheduler), ("A worker", client.run)):
+        try:
+            run(_nothing)
+        except OSError:
+            raise
+        except Exception as error:  # a worker's failure arrives with no type of its own
+            raise SqlirtError(
+                f"{place} cannot import this release of sqlirt ({error}). "
+                "Install it on the scheduler and on every worker."
+            ) from None
+
+
+@contextmanager
+def _loss_explained() -> Iterator[None]:
+    from distributed.client import ClosedClientError
+    from distributed.comm import CommClosedError
+
+    try:
+        yield
+    except (CancelledError, ClosedClientError, CommClosedError):
+        raise SqlirtError(
+            "The Dask scheduler was lost during the fit. Start it again, and fit again."
+        ) from None
+
+
+@contextmanager
+def _without_tracebacks() -> Iterator[None]:
+    """A client logs one for a lost scheduler, beside the error that it raises."""
+
+    def is_plain(record: logging.LogRecord) -> bool:
+        return not record.exc_info
+
+    (logger := logging.getLogger("distributed.client")).addFilter(is_plain)
+    try:
+        yield
+    finally:
+        logger.removeFilter(is_plain)
+
+
 @contextmanager
 def cluster_executor(shards: list[Shard], cluster: Any, keep_slices: bool) -> Iterator[Executor]:
     if any(isinstance(shard.votes, SparseVotes) for shard in shards):
         raise ValueError("a cluster reads its votes from slices")
     with ExitStack() as cleanup:
         if isinstance(cluster, str):
+            cleanup.enter_context(_without_tracebacks())
             cluster = cleanup.enter_context(_connect(cluster))
         elif not hasattr(cluster, "wait_for_workers") or not hasattr(cluster, "submit"):
             raise SqlirtError(
                 f"cluster is a {type(cluster).__name__}. Give a Dask Client or its address."
             )
+        cleanup.enter_context(_loss_explained())
+        _check_installed(cluster)
         executor = ClusterExecutor(shards, cluster)
         executor.each(open_votes, keep_slices)
         yield executor
