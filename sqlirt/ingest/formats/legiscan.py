@@ -91,7 +91,8 @@ _NO_DATE = date(1970, 1, 1)
 
 # A floor vote has most of a chamber's members, and few others. A joint committee is about half
 # from each chamber, though its roll calls go under the bill's.
-_FLOOR_TURNOUT, _FLOOR_MEMBERS = 0.5, 0.75
+_FLOOR_TURNOUT, _OWN_MEMBERS = 0.5, 0.75
+_OFFICES = {"Rep": "House", "Sen": "Senate"}
 
 # No session is longer than two years, so a date further from the median is a slip.
 _RESPONSES = """
@@ -172,10 +173,10 @@ def _without_empty(pieces: list[Piece]) -> tuple[list[Piece], list[str]]:
 
 def _completed(session: list[Piece]) -> list[Piece]:
     """Mark one folder's files as one data set, which nothing in them says, and seat its voters."""
-    [votes], [rollcalls] = rows_of(VOTES, session), rows_of(ROLLCALLS, session)
+    [votes], [rollcalls], [people] = (rows_of(k, session) for k in (VOTES, ROLLCALLS, PEOPLE))
     dated = pl.when(pl.col("date") > _NO_DATE).then("date")
     added: dict[Layout, list[pl.Series | pl.Expr]] = {
-        VOTES: [_seats(votes, rollcalls)],
+        VOTES: [_seats(votes, rollcalls, people)],
         ROLLCALLS: [dated] if "date" in rollcalls else [],
     }
     number = pl.lit(votes["roll_call_id"].min(), pl.Int64)
@@ -185,36 +186,46 @@ def _completed(session: list[Piece]) -> list[Piece]:
     ]
 
 
-def _seats(votes: pl.DataFrame, rollcalls: pl.DataFrame) -> pl.Series:
-    """Each vote's chamber, from the votes alone, as `role` and `district` may be later ones.
+def _seats(votes: pl.DataFrame, rollcalls: pl.DataFrame, people: pl.DataFrame) -> pl.Series:
+    """Each vote's chamber, by the votes where they show it, as `role` may be a later one.
 
     It is the roll call's where the voter took part in any floor vote there, which one who moves up
-    in mid-session does in both. Otherwise it is the chamber in which that person voted most.
+    in mid-session does in both. Otherwise it is the chamber in which that person voted most, and
+    for one who sat only in joint committees, that of the role.
     """
+
+    def joined(rows: pl.DataFrame, more: pl.DataFrame, key: str) -> pl.DataFrame:
+        return rows.join(more.unique(key, keep="first"), key, "left", maintain_order="left")
+
     chambers = rollcalls.select("roll_call_id", pl.col("chamber").replace("Joint", None))
-    cast = votes.select("roll_call_id", "people_id").join(
-        chambers.unique("roll_call_id", keep="first"), "roll_call_id", "left", maintain_order="left"
-    )
+    cast = joined(votes.select("roll_call_id", "people_id"), chambers, "roll_call_id")
+    size = pl.col("size")
     homes = (
         cast.drop_nulls()
+        .with_columns(size=pl.len().over("roll_call_id"))
+        .with_columns(size / size.max().over("chamber"))  # a committee counts for less
         .group_by("people_id", "chamber")
-        .len()
-        .sort("len", "chamber")
-        .group_by("people_id")
-        .agg(home=pl.last("chamber"))
+        .agg(size.sum().round(6))
+        .sort("size", "chamber", descending=True)
+        .select("people_id", home="chamber")
     )
-    cast = cast.join(homes, "people_id", "left", maintain_order="left")
-    is_home = pl.col("home") == pl.col("chamber")
-    n_at_home = is_home.sum().over("roll_call_id")
-    cast = cast.with_columns(n_at_home=n_at_home, share=n_at_home / pl.len().over("roll_call_id"))
-    is_floor = (pl.col("share") >= _FLOOR_MEMBERS) & (
-        pl.col("n_at_home") >= _FLOOR_TURNOUT * pl.col("n_at_home").max().over("chamber")
+    cast = joined(cast, homes, "people_id")
+    role = pl.col("role") if "role" in people else pl.lit(None, pl.String)
+    offices = people.select("people_id", office=role.replace_strict(_OFFICES, default=None))
+    cast = joined(cast, offices, "people_id")
+    n_at_home = (pl.col("home") == pl.col("chamber")).sum().over("roll_call_id")
+    cast = cast.with_columns(
+        n_at_home=n_at_home, is_own=n_at_home >= _OWN_MEMBERS * pl.len().over("roll_call_id")
     )
-    sits_there = cast.select(is_floor.alias("is_floor"), "people_id", "chamber").select(
-        pl.col("is_floor").any().over("people_id", "chamber")
+    is_full = pl.col("n_at_home") >= _FLOOR_TURNOUT * pl.col("n_at_home").max().over("chamber")
+    seat = (
+        pl.when(pl.col("is_floor").any().over("people_id", "chamber"))
+        .then("chamber")
+        .when(pl.col("is_own").any().over("people_id"))
+        .then("home")
+        .otherwise(pl.coalesce("office", "home"))
     )
-    seat = pl.when(sits_there.to_series()).then("chamber").otherwise("home")
-    return cast.select(seat=seat).to_series()
+    return cast.with_columns(is_floor=pl.col("is_own") & is_full).select(seat=seat).to_series()
 
 
 FORMAT = Format(

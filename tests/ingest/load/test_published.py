@@ -96,24 +96,40 @@ def test_sessions_with_an_undated_vote_a_code_0_or_no_vote(loader, write, tmp_pa
     assert dropped(dataset) == {"missing code 0": 2}
 
 
-def test_a_chamber_has_its_own_members_whatever_their_role_says(loader, write):
-    house, senate, mover = list(range(1, 9)), [11, 12, 13, 14], 8
-    rollcalls = [
-        ("House", house),
-        *[("House", house[:-1])] * 5,
-        *[("Senate", [*senate, mover])] * 4,
-    ]
-    rollcalls += [("Senate", [1, 2, 11, 12]), ("House", [3, 4, 13]), ("Joint", [1, 14])]
-    people = "".join(f"{n},P{n},D,1,Rep,HD-1\n" for n in house + senate)
+def members(loader, write, rollcalls, senators=()):
+    """Each chamber's members, given the chamber and the voters of each roll call."""
+    everyone = {n for _, voters in rollcalls for n in voters}
+    people = "".join(f"{n},P{n},D,1,{'Sen' if n in senators else 'Rep'},HD-1\n" for n in everyone)
     write("or/people.csv", "people_id,name,party,role_id,role,district\n" + people)
     held = "".join(f"9,{k},2023-01-11,{where},1,1\n" for k, (where, _) in enumerate(rollcalls))
     write("or/rollcalls.csv", "bill_id,roll_call_id,date,chamber,yea,nay\n" + held)
     votes = "".join(f"{k},{n},1\n" for k, (_, voters) in enumerate(rollcalls) for n in voters)
     loader(write("or/votes.csv", "roll_call_id,people_id,vote\n" + votes).parent)
-    assert loader.rows(
+    return loader.rows(
         "SELECT chamber, list(DISTINCT people_id ORDER BY people_id) FROM legiscan_responses "
         "GROUP BY ALL ORDER BY ALL"
-    ) == [("House", house), ("Senate", [mover, *senate])]
+    )
+
+
+HOUSE, SENATE = list(range(1, 9)), [11, 12, 13, 14, 15, 16]
+
+
+def test_a_chamber_has_its_own_members_whatever_their_role_says(loader, write):
+    mover = HOUSE[-1]
+    rollcalls = [
+        ("House", HOUSE),
+        *[("House", HOUSE[:-1])] * 5,
+        *[("Senate", [*SENATE, mover])] * 4,
+    ]
+    rollcalls += [("Senate", [1, 2, 11, 12]), ("House", [3, 4, 13]), ("Joint", [1, 14])]
+    assert members(loader, write, rollcalls) == [("House", HOUSE), ("Senate", [mover, *SENATE])]
+
+
+def test_a_short_session_with_as_many_joint_votes_as_floor_votes(loader, write):
+    rollcalls = [("House", HOUSE), ("Senate", SENATE), ("Senate", [1, 2, 11, 12])]
+    rollcalls += [("House", [3, 13, 17])]  # only the role says where 17 sits
+    found = members(loader, write, rollcalls, senators=[17])
+    assert found == [("House", HOUSE), ("Senate", [*SENATE, 17])]
 
 
 def test_oregon_has_thirty_senators(loader, public):
