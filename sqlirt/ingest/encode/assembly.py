@@ -105,7 +105,9 @@ def _from_encoding(
     distinct = blocks.deduplicate()
     _refuse_conflicts(distinct, subjects, items, votes)
     _account_for_lost(distinct, subjects, items, votes, dropped)
-    item_frame, item_of_choice = items.keep(distinct.choice_votes, model.keep_unanimous, blocks.neighbours, dropped)
+    item_frame, item_of_choice = items.keep(
+        distinct.choice_votes, model.keep_unanimous, blocks.neighbours, dropped
+    )
     if item_frame.is_empty():
         raise SqlirtError(
             f"There are no votes to fit: all were left out ({dropped.summary()}). "

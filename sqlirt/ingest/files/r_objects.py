@@ -1,5 +1,6 @@
 """R's saved objects, from the tree that the library `rdata` parses."""
 
+import re
 import warnings
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -12,8 +13,9 @@ from sqlirt.ingest.files.libraries import damaged, reader_for
 from sqlirt.ingest.files.unpack import File
 
 if TYPE_CHECKING:
-    from rdata.parser import RObject
+    from rdata.parser import RData, RObject
 
+_XDR_WORKSPACE = re.compile(rb"RDX[23]\nX\n")
 _FAILURES = (ValueError, LookupError, TypeError, RuntimeError, AssertionError, EOFError)
 
 
@@ -45,12 +47,26 @@ class RValue:
 
 def read_objects(file: File, encoding: str | None) -> dict[str, RValue]:
     """By name. The one object of an .rds file has none."""
-    rdata = reader_for("rdata", file, "R")
-    is_workspace = file.data.startswith(b"RD")
+    reader_for("rdata", file, "R")
     with damaged(file, "R data", *_FAILURES), warnings.catch_warnings(action="ignore"):
-        parsed = rdata.parser.parse_data(file.data, extension=".rda" if is_workspace else ".rds")
+        parsed = _parsed(file.data)
         walk = _Walk(file.label, encoding or parsed.extra.encoding or "utf-8")
+        is_workspace = file.data.startswith(b"RD")
         return walk.pairs(parsed.object) if is_workspace else {"": walk.value(parsed.object)}
+
+
+def _parsed(data: bytes) -> "RData":
+    from rdata.parser import DEFAULT_ALTREP_MAP, parse_data
+    from rdata.parser._xdr import ParserXDR
+
+    if not (start := _XDR_WORKSPACE.match(data)):
+        return parse_data(data)
+    # Stat/Transfer, which writes the Supreme Court Database's files, leaves spare end marks after
+    # the last object. R ignores them, and `parse_data` would refuse the file.
+    body = memoryview(data)[start.end() :]
+    return ParserXDR(
+        body, expand_altrep=True, altrep_constructor_dict=DEFAULT_ALTREP_MAP
+    ).parse_all()
 
 
 @dataclass(frozen=True)

@@ -49,10 +49,16 @@ def test_data_frames_and_matrices():
     assert table_of(SAVED / "both.RData", sheet="votes")["farm"] == [2, None, 2, 5]
 
 
-def test_other_and_damaged_r_files_are_refused():
+def test_spare_end_marks_are_ignored_as_in_r():
+    whole = gzip.decompress((SAVED / "both.RData").read_bytes())
+    assert table_of(whole + b"\0\0\0\xfe" * 5, sheet="poll") == table_of(whole, sheet="poll")
+
+
+@pytest.mark.parametrize("name", ["house.rds", "both.RData"])
+def test_other_and_damaged_r_files_are_refused(name):
     with pytest.raises(SqlirtError, match="no data frame"):
         table_of(SAVED / "vector.rds")
-    whole = gzip.decompress((SAVED / "house.rds").read_bytes())
+    whole = gzip.decompress((SAVED / name).read_bytes())
     with pytest.raises(SqlirtError, match="Download"):
         table_of(whole[: len(whole) // 2])
 
