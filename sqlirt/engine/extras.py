@@ -27,6 +27,7 @@ class ExtraPrior:
     learned from the items and from a few pseudo-items with the `usual` mean and SD."""
 
     usual: Array
+    learns_sd: Array
 
     def start(self) -> Array:
         return np.array([self.usual[0], np.log(self.usual[1])])
@@ -40,6 +41,7 @@ class ExtraPrior:
         # Two degrees fewer give EM the variance's posterior mean, which is far above its mode.
         degrees = count - (1 if rng else 3)
         sd = np.sqrt([variance_update(degrees, total, rng) for total in squares])
+        sd = np.where(self.learns_sd, sd, usual_sd)
         if rng:
             mean += sd * rng.standard_normal(len(sd)) / np.sqrt(count)
         return np.array([mean, np.log(sd)])
@@ -67,7 +69,9 @@ class Extras:
 
     @classmethod
     def start(cls, likelihood: Likelihood, n_items: int, size: int) -> "Extras":
-        prior = ExtraPrior(likelihood.usual_extras)
+        prior = ExtraPrior(
+            likelihood.usual_extras, np.array([not b.is_share for b in likelihood.extras])
+        )
         mean, sd = prior.usual
         return cls(
             prior,

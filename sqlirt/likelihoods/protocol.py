@@ -22,7 +22,8 @@ class Block:
     """One further parameter of each item. A change of the ideal points' scale leaves it as it is.
 
     It is fitted on a free scale: as log odds if it `is_share`. There its prior is a normal, whose
-    mean and SD are learned from all items, starting from the usual ones.
+    mean and SD are learned from all items, starting from the usual ones. A share keeps the usual
+    SD: its likelihood is flat on one side, and a learned SD came out at half the truth.
     """
 
     name: str

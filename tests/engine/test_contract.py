@@ -2,8 +2,8 @@
 
 import duckdb
 import numpy as np
-import polars as pl
 import pytest
+from support.macros import check_every_macro
 from support.recovery import METHODS, beside_truth, coverage, labelled
 
 import sqlirt
@@ -30,14 +30,6 @@ MODELS = [
     ("probit", "mixed", 2, "covariates weights"),
     ("probit", "ordinal", 1, "learned pooled covariates weights"),
 ]
-CALLS = {
-    "trajectory": [1], "compare": [1, 2], "scores_by": ["party"], "score_new": ["wave"],
-    "difference": ["term", 2, 1], "help": None,
-    # These read what a check has stored.
-    "compare_held_out": None, "held_out": None, "dimension_gain": None, "item_pairs": None,
-    "dif": None,
-}  # fmt: skip
-MAY_BE_EMPTY = {"dropped", "changed_votes", "hyperparameters", "coefficients"}
 
 
 @pytest.fixture(scope="module")
@@ -73,17 +65,3 @@ def test_recovery_coverage_and_every_macro(database, link, kind, dims, priors, m
     # Macros take most of the time, so the methods take turns.
     if method == list(METHODS)[MODELS.index((link, kind, dims, priors)) % 2]:
         check_every_macro(store, version)
-
-
-def check_every_macro(store, version):
-    macros = store.sql(
-        "SELECT DISTINCT function_name FROM duckdb_functions() WHERE schema_name = 'irt' "
-        "AND function_type = 'table_macro' AND function_name[1] BETWEEN 'a' AND 'z'"
-    )["function_name"]
-    assert len(macros) > 30
-    for macro in macros:
-        if (arguments := CALLS.get(macro, [])) is not None:
-            table = version.call(macro, *arguments, **({"since": 1} if "change" in macro else {}))
-            assert len(table) or macro in MAY_BE_EMPTY, macro
-            numbers = table.select(pl.selectors.float().is_finite().all())
-            assert all(numbers.row(0) if numbers.width else []), (macro, numbers)

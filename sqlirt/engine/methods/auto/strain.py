@@ -9,6 +9,9 @@ voters cleanly, and sooner where the slopes rest on so few voters that their sig
 The form and the 4 were chosen on 55 fits, of chambers, courts, surveys and ratings, against long
 chains. All that missed the accuracy bars had a strain over 1.4. `python -m benchmarks defaults`
 tests the rule on others.
+
+A tabulated likelihood's items come out too narrow where their extras rest much on the prior. Their
+intervals covered 87% to 92% on simulated tests that left over a quarter of its variance.
 """
 
 import numpy as np
@@ -19,6 +22,7 @@ from sqlirt.engine.marginals import Marginals
 
 MOST_STRAIN = 1.0
 _OPEN_SIGNS = 4.0
+_MOST_PRIOR_LEFT = 0.25
 
 
 def measure_strain(side: ItemSide, marginals: Marginals) -> Array:
@@ -28,4 +32,8 @@ def measure_strain(side: ItemSide, marginals: Marginals) -> Array:
     size = np.square(marginals.items[:, :dims]).sum(1)
     count, variance, size = (np.bincount(side.terms, x, n_terms) for x in (None, variance, size))
     uncertainty = variance / (np.maximum(count, 1) * side.problem.link.variance)
-    return uncertainty * (1 + _OPEN_SIGNS * np.minimum(variance / (size + 1e-12), 1))
+    strain = uncertainty * (1 + _OPEN_SIGNS * np.minimum(variance / (size + 1e-12), 1))
+    if side.problem.likelihood.is_compiled or not (extras := marginals.extras).count:
+        return strain
+    left = extras.variances(marginals.item_covariance) @ extras.prior_precision
+    return np.maximum(strain, left.mean(0).max() / _MOST_PRIOR_LEFT)

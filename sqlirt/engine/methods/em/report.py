@@ -16,6 +16,7 @@ from sqlirt.engine.uncertainty.shared_errors import (
     term_errors,
     warp_errors,
 )
+from sqlirt.engine.uncertainty.shares import share_estimates
 from sqlirt.likelihoods import Likelihood
 from sqlirt.spec import EM
 
@@ -38,7 +39,7 @@ def report(solution: Solution, frame: Frame, em_draws: bool) -> Summary:
         item_covariance[:, :size, :size] += shared.of_items(marginals.items)
     item_covariance = scale.item_covariance(item_covariance, extras.count)
     items = _normal(np.c_[scale.items(marginals.items), extras.mean], diagonal(item_covariance))
-    _on_reported_scales(items, item_covariance, solution.side.problem.likelihood)
+    _as_shares(items, item_covariance, solution.side.problem.likelihood, extras.hypers)
     _keep_signs(items, solution.side.problem.signs != 0)
     has_draws = em_draws and needs_draws(solution, frame)
     return Summary(
@@ -55,16 +56,17 @@ def report(solution: Solution, frame: Frame, em_draws: bool) -> Summary:
     )
 
 
-def _on_reported_scales(items: Estimates, covariance: Array, likelihood: Likelihood) -> None:
-    """Take the extras from their free scale, in place. A covariance goes by the delta method."""
-    for at, block in enumerate(likelihood.extras, items.mean.shape[1] - len(likelihood.extras)):
-        free, sd = items.mean[:, at], items.sd[:, at]
-        rate = (block.reported(free + sd) - block.reported(free - sd)) / (2 * sd)
-        covariance[:, at] *= rate[:, None]
-        covariance[:, :, at] *= rate[:, None]
-        sd *= rate
-        for part in (items.mean, items.lower, items.upper):
-            part[:, at] = block.reported(part[:, at])
+def _as_shares(items: Estimates, covariance: Array, likelihood: Likelihood, hypers: Array) -> None:
+    """Take the extras that are shares from their log odds, in place. Correlations are kept."""
+    first = items.mean.shape[1] - len(likelihood.extras)
+    for k in np.flatnonzero([block.is_share for block in likelihood.extras]):
+        at, prior = first + k, (hypers[0, k], np.exp(hypers[1, k]))
+        found = share_estimates(items.mean[:, at], items.sd[:, at], *prior)
+        rate = (found.sd / items.sd[:, at])[:, None]
+        covariance[:, at] *= rate
+        covariance[:, :, at] *= rate
+        for part in ("mean", "sd", "lower", "upper"):
+            getattr(items, part)[:, at] = getattr(found, part)
 
 
 def _normal(mean: Array, variance: Array) -> Estimates:

@@ -65,6 +65,7 @@ class DrawnExtras:
         # So all shift, or stretch, together with it, which leaves their density under it as it is.
         self._turn, change = 1 - self._turn, np.zeros_like(self._hypers)
         change[self._turn] = _STEP_LENGTH * rng.normal(0, self._common_sds[self._turn])
+        change[1] *= prior.learns_sd
         gain, new = attempt(change[0] + np.expm1(change[1]) * (self.values - self._hypers[0]))
         total = gain.sum() + prior.log_hyperprior(self._hypers + change)
         if total - prior.log_hyperprior(self._hypers) > -rng.standard_exponential():
