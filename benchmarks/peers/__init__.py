@@ -3,6 +3,7 @@
 A script gets a folder, the shape of the votes, and numbers of its own. The folder holds the votes
 as `votes.f64` (subjects by items, row after row, NaN where missing) and `subjects.txt`. The script
 leaves `seconds.f64`, `theta.f64` and, where it has SDs, `sd.f64` there, subjects varying fastest.
+Anything else that is compared goes in `other.f64`.
 """
 
 import os
@@ -24,6 +25,7 @@ class Answer:
     subjects: pl.Series
     theta: NDArray[np.float64]  # [draws or terms or 1, subjects]
     sd: NDArray[np.float64]
+    other: NDArray[np.float64]
 
 
 @dataclass(frozen=True)
@@ -64,9 +66,9 @@ class Peer:
             sd = np.full_like(theta, np.nan)
             if (folder / "sd.f64").exists():
                 sd = np.fromfile(folder / "sd.f64").reshape(theta.shape)
-            return Answer(
-                float(np.median(np.fromfile(folder / "seconds.f64"))), subjects, theta, sd
-            )
+            other = np.fromfile(path) if (path := folder / "other.f64").exists() else np.zeros(0)
+            seconds = float(np.median(np.fromfile(folder / "seconds.f64")))
+            return Answer(seconds, subjects, theta, sd, other)
 
     @property
     def _in_r(self) -> bool:
@@ -84,6 +86,7 @@ BIN_IRT = Peer("`binIRT`", "emIRT", "bin_irt.R")
 DYN_IRT = Peer("`dynIRT`", "emIRT", "dyn_irt.R")
 ORD_IRT = Peer("`ordIRT`", "emIRT", "ord_irt.R")
 MCMCPACK = Peer("`MCMCirt1d`", "MCMCpack", "mcmcpack.R")
+MIRT_GUESSING = Peer("3PL", "mirt", "mirt_guessing.R")
 THETA_IRT = Peer("", "theta-irt", "theta_irt.py")
 NUTS = Peer("NUTS", "NumPyro", "nuts.py")
 

@@ -8,7 +8,7 @@ from sqlirt.likelihoods.protocol import Block, Likelihood
 
 __all__ = ["EXTRAS", "LIKELIHOODS", "LINKS", "Block", "Likelihood", "Link", "likelihood_of"]
 
-_NAMES = ["cumulative"]
+_NAMES = ["cumulative", "guessing"]
 
 LIKELIHOODS: dict[str, type[Likelihood]] = {
     name: import_module(f"{__name__}.{name}").LIKELIHOOD for name in _NAMES

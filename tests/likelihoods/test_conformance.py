@@ -27,6 +27,7 @@ from sqlirt.likelihoods import LIKELIHOODS, LINKS, likelihood_of
 # From the probability q that predictor and noise fall in a level, to that of the response.
 RESPONSES = {
     "cumulative": lambda q, level, extras: q,
+    "guessing": lambda q, level, extras: level * extras[0] + (1 - extras[0]) * q,
 }
 LOG_CDFS = {"probit": special.log_ndtr, "logit": special.log_expit}
 PREDICTORS = np.array([-30, -8, -2.5, -0.3, 0, 0.7, 3, 8, 30.0])
