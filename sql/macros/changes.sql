@@ -84,11 +84,11 @@ FROM _either;
 CREATE OR REPLACE MACRO irt._paired_votes(earlier, later, matched, choices) AS TABLE
 WITH _cast AS (
     SELECT p.who, false AS is_later, v.answer
-    FROM (SELECT v.* FROM irt._votes v SEMI JOIN query_table(earlier) f USING (serial)) v
+    FROM irt._stored_votes(earlier) v
     JOIN query_table(matched) p ON p.point_before = v.point WHERE p.point_after IS NOT NULL
     UNION ALL
     SELECT p.who, true, v.answer
-    FROM (SELECT v.* FROM irt._votes v SEMI JOIN query_table(later) f USING (serial)) v
+    FROM irt._stored_votes(later) v
     JOIN query_table(matched) p ON p.point_after = v.point WHERE p.point_before IS NOT NULL
 )
 SELECT

@@ -6,7 +6,7 @@ CREATE OR REPLACE MACRO irt._mixed(x) AS (xor(x, x >> 15) * 1935289751) & 429496
 -- `most` independent normals. A simulated value depends on its point, dimension and draw alone.
 CREATE OR REPLACE MACRO irt._sample(fit, points, most) AS TABLE
 SELECT p.grp, p.point, p.weight, d.draw, d.theta::DOUBLE AS theta
-FROM (SELECT d.* FROM irt._theta_draws d SEMI JOIN query_table(fit) f USING (serial)) d
+FROM irt._stored_draws(fit) d
 JOIN query_table(points) p USING (point, dim)
 UNION ALL
 SELECT

@@ -106,7 +106,7 @@ WITH
         FROM (
             SELECT
                 c.contrast, sum(c.coefficient * coalesce(m.weight, 1) / c.total * d.theta) AS value
-            FROM (SELECT d.* FROM irt._theta_draws d SEMI JOIN _facts f USING (serial)) d
+            FROM irt._stored_draws('_facts') d
             JOIN query_table(members) m USING (point, dim) JOIN _wanted c USING (grp)
             GROUP BY c.contrast, d.draw
         )

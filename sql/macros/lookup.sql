@@ -293,5 +293,5 @@ FROM (
     SELECT item_index, first_answer + unnest(range(n_levels)) AS answer FROM _all WHERE term IS NULL
 )
 SEMI JOIN (
-    SELECT answer FROM irt._votes SEMI JOIN _open USING (serial) SEMI JOIN _voters USING (point)
+    SELECT answer FROM irt._stored_votes('_open') SEMI JOIN _voters USING (point)
 ) USING (answer);

@@ -15,7 +15,7 @@ CREATE OR REPLACE MACRO irt._votes_of(fit) AS TABLE
 WITH _own AS MATERIALIZED (
     SELECT irt._unless_export(f.serial, f.is_export, 'votes') AS serial FROM query_table(fit) f
 )
-SELECT v.point, v.answer FROM irt._votes v SEMI JOIN _own f USING (serial);
+FROM irt._stored_votes('_own');
 
 -- `votes` has the predictor's `posterior_mean` and `posterior_variance`, and a guess at its cavity:
 -- its mean `eta` and `variance` without the vote. Improves the guess by dividing out the normal

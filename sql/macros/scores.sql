@@ -43,7 +43,7 @@ WITH _fit AS MATERIALIZED (
 SELECT
     p.subject, coalesce(p.term, i.term) AS term, i.item, i.codes[1] AS response,
     i.level::INTEGER AS level
-FROM (SELECT v.* FROM irt._votes v SEMI JOIN _fit f USING (serial)) v
+FROM irt._stored_votes('_fit') v
 JOIN (SELECT p.* FROM irt.ideal_points p SEMI JOIN _fit f USING (serial) WHERE p.dim = 1) p
     USING (point)
 JOIN irt._levels('_fit') i USING (answer);

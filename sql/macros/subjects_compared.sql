@@ -82,8 +82,7 @@ WITH
     ),
     _drawn AS MATERIALIZED (
         SELECT d.point, d.draw, d.theta::DOUBLE AS theta
-        FROM irt._theta_draws d
-        SEMI JOIN _checked c USING (serial) SEMI JOIN _both p USING (point, dim)
+        FROM irt._stored_draws('_checked') d SEMI JOIN _both p USING (point, dim)
     ),
     _joint AS (
         SELECT

@@ -61,4 +61,12 @@ SELECT
     (d.draw - 1) // (v.n_draws // v.n_chains) + 1 AS chain, d.draw, d.theta
 FROM irt._theta_draws d
 JOIN irt.ideal_points p USING (serial, point, dim)
+JOIN irt.versions v USING (serial)
+UNION ALL
+SELECT
+    p.model, p.version, p.subject, p.term, p.dim,
+    counter % v.n_draws // (v.n_draws // v.n_chains) + 1, counter % v.n_draws + 1,
+    (p.theta + p.sd * (steps + (counter * 40503::BIGINT & 65535) / 65536e0 - 0.5) / 16)::FLOAT
+FROM irt._rounded_draws d
+JOIN irt.ideal_points p USING (serial, point, dim)
 JOIN irt.versions v USING (serial);

@@ -18,7 +18,7 @@ from sqlirt.likelihoods.sql import filled_in
 
 # DuckDB wants a macro's helpers to exist first. Files that are not named here follow.
 _HELPERS_FIRST = (
-    *("lookup.sql", "distributions.sql", "links.sql", "likelihoods.sql"),
+    *("storage.sql", "lookup.sql", "distributions.sql", "links.sql", "likelihoods.sql"),
     *("draws.sql", "posterior.sql", "residuals.sql"),
 )
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, fields
 from datetime import UTC, datetime, timedelta
 from typing import Any, TypeVar
 
-from sqlirt.database.contents import is_bulk
+from sqlirt.database.contents import is_bulk, is_working_state
 from sqlirt.database.intent import Intent
 from sqlirt.database.schema import Schema
 from sqlirt.errors import SqlirtError, listed
@@ -216,7 +216,30 @@ def prune(db: Schema, model: str, keep: int) -> list[int]:
     once_live = _published_numbers(db, model)
     remove_versions(db, [entry for entry in doomed if entry.number not in once_live])
     _drop_bulk(db, [entry for entry in doomed if entry.number in once_live])
+    # The votes of a base stay until the last version that rests on them is pruned.
+    db.execute(
+        "DELETE FROM {irt}._votes WHERE serial IN "
+        "(SELECT serial FROM {irt}._reduced EXCEPT SELECT base FROM {irt}._vote_bases)"
+    )
     return [entry.number for entry in doomed]
+
+
+def retire(db: Schema, replaced: VersionRecord) -> None:
+    """Drop the working state of the nightly versions before the one that was just `replaced`.
+
+    It is many times the size of their results. Pinned versions and those of `Gibbs` keep it.
+    """
+    due = db.rows(
+        "SELECT serial FROM {irt}.versions ANTI JOIN {irt}.pins USING (model, version) "
+        "WHERE model = ? AND serial < ? AND linked_to IS NOT NULL AND sqlirt_version <> ? "
+        "AND (specification ->> '$.method.method') <> 'gibbs' "
+        "AND serial IN (SELECT serial FROM {irt}._item_states)",
+        [replaced.model, replaced.serial, FIRST_RELEASE],
+    )
+    for table, columns in db.tables().items() if due else ():
+        if is_working_state(columns):
+            serials = ", ".join(str(serial) for (serial,) in due)
+            db.execute(f"DELETE FROM {{irt}}.{table} WHERE serial IN ({serials})")
 
 
 def remove_versions(db: Schema, doomed: list[VersionRecord]) -> None:
@@ -237,7 +260,7 @@ def _drop_bulk(db: Schema, doomed: list[VersionRecord]) -> None:
     db.mark_changed()
     these = among(doomed)
     for table, columns in db.tables().items():
-        if is_bulk(columns):
+        if is_bulk(columns) and table != "_votes":
             db.execute(f"DELETE FROM {{irt}}.{table} WHERE {these}")
     db.execute(f"UPDATE {{irt}}.versions SET draws_stored = false WHERE {these}")
     db.execute(

@@ -7,7 +7,7 @@ copies of the new ones over the store's own tables.
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
-from sqlirt.database.definitions import Statement, definitions, statements
+from sqlirt.database.definitions import Statement, definitions, steps
 from sqlirt.database.placement import STAMP
 from sqlirt.database.schema import Schema
 from sqlirt.database.session import identifier
@@ -29,7 +29,7 @@ def current_frame(db: Schema, query: str) -> "pl.DataFrame":
     if not needed:
         return db.session.frame(query)
     needed.add("_recovered_evidence")
-    written = [statement for statement in statements("formats/2/evidence.sql") if statement.kind]
+    written = [s for s in steps(2) if s.kind == "TABLE" and "serial" in s.entries]
     for macro in reversed(definitions()):
         if macro.kind.startswith("MACRO") and macro.name in needed:
             needed |= _called(macro.body, "irt")

@@ -94,7 +94,8 @@ def draw_arrays(db: Schema, record: VersionRecord, items: bool) -> DrawArrays:
         long = db.frame(f"SELECT item_index, part, draw, value FROM {{irt}}._item_draws {here}")
         if long.is_empty():
             raise SqlirtError(
-                "This version has no draws of items. Gibbs makes them, and an export omits them."
+                "This version has no draws of items. Gibbs makes them. An export omits them, and "
+                "so does an old refresh under Auto."
             )
         index, part, draw, value = (column.to_numpy() for column in long)
         kept, place = np.unique(draw - 1, return_inverse=True)

@@ -62,7 +62,7 @@ def stored_dataset(db: Schema, record: VersionRecord) -> Dataset:
         "ORDER BY point, term_order"
     )
     return Dataset(
-        votes=_votes(db, here, len(rows), items["n_levels"].to_numpy()),
+        votes=_votes(db, record, len(rows), items["n_levels"].to_numpy()),
         rows=labelled(rows),
         items=items,
         term_labels=cells if len(cells) else None,  # weights count within their term
@@ -106,7 +106,9 @@ def holds_these_votes(db: Schema, record: VersionRecord, dataset: Dataset) -> bo
     first_answers = n_levels.cumsum() - n_levels
     for first_row, votes in in_slices(dataset.votes):
         span = f"point BETWEEN {first_row} AND {first_row + votes.n_rows - 1}"
-        query = f"SELECT answer FROM {{irt}}._votes {here} AND {span} ORDER BY point, answer"
+        query = (
+            f"SELECT answer FROM {_stored(db, record, 'votes')} WHERE {span} ORDER BY point, answer"
+        )
         if not np.array_equal(db.frame(query)["answer"], first_answers[votes.items] + votes.values):
             return False
     return True
@@ -120,8 +122,17 @@ def in_slices(votes: SparseVotes | tuple[VoteSlice, ...]) -> Iterator[tuple[int,
         yield from ((part.first_row, part.load()) for part in votes)
 
 
-def _votes(db: Schema, here: str, n_rows: int, n_levels: np.ndarray) -> SparseVotes:
-    frame = db.frame(f"SELECT point, answer FROM {{irt}}._votes {here} ORDER BY point, answer")
+def _stored(db: Schema, record: VersionRecord, what: str) -> str:
+    """A version's `votes` or `theta_draws`, as a subquery. Format 1 has each in one table."""
+    fit = f"SELECT {record.serial} AS serial"
+    if not db.has_table("_vote_bases"):
+        return f"(FROM {{irt}}._{what} WHERE serial = {record.serial})"
+    reader = db.helper(f"_stored_{what.removeprefix('theta_')}")
+    return f"(WITH _fit AS MATERIALIZED ({fit}) FROM {reader}('_fit'))"
+
+
+def _votes(db: Schema, record: VersionRecord, n_rows: int, n_levels: np.ndarray) -> SparseVotes:
+    frame = db.frame(f"SELECT point, answer FROM {_stored(db, record, 'votes')} ORDER BY ALL")
     points, answers = (column.to_numpy() for column in frame)
     items = np.arange(len(n_levels), dtype=np.int32).repeat(n_levels)
     levels = np.arange(len(items)) - (n_levels.cumsum() - n_levels)[items]
@@ -162,8 +173,8 @@ def stored_summary(db: Schema, record: VersionRecord) -> PosteriorSummary:
     if not (numbers := db.frame(f"{kept} ORDER BY draw")["draw"]).len():
         return summary
 
-    def draws(columns: str, table: str, shape: tuple[int, ...]) -> Floats:
-        long = db.frame(f"SELECT draw, {columns} FROM {{irt}}.{table} {here} AND draw IN ({kept})")
+    def draws(columns: str, source: str, shape: tuple[int, ...]) -> Floats:
+        long = db.frame(f"SELECT draw, {columns} FROM {source} WHERE draw IN ({kept})")
         values = np.full((len(numbers), *shape), np.inf, np.float32)
         for batch in long.iter_slices(1 << 20):
             draw, line, part, value = (column.to_numpy() for column in batch)
@@ -172,6 +183,8 @@ def stored_summary(db: Schema, record: VersionRecord) -> PosteriorSummary:
 
     return replace(
         summary,
-        theta_draws=draws("point, dim, theta", "_theta_draws", theta.shape),
-        item_draws=draws("item_index, part, value", "_item_draws", means.shape),
+        theta_draws=draws("point, dim, theta", _stored(db, record, "theta_draws"), theta.shape),
+        item_draws=draws(
+            "item_index, part, value", f"(FROM {{irt}}._item_draws {here})", means.shape
+        ),
     )

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from sqlirt.data import Draws, Posterior
+from sqlirt.data import Draws, Estimates, Posterior
 from sqlirt.data.posterior import Floats
 
 # Budgets in values of four bytes. They give way to the fewest draws that still make an interval.
@@ -14,6 +14,15 @@ THETA_BUDGET = 2_000_000
 ITEM_BUDGET = 1_000_000
 FEWEST_DRAWS = 200
 MOST_DRAWS = 10_000
+
+# Where `Auto` chose to sample, the draws serve only the macros. A Senate then keeps as many as
+# after EM, and no body fewer than the least here, as far as the budget above allows.
+_SUMMARY_BUDGET, _FEWEST_FOR_SUMMARIES = 200_000, 1_000
+
+# A rounded draw is mean + sd (steps + dither - 1/2) / 16, which `irt._stored_draws` works out.
+# The dither, from 0 to 1, makes its error uniform and unrelated to the draw, with an SD of 0.018
+# posterior SDs. It is the fractional part of `counter` times the golden ratio, in 16 bits.
+_STEPS_IN_AN_SD, _GOLDEN = 16, 40503
 
 # Where none are stored, the macros simulate draws as they need them.
 _SIMULATED_BUDGET = 1_000_000
@@ -27,18 +36,34 @@ class Thinned:
     frames: dict[str, pl.DataFrame]  # by table
 
 
-def thin(posterior: Posterior) -> Thinned:
+def thin(posterior: Posterior, exact: bool = True) -> Thinned:
+    """Unless they are to be `exact`, the draws of the ideal points are rounded."""
     draws, width = posterior.draws, posterior.theta.mean.size
     if draws is None:
         return Thinned(1, min(max(_SIMULATED_BUDGET // width, FEWEST_DRAWS), _MOST_SIMULATED), {})
     chains, length = draws.theta.shape[:2]
-    kept = _spaced(length, chains, THETA_BUDGET // width)
+    affordable = THETA_BUDGET // width
+    if posterior.method != "em" and not exact:
+        affordable = min(affordable, max(_SUMMARY_BUDGET // width, _FEWEST_FOR_SUMMARIES))
+    kept = _spaced(length, chains, affordable)
     numbers = np.arange(1, chains * len(kept) + 1).reshape(chains, -1)
-    frames = {"_theta_draws": _long(draws.theta[:, kept], numbers, "point", "dim", "theta")}
+    thetas = _long(draws.theta[:, kept], numbers, "point", "dim", "theta")
+    frames = {"_theta_draws": thetas} if exact else _rounded(thetas, posterior.theta)
     if draws.hyperparameters is not None and draws.hyperparameters.size:
         values = draws.hyperparameters[:, kept, :, None]
         frames["_hyperparameter_draws"] = _long(values, numbers, "position").drop("part")
     return Thinned(chains, numbers.size, frames | _item_frames(draws, kept, numbers))
+
+
+def _rounded(long: pl.DataFrame, theta: Estimates) -> dict[str, pl.DataFrame]:
+    values = long["theta"].to_numpy().reshape(theta.mean.size, -1)
+    # An ideal point that is fixed has an SD of 0, and any count of steps gives its value.
+    unit = np.where(theta.sd > 0, theta.sd, 1).reshape(-1, 1) / _STEPS_IN_AN_SD
+    units = ((values - theta.mean.reshape(-1, 1)) / unit).ravel()
+    counter = np.arange(len(long), dtype=np.int32)
+    dither = counter.astype(np.uint16) * np.uint16(_GOLDEN) / np.float32(1 << 16)
+    steps = np.floor(units - dither + 1).astype(np.int16)
+    return {"_rounded_draws": long.select("point", "dim", counter=counter, steps=steps)}
 
 
 def _item_frames(

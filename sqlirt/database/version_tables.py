@@ -1,9 +1,10 @@
 """A finished fit as the frames of one version. Making one needs no connection and no lock."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from importlib import metadata
 from itertools import pairwise
 from pathlib import Path
@@ -14,15 +15,16 @@ import numpy as np
 import polars as pl
 
 from sqlirt.data import Dataset, FitCounts, Posterior, SparseVotes, VoteSlice
-from sqlirt.data.tables import extra_table, item_table, score_table, threshold_table
+from sqlirt.data.tables import extra_table, item_table, threshold_table
 from sqlirt.database.evidence import evidence_frames
 from sqlirt.database.history import VersionRecord
 from sqlirt.database.intent import Intent
+from sqlirt.database.point_tables import Frames, indexed, point_slices, states
 from sqlirt.database.quadrature import nodes
 from sqlirt.database.schema import FORMAT, versioned_tables
 from sqlirt.database.thinning import thin
 from sqlirt.errors import SqlirtError
-from sqlirt.spec import Model, Votes
+from sqlirt.spec import Gibbs, Model, Votes
 
 _VOTES_AT_ONCE = 1 << 22
 
@@ -30,8 +32,13 @@ _VOTES_AT_ONCE = 1 << 22
 @dataclass(frozen=True)
 class VersionTables:
     record: VersionRecord
-    frames: dict[str, pl.DataFrame]  # by table, without the columns that name the version
+    slices: Callable[[], Iterator[Frames]]  # a table's lines may be spread over several
     votes: SparseVotes | tuple[VoteSlice, ...]
+
+    def frames(self) -> Iterator[tuple[str, pl.DataFrame]]:
+        """Each with the name of its table. Only one slice is in memory at a time."""
+        for frames in self.slices():
+            yield from ((table, frame) for table, frame in frames.items() if len(frame))
 
     def vote_slices(self) -> Iterator[tuple[int, int, pl.DataFrame]]:
         """The votes a slice at a time: the first row, the count of rows, and a slice's frame."""
@@ -56,38 +63,48 @@ class VersionTables:
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        for table, frame in self.frames.items():
-            frame.write_parquet(folder / f"{table}.parquet", compression="lz4")
+        tables: list[str] = []
+        for table, frame in self.frames():
+            frame.write_parquet(_file(folder, table, tables.count(table)), compression="lz4")
+            tables.append(table)
         slices = []
         for number, (first_row, n_rows, frame) in enumerate(self.vote_slices()):
             frame.write_parquet(folder / f"votes-{number}.parquet", compression="lz4")
             slices.append([first_row, n_rows, len(frame)])
-        contents = {"record": self.record.to_dict(), "tables": list(self.frames), "slices": slices}
+        contents = {"record": self.record.to_dict(), "tables": tables, "slices": slices}
         text = json.dumps({"format": FORMAT} | contents)
         (folder / "bundle.json").write_text(text, encoding="utf-8")
 
     @classmethod
     def load(cls, folder: Path) -> "VersionTables":
-        """Read a saved fit. Its votes stay in the folder until they are written."""
+        """Read a saved fit. Its tables and votes stay in the folder until they are written."""
         try:
             saved = json.loads((folder / "bundle.json").read_text(encoding="utf-8"))
             if saved["format"] > FORMAT or not set(saved["tables"]) <= set(versioned_tables()):
                 raise ValueError("it has a newer format")
-            frames = {
-                name: pl.read_parquet(folder / f"{name}.parquet", glob=False)
-                for name in saved["tables"]
-            }
+            tables = saved["tables"]
+            files = [_file(folder, name, tables[:at].count(name)) for at, name in enumerate(tables)]
             votes = tuple(
                 VoteSlice(str(folder / f"votes-{number}.parquet"), *counts)
                 for number, counts in enumerate(saved["slices"])
             )
-            for part in votes:
-                pl.scan_parquet(part.path, glob=False).collect_schema()
-            return cls(VersionRecord.from_dict(saved["record"]), frames, votes)
+            for file in files + [Path(part.path) for part in votes]:
+                pl.scan_parquet(file, glob=False).collect_schema()
+            record = VersionRecord.from_dict(saved["record"])
+            return cls(record, partial(_read, tables, files), votes)
         except (OSError, ValueError, KeyError, TypeError, pl.exceptions.PolarsError) as error:
             raise SqlirtError(
                 f"The fit saved in {folder} cannot be read ({error}). Delete it, and fit again."
             ) from error
+
+
+def _file(folder: Path, table: str, n_before: int) -> Path:
+    return folder / f"{table}{f'-{n_before}' if n_before else ''}.parquet"
+
+
+def _read(tables: list[str], files: list[Path]) -> Iterator[Frames]:
+    for table, file in zip(tables, files, strict=True):
+        yield {table: pl.read_parquet(file, glob=False, hive_partitioning=False)}
 
 
 def pack(
@@ -103,9 +120,9 @@ def pack(
 ) -> VersionTables:
     """`specification` holds at least `votes`, `model` and `method`, each as its `to_dict`."""
     model = Model.from_dict(specification["model"])
-    draws, theta, now = thin(posterior), posterior.theta, datetime.now(UTC)
+    draws = thin(posterior, exact=specification["method"]["method"] == Gibbs.name)
+    theta, now = posterior.theta, datetime.now(UTC)
     frames = {
-        **_point_frames(dataset, posterior, model.is_dynamic),
         **_item_frames(dataset, posterior),
         **_label_frames(dataset),
         **draws.frames,
@@ -127,7 +144,7 @@ def pack(
         link=model.link,
         dims=model.dims,
         dynamic=model.is_dynamic,
-        **_counts(dataset, frames["ideal_points"]),
+        **_counts(dataset),
         **_fit_statistics(posterior.item_fit, int(dataset.rows["n_votes"].cast(pl.Int64).sum())),
         max_rhat=None if theta.rhat is None else float(theta.rhat.max()),
         min_ess=None if theta.ess_bulk is None else float(theta.ess_bulk.min()),
@@ -146,14 +163,19 @@ def pack(
         sqlirt_version=metadata.version("sqlirt"),
         fit_id=uuid4().hex,
     )
-    return VersionTables(record, {table: f for table, f in frames.items() if len(f)}, dataset.votes)
+
+    def slices() -> Iterator[Frames]:
+        yield from point_slices(dataset, posterior, model.is_dynamic)
+        yield frames
+
+    return VersionTables(record, slices, dataset.votes)
 
 
-def _counts(dataset: Dataset, points: pl.DataFrame) -> dict[str, Any]:
+def _counts(dataset: Dataset) -> dict[str, Any]:
     return {
         "ordinal": (dataset.items["n_levels"] > 2).any(),
         "weighted": dataset.rows["weight"].is_not_null().any(),
-        "n_subjects": points["subject_index"][-1] + 1,
+        "n_subjects": dataset.rows["subject"].rle_id()[-1] + 1,
         "n_rows": len(dataset.rows),
         "n_items": len(dataset.items),
         "n_terms": 0 if dataset.terms is None else len(dataset.terms),
@@ -173,38 +195,6 @@ def _fit_statistics(fit: FitCounts, n_votes: int) -> dict[str, Any]:
     }
 
 
-def _indexed(table: pl.DataFrame, index: str, fit: FitCounts) -> pl.DataFrame:
-    """Number the rows or items of a table with a line for each dimension, and add their fit."""
-    columns = {index: np.arange(len(fit.errors), dtype=np.int32)} | vars(fit)
-    dims = len(table) // len(fit.errors)
-    return table.with_columns(**{name: values.repeat(dims) for name, values in columns.items()})
-
-
-def _states(index: str, states: np.ndarray) -> pl.DataFrame:
-    return pl.DataFrame({"state": states}).with_row_index(index) if states.size else pl.DataFrame()
-
-
-def _point_frames(dataset: Dataset, posterior: Posterior, dynamic: bool) -> dict[str, pl.DataFrame]:
-    term_order = pl.lit(None, pl.Int32)
-    if dataset.terms is not None:
-        terms = dataset.terms["term"]
-        places = pl.int_range(len(terms), dtype=pl.Int32, eager=True)
-        term_order = pl.col("term").replace_strict(terms, places, default=None)
-    frames = {
-        "ideal_points": _indexed(
-            score_table(dataset, posterior), "point", posterior.row_fit
-        ).with_columns(subject_index=pl.col("subject").rle_id(), term_order=term_order),
-        "_point_states": _states("point", posterior.row_state),
-    }
-    if dataset.term_labels is not None and not dynamic:
-        frames["term_labels"] = (
-            dataset.term_labels.drop("time", strict=False)
-            .rename({"row": "point"})
-            .with_columns(term_order=term_order)
-        )
-    return frames
-
-
 def _item_frames(dataset: Dataset, posterior: Posterior) -> dict[str, pl.DataFrame]:
     items = dataset.items
     steps = items["n_levels"].to_numpy().astype(np.int32) - 1
@@ -220,15 +210,13 @@ def _item_frames(dataset: Dataset, posterior: Posterior) -> dict[str, pl.DataFra
         covariance=pl.Series(posterior.item_covariance.reshape(len(items), -1).astype(np.float32)),
     )
     return {
-        "item_estimates": _indexed(
-            item_table(dataset, posterior), "item_index", posterior.item_fit
-        ),
+        "item_estimates": indexed(item_table(dataset, posterior), "item_index", posterior.item_fit),
         "thresholds": threshold_table(dataset, posterior).with_columns(
             item_index=np.arange(len(items)).repeat(steps)
         ),
         "extra_parameters": extra_table(dataset, posterior),
         "_item_parameters": parameters.with_row_index("item_index"),
-        "_item_states": _states("item_index", posterior.item_state),
+        "_item_states": states("item_index", posterior.item_state),
     }
 
 

@@ -2,14 +2,17 @@
 
 import json
 import time
+from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from sqlirt.database.history import JSON_COLUMNS, VersionRecord
 from sqlirt.database.schema import Schema
+from sqlirt.database.shared_votes import from_base
 from sqlirt.database.version_tables import VersionTables
 
 
@@ -28,17 +31,35 @@ def append_version(db: Schema, packed: VersionTables, held_reason: str | None = 
     if written:
         return int(written)
     record = replace(packed.record, number=number, serial=serial, held_reason=held_reason)
-    for table, frame in packed.frames.items():
+    for table, frame in packed.frames():
         _append(db, table, frame, record)
-    first_answers = packed.frames["_item_parameters"]["first_answer"].to_numpy()
-    for first_row, _, votes in packed.vote_slices():
-        answers = first_answers[votes["item"].to_numpy()] + votes["value"].to_numpy()
-        _append(db, "_votes", votes.select(point=pl.col("row") + first_row, answer=answers), record)
+        if table == "_item_parameters":
+            first_answers = frame["first_answer"].to_numpy()
+    _append_votes(db, packed, first_answers, record)
     seconds = time.perf_counter() - started
     db.insert(
         "versions", _line(replace(record, created_at=datetime.now(UTC), write_seconds=seconds))
     )
     return record.number
+
+
+def _append_votes(
+    db: Schema, packed: VersionTables, first_answers: np.ndarray, record: VersionRecord
+) -> None:
+    def slices() -> Iterator[tuple[range, pl.DataFrame]]:
+        for first, n_rows, votes in packed.vote_slices():
+            answers = first_answers[votes["item"].to_numpy()] + votes["value"].to_numpy()
+            numbered = votes.select(point=pl.col("row") + first, answer=answers)
+            yield range(first, first + n_rows), numbered
+
+    if not (difference := from_base(db, record, slices())):
+        for _, votes in slices():
+            _append(db, "_votes", votes, record)
+        return
+    db.insert("_vote_bases", {"serial": record.serial, "base": difference.base})
+    for table, votes in (("_votes", difference.added), ("_removed_votes", difference.removed)):
+        if len(votes):
+            _append(db, table, votes, record)
 
 
 def _append(db: Schema, table: str, frame: pl.DataFrame, record: VersionRecord) -> None:

@@ -147,6 +147,8 @@ class VersionWriter:
                 enforce(db, policy.assertions, model, number, previous)
                 if intent.command == "fit":
                     declaration.follow(db, history.record(db, model, number), state.published, True)
+                elif state.published:
+                    history.retire(db, state.published)
             declaration.fill_in(db)
             outcome = self.outcome_of(history.record(db, model, number))
             history.record_run(db, outcome.to_run(intent.command, intent.started_at))

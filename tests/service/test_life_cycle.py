@@ -86,18 +86,18 @@ def test_a_pruned_version_still_tells_its_story(store, path):
     story, then = store.version("m"), datetime.now(UTC)
     told = {macro: story.call(macro) for macro in ("scores", "items", "scores_by_party", "ranks")}
     store.fit("m", publish=False)
-    add_items(path)
+    add_items(path, 10)  # too many to share the votes of version 1
     newest = store.refresh("m")
     moves = newest.changes(1)
     assert store.prune(keep=1) == {"m": [1, 2]} and store.prune(keep=1) == {"m": []}
 
     assert store.versions()["version"].to_list() == [1, 3]
     for macro in ("scores", "items"):
-        query = f"SELECT * EXCLUDE (attributes) FROM irt.{macro}('m', as_of := ?)"
-        assert store.sql(query, [then]).equals(told[macro])
+        query = f"FROM irt.{macro}('m', as_of := ?)"
+        assert store.sql(query, [then]).select(told[macro].columns).equals(told[macro])
     assert np.allclose(story.scores_by_party()["mean"], told["scores_by_party"]["mean"], atol=0.01)
     assert story.ranks()["rank"].equals(told["ranks"]["rank"])
-    for table in ("_votes", "_theta_draws", "_point_states", "_item_states"):
+    for table in ("_votes", "_rounded_draws", "_point_states", "_item_states"):
         assert not run_sql(path, f"FROM irt.{table} WHERE serial = 1"), table
     assert newest.changes(1)["change"].equals(moves["change"])
     assert newest.changes(1)["own_votes", "n_added"].null_count().row(0) == (40, 40)

@@ -192,7 +192,7 @@ def test_the_tie_between_terms_counts_once_with_or_without_draws(has_draws):
     draws = version.draws().group_by("term", "draw").agg(pl.mean("theta"))
     expected = draws.group_by("term").agg(pl.std("theta")).sort("term")["theta"]
     if not has_draws:
-        store.sql("DELETE FROM irt._theta_draws; UPDATE irt.versions SET draws_stored = false")
+        store.sql("DELETE FROM irt._rounded_draws; UPDATE irt.versions SET draws_stored = false")
     found = version.scores_by_term()
     assert_allclose((found["mean_upper"] - found["mean_lower"]) / 3.92, expected, rtol=0.15)
 

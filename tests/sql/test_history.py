@@ -84,7 +84,7 @@ def test_prune_spares_what_matters_and_no_number_returns(database):
     fit = made_up(terms=True, draws=20)
     other = fit.write(database, "other")
     versions = [fit.write(database, publish=number == 2) for number in range(1, 6)]
-    written = {"versions", "_votes", *fit.packed().frames}
+    written = {"versions", "_votes", *dict(fit.packed().frames())}
     with writing(database) as db:
         history.pin(db, "m", 3)
         assert history.prune(db, "m", keep=2) == [1]
@@ -92,9 +92,11 @@ def test_prune_spares_what_matters_and_no_number_returns(database):
         history.pin(db, "m", 3, pinned=False)
         assert history.prune(db, "m", keep=1) == [3]
         kept = {entry.serial for entry in history.records(db)}
+        newest = {versions[-1].record.serial}
+        shared = {"_votes": kept - newest, "_vote_bases": newest}
         for table in versioned_tables():
             found = {s for (s,) in db.rows(f"SELECT DISTINCT serial FROM irt.{table}")}
-            assert found == kept if table in written else not found, table
+            assert found == shared.get(table, kept if table in written else set()), table
         with pytest.raises(SqlirtError, match=r"'x' has no version.*'m', 'other'"):
             history.prune(db, "x", keep=1)
     assert fit.write(database).number == 6

@@ -59,10 +59,13 @@ def check_versions_are_whole(path):
         serials = set(rows("SELECT serial FROM irt.versions"))
         for table in versioned_tables():
             assert set(rows(f"SELECT DISTINCT serial FROM irt.{table}")) <= serials, table
-        sizes = {"ideal_points": "n_rows", "item_estimates": "n_items", "_votes": "n_votes"}
+        sizes = {"ideal_points": "n_rows", "item_estimates": "n_items"}
         for table, size in sizes.items():
             stored = rows(f"SELECT serial, count(*) FROM irt.{table} GROUP BY ALL")
             assert stored == rows(f"SELECT serial, {size} FROM irt.versions"), table
+        for model, number, n_votes in rows("SELECT model, version, n_votes FROM irt.versions"):
+            counted = "SELECT count(*) FROM irt.votes(?, version := ?)"
+            assert connection.execute(counted, [model, number]).fetchall() == [(n_votes,)]
         for (numbers,) in rows(
             "SELECT list(version ORDER BY version) FROM irt.versions GROUP BY model"
         ):

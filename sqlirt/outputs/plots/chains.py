@@ -142,7 +142,7 @@ def _parameters(
 def _slopes(source: Source, items: Any, dim: int) -> list[tuple[str, str]]:
     record, table = source.record, source.table("_item_draws")
     if not source.value(f"SELECT EXISTS (FROM {table} WHERE serial = {record.serial})"):
-        raise Unsuited("An export has no draws of items. Use the database that it came from.")
+        raise Unsuited("It has no draws of items, which exports and old refreshes leave out.")
     found = source.frame(
         f"SELECT {ITEM_LABEL}, rhat, item_index FROM {source.table('item_estimates')} "
         f"WHERE serial = {record.serial} AND dim = {dim} "

@@ -1,0 +1,56 @@
+"""The tables that have a line for each ideal point, a slice of subjects at a time.
+
+As frames they take several times the memory of the posterior, so they are never all made at once.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from sqlirt.data import Dataset, Estimates, FitCounts, Posterior
+from sqlirt.data.tables import score_table
+
+Frames = dict[str, pl.DataFrame]  # by table, without the columns that name the version
+
+_ROWS_AT_ONCE = 1 << 18
+
+
+def point_slices(dataset: Dataset, posterior: Posterior, dynamic: bool) -> Iterator[Frames]:
+    term_order = pl.lit(None, pl.Int32)
+    if dataset.terms is not None:
+        terms = dataset.terms["term"]
+        places = pl.int_range(len(terms), dtype=pl.Int32, eager=True)
+        term_order = pl.col("term").replace_strict(terms, places, default=None)
+    subjects, dims = dataset.rows["subject"].rle_id(), posterior.theta.mean.shape[1]
+    for first in range(0, len(subjects), _ROWS_AT_ONCE):
+        rows = slice(first, first + _ROWS_AT_ONCE)
+        theta = {name: v[rows] for name, v in vars(posterior.theta).items() if v is not None}
+        fit = FitCounts(**{name: values[rows] for name, values in vars(posterior.row_fit).items()})
+        scores = score_table(
+            replace(dataset, rows=dataset.rows[rows]), replace(posterior, theta=Estimates(**theta))
+        )
+        yield {
+            "ideal_points": indexed(scores, "point", fit, first).with_columns(
+                subject_index=subjects[rows].to_numpy().repeat(dims), term_order=term_order
+            ),
+            "_point_states": states("point", posterior.row_state[rows], first),
+        }
+    if dataset.term_labels is not None and not dynamic:
+        for labels in dataset.term_labels.iter_slices(_ROWS_AT_ONCE):
+            named = labels.drop("time", strict=False).rename({"row": "point"})
+            yield {"term_labels": named.with_columns(term_order=term_order)}
+
+
+def indexed(table: pl.DataFrame, index: str, fit: FitCounts, first: int = 0) -> pl.DataFrame:
+    """Number the rows or items of a table with a line for each dimension, and add their fit."""
+    columns = {index: np.arange(first, first + len(fit.errors), dtype=np.int32)} | vars(fit)
+    dims = len(table) // len(fit.errors)
+    return table.with_columns(**{name: values.repeat(dims) for name, values in columns.items()})
+
+
+def states(index: str, values: np.ndarray, first: int = 0) -> pl.DataFrame:
+    if not values.size:
+        return pl.DataFrame()
+    return pl.DataFrame({"state": values}).with_row_index(index, first)
