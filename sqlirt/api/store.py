@@ -152,8 +152,10 @@ class Store:
         """As `fit`, with an outcome for each model. Without `inherit`, nothing stored counts."""
         sorted_settings = Settings.sort(settings)
         request = Request(model_name, sorted_settings, None, model, method, by, inherit, publish)
-        outcomes = fitting.fit(self._context, request.with_votes(votes), progress)
-        return outcomes + self._push("fit") if any(o.version for o in outcomes) else outcomes
+        request = request.with_votes(votes)
+        with self.database.lingering():
+            outcomes = fitting.fit(self._context, request, progress)
+            return outcomes + self._push("fit") if any(o.version for o in outcomes) else outcomes
 
     @overload
     def refresh(self, name: str, **options: Any) -> Version | None: ...
@@ -198,13 +200,16 @@ class Store:
         given = {"threads": threads, "memory_limit": memory_limit, "cluster": cluster}
         changes = {key: value for key, value in given.items() if value is not None}
         Auto(**changes)  # a bad value is refused even where nothing needs fitting
-        outcomes = Refresh(self._context, force, changes, frames_of(tables), progress).run(name)
-        is_locked_out = outcomes and all(isinstance(o.error, LockedError) for o in outcomes)
-        return outcomes if is_locked_out else outcomes + self._push("refresh")
+        refresh = Refresh(self._context, force, changes, frames_of(tables), progress)
+        with self.database.lingering():
+            outcomes = refresh.run(name)
+            is_locked_out = outcomes and all(isinstance(o.error, LockedError) for o in outcomes)
+            return outcomes if is_locked_out else outcomes + self._push("refresh")
 
     def status(self, name: str | None = None) -> pl.DataFrame:
         """Whether each model is fresh, with its last run. It scans the votes and writes nothing."""
-        return status(self._context, name)
+        with self.database.lingering():
+            return status(self._context, name)
 
     def sql(self, query: str, parameters: Parameters = None) -> pl.DataFrame:
         """Run SQL. `parameters` fills its `?` or `$name` places."""

@@ -1,5 +1,6 @@
 """The command line. A command imports what it needs when it runs, so that `--help` is quick."""
 
+import gc
 import io
 import sys
 from typing import Annotated
@@ -9,6 +10,8 @@ import typer
 from sqlirt.cli import check, demo, fitting, load, models, pictures, query, versions
 from sqlirt.cli.output import say
 from sqlirt.cli.running import Commands
+
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 app = typer.Typer(
     cls=Commands, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False
@@ -63,4 +66,10 @@ def main() -> None:
     # A name that the terminal's encoding lacks must not end the command.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    app(prog_name="sqlirt")
+    # The libraries make many objects that live to the end. Searching them for cycles while
+    # they load, and again at the exit, would take a quarter of a short command's time.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    try:
+        app(prog_name="sqlirt")
+    finally:
+        gc.freeze()

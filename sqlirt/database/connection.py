@@ -40,6 +40,14 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_WRITERS.clear)
 
 
+class _Kept(threading.local):
+    """The connection that a thread has left open inside `Database.lingering`."""
+
+    is_wanted = False
+    connection: duckdb.DuckDBPyConnection | None = None
+    is_writer = False
+
+
 class Database:
     """Where a store lives. `path` is its file, or None where it is in memory."""
 
@@ -56,6 +64,7 @@ class Database:
         self._connection: duckdb.DuckDBPyConnection | None = None
         self._session: Session | None = None
         self._turn = threading.RLock()
+        self._kept = _Kept()
         if isinstance(target, str) and target == ":memory:":
             target = duckdb.connect(config=_SETTINGS)
         if isinstance(target, str | os.PathLike):
@@ -87,6 +96,7 @@ class Database:
         It opens no transaction: use `Session.transaction`. `patience` shortens the wait.
         """
         wait = self.lock_timeout if patience is None else min(patience, self.lock_timeout)
+        self.let_go()
         writer = _WRITERS.setdefault(self.path, threading.RLock())
         if not writer.acquire(timeout=wait):
             raise self._locked("another thread of this program")
@@ -97,6 +107,27 @@ class Database:
                 yield session
         finally:
             writer.release()
+
+    @contextmanager
+    def lingering(self, wanted: bool = True) -> Iterator[None]:
+        """Leave the file open from one session to the next, since opening it loads every macro.
+
+        It stays locked meanwhile, so call `let_go` before any long work.
+        """
+        was_wanted, self._kept.is_wanted = self._kept.is_wanted, wanted
+        self.let_go()
+        try:
+            yield
+        finally:
+            self._kept.is_wanted = was_wanted
+            self.let_go()
+
+    def let_go(self, *, unless_shared: bool = False) -> None:
+        """With `unless_shared`, a lock that admits other readers stays."""
+        kept = self._kept
+        if kept.connection and (kept.is_writer or not unless_shared):
+            connection, kept.connection = kept.connection, None
+            connection.close()
 
     def check_writable(self) -> None:
         """Refuse before long work what `write` would refuse after it. It takes no lock."""
@@ -144,12 +175,16 @@ class Database:
             session.execute("SET enable_progress_bar = false")
             with _interruptible(connection):
                 yield session
+            if self._kept.is_wanted and (writing or not self._kept.connection):
+                self.let_go()
+                self._kept.connection, self._kept.is_writer = connection, writing
         except BaseException:
             if is_new:
                 _remove_if_empty(session, path)
             raise
         finally:
-            connection.close()
+            if connection is not self._kept.connection:
+                connection.close()
 
     def _wait_for(self, path: Path, writing: bool, wait: float) -> duckdb.DuckDBPyConnection:
         deadline = time.monotonic() + wait

@@ -304,10 +304,8 @@ def _no_model(db: Schema, model: str) -> SqlirtError:
 
 
 def _picked(db: Schema, model: str, which: str) -> VersionRecord | None:
-    number = db.exists() and db.value(
-        f"SELECT {which} FROM {{irt}}.models WHERE model = ?", [model]
-    )
-    return record(db, model, number) if number else None
+    number = f"SELECT {which} FROM {{irt}}.models WHERE model = $1"
+    return next(iter(_records(db, f"model = $1 AND version = ({number})", model)), None)
 
 
 def _records(db: Schema, condition: str, *parameters: Any) -> list[VersionRecord]:

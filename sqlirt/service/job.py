@@ -27,6 +27,7 @@ from sqlirt.errors import SqlirtError
 from sqlirt.folders import remove_abandoned, remove_if_empty, working_folder
 from sqlirt.ingest.sources.table import fingerprint, read_dataset, split_by
 from sqlirt.outputs.warehouse import Warehouse
+from sqlirt.outputs.warehouse.kinds import remote_relations
 from sqlirt.service.assumptions import assumptions
 from sqlirt.service.gates import reason_to_hold
 from sqlirt.service.gates.baseline import Baseline
@@ -61,6 +62,8 @@ class JobContext:
         database, family = self.writer.database, specification.family
         columns = [*specification.model.label_names, by or (family.column if family else None)]
         votes = changed(specification.votes, dict.fromkeys(frames, "frame"))
+        is_remote = any(remote_relations(votes, each.kind) for each in self.warehouses)
+        database.let_go(unless_shared=not is_remote)
         with ExitStack() as stack:
             for warehouse in self.warehouses:
                 votes = stack.enter_context(warehouse.fetched(votes, extra_columns=columns))
@@ -169,6 +172,7 @@ class Job:
                     earlier = read_earlier(db, state.model, follows.number)
                     baseline = Baseline.read(db, follows)
                 dataset = self._read(session, votes, folder)
+            self.context.writer.database.let_go()
             read_seconds = time.perf_counter() - started
             log.info("%s: Read the votes in %.2f s.", state.model, read_seconds)
 

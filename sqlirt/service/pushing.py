@@ -32,7 +32,8 @@ def push(context: JobContext, must_reach: Collection[Destination] = ()) -> None:
     for warehouse in warehouses:
         owed = [model for model, kind in must_reach if kind == warehouse.kind]
         try:
-            _push_to(context, warehouse, choices[warehouse.kind], owed)
+            with context.writer.database.lingering(False):
+                _push_to(context, warehouse, choices[warehouse.kind], owed)
         except WarehouseError as error:
             failures.append(str(error))
     if failures:

@@ -81,8 +81,6 @@ class Request:
         self, database: Database, stored: Specification | None
     ) -> tuple[Specification, str | None]:
         """The specification before any split, and the column to split it by."""
-        from sqlirt.ingest.load import recorded, source_names  # which most refreshes do not need
-
         settings, frames, by = self.settings, self.frames, self.by
         model = changed(self.model or (stored.model if stored else Model()), settings.model)
         method = chosen_method(self.method, stored.method if stored else None, settings.method)
@@ -97,7 +95,9 @@ class Request:
                     "stored. Pass it again."
                 )
             votes = changed(stored.votes, given)
-        elif not frames and _is_loaded(source, source_names(database)):
+        elif not frames and _is_loaded(source, database):
+            from sqlirt.ingest.load import recorded
+
             others = {key: value for key, value in given.items() if key != "source"}
             votes, model, split = recorded(database, source, others, model, by)
             by = split if stored is None else by
@@ -119,5 +119,8 @@ def frames_of(tables: dict[str, Any]) -> dict[str, pl.DataFrame]:
     }
 
 
-def _is_loaded(source: object, loaded: list[str]) -> bool:
+def _is_loaded(source: object, database: Database) -> bool:
+    from sqlirt.ingest.load import source_names  # slow to import, and most fits do without
+
+    loaded = source_names(database)
     return bool(loaded) if source is None else str(source).lower() in map(str.lower, loaded)

@@ -138,7 +138,7 @@ class VersionWriter:
             number = append_version(db, packed, held_reason)
             if state.newest and number <= state.newest.number:
                 return None  # written by a run that died before it removed the entry
-            _erase_forgotten(db, model, number)
+            _erase_forgotten(db, packed.record, number)
             policy = Policy.from_dict(model_settings(db, model) | intent.policy)
             history.save_settings(db, model, policy.to_dict())
             if not (held_reason or intent.is_trial):
@@ -203,14 +203,13 @@ def _intent_of(packed: VersionTables) -> Intent:
     return packed.record.intent
 
 
-def _erase_forgotten(db: Schema, model: str, number: int) -> None:
+def _erase_forgotten(db: Schema, fit: VersionRecord, number: int) -> None:
     """Subjects may have been forgotten since the fit read its votes."""
-    record = history.record(db, model, number)
-    owners = Specification.from_dict(record.specification).owners(model)
-    if erasure.has_forgotten(db, owners) and (
-        keys := erasure.forgotten_among(db, owners, erasure.subjects_of(db, record))
-    ):
-        erasure.erase(db, record, keys)
+    owners = Specification.from_dict(fit.specification).owners(fit.model)
+    if erasure.has_forgotten(db, owners):
+        record = history.record(db, fit.model, number)
+        if keys := erasure.forgotten_among(db, owners, erasure.subjects_of(db, record)):
+            erasure.erase(db, record, keys)
 
 
 def _record(db: Schema, runs: Sequence[Run]) -> None:
