@@ -14,6 +14,7 @@ import sys
 from dataclasses import fields
 from pathlib import Path
 
+import duckdb
 import pytest
 from support.commands import run
 
@@ -25,6 +26,8 @@ BLOCK = re.compile(r"^(<!-- not run -->\n)?```(\w*)\n(.*?)^```$", re.MULTILINE |
 LINK = re.compile(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)")
 # Chains take another path on another processor. This is a few of their standard errors.
 LEEWAY = 0.08
+# The pages whose every question is one statement, on a read-only connection of DuckDB alone.
+FOR_ANY_READER = {"tracker.md"}
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
@@ -67,6 +70,12 @@ def assert_shows(shown, printed):
             assert (words, pytest.approx(numbers, abs=LEEWAY)) in lines, f"{line}\nvs\n{printed}"
 
 
+def assert_any_reader_can_ask(path, question):
+    with duckdb.connect(path, read_only=True) as connection:
+        [statement] = connection.extract_statements(question)
+        assert connection.execute(statement).fetchall()
+
+
 @each_page
 def test_the_examples_run(page, demo, tmp_path, monkeypatch, request):
     text = page.read_text(encoding="utf-8")
@@ -83,6 +92,8 @@ def test_the_examples_run(page, demo, tmp_path, monkeypatch, request):
         elif language == "sql":
             named = re.findall(r"\w+\.duckdb", text[: block.start()])
             printed = run("sql", named[-1] if named else demo.name, code).output
+            if page.name in FOR_ANY_READER:
+                assert_any_reader_can_ask(named[-1], code)
         elif language == "python":
             padding = "\n" * text.count("\n", 0, block.start(3))  # for a traceback's line numbers
             exec(compile(padding + code, page, "exec"), names)
