@@ -9,6 +9,7 @@ from benchmarks.sections import (
     cluster,
     defaults,
     em,
+    features,
     gibbs,
     guessing,
     kernels,
@@ -40,6 +41,7 @@ SECTIONS = {
     "job": Section(scale.measure_growth),
     "refresh": Section(refresh.measure),
     "large": Section(scale.measure_large),
+    "features": Section(features.measure, needs_public=True),
     "queries": Section(queries.measure),
     "cluster": Section(cluster.measure),
 }
