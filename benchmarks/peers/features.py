@@ -95,8 +95,10 @@ class Bench:
                 )
                 if fits:
                     runs[-1]["engine"] = self.store.versions()["engine_seconds"][-1]
-        except (duckdb.BinderException, duckdb.CatalogException, AttributeError) as error:
-            _tell(interface, feature, absent=str(error))
+        except (duckdb.BinderException, AttributeError) as error:
+            if not re.search("does not support the supplied|'(Store|Version)' object", str(error)):
+                raise
+            _tell(interface, feature, absent=True)  # from an older release
         except (sqlirt.SqlirtError, duckdb.InvalidInputException) as error:
             _tell(interface, feature, refused=str(error))
         else:
@@ -180,7 +182,7 @@ def macros(bench: Bench) -> None:
         ).fetchall()
 
         def answer(call: str) -> Any:
-            return connection.execute(f"FROM irt.{call}").to_arrow_table()
+            return connection.sql(f"FROM irt.{call}").pl()
 
         for (name,) in found:
             for call in _CALLS.get(name, [f"{name}('m')"]):

@@ -38,8 +38,10 @@ END AS serial, w.dim, w.is_export, NOT w.is_export
     AND NOT EXISTS (FROM irt._reduced r WHERE r.serial IN (w.serial, v.serial)) AS has_votes
 FROM _wanted w LEFT JOIN irt.versions v ON v.model = w.model AND v.version = w.number;
 
--- One line for each line of either version's scores, numbered by `who`.
+-- One line for each line of either version's scores, numbered by `who`. Where `later` is given a
+-- subject, only those of its lines.
 CREATE OR REPLACE MACRO irt._matched(earlier, later) AS TABLE
+WITH _who AS MATERIALIZED (FROM irt._subject(later, 1, true))
 SELECT
     coalesce(n.point, -1 - o.point) AS who, o.point AS point_before, n.point AS point_after,
     coalesce(n.subject, o.subject) AS subject, coalesce(n.term, o.term) AS term,
@@ -47,14 +49,15 @@ SELECT
         WHEN n.point IS NULL THEN {name: o.name, party: o.party, ideology: o.ideology}
         ELSE {name: n.name, party: n.party, ideology: n.ideology}
     END),
-    n.subject_index, o.theta AS theta_before, n.theta AS theta_after, o.sd AS sd_before,
+    o.theta AS theta_before, n.theta AS theta_after, o.sd AS sd_before,
     n.sd AS sd_after
 FROM (
     SELECT p.* FROM irt.ideal_points p SEMI JOIN query_table(earlier) f USING (serial, dim)
 ) o
 FULL JOIN (
     SELECT p.* FROM irt.ideal_points p SEMI JOIN query_table(later) f USING (serial, dim)
-) n ON o.subject = n.subject AND o.term IS NOT DISTINCT FROM n.term;
+) n ON o.subject = n.subject AND o.term IS NOT DISTINCT FROM n.term
+CROSS JOIN _who w WHERE w.subject_index IS NULL OR n.subject_index = w.subject_index;
 
 -- One line for each level of an item in either version. `choice` numbers the responses, and each
 -- takes the later version's parameters where that has them.
@@ -69,7 +72,7 @@ SELECT
     CASE WHEN n_levels = 2 THEN ['no', 'yes'][level + 1] ELSE codes[1] END AS response,
     dense_rank() OVER (ORDER BY item) AS question,
     dense_rank() OVER (ORDER BY item, codes[1]) AS choice,
-    is_later = max(is_later) OVER (PARTITION BY item, codes[1]) AS has_parameters,
+    is_later OR count(*) OVER (ORDER BY item, codes[1] RANGE CURRENT ROW) = 1 AS has_parameters,
     item IN (
         SELECT d.item FROM irt.dropped d
         SEMI JOIN (
@@ -79,43 +82,72 @@ SELECT
     ) AS is_excused
 FROM _either;
 
--- One line for each vote of a subject that is in both versions: `who`, and its `before` and
--- `after` as `choice`, NULL where it was not cast. An excused vote is the later one both times.
-CREATE OR REPLACE MACRO irt._paired_votes(earlier, later, matched, choices) AS TABLE
-WITH _cast AS (
-    SELECT p.who, false AS is_later, v.answer
-    FROM irt._stored_votes(earlier) v
-    JOIN query_table(matched) p ON p.point_before = v.point WHERE p.point_after IS NOT NULL
-    UNION ALL
-    SELECT p.who, true, v.answer
-    FROM irt._stored_votes(later) v
-    JOIN query_table(matched) p ON p.point_after = v.point WHERE p.point_before IS NOT NULL
-)
+-- The choices of each `who` that is in both versions, as the bits of `before` and `after`: bit b of
+-- `word` w is the choice 64 w + b. An excused vote is the later one both times.
+-- Whole words are compared, where a join would have to pair every vote.
+CREATE OR REPLACE MACRO irt._choice_words(earlier, later, matched, choices) AS TABLE
+WITH
+    _bits AS MATERIALIZED (
+        SELECT
+            is_later, answer, (choice >> 6)::INTEGER AS word,
+            1::UBIGINT << (choice & 63)::UBIGINT AS bit,
+            bit * (is_later = is_excused)::UBIGINT AS before, bit * is_later::UBIGINT AS after
+        FROM query_table(choices)
+    ),
+    _then AS MATERIALIZED (
+        SELECT who, point_before AS point FROM query_table(matched)
+        WHERE point_before + point_after >= 0
+    ),
+    _now AS (SELECT who, who AS point FROM _then),
+    _cast AS (
+        SELECT who, word, before, after
+        FROM irt._stored_votes_at(earlier, '_then')
+        JOIN (FROM _bits WHERE NOT is_later) USING (answer)
+        UNION ALL
+        SELECT who, word, before, after
+        FROM irt._stored_votes_at(later, '_now') JOIN (FROM _bits WHERE is_later) USING (answer)
+    )
+SELECT who, word, bit_or(before) AS before, bit_or(after) AS after FROM _cast GROUP BY who, word;
+
+CREATE OR REPLACE MACRO irt._choices_in(word, bits) AS
+[64 * word + b FOR b IN range(64) IF (bits >> b::UBIGINT) & 1 = 1];
+
+-- One line for each vote that differs: `who`, and its `before` and `after` as `choice`, NULL where
+-- it was not cast.
+CREATE OR REPLACE MACRO irt._differing(words, choices) AS TABLE
 SELECT
-    who, max(CASE WHEN is_later = is_excused THEN choice END)::INTEGER AS before,
-    max(CASE WHEN is_later THEN choice END)::INTEGER AS after
-FROM _cast JOIN query_table(choices) USING (is_later, answer)
+    who, max(choice) FILTER (NOT is_after) AS before, max(choice) FILTER (is_after) AS after
+FROM (
+    SELECT
+        who, unnest(irt._choices_in(word, xor(before, after))) AS choice,
+        (after >> (choice & 63)::UBIGINT) & 1 = 1 AS is_after
+    FROM query_table(words) WHERE before <> after
+)
+JOIN (SELECT DISTINCT choice, question FROM query_table(choices)) USING (choice)
 GROUP BY who, question;
 
 -- One line for each line of either version's scores. `own_votes` is how far the subject's added,
 -- removed and corrected votes move the score with the later items held fixed. Where the fit knew
 -- more of the subject than these votes tell, from other terms or covariates, it shrinks to match.
 CREATE OR REPLACE MACRO irt.changes(
-    m, since := NULL, version := NULL, as_of := NULL, dim := 1
+    m, since := NULL, version := NULL, as_of := NULL, dim := 1, subject := NULL
 ) AS TABLE
 WITH
     _fit AS MATERIALIZED (
-        FROM irt._find(m, version, as_of, irt._one(dim), '{stamp}', also := since)
+        FROM irt._find(m, version, as_of, irt._one(dim), '{stamp}', given := subject, also := since)
     ),
     _old AS MATERIALIZED (FROM irt._earlier('_fit')),
     _people AS MATERIALIZED (FROM irt._matched('_old', '_fit')),
     _options AS MATERIALIZED (FROM irt._choices('_old', '_fit')),
-    _pairs AS MATERIALIZED (FROM irt._paired_votes('_old', '_fit', '_people', '_options')),
+    _words AS MATERIALIZED (
+        SELECT w.* FROM irt._choice_words('_old', '_fit', '_people', '_options') w, _old
+        WHERE has_votes
+    ),
     _movers AS MATERIALIZED (
         SELECT
             who, count(*) FILTER (before IS NULL) AS n_added,
             count(*) FILTER (after IS NULL) AS n_removed, count(before + after) AS n_corrected
-        FROM _pairs, _old WHERE has_votes AND before IS DISTINCT FROM after GROUP BY who
+        FROM irt._differing('_words', '_options') GROUP BY who
     ),
     -- A mover is scored twice: as 2 * who with the earlier votes, and as the next with the later.
     _answers AS MATERIALIZED (
@@ -123,8 +155,10 @@ WITH
             v.who, c.likelihood, c.link, c.extras, c.level, c.slopes, c.below, c.above,
             c.item_covariance
         FROM (
-            SELECT unnest([2 * who, 2 * who + 1]) AS who, unnest([before, after]) AS choice
-            FROM _pairs SEMI JOIN _movers USING (who)
+            SELECT who, unnest(irt._choices_in(word, bits)) AS choice FROM (
+                SELECT unnest([2 * who, 2 * who + 1]) AS who, word, unnest([before, after]) AS bits
+                FROM _words SEMI JOIN _movers USING (who)
+            )
         ) v
         JOIN _options c USING (choice) WHERE c.has_parameters
     ),
@@ -176,12 +210,9 @@ WITH
         END AS serial
         FROM irt._earlier('_fit') e
     ),
-    _who AS MATERIALIZED (FROM irt._subject('_fit', 1, true)),
-    _people AS MATERIALIZED (
-        SELECT p.* FROM irt._matched('_old', '_fit') p, _who w
-        WHERE w.subject_index IS NULL OR p.subject_index = w.subject_index
-    ),
+    _people AS MATERIALIZED (FROM irt._matched('_old', '_fit')),
     _options AS MATERIALIZED (FROM irt._choices('_old', '_fit')),
+    _words AS (FROM irt._choice_words('_old', '_fit', '_people', '_options')),
     _later AS (SELECT p.* FROM irt.ideal_points p SEMI JOIN _fit f USING (serial)),
     _changed AS (
         SELECT
@@ -190,8 +221,7 @@ WITH
             irt._products(t.thetas) AS products, f.dim AS axis
         FROM (
             SELECT who, unnest([-1, 1]) AS sign, unnest([before, after]) AS choice
-            FROM irt._paired_votes('_old', '_fit', '_people', '_options')
-            WHERE before IS DISTINCT FROM after
+            FROM irt._differing('_words', '_options')
         ) v
         JOIN _options c USING (choice)
         JOIN irt._vectors('_later') t ON t.point = v.who, _fit f

@@ -23,11 +23,13 @@ FROM (
             list_transform(range(len(slopes)), lambda a: [a]),
             range(len(slopes), len(slopes) + len(thresholds))
         ) AS parts,
-        flatten(list_transform(parts, lambda x, a: list_transform(parts, lambda y, b:
+        -- With one slope and one threshold there is nothing to average.
+        CASE WHEN side = 2 THEN [covariance[1], -covariance[2], -covariance[3], covariance[4]]
+        ELSE flatten(list_transform(parts, lambda x, a: list_transform(parts, lambda y, b:
             (1 - 2 * ((a = len(parts)) <> (b = len(parts)))::INTEGER) * list_avg(flatten(
                 list_transform(x, lambda r: list_transform(y, lambda c:
                     covariance[r * side + c + 1]::DOUBLE))))
-        ))) AS item_covariance,
+        ))) END AS item_covariance,
         unnest(range(len(i.codes))) AS level
     FROM irt._item_values(fit) i
 );

@@ -21,22 +21,35 @@ SELECT answer::INTEGER AS answer, (answer + shift)::INTEGER AS base_answer FROM 
     ) o USING (item)
 );
 
+-- The votes that a version has from its base, for some `points` of `_shared_points`. With an ANTI
+-- JOIN, DuckDB may gather all the votes to look up the few that were removed.
+CREATE OR REPLACE MACRO irt._inherited_votes(bases, points) AS TABLE
+SELECT p.* EXCLUDE (base_point), a.answer
+FROM (SELECT v.* FROM irt._votes v SEMI JOIN query_table(bases) b ON v.serial = b.base) v
+JOIN query_table(points) p ON p.base_point = v.point
+JOIN irt._shared_answers(bases) a ON a.base_answer = v.answer
+WHERE p.point * 2147483648 + a.answer NOT IN (
+    SELECT r.point * 2147483648 + r.answer
+    FROM irt._removed_votes r SEMI JOIN query_table(bases) b USING (serial)
+);
+
 -- `point, answer`.
 CREATE OR REPLACE MACRO irt._stored_votes(fit) AS TABLE
-WITH _bases AS MATERIALIZED (
-    SELECT b.* FROM irt._vote_bases b SEMI JOIN query_table(fit) f USING (serial)
-)
+WITH
+    _bases AS MATERIALIZED (FROM irt._vote_bases SEMI JOIN query_table(fit) f USING (serial)),
+    _shared AS (FROM irt._shared_points('_bases'))
 SELECT v.point, v.answer FROM irt._votes v SEMI JOIN query_table(fit) f USING (serial)
-UNION ALL
-FROM (
-    SELECT p.point, a.answer
-    FROM (SELECT v.* FROM irt._votes v SEMI JOIN _bases b ON v.serial = b.base) v
-    JOIN irt._shared_points('_bases') p ON p.base_point = v.point
-    JOIN irt._shared_answers('_bases') a ON a.base_answer = v.answer
-)
-ANTI JOIN (
-    SELECT r.* FROM irt._removed_votes r SEMI JOIN _bases b USING (serial)
-) USING (point, answer);
+UNION ALL FROM irt._inherited_votes('_bases', '_shared');
+
+-- Those of some `points`, with their columns. DuckDB then reads only the blocks that hold them.
+CREATE OR REPLACE MACRO irt._stored_votes_at(fit, points) AS TABLE
+WITH
+    _bases AS MATERIALIZED (FROM irt._vote_bases SEMI JOIN query_table(fit) f USING (serial)),
+    _shared AS (FROM irt._shared_points('_bases') JOIN query_table(points) USING (point))
+SELECT p.*, v.answer
+FROM (SELECT v.* FROM irt._votes v SEMI JOIN query_table(fit) f USING (serial)) v
+JOIN query_table(points) p USING (point)
+UNION ALL BY NAME FROM irt._inherited_votes('_bases', '_shared');
 
 -- `point, dim, draw, theta`. The rounded ones are decoded as thinning.py describes.
 CREATE OR REPLACE MACRO irt._stored_draws(fit) AS TABLE

@@ -206,6 +206,8 @@ def test_a_change_splits_into_own_votes_and_the_rest(database, keywords):
     assert changes["own_votes"][3] == 0
     assert changes["own_votes"].abs().max() > 0.1
 
+    assert_frame_equal(version.changes(1, dim=dim, subject="Member 2"), changes.filter(subject="2"))
+
     votes = version.changed_votes(subject=1)
     assert sorted(votes["item"]) == ["q0", "q2", "q4", "q6"]
     assert votes["effect"].abs().is_sorted(descending=True)

@@ -99,7 +99,7 @@ CALLS = [
     f"ranks({ODD}, term := 90)",
     f"ranks({ODD}, term := 90, party := 'Right')",
     f"changes({ODD})",
-    f"changes({ODD}, since := 1)",
+    f"changes({ODD}, since := 1, subject := 'member 2')",
     f"changes({ODD}, since := '$first'::timestamptz)",
     "current_scores",
     "current_items",

@@ -209,9 +209,15 @@ def _changes(layout: dict[str, Columns]) -> Function:
                 ON n.subject = b.subject AND coalesce(n.term, '') = coalesce(b.term, '')
         ) LEFT JOIN {{irt}}.all_own_votes a ON {_OURS} AND q.has_own_votes AND a.dim = $dim
             AND a.subject = n.subject AND a.term IS NOT DISTINCT FROM n.term
+        WHERE q.who IS NULL OR n.subject = q.who
         ORDER BY n.position, b.position""",
         {"since": _TYPES["since"]},
-        resolved={"earlier": f"{earlier}.number", "has_own_votes": f"{earlier}.has_own_votes"},
+        last=("subject",),
+        resolved={
+            "earlier": f"{earlier}.number",
+            "has_own_votes": f"{earlier}.has_own_votes",
+            "who": "CASE WHEN $subject IS NOT NULL THEN {irt}._subject($m, q.number, $subject) END",
+        },
         computed=computed | {"change": "n.theta - b.theta"},
     )
 
