@@ -100,7 +100,8 @@ def _write_table(session: Session, source: Source, table: Table, is_stored: bool
     target = _qualified(name)
     before = session.value(f"SELECT count(*) FROM {target}") if is_stored else 0
     added = table.rows.height
-    with session.registered(table.rows) as new:
+    with session.registered(table.rows) as shown:
+        new = _widened(shown, table.rows)
         if not is_stored:
             session.execute(f"CREATE OR REPLACE TABLE {target} AS FROM {new}")
         elif table.is_appended:
@@ -114,6 +115,13 @@ def _write_table(session: Session, source: Source, table: Table, is_stored: bool
         session.execute(f"COMMENT ON COLUMN {target}.{identifier(column)} IS {text}")
     now = session.value(f"SELECT count(*) FROM {target}")
     return Loaded(source.name, source.format, name, added, before + added - now, now)
+
+
+def _widened(shown: str, rows: pl.DataFrame) -> str:
+    """Codes are small only to save memory. In a table, sums of them must not overflow."""
+    small = (identifier(name) for name, kind in rows.schema.items() if kind in (pl.Int8, pl.Int16))
+    casts = ", ".join(f"{name}::BIGINT AS {name}" for name in small)
+    return f"(SELECT * REPLACE ({casts}) FROM {shown})" if casts else shown
 
 
 def _update(

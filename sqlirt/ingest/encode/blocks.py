@@ -4,9 +4,7 @@ A block is small enough to sort in the processor's cache, on a thread of its own
 on disk. So one path serves a survey in memory and a hundred million votes under a memory limit.
 """
 
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
@@ -22,6 +20,7 @@ from sqlirt.ingest.encode.items import Choices
 from sqlirt.ingest.encode.spill import FileSpill, MemorySpill
 from sqlirt.ingest.encode.subjects import Rows, Subjects
 from sqlirt.ingest.kernels import _sorting
+from sqlirt.ingest.pipeline import map_ahead
 
 BLOCK_VOTES = 2_000_000
 FEWEST_SLICES = 4
@@ -29,22 +28,6 @@ FEWEST_SLICES = 4
 _EXAMPLES = 3
 
 T = TypeVar("T")
-R = TypeVar("R")
-
-
-def map_ahead(work: Callable[[T], R], inputs: Iterable[T], threads: int) -> Iterator[R]:
-    """`map` on threads. Unlike an executor's, it takes an input only when a thread is free."""
-    if threads == 1:
-        yield from map(work, inputs)
-        return
-    with ThreadPoolExecutor(threads) as pool:
-        pending: deque[Future[R]] = deque()
-        for entry in inputs:
-            pending.append(pool.submit(work, entry))
-            if len(pending) > threads:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from sqlirt.ingest.encode.blocks import BLOCK_VOTES, map_ahead
+from sqlirt.ingest.encode.blocks import BLOCK_VOTES
 from sqlirt.ingest.encode.chronology import is_text, is_wide, recency
 from sqlirt.ingest.encode.dictionary import Dictionary, Lines, encode_lines
 from sqlirt.ingest.encode.encoding import Batch, Column, DictionaryEncoding, Indices, Side
@@ -17,6 +17,7 @@ from sqlirt.ingest.encode.keys import check_plain, spell, take
 from sqlirt.ingest.encode.source import Field, Join, SideColumns, Source
 from sqlirt.ingest.encode.spill import FileSpill, MemorySpill
 from sqlirt.ingest.kernels import _sorting
+from sqlirt.ingest.pipeline import map_ahead
 
 _PIECE_VOTES = BLOCK_VOTES // 2
 

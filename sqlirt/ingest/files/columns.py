@@ -4,7 +4,8 @@ A column of plain numerals or ISO dates takes that type, which changes no value.
 is converted only where the column's role needs a number or a date.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -30,8 +31,14 @@ def distinct(cells: pl.Series) -> pl.Series:
     return cells.alias("").unique().drop_nulls().cast(pl.String)
 
 
-def recode(cells: pl.Series, convert: Conversion, keeps_enum: bool = False) -> pl.Series:
-    """Convert each distinct text of a column once. `keeps_enum` is for a result that is text."""
+def may_hold(cells: pl.Series, pattern: str) -> bool:
+    """False says that no cell matches. An enum's cells need no look."""
+    texts = cells.dtype.categories if isinstance(cells.dtype, pl.Enum) else distinct(cells)
+    return texts.str.contains(pattern).any()
+
+
+def recode(cells: pl.Series, convert: Conversion) -> pl.Series:
+    """Convert each distinct text of a column once. An enum stays one, if the result is text."""
     name, cells = cells.name, cells.alias("")
     used = cells.unique().drop_nulls()
     new = convert(used.cast(pl.String))
@@ -39,7 +46,7 @@ def recode(cells: pl.Series, convert: Conversion, keeps_enum: bool = False) -> p
         return new.clear(len(cells)).alias(name)
     if not isinstance(cells.dtype, pl.Enum):
         return cells.replace_strict(used, new, default=None, return_dtype=new.dtype).alias(name)
-    if keeps_enum:
+    if new.dtype == pl.String:
         new = new.cast(pl.Enum(new.unique().drop_nulls()))
     place = np.zeros(len(cells.dtype.categories), np.uint32)
     place[used.to_physical().to_numpy()] = np.arange(len(used))
@@ -56,20 +63,47 @@ def typed(
     if not sheet.is_text:
         return pl.DataFrame([_whole_if_exact(c.alias("")).alias(c.name) for c in sheet.frame])
 
-    def conversion(name: str) -> Conversion:
-        if name in keys:
-            return _as_key
+    def convert(name: str, texts: pl.Series) -> pl.Series:
         by_role = read_numbers if name in numbers else _as_days if name in dates else None
-        return lambda texts: _as_written(texts, by_role)
+        values = _as_key(texts) if name in keys else _as_written(texts, by_role)
+        # Codes take a byte or two each until the database widens them.
+        small = values.shrink_dtype() if values.dtype.is_integer() else values
+        return small if small.dtype in (pl.Int8, pl.Int16) else values
 
-    return pl.DataFrame([recode(cells, conversion(cells.name)) for cells in sheet.frame])
+    return pl.DataFrame([recode(cells, partial(convert, cells.name)) for cells in sheet.frame])
+
+
+def stacked(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    """By column name. A column that is an enum wherever it is stays one."""
+    if len(frames) == 1:
+        return frames[0]
+    found: dict[str, list[pl.DataType]] = {}
+    for frame in frames:
+        for name, kind in frame.schema.items():
+            found.setdefault(name, []).append(kind)
+    common = {}
+    for name, kinds in found.items():
+        if texts := [kind.categories for kind in kinds if isinstance(kind, pl.Enum)]:
+            is_always = len(texts) == len(kinds)
+            common[name] = pl.Enum(pl.concat(texts).unique()) if is_always else pl.String()
+
+    def cast(cells: pl.Series) -> pl.Series:
+        is_enum = isinstance(cells.dtype, pl.Enum)
+        return cells.alias("").cast(common[cells.name]).alias(cells.name) if is_enum else cells
+
+    return pl.concat([pl.DataFrame(list(map(cast, f))) for f in frames], how="diagonal_relaxed")
 
 
 def required(
     sheet: Sheet, column: pl.Series, dtype: type[pl.DataType], is_month_first: bool = False
 ) -> pl.Series:
-    """Cast a column whose type a published format fixes, or name the value that does not fit."""
+    """Cast a column whose type a published format fixes, or name the value that does not fit.
+
+    `pl.Enum` is for text that fills many rows, and is left as it was read.
+    """
     text = column if sheet.is_text else column.cast(pl.String)
+    if dtype is pl.Enum:
+        return text
     if dtype is pl.String:
         return text.cast(pl.String)
 

@@ -7,23 +7,36 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
+from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyarrow.csv
 
 from sqlirt.errors import SqlirtError
 from sqlirt.ingest.files import grid
-from sqlirt.ingest.files.columns import distinct
+from sqlirt.ingest.files.columns import may_hold
 from sqlirt.ingest.files.sheet import Reader, ReadOptions, Sheet, check_shape, no_rows
 from sqlirt.ingest.files.unpack import File
+from sqlirt.ingest.pipeline import map_ahead
+from sqlirt.threads import available_threads
 
 _SEPARATORS = ",\t;|"
 _HEAD_BYTES = 1 << 22
 _BLOCK_BYTES = 1 << 22  # a row must fit in one
+_BLOCK_BYTES_A_COLUMN = 1 << 12  # so that a very wide block has enough rows to encode
+_THREADS = 4  # more would wait for the parser
 _WRAPPING = re.compile(rb"\s*(```\w*|\"?sep=.\"?)[\r\n]+")  # a code fence, or Excel's hint
 
 Records = list[tuple[int, list[str]]]
+
+
+class _Part(NamedTuple):
+    """One column of one block: its distinct texts, null among them, and each cell's place."""
+
+    texts: pa.Array
+    codes: np.ndarray
 
 
 def _read(file: File, options: ReadOptions) -> Sheet:
@@ -43,7 +56,7 @@ def _read(file: File, options: ReadOptions) -> Sheet:
                 csv.reader(_lines(data), delimiter=separator, skipinitialspace=True), separator
             )
         cells = _parse(label, data, separator, width, lines_above)
-        if b'"' in data and any(distinct(column).str.contains("[\r\n]").any() for column in cells):
+        if b'"' in data and any(may_hold(column, "[\r\n]") for column in cells):
             _check_quotes(label, data, separator, lines_above)
     except (csv.Error, pa.ArrowException) as error:
         raise SqlirtError(
@@ -130,22 +143,28 @@ def _parse(label: str, data: bytes, separator: str, width: int, lines_above: int
 
     names = [f"column_{position}" for position in range(1, width + 1)]
     try:
-        table = pyarrow.csv.read_csv(
+        reader = pyarrow.csv.open_csv(
             pa.BufferReader(data),
-            # With threads, Arrow does not know a broken row's number.
-            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=_BLOCK_BYTES),
+            # With its own threads, Arrow does not know a broken row's number.
+            pyarrow.csv.ReadOptions(
+                column_names=names,
+                use_threads=False,
+                block_size=max(_BLOCK_BYTES, width * _BLOCK_BYTES_A_COLUMN),
+            ),
             pyarrow.csv.ParseOptions(
                 delimiter=separator,
-                newlines_in_values=True,
+                newlines_in_values=b'"' in data,
                 ignore_empty_lines=False,
                 invalid_row_handler=skip_if_empty,
             ),
             pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.dictionary(pa.int32(), pa.string())),
+                column_types=dict.fromkeys(names, pa.string()),
                 null_values=[""],
                 strings_can_be_null=True,
+                check_utf8=False,
             ),
         )
+        batches = list(map_ahead(_encoded, reader, min(available_threads(), _THREADS)))
     except pa.ArrowInvalid as error:
         if not broken:
             raise
@@ -155,17 +174,30 @@ def _parse(label: str, data: bytes, separator: str, width: int, lines_above: int
             f"header has {width}: {row.text[:120]!r}. Put quotes around a value that holds "
             f"{separator!r}, fill in a row that is cut short, or delete a row that is not data."
         ) from error
-    columns = table.columns[::-1]
-    del table  # so that each column is freed once it is converted
-    cells = pl.DataFrame([_as_enum(columns.pop()).alias(name) for name in names])
+    # Each column's parts are freed once they are joined.
+    columns = [_as_enum([batch.pop() for batch in batches]).alias(name) for name in names[::-1]]
     pa.default_memory_pool().release_unused()
-    return cells
+    return pl.DataFrame(columns[::-1])
 
 
-def _as_enum(column: pa.ChunkedArray) -> pl.Series:
-    array = column.combine_chunks()
-    texts = pl.Series(array.dictionary)
-    return texts.cast(pl.Enum(texts)).gather(pl.Series(array.indices.view(pa.uint32())))
+def _encoded(batch: pa.RecordBatch) -> list[_Part]:
+    parts = []
+    for column in batch.columns:
+        cells = column.dictionary_encode(null_encoding="encode")
+        codes = cells.indices.to_numpy().astype(np.min_scalar_type(len(cells.dictionary)))
+        parts.append(_Part(cells.dictionary, codes))
+    return parts
+
+
+def _as_enum(parts: list[_Part]) -> pl.Series:
+    texts = pl.Series(pa.concat_arrays([part.texts for part in parts]))
+    texts = texts.cast(pl.Enum(texts.drop_nulls().unique()))
+    starts = np.cumsum([0, *(len(part.texts) for part in parts)], dtype=np.uint32)
+    cells = (
+        texts.gather(pl.Series(part.codes + start))
+        for part, start in zip(parts, starts, strict=False)
+    )
+    return pl.concat(cells, rechunk=True)
 
 
 def _check_quotes(label: str, data: bytes, separator: str, lines_above: int) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from sqlirt.ingest.files.columns import distinct, recode
+from sqlirt.ingest.files.columns import distinct, may_hold, recode
 from sqlirt.ingest.files.doubts import LAYOUT_OPTIONS, NUMBER, doubt_about
 from sqlirt.ingest.files.sheet import (
     MOST_HEADER_ROWS,
@@ -94,7 +94,7 @@ def from_grid(label: str, grid: pl.DataFrame, options: ReadOptions, *notes: str)
 
 def _tidy(cells: pl.Series) -> pl.Series:
     """No spaces around a value, and one spelling of each accent and digit."""
-    if not distinct(cells).str.contains(r"^\s|\s$|^$|[^\x01-\x7f]").any():
+    if not may_hold(cells, r"^\s|\s$|^$|[^\x01-\x7f]"):
         return cells
 
     def tidy(texts: pl.Series) -> pl.Series:
@@ -104,15 +104,15 @@ def _tidy(cells: pl.Series) -> pl.Series:
         is_wide_number = texts.str.contains("^[\uff0b-\uff19+-9]+$")
         return plain.zip_with(is_wide_number, texts).replace("", None)
 
-    return recode(cells, tidy, keeps_enum=True)
+    return recode(cells, tidy)
 
 
 def _without_errors(cells: pl.Series) -> tuple[pl.Series, str | None]:
-    texts = distinct(cells)
+    texts = distinct(cells if may_hold(cells, _ERROR_CELL) else cells.clear())
     if (errors := texts.filter(texts.str.contains(_ERROR_CELL))).is_empty():
         return cells, None
     blanks = dict.fromkeys(errors)
-    return recode(cells, lambda texts: texts.replace(blanks), keeps_enum=True), errors.sort()[0]
+    return recode(cells, lambda texts: texts.replace(blanks)), errors.sort()[0]
 
 
 def _count_header_rows(grid: pl.DataFrame, options: ReadOptions) -> int:

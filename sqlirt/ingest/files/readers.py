@@ -32,6 +32,7 @@ def read_file(file: File, options: ReadOptions) -> tuple[Sheet, set[str]]:
 
 
 def _in_utf8(file: File, encoding: str | None) -> tuple[File, str]:
+    is_found = not encoding
     size = max(len(file.data), 1)  # the first accent may come late
     encoding = (
         encoding
@@ -43,6 +44,8 @@ def _in_utf8(file: File, encoding: str | None) -> tuple[File, str]:
             f"{file.label} is not Parquet, Excel, Stata, SPSS or R, nor text in UTF-8, UTF-16 or "
             f"Windows-1252. {remedy}"
         )
+    if is_found and encoding in ("ascii", "utf-8"):  # a large file is not copied for nothing
+        return file, encoding
     try:
         text = file.data.decode(encoding)
     except (LookupError, UnicodeError) as error:

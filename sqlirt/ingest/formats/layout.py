@@ -8,7 +8,7 @@ import polars as pl
 
 from sqlirt.data.delivery import Delivery, Table
 from sqlirt.errors import SqlirtError
-from sqlirt.ingest.files.columns import required, typed
+from sqlirt.ingest.files.columns import required, stacked, typed
 from sqlirt.ingest.files.sheet import Sheet, check_names, folded
 
 
@@ -56,8 +56,11 @@ class Layout:
     def table_of(self, frames: Iterable[pl.DataFrame]) -> Table:
         """Several files' rows as one table, which has the listed columns whatever they hold."""
         given = list(frames)
-        empty = pl.DataFrame(schema={name: column.dtype for name, column in self.columns.items()})
-        rows = pl.concat([empty, *given], how="diagonal_relaxed")
+        kinds = {
+            name: pl.Enum([]) if column.dtype is pl.Enum else column.dtype
+            for name, column in self.columns.items()
+        }
+        rows = stacked([pl.DataFrame(schema=kinds), *given])
         if len(given) > 1:
             # A file of all congresses repeats the file of one.
             rows = rows.unique(list(self.columns), keep="last", maintain_order=True)

@@ -12,7 +12,7 @@ import polars as pl
 from sqlirt.data.delivery import Delivery, Source, Table
 from sqlirt.errors import SqlirtError, listed
 from sqlirt.ingest.encode.columns import find, is_pattern, matches, wide_layout
-from sqlirt.ingest.files.columns import NO_VALUE, distinct, typed
+from sqlirt.ingest.files.columns import NO_VALUE, distinct, recode, stacked, typed
 from sqlirt.ingest.files.doubts import LAYOUT_OPTIONS
 from sqlirt.ingest.files.sheet import Sheet, check_names, folded
 from sqlirt.spec import Model, Votes
@@ -69,7 +69,7 @@ def deliver(
     if is_votes and is_mapped(mapping):
         for sheet in sheets:
             _check_columns(sheet, votes, mapping, is_wave or len(sheets) > 1)
-    rows = _stacked(sheets, votes)
+    rows = _typed_rows(sheets, votes)
     for key in (*votes.subject_columns, *votes.item_columns):
         if column := find(key, rows.columns):
             _check_keys(sheets, rows[column])
@@ -160,7 +160,7 @@ def _check_keys(sheets: list[Sheet], keys: pl.Series) -> None:
                 f"The column {keys.name!r} of {sheet.label} has the error {cell} in place of a "
                 "key. Correct that cell."
             )
-    if keys.dtype != pl.String:
+    if keys.dtype not in (pl.String, pl.Enum):
         return
     texts = distinct(keys)
     plain = texts.str.normalize("NFKC").str.replace_many(_TYPOGRAPHY)
@@ -171,11 +171,10 @@ def _check_keys(sheets: list[Sheet], keys: pl.Series) -> None:
         )
 
 
-def _stacked(sheets: list[Sheet], votes: Votes) -> pl.DataFrame:
+def _typed_rows(sheets: list[Sheet], votes: Votes) -> pl.DataFrame:
     """Text files are typed together, so that 007 in one keeps 7 in another as text."""
     if len(sheets) > 1 and all(sheet.is_text for sheet in sheets):
-        texts = [sheet.frame.cast(pl.String) for sheet in sheets]
-        sheets = [replace(sheets[0], frame=pl.concat(texts, how="diagonal"))]
+        sheets = [replace(sheets[0], frame=stacked([sheet.frame for sheet in sheets]))]
 
     def of(sheet: Sheet, *names: str | None) -> list[str]:
         return [found for name in names if name and (found := find(name, sheet.frame.columns))]
@@ -193,7 +192,7 @@ def _stacked(sheets: list[Sheet], votes: Votes) -> pl.DataFrame:
         for sheet in sheets
     ]
     try:
-        return pl.concat(frames, how="diagonal_relaxed")
+        return stacked(frames)
     except pl.exceptions.PolarsError as error:
         raise SqlirtError(
             f"The columns of {listed(sheet.label for sheet in sheets)} do not make one table: "
@@ -209,10 +208,10 @@ def _without_blanks(frame: pl.DataFrame, votes: Votes) -> pl.DataFrame:
     responses = set(response_columns(votes, frame.columns))
 
     def without_blanks(column: pl.Series) -> pl.Series:
-        if column.dtype != pl.String or column.name not in responses:
+        if column.dtype not in (pl.String, pl.Enum) or column.name not in responses:
             return column
         found = [text for text in distinct(column) if text.lower() in blanks]
-        return column.alias("").replace(found, None).alias(column.name) if found else column
+        return recode(column, lambda texts: texts.replace(found, None)) if found else column
 
     return pl.DataFrame([without_blanks(column) for column in frame])
 

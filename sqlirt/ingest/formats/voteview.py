@@ -8,7 +8,7 @@ from sqlirt.ingest.formats import kh
 from sqlirt.ingest.formats.layout import Column, Format, Layout, Piece, recogniser, rows_of
 
 _CONGRESS = Column(pl.Int32, "The number of the congress", is_key=True)
-_CHAMBER = Column(pl.String, "House or Senate", is_key=True)
+_CHAMBER = Column(pl.Enum, "House or Senate", is_key=True)
 _SEAT = Column(pl.String, "House, Senate or President", is_key=True)
 _ROLLNUMBER = Column(pl.Int32, "Counts from 1 in each congress and chamber", is_key=True)
 _ICPSR = Column(pl.Int32, "The member's id. One who changes party gets a new one", is_key=True)
