@@ -27,7 +27,10 @@ def plot(
     ],
     kind: Annotated[str, Argument(metavar="[KIND]", help=_KINDS)] = "ideal-points",
     number: Number = None,
-    by: Annotated[str | None, Option(help="party, ideology or an attribute.")] = None,
+    by: Annotated[
+        list[str] | None,
+        Option(help="party, ideology or an attribute; for trend, repeat for more."),
+    ] = None,
     term: Annotated[str | None, Option(help="One term. A dynamic model shows its last.")] = None,
     party: Annotated[str | None, Option(help="Only this party.")] = None,
     subjects: Annotated[
@@ -53,7 +56,12 @@ def plot(
     from sqlirt.api.store import connect
 
     kind = kind.lower().replace("-", "_")
-    flags: dict[str, Any] = {"by": by, "term": term, "party": party, "subjects": subjects or None}
+    flags: dict[str, Any] = {
+        "by": by or None,
+        "term": term,
+        "party": party,
+        "subjects": subjects or None,
+    }
     flags |= {"left": left, "right": right, "since": since, "top": top, "names": names}
     flags |= {"dim": dim, "dims": dims, "width": width}
     flags |= {"item" if kind == "map" else "items": items or None}

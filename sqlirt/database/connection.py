@@ -12,7 +12,7 @@ import signal
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -88,6 +88,10 @@ class Database:
     def read(self) -> AbstractContextManager[Session]:
         """A session that other readers can share. It never creates a file."""
         return self._borrowed() if self._connection else self._opened(self.lock_timeout)
+
+    def kept_open(self) -> AbstractContextManager[object]:
+        """Within it, a `read` in any thread finds the file open, and its macros parsed."""
+        return nullcontext() if self._connection else self.read()
 
     @contextmanager
     def write(self, *, create: bool = False, patience: float | None = None) -> Iterator[Session]:

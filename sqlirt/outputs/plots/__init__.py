@@ -4,38 +4,46 @@ import inspect
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
+from typing import TYPE_CHECKING, Any
 
 from sqlirt.errors import SqlirtError, listed
-from sqlirt.outputs.plots import chains, changes, files, groups, items, scatter, subjects, terms
+from sqlirt.outputs.plots import (
+    careers,
+    chains,
+    changes,
+    files,
+    groups,
+    items,
+    scatter,
+    subjects,
+    terms,
+)
 from sqlirt.outputs.plots.extra import library
-from sqlirt.outputs.plots.figure import WIDTH, Figure
-from sqlirt.outputs.plots.marks import Spec
+from sqlirt.outputs.plots.figure import Figure
 from sqlirt.outputs.plots.source import Fitted, Source
+from sqlirt.outputs.plots.vega import WIDTH, Spec, specification
 from sqlirt.spec.values import whole_number
 
 if TYPE_CHECKING:
     from altair import TopLevelMixin
 
-Options = ParamSpec("Options")
-
 KINDS: dict[str, Callable[..., Figure]] = {}
 
 
-def _method(
-    kind: str, draw: Callable[Concatenate[Source, Options], Figure]
-) -> Callable[Concatenate["Plots", Options], "TopLevelMixin"]:
+def _method(kind: str, draw: Callable[..., Figure]) -> Callable[..., "TopLevelMixin"]:
     """The method that gives a kind of figure as an Altair chart."""
     KINDS[kind] = draw
 
-    def chart(self: "Plots", /, *arguments: Options.args, **options: Options.kwargs) -> Any:
+    def chart(self: "Plots", /, *arguments: Any, **options: Any) -> Any:
         altair = library("altair")
-        specification = self._specification(kind, *arguments, **options)
-        whole = altair.LayerChart if "layer" in specification else altair.ConcatChart
-        return whole.from_dict(specification, validate=False)
+        drawn = self._specification(kind, *arguments, **options)
+        whole = altair.LayerChart if "layer" in drawn else altair.ConcatChart
+        return whole.from_dict(drawn, validate=False)
 
     chart.__name__, chart.__doc__ = kind, draw.__doc__
-    signature = inspect.signature(draw).replace(return_annotation="altair.TopLevelMixin")
+    width = inspect.Parameter("width", inspect.Parameter.KEYWORD_ONLY, default=WIDTH)
+    parameters = [*inspect.signature(draw).parameters.values(), width]
+    signature = inspect.Signature(parameters, return_annotation="altair.TopLevelMixin")
     chart.__signature__ = signature  # type: ignore[attr-defined]
     return chart
 
@@ -49,7 +57,7 @@ class Plots:
     ideal_points = _method("ideal_points", subjects.ideal_points)
     densities = _method("densities", subjects.densities)
     distribution = _method("distribution", groups.distribution)
-    careers = _method("careers", terms.careers)
+    careers = _method("careers", careers.careers)
     trend = _method("trend", terms.trend)
     polarization = _method("polarization", terms.polarization)
     discriminations = _method("discriminations", items.discriminations)
@@ -64,18 +72,18 @@ class Plots:
     def save(self, kind: str, path: str | os.PathLike[str], **options: Any) -> Path:
         """Write a plot as PNG, SVG, PDF or Vega-Lite JSON, replacing the file in one step."""
         target = files.checked_target(path, files.SUFFIXES, self._version.database)
-        specification = self._specification(kind, **options)
-        files.write(target, files.rendered(specification, target.suffix.lower()))
+        drawn = self._specification(kind, **options)
+        files.write(target, files.rendered(drawn, target.suffix.lower()))
         return target
 
     def _specification(self, kind: str, /, *arguments: Any, **options: Any) -> Spec:
         if kind not in KINDS:
             raise SqlirtError(f"There is no plot {kind!r}. Use one of {listed(KINDS, 20)}.")
-        known = list(inspect.signature(KINDS[kind]).parameters)[1:]
+        known = [*inspect.signature(KINDS[kind]).parameters, "width"][1:]
         if unknown := [name for name in options if name not in known]:
             raise SqlirtError(f"{kind} has no option {listed(unknown)}. It takes {listed(known)}.")
-        width = whole_number("width", options.get("width", WIDTH), 300, 4000)
-        return KINDS[kind](Source(self._version), *arguments, **options).specification(width)
+        width = whole_number("width", options.pop("width", WIDTH), 300, 4000)
+        return specification(KINDS[kind](Source(self._version), *arguments, **options), width)
 
     def __repr__(self) -> str:
         return f"Plots of version {self._version.record.number}: {', '.join(KINDS)}"

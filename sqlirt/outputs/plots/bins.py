@@ -4,10 +4,8 @@ import math
 
 import polars as pl
 
-from sqlirt.outputs.plots.marks import ACCENT, Spec, axis, layer
+from sqlirt.outputs.plots.figure import ACCENT, Mark, Panel, Scale, span
 from sqlirt.outputs.plots.source import Source
-
-BAR = {"stroke": "white", "strokeWidth": 0.5}
 
 _NARROWEST = 0.001
 
@@ -20,23 +18,28 @@ def bin_width(low: float, high: float, bins: int = 40) -> float:
     return min(steps, key=lambda step: abs(math.log(step / rough)))
 
 
-def counted_bins(
-    source: Source,
-    column: str,
-    rows: str,
-    *,
-    weight: str = "1",
-    group: str = "NULL",
-    fewest: int = 1,
-) -> pl.DataFrame:
-    """Each group's bars: `value, low, high`, and the `share` of the group in one bin's width."""
-    ends = source.frame(f"SELECT min({column}), max({column}) FROM {rows}", is_shown=False)
-    step = bin_width(*ends.row(0))
+def counted_bins(source: Source, rows: str, dim: int, group: str = "NULL") -> pl.DataFrame:
+    """The bars of some scores, with their weights."""
+    query = f"SELECT min(theta), max(theta) FROM {source.points(dim)}"
+    step = bin_width(*source.frame(query, is_shown=False).row(0))
     bins = source.frame(
-        f"SELECT {group}::VARCHAR AS value, floor({column} / {step}) * {step} AS low,\n"
-        f"    count(*) AS n, sum({weight})::DOUBLE AS total\n"
+        f"SELECT {group}::VARCHAR AS value, floor(theta / {step}) * {step} AS low,\n"
+        "    count(*) AS n, sum(coalesce(weight, 1))::DOUBLE AS total\n"
         f"FROM {rows}\nGROUP BY ALL ORDER BY ALL"
     )
+    return _merged(bins, step, source.fewest)
+
+
+def binned(values: pl.Series, fewest: int = 1) -> pl.DataFrame:
+    """The same for values that are at hand."""
+    low, high = span(values, margin=1e-9)
+    step = bin_width(low, high)
+    bins = ((values / step).floor() * step).alias("low").value_counts(name="n").sort("low")
+    return _merged(bins.with_columns(value=pl.lit(""), total="n"), step, fewest)
+
+
+def _merged(bins: pl.DataFrame, step: float, fewest: int) -> pl.DataFrame:
+    """Each group's bars: `value, low, high`, and the `share` of the group in one bin's width."""
     bars = [_bars(part["n"].to_list(), fewest) for part in bins.partition_by("value")]
     return (
         bins.with_columns(bar=pl.concat(bars))
@@ -49,11 +52,11 @@ def counted_bins(
     )
 
 
-def histogram(bins: pl.DataFrame, title: str, width: int) -> Spec:
-    x = axis("low", title, min(width // 80, 8))
-    y = axis("share", "Share", 4, zero=True, format=".1~%")
-    bars = layer(bins, "rect", {"color": ACCENT, **BAR}, x=x, x2="high", y=y, y2={"datum": 0})
-    return {"layer": [bars], "height": 220}
+def histogram(bins: pl.DataFrame, title: str, counted: str) -> Panel:
+    bins = bins.with_columns(base=0.0)
+    bars = Mark("rect", bins, x="low", x2="high", y="share", y2="base", colour=ACCENT)
+    y = Scale(f"Share of {counted}", [0, span(bins["base"], bins["share"])[1]], is_share=True)
+    return Panel(Scale(title, span(bins["low"], bins["high"])), y, [bars], 200)
 
 
 def _bars(counts: list[int], fewest: int) -> pl.Series:

@@ -6,14 +6,15 @@ import polars as pl
 
 from sqlirt.errors import SqlirtError
 from sqlirt.outputs.plots.colours import SERIES
-from sqlirt.outputs.plots.figure import WIDTH, Figure
-from sqlirt.outputs.plots.marks import INK, Spec, axis, layer, legend, panels, text
-from sqlirt.outputs.plots.source import ITEM_LABEL, Source, Unsuited, among
+from sqlirt.outputs.plots.figure import INK, Entry, Figure, Mark, Panel, Scale, span
+from sqlirt.outputs.plots.source import Source, Unsuited, among
 
 MOST_PANELS = 12
 _SHOWN = 4
 _POINTS_A_TRACE = 1000
 _RANK_BINS = 15
+_SIDES = (-0.499, 0.499)  # of a bin, in its width
+_COLOURS = [SERIES[place] for place in (0, 1, 3, 5, 2, 4, 6, 7, 8)]
 
 
 def traces(
@@ -23,30 +24,23 @@ def traces(
     items: Any = None,
     term: Any = None,
     dim: int = 1,
-    width: int = WIDTH,
 ) -> Figure:
     """Each chain's draws of ideal points, or of the slopes of `items`. By default, the worst."""
     found, which = _parameters(source, subjects, items, term, dim)
     each = source.record.n_draws // source.record.n_chains
-    charts = []
-    for _, draws in found:
+    panels = []
+    for title, draws in found:
         count = source.value(f"SELECT count(*) FROM ({draws})")
         frame = source.frame(
             f"SELECT chain, (draw - 1) % {each} + 1 AS step, value\nFROM ({draws})\n"
             "QUALIFY row_number() OVER (PARTITION BY chain ORDER BY draw) "
             f"% {-(-count // _POINTS_A_TRACE)} = 0\nORDER BY chain, step"
         )
-        line = layer(
-            _named(frame),
-            "line",
-            {"strokeWidth": 0.8, "opacity": 0.75},
-            x=axis("step", "Stored draw", 4, nice=False),
-            y=axis("value", which, 4),
-            color=_colour(source, width),
-        )
-        charts.append({"layer": [line], "height": 110})
+        line = Mark("line", _painted(frame), x="step", y="value", size=0.8, opacity=0.75)
+        x, y = Scale("Stored draw", [0, each]), Scale(which, span(frame["value"]))
+        panels.append(Panel(x, y, [line], 110, title=title))
     note = "Chains that agree overlap, and none drifts." + _choice(subjects, items)
-    return Figure("Traces of the chains", note, panels(charts, [t for t, _ in found], width, 300))
+    return Figure("Traces of the chains", note, panels, _legend(source), narrowest=300)
 
 
 def chain_ranks(
@@ -56,13 +50,12 @@ def chain_ranks(
     items: Any = None,
     term: Any = None,
     dim: int = 1,
-    width: int = WIDTH,
 ) -> Figure:
     """Rank plots: how each chain's draws rank among those of all chains."""
     found, _ = _parameters(source, subjects, items, term, dim)
     even = pl.DataFrame({"share": [1 / _RANK_BINS]})
-    charts = []
-    for _, draws in found:
+    panels = []
+    for title, draws in found:
         counts = source.frame(
             "SELECT chain, bin, count(*) / sum(count(*)) OVER (PARTITION BY chain) AS share\n"
             f"FROM (SELECT chain, ntile({_RANK_BINS}) OVER (ORDER BY value, draw) AS bin\n"
@@ -71,32 +64,23 @@ def chain_ranks(
         grid = counts.select("chain").unique().join(counts.select("bin").unique(), how="cross")
         frame = grid.join(counts, on=["chain", "bin"], how="left").sort("chain", "bin")
         frame = frame.select(
-            "chain", pl.col("share").fill_null(0), rank=(pl.col("bin") - 0.5) / _RANK_BINS
+            "chain", "bin", pl.col("share").fill_null(0), rank=(pl.col("bin") - 0.5) / _RANK_BINS
         )
-        layers = [
-            layer(
-                _named(frame),
-                "line",
-                {"interpolate": "step", "strokeWidth": 1.5},
-                x=axis("rank", "Rank among all draws", 4, domain=[0, 1], format=".0%"),
-                y=axis("share", "Share of draws", 3, zero=True, format=".0%"),
-                color=_colour(source, width),
-            ),
-            layer(even, "rule", {"color": INK, "strokeDash": [4, 3]}, y="share"),
+        steps = pl.concat(frame.with_columns(pl.col("rank") + side / _RANK_BINS) for side in _SIDES)
+        marks = [
+            Mark("line", _painted(steps.sort("chain", "bin", "rank")), x="rank", y="share"),
+            Mark("rule", even, y="share", colour=INK, size=1, is_dashed=True),
         ]
-        charts.append({"layer": layers, "height": 110})
+        x = Scale("Rank among all draws", [0, 1], is_share=True)
+        y = Scale("Share of draws", [0, 1.1 * span(frame["share"])[1]], is_share=True)
+        panels.append(Panel(x, y, marks, 110, title=title))
     note = "Chains that agree all stay near the dashed line." + _choice(subjects, items)
-    return Figure(
-        "Rank plots of the chains", note, panels(charts, [t for t, _ in found], width, 300)
-    )
+    return Figure("Rank plots of the chains", note, panels, _legend(source), narrowest=300)
 
 
 def worst_items(source: Source, dim: int = 1) -> list[str]:
-    query = (
-        f"SELECT item FROM {source.call('items', dim=dim)} "
-        f"ORDER BY rhat DESC NULLS LAST, item LIMIT {_SHOWN}"
-    )
-    return source.frame(query, is_shown=False)["item"].to_list()
+    items = source.all_items(dim).sort(-pl.col("rhat"), "item", nulls_last=True)
+    return items["item"].head(_SHOWN).to_list()
 
 
 def _parameters(
@@ -123,7 +107,7 @@ def _parameters(
             "QUALIFY row_number() OVER (PARTITION BY subject ORDER BY rhat DESC) = 1 ORDER BY theta"
         )
     points = source.frame(
-        "SELECT subject, coalesce(name, subject), term, rhat "
+        "SELECT subject, name, term, rhat "
         f"FROM {source.call('scores', term=term, dim=dim)} {chosen}",
         is_shown=False,
     )
@@ -135,7 +119,7 @@ def _parameters(
             "SELECT chain, draw, theta AS value FROM "
             + source.call("draws", subject=key, term=when if record.dynamic else None, dim=dim),
         )
-        for key, name, when, rhat in points.rows()
+        for key, name, when, rhat in source.named(points)["subject", "label", "term", "rhat"].rows()
     ], "Ideal point"
 
 
@@ -143,12 +127,13 @@ def _slopes(source: Source, items: Any, dim: int) -> list[tuple[str, str]]:
     record, table = source.record, source.table("_item_draws")
     if not source.value(f"SELECT EXISTS (FROM {table} WHERE serial = {record.serial})"):
         raise Unsuited("It has no draws of items, which exports and old refreshes leave out.")
-    found = source.frame(
-        f"SELECT {ITEM_LABEL}, rhat, item_index FROM {source.table('item_estimates')} "
-        f"WHERE serial = {record.serial} AND dim = {dim} "
-        f"AND {among('item', source.items(items, MOST_PANELS)['item'])} ORDER BY rhat DESC, item",
+    chosen = source.items(items, MOST_PANELS, dim)
+    indices = source.frame(
+        f"SELECT item, item_index FROM {source.own('item_estimates')} "
+        f"AND {among('item', chosen['item'])}",
         is_shown=False,
     )
+    found = chosen.join(indices, on="item").sort(-pl.col("rhat"), "item")
     each = record.n_draws // record.n_chains
     return [
         (
@@ -156,7 +141,7 @@ def _slopes(source: Source, items: Any, dim: int) -> list[tuple[str, str]]:
             f"SELECT (draw - 1) // {each} + 1 AS chain, draw, value::DOUBLE AS value FROM {table} "
             f"WHERE serial = {record.serial} AND item_index = {index} AND part = {dim}",
         )
-        for label, rhat, index in found.rows()
+        for label, rhat, index in found["label", "rhat", "item_index"].rows()
     ]
 
 
@@ -169,14 +154,11 @@ def _choice(subjects: Any, items: Any) -> str:
     return " These are the ideal points with the highest R-hat." if is_default else ""
 
 
-def _named(frame: pl.DataFrame) -> pl.DataFrame:
-    return frame.with_columns(chain=pl.format("Chain {}", pl.col("chain").cast(pl.Int32)))
+def _painted(frame: pl.DataFrame) -> pl.DataFrame:
+    colours = pl.Series(_COLOURS).gather((frame["chain"].cast(pl.Int64) - 1) % len(_COLOURS))
+    return frame.with_columns(series="chain", colour=colours)
 
 
-def _colour(source: Source, width: int) -> Spec:
-    names = [f"Chain {chain + 1}" for chain in range(source.record.n_chains)]
-    scale = {
-        "domain": names,
-        "range": [SERIES[0], SERIES[1], SERIES[3], SERIES[5], SERIES[2], SERIES[4], *SERIES[6:]],
-    }
-    return text("chain", scale=scale, legend=legend(names, width - 50, symbolStrokeWidth=3))
+def _legend(source: Source) -> list[Entry]:
+    chains = range(source.record.n_chains)
+    return [Entry(f"Chain {n + 1}", _COLOURS[n % len(_COLOURS)], "square") for n in chains]

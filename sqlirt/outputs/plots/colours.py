@@ -3,9 +3,10 @@
 import re
 from collections.abc import Sequence
 
+import numpy as np
 import polars as pl
 
-from sqlirt.outputs.plots.marks import ACCENT, Spec, legend, text
+from sqlirt.outputs.plots.figure import ACCENT, Entry
 from sqlirt.outputs.plots.source import Source
 
 DEMOCRAT = "#1f63b5"
@@ -30,6 +31,9 @@ SERIES = (
     "#77771f",
 )
 
+_FEW_LEVELS = {2: ("#e08a00", "#5e3c99"), 3: ("#e08a00", "#2a9d8f", "#5e3c99")}
+_VIRIDIS = ("#bddf26", "#44bf70", "#21918c", "#3b528b", "#440154")
+
 _CUSTOMARY = {
     DEMOCRAT: re.compile(r"(\d+\W+)?(dems?\.?|democrats?|democratic( party)?)"),
     REPUBLICAN: re.compile(r"(\d+\W+)?(reps?\.?|gop|republicans?( party)?)"),
@@ -46,13 +50,14 @@ class Parties:
 
     def __init__(self, source: Source) -> None:
         sizes = source.frame(
-            f"SELECT party FROM {source.call('scores')} WHERE party IS NOT NULL "
+            f"SELECT party FROM {source.points()} AND party IS NOT NULL "
             "GROUP BY party ORDER BY count(*) DESC, party",
             is_shown=False,
         )
         names = sizes["party"].to_list()
         column = source.record.specification.get("votes", {}).get("party") or ""
         self._colours = _customary(names, column.lower())
+        self.is_american = len(self._colours) == 2
         spare = _BESIDE_THE_TWO if self._colours else _PARTIES
         others = [name for name in names if name not in self._colours]
         self._colours |= dict(zip(others, spare, strict=False))
@@ -61,29 +66,27 @@ class Parties:
     def colour(self, party: str | None) -> str:
         return self._colours.get(party or "", NEUTRAL) if self._colours else ACCENT
 
-    def grouped(self, frame: pl.DataFrame) -> pl.DataFrame:
-        """Add `group`: the party, or the name for those that have no colour of their own."""
-        party = pl.col("party").cast(pl.String)
-        rest = pl.when(party.is_null()).then(pl.lit(_NONE)).otherwise(pl.lit(_OTHERS))
-        is_coloured = party.is_in(list(self._colours))
-        return frame.with_columns(group=pl.when(is_coloured).then(party).otherwise(rest))
+    def of(self, colour: str) -> str:
+        return next(party for party, each in self._colours.items() if each == colour)
 
-    def channels(self, frame: pl.DataFrame, room: float, *, shaped: bool = False) -> Spec:
-        """The encoding of a frame's `group`, with a legend of those that it has."""
+    def painted(self, frame: pl.DataFrame) -> tuple[pl.DataFrame, list[Entry]]:
+        """With the `colour` and `shape` of each `party`, and a legend of those that it has."""
+        entries = {party: self._entry(party) for party in frame["party"].unique()}
+        chosen = [entries[party] for party in frame["party"]]
+        frame = frame.with_columns(
+            colour=pl.Series([entry.colour for entry in chosen], dtype=pl.String),
+            shape=pl.Series([entry.shape for entry in chosen], dtype=pl.String),
+        )
+        order = [*self._colours, _OTHERS, _NONE]
+        legend = sorted(set(entries.values()), key=lambda entry: order.index(entry.label))
+        return frame, legend if self._colours else []
+
+    def _entry(self, party: str | None) -> Entry:
+        if party in self._colours:
+            return Entry(party, self._colours[party], self._shapes[party])
         if not self._colours:
-            return {"color": {"value": ACCENT}}
-        present = set(frame["group"])
-        groups = [
-            name for name in dict.fromkeys([*self._colours, _OTHERS, _NONE]) if name in present
-        ]
-        colours = {_NONE: "#b9bdc4"} | self._colours
-        key = legend(groups, room)
-        scale = {"domain": groups, "range": [colours.get(name, NEUTRAL) for name in groups]}
-        found = {"color": text("group", scale=scale, legend=key)}
-        if shaped:
-            shapes = [self._shapes.get(name, "circle") for name in groups]
-            found["shape"] = text("group", scale={"domain": groups, "range": shapes}, legend=key)
-        return found
+            return Entry(_NONE, ACCENT)
+        return Entry(_NONE, "#b9bdc4") if party is None else Entry(_OTHERS, NEUTRAL)
 
 
 def _customary(names: Sequence[str], column: str) -> dict[str, str]:
@@ -97,15 +100,16 @@ def _customary(names: Sequence[str], column: str) -> dict[str, str]:
     return {name: colour for colour, name in matches.items() if name is not None}
 
 
-def ordered(labels: Sequence[str], field: str, room: float) -> Spec:
-    """The encoding of an item's levels, lowest first."""
-    few = {2: ["#e08a00", "#5e3c99"], 3: ["#e08a00", "#2a9d8f", "#5e3c99"]}
-    colours = (
-        {"range": few[len(labels)]}
-        if len(labels) in few
-        else {"scheme": {"name": "viridis", "extent": [0.9, 0]}}
-    )
-    scale = {"domain": list(labels), **colours}
-    shown = labels[:: -(-len(labels) // 11)]
-    key = legend(shown, room, values=list(shown))
-    return {"field": field, "type": "ordinal", "scale": scale, "legend": key}
+def ordered(labels: Sequence[str]) -> list[Entry]:
+    """An item's levels, lowest first."""
+    if len(labels) > 3:
+        return list(map(Entry, labels, ramp(_VIRIDIS, len(labels))))
+    return list(map(Entry, labels, _FEW_LEVELS[len(labels)], ("square", "circle", "diamond")))
+
+
+def ramp(stops: Sequence[str], count: int) -> list[str]:
+    """Colours at even steps along the stops."""
+    parts = np.array([list(bytes.fromhex(stop[1:])) for stop in stops]).T
+    places = np.linspace(0, len(stops) - 1, count)
+    mixed = np.array([np.interp(places, range(len(stops)), part) for part in parts]).T
+    return [f"#{bytes(colour.round().astype(np.uint8)).hex()}" for colour in mixed]

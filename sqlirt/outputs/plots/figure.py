@@ -1,91 +1,170 @@
-"""A finished plot, and the one place where it becomes a specification that others can run."""
+"""What a plot shows, at no particular width. `vega` makes a chart of it, and the report HTML."""
 
-import re
-from dataclasses import dataclass
-from typing import Any
+import math
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Literal, NamedTuple
 
+import numpy as np
 import polars as pl
-import polars.selectors as cs
 
-from sqlirt.outputs.plots.marks import FAINT, FONT_SIZE, INK, MUTED, Spec, wrapped
+from sqlirt.outputs.plots.text import LINE_HEIGHT, decimal, text_width, wrapped
 
-WIDTH = 720
+INK = "#222222"
+MUTED = "#5f6368"
+FAINT = "#c9ccd1"
+GRID = "#e6e8eb"
+ACCENT = "#1f6f78"
 
-_TITLE_SIZE = 16
-_CONFIG = {
-    "font": "Helvetica, Arial, 'Liberation Sans', sans-serif",
-    "view": {"stroke": None},
-    "text": {"fontSize": FONT_SIZE},
-    "axis": {
-        "labelFontSize": FONT_SIZE,
-        "labelColor": MUTED,
-        "labelSeparation": 6,
-        "titleFontSize": FONT_SIZE,
-        "titleFontWeight": "normal",
-        "titleColor": INK,
-        "gridColor": "#e6e8eb",
-        "domain": False,
-        "tickColor": FAINT,
-    },
-    "legend": {
-        "orient": "top",
-        "direction": "horizontal",
-        "labelFontSize": FONT_SIZE,
-        "labelColor": INK,
-        "titleFontSize": FONT_SIZE,
-        "titleFontWeight": "normal",
-        "symbolOpacity": 1,
-        "offset": 10,
-    },
-    "title": {"color": INK, "subtitleColor": MUTED, "subtitleFontSize": FONT_SIZE},
-}
+MAP_SHAPE = 3 / 4  # the height of a map, as a share of its width
+TICK_ROOM = 80  # pixels, beyond which a term's name wraps
 
-# What XML cannot hold, and what would reverse the text after it.
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
-# Altair pastes a chart into a script element as it is, so a name could end that element.
-_MARKUP = re.compile("<(?=[/!])")
-JOINER = "\u2060"
+
+@dataclass(frozen=True)
+class Scale:
+    """An axis, which runs from `domain[0]` at the left or the bottom."""
+
+    title: str
+    domain: Sequence[float]
+    is_share: bool = False
+    names: dict[float, str] = field(default_factory=dict)  # the only places for a tick, if any
+
+    def ticks(self, room: float, is_upright: bool = False) -> dict[float, str]:
+        """As many as fit in `room` pixels."""
+        low, high = sorted(self.domain)
+        if self.names:
+            widest = min(max(map(text_width, self.names.values())), TICK_ROOM)
+            return self._named_ticks((widest + 12) / room * (high - low))
+        rough = (high - low) * (32 if is_upright else 38) / room
+        step = next(step for step in _round_steps(rough) if step >= rough)
+        if math.floor(high / step) <= math.ceil(low / step):  # one tick would give no unit
+            step = max(each for each in _round_steps(rough / 4) if each < step)
+        places = max(0, -math.floor(math.log10(step * (100 if self.is_share else 1)) + 1e-9))
+        first, last = math.ceil(low / step - 1e-9), math.floor(high / step + 1e-9)
+        return {
+            at: f"{decimal(100 * at, places)}%" if self.is_share else decimal(at, places)
+            for at in (round(count * step, 12) for count in range(first, last + 1))
+        }
+
+    def _named_ticks(self, gap: float) -> dict[float, str]:
+        step = next(step for step in _round_steps(gap) if step >= max(gap, 1) or step > 100 * gap)
+        rounds = {at: name for at, name in self.names.items() if step < 1 or at % step == 0}
+        if len(rounds) > 1 and len(rounds) >= (self.domain[1] - self.domain[0]) // step - 1:
+            return rounds
+        spaced: dict[float, str] = {}
+        for at, name in sorted(self.names.items()):
+            if not spaced or at - max(spaced) >= gap:
+                spaced[at] = name
+        return spaced
+
+
+def _round_steps(rough: float) -> list[float]:
+    power = math.floor(math.log10(rough))
+    return [float(f"{first}e{each}") for each in range(power, power + 4) for first in (1, 2, 5)]
+
+
+def span(*columns: pl.Series, margin: float = 0.03) -> list[float]:
+    """A domain a little wider than the values."""
+    values = pl.concat([column.cast(pl.Float64) for column in columns]).drop_nulls().to_numpy()
+    low, high = float(values.min()), float(values.max())
+    room = (high - low) * margin or 0.5
+    return [low - room, high + room]
+
+
+@dataclass(frozen=True)
+class Mark:
+    """One mark for each line of `data`, or one line or area for each `series` in it.
+
+    `x`, `y`, `x2` and `y2` name its columns. A rule that lacks `x` or `y` crosses the whole chart.
+    Without a `colour`, it has that of the column `colour`, and a dot the column `shape`, if any.
+    """
+
+    kind: Literal["dot", "rule", "rect", "line", "area"]
+    data: pl.DataFrame
+    _: KW_ONLY
+    x: str | None = None
+    y: str | None = None
+    x2: str | None = None
+    y2: str | None = None
+    colour: str | None = None
+    size: float = 1.5  # a dot's diameter or a line's width, in pixels
+    opacity: float = 1.0
+    is_dashed: bool = False
+    is_hollow: bool = False
+    has_tips: bool = False  # from the column `tip`
+
+
+@dataclass(frozen=True)
+class Panel:
+    """Marks in a plane. `labels` has `x, y, label, colour`, for names in the right margin."""
+
+    x: Scale
+    y: Scale
+    marks: list[Mark]
+    height: int = 240
+    _: KW_ONLY
+    title: str = ""
+    labels: pl.DataFrame | None = None
+    is_map: bool = False  # its height follows its width, so that a unit is as long on both axes
+
+    def margin(self, room: float, height: float) -> tuple[pl.DataFrame, int]:
+        """The labels with their `lines`, and a `place` for their middles that keeps them apart.
+
+        That is in pixels from the top. Also gives the height, which grows if they need it.
+        """
+        assert self.labels is not None
+        bottom, top = self.y.domain
+        labels = self.labels.with_columns(depth=(top - pl.col("y")) / (top - bottom)).sort("depth")
+        lines = [wrapped(label, room) for label in labels["label"]]
+        sizes = np.array([LINE_HEIGHT * len(each) + 2 for each in lines])
+        height = math.ceil(max(height, sizes.sum()))
+        stacked = sizes.cumsum() - sizes / 2
+        slack = _ascending(labels["depth"].to_numpy() * height - stacked)
+        places = np.clip(slack, 0, height - sizes.sum()) + stacked
+        return labels.with_columns(lines=pl.Series(lines), place=places), height
+
+
+def _ascending(values: np.ndarray) -> np.ndarray:
+    """The nearest ascending values, by pooling adjacent violators."""
+    pools: list[list[float]] = []
+    for value in values:
+        pools.append([value])
+        while len(pools) > 1 and np.mean(pools[-2]) > np.mean(pools[-1]):
+            pools[-2:] = [pools[-2] + pools[-1]]
+    return np.concatenate([np.full(len(pool), np.mean(pool)) for pool in pools])
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Labelled rows over one axis, each with printed `figures`: a frame of texts.
+
+    A mark's column `row` counts from the top, and its `y` runs from 0 to 1 up that row. Without a
+    `y` it lies in the middle, and without the column it crosses every row.
+    """
+
+    labels: list[str]
+    x: Scale
+    marks: list[Mark]
+    row_height: int = 16
+    _: KW_ONLY
+    heading: str = ""
+    figures: pl.DataFrame = field(default_factory=pl.DataFrame)
+
+
+class Entry(NamedTuple):
+    """A line of a legend."""
+
+    label: str
+    colour: str
+    shape: str = "circle"
 
 
 @dataclass(frozen=True)
 class Figure:
-    """`chart` is Vega-Lite with frames for data. `note` says how to read it."""
+    """`note` says how to read it. Several panels stand in columns at least `narrowest` wide."""
 
     title: str
     note: str
-    chart: Spec
-
-    def specification(self, width: int, *, is_titled: bool = True) -> Spec:
-        whole = {**self.chart, "config": _CONFIG, "background": "white", "padding": 5}
-        whole["description"] = f"{self.title}. {self.note}"
-        if "layer" in whole:
-            whole |= {"width": width, "autosize": {"type": "fit-x", "contains": "padding"}}
-        if is_titled:
-            whole["title"] = {
-                "text": wrapped(self.title, width - 14, _TITLE_SIZE, bold=True, most=3),
-                "subtitle": wrapped(self.note, width - 14),
-                "fontSize": _TITLE_SIZE,
-                "anchor": "start",
-                "offset": 12,
-                "subtitlePadding": 6,
-            }
-        frames: list[pl.DataFrame] = []
-        plain = _plain(whole, frames)
-        rounded = (frame.with_columns(cs.float().round_sig_figs(5)) for frame in frames)
-        datasets = {f"data-{place}": frame.to_dicts() for place, frame in enumerate(rounded)}
-        return plain | {"datasets": _plain(datasets, [])}
-
-
-def _plain(value: Any, frames: list[pl.DataFrame]) -> Any:
-    """Make texts inert, and replace each frame by a name for its place in `frames`."""
-    if isinstance(value, str):
-        return _MARKUP.sub(f"<{JOINER}", _UNPRINTABLE.sub("\ufffd", value))
-    if isinstance(value, dict):
-        return {key: _plain(each, frames) for key, each in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(each, frames) for each in value]
-    if isinstance(value, pl.DataFrame):
-        if not any(frame is value for frame in frames):
-            frames.append(value)
-        return {"name": f"data-{[frame is value for frame in frames].index(True)}"}
-    return value
+    chart: Rows | Panel | list[Panel]
+    legend: Sequence[Entry] = ()
+    narrowest: Literal[150, 220, 300] = 220

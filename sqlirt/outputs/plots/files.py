@@ -9,19 +9,16 @@ from pathlib import Path
 from sqlirt.database.connection import Database
 from sqlirt.errors import SqlirtError, StorageError, listed
 from sqlirt.outputs.plots.extra import library
-from sqlirt.outputs.plots.marks import Spec
+from sqlirt.outputs.plots.vega import Spec
 
 SUFFIXES = (".png", ".svg", ".pdf", ".json")
-
-
-def svg(specification: Spec) -> str:
-    return library("vl_convert").vegalite_to_svg(specification, allowed_base_urls=[])
 
 
 def rendered(specification: Spec, suffix: str) -> bytes:
     if suffix == ".json":
         return json.dumps(specification).encode()
-    drawing, converter = svg(specification), library("vl_convert")
+    converter = library("vl_convert")
+    drawing = converter.vegalite_to_svg(specification, allowed_base_urls=[])
     if suffix == ".png":
         return converter.svg_to_png(drawing, scale=2)
     return converter.svg_to_pdf(drawing) if suffix == ".pdf" else drawing.encode()

@@ -4,232 +4,188 @@ from typing import Any
 
 import polars as pl
 
-from sqlirt.outputs.plots.bins import counted_bins, histogram
+from sqlirt.outputs.plots.bins import binned, histogram
 from sqlirt.outputs.plots.colours import ordered
-from sqlirt.outputs.plots.figure import WIDTH, Figure
-from sqlirt.outputs.plots.marks import (
-    ACCENT,
-    INK,
-    TIP,
-    Rows,
-    Spec,
-    axis,
-    fixed,
-    interval_tip,
-    layer,
-    legend,
-    panels,
-    span,
-    text,
-)
-from sqlirt.outputs.plots.source import ITEM_LABEL, Source, Unsuited, among, in_term
+from sqlirt.outputs.plots.figure import ACCENT, INK, Entry, Figure, Mark, Panel, Rows, Scale, span
+from sqlirt.outputs.plots.source import Source, Unsuited
+from sqlirt.outputs.plots.text import estimate, fixed, interval_tip
 
 MOST_NAMED = 60
 MOST_CURVES = 12
 MOST_PAIRED = 45  # 990 pairs
 
 _MOST_LEVELS = 7
-_NAMED = pl.col("response").str.replace(r"^(-?\d+)$", "Response $1")
 
 
-def discriminations(
-    source: Source, items: Any = None, *, term: Any = None, dim: int = 1, width: int = WIDTH
-) -> Figure:
+def discriminations(source: Source, items: Any = None, *, term: Any = None, dim: int = 1) -> Figure:
     """The items' slopes with 95% intervals, or a histogram of over 60."""
-    term, dim = None if term is None else source.term(term), source.dim(dim)
-    rows = source.call("items", term=term, dim=dim)
+    term, dim, words = None if term is None else source.term(term), source.dim(dim), source.words
+    slopes = source.all_items(dim, term)
     if items is not None:
-        rows += f" WHERE {among('item', source.items(items, MOST_NAMED)['item'])}"
-    count = source.value(f"SELECT count(*) FROM {rows}")
-    if not count:
+        slopes = slopes.join(source.items(items, MOST_NAMED), on="item", how="semi")
+    if slopes.is_empty():
         raise Unsuited(f"No such item belongs to the term {term!r} alone. Leave term out.")
     where = "" if source.record.dims == 1 else f" on dimension {dim}"
-    title = f"Item discriminations{where}{in_term(term)}"
+    title = f"How sharply the {words.items} divide{where}{words.in_term(term)}"
     scale = f"Slope{where}"
-    answer = "a higher response" if source.record.ordinal else "a yes"
     note = (
-        "The further a slope is from zero, the more sharply the item divides the scale. "
-        f"Above zero, {answer} goes with a higher score."
+        f"The further a slope is from zero, the more sharply the {words.item} divides the scale. "
+        f"Above zero, {words.yes} goes with a higher score."
     )
-    if count > MOST_NAMED:
-        note = f"All {count:,} items. {note}"
-        return Figure(title, note, histogram(counted_bins(source, "beta", rows), scale, width))
-    slopes = source.frame(
-        f"SELECT {ITEM_LABEL} AS label,\n    beta, beta_lower AS lower, beta_upper AS upper\n"
-        f"FROM {rows}\nORDER BY beta, item"
-    )
-    slopes = slopes.with_row_index("row").with_columns(interval_tip("label", "beta"))
-    named = Rows(slopes["label"].to_list(), width, 22 if count <= 15 else 16)
+    if len(slopes) > MOST_NAMED:
+        panel = histogram(binned(slopes["beta"]), scale, words.items)
+        return Figure(title, f"All {len(slopes):,} {words.items}. {note}", panel)
+    slopes = slopes.sort("beta", "item").drop("text").with_row_index("row")
+    slopes = slopes.with_columns(interval_tip("label", "beta"))
     zero = pl.DataFrame({"beta": [0.0]})
-    layers = [
-        layer(zero, "rule", {"color": INK}, x="beta"),
-        layer(
-            slopes,
-            "rule",
-            {"color": ACCENT, "strokeWidth": 1.5, "opacity": 0.6},
-            x="lower",
-            x2="upper",
-            y=named.y(),
-        ),
-        layer(
-            slopes,
-            "circle",
-            {"color": ACCENT, "size": 50, "opacity": 1},
-            x="beta",
-            y=named.y(),
-            tooltip=TIP,
-        ),
+    marks = [
+        Mark("rule", zero, x="beta", colour=INK, size=1),
+        Mark("rule", slopes, x="lower", x2="upper", colour=ACCENT, opacity=0.6),
+        Mark("dot", slopes, x="beta", colour=ACCENT, size=7, has_tips=True),
     ]
-    domain = span(slopes["lower"], slopes["upper"], zero["beta"])
-    return Figure(title, f"{note} Lines are 95% intervals.", named.chart(layers, scale, domain))
+    x = Scale(scale, span(slopes["lower"], slopes["upper"], zero["beta"]))
+    figures = slopes.select(estimate("beta").alias("Slope (95% interval)"))
+    labels, heading = slopes["label"].to_list(), words.item.capitalize()
+    rows = Rows(labels, x, marks, 20, heading=heading, figures=figures)
+    return Figure(title, f"{note} Lines are 95% intervals.", rows)
 
 
-def curves(source: Source, items: Any = None, *, dim: int = 1, width: int = WIDTH) -> Figure:
+def curves(source: Source, items: Any = None, *, dim: int = 1) -> Figure:
     """Characteristic curves with the observed shares. By default, six items from weak to sharp."""
-    dim = source.dim(dim)
+    dim, words = source.dim(dim), source.words
     note = (
-        "Lines are the model's probabilities. Dots are the observed shares among subjects with "
-        "similar scores, with 95% intervals."
+        f"Lines are the model's probabilities. Dots are the observed shares among {words.subjects} "
+        "with similar scores, with 95% intervals."
     )
-    is_default = items is None
-    chosen = source.items(_typical(source, dim) if is_default else items, MOST_CURVES, dim)
-    found = [_curve_and_shares(source, item, dim) for item in chosen["item"]]
-    domain = span(*(frame["theta"] for pair in found for frame in pair), margin=0.01)
-    levels = chosen["n_levels"].to_numpy().max()
+    chosen = source.items(_typical(source, dim) if items is None else items, MOST_CURVES, dim)
+    lines, shares = _curves_and_shares(source, chosen, dim)
     x_title = "Ideal point" if source.record.dims == 1 else f"Dimension {dim}"
-    x = axis("theta", x_title, 4, domain=domain, nice=False)
-    colour: Spec = {"value": ACCENT}
+    x = Scale(x_title, span(lines["theta"], shares["theta"], margin=0.01))
+    levels, colour, legend = chosen["n_levels"].to_numpy().max(), pl.lit(ACCENT), []
     if levels == 2:
-        found = [(line.filter(level=1), shares.filter(level=1)) for line, shares in found]
-        y_title = "Share of the higher" if source.record.ordinal else "Share of yes"
+        lines, shares = lines.filter(level=1), shares.filter(level=1)
+        y_title = "Share of the higher" if source.record.ordinal else f"Share “{words.levels[1]}”"
     elif levels > _MOST_LEVELS:
-        found = [(_mean(line, "probability"), _mean(shares, "observed")) for line, shares in found]
-        y_title = "Mean response"
+        lines, shares = _mean(lines, "probability"), _mean(shares, "observed")
+        y_title = f"Mean {words.response}"
         note = (
-            "Lines are the mean response that the model expects, from the lowest (0%) to the "
-            "highest (100%). Dots are the observed means among subjects with similar scores."
+            f"Lines are the mean {words.response} that the model expects, from the lowest (0%) to "
+            f"the highest (100%). Dots are the observed means among {words.subjects} with similar "
+            "scores."
         )
     else:
-        found = [(line.with_columns(_NAMED), shares.with_columns(_NAMED)) for line, shares in found]
-        fullest_first = sorted((line.sort("level") for line, _ in found), key=len, reverse=True)
-        labels = pl.concat(fullest_first)["response"].unique(maintain_order=True).to_list()
-        colour, y_title = ordered(labels, "response", width - 70), "Share"
-    if is_default:
-        note += " The items range from the weakest to the sharpest."
+        fullest_first = lines.sort(-pl.len().over("item").cast(pl.Int64), "item", "level")
+        codes = fullest_first["response"].unique(maintain_order=True).to_list()
+        legend = [
+            entry._replace(shape="circle") for entry in ordered(response_names(source, codes))
+        ]
+        colour = pl.col("response").replace_strict(codes, [entry.colour for entry in legend])
+        y_title = "Share"
+    if items is None:
+        note += f" The {words.items} range from the weakest to the sharpest."
     if source.record.dims > 1:
         note += " The lines follow this dimension alone."
-    y = axis("probability", y_title, 3, domain=[0, 1], format=".0%")
-    charts = []
-    for line, shares in found:
-        layers = [
-            layer(line, "line", {"strokeWidth": 2}, x=x, y=y, color=colour),
-            layer(shares, "circle", {"size": 32, "opacity": 1}, x=x, y="observed", color=colour),
-        ]
-        if "lower" in shares:
-            bars = layer(
-                shares, "rule", {"opacity": 0.45}, x=x, y="lower", y2="upper", color=colour
-            )
-            layers.insert(1, bars)
-        charts.append({"layer": layers, "height": 120})
-    return Figure(
-        "Characteristic curves",
-        note,
-        panels(charts, chosen["label"].to_list(), width, 165 if width < 500 else 220),
-    )
+    lines, shares = (frame.with_columns(colour=colour, series="level") for frame in (lines, shares))
+    y, panels = Scale(y_title, [-0.02, 1.02], is_share=True), []
+    for item, label in chosen["item", "label"].rows():
+        line, dots = lines.filter(item=item), shares.filter(item=item)
+        marks = [Mark("line", line, x="theta", y="probability", size=2)]
+        if "lower" in dots:
+            marks.append(Mark("rule", dots, x="theta", y="lower", y2="upper", size=1, opacity=0.45))
+        marks.append(Mark("dot", dots, x="theta", y="observed", size=5.5))
+        panels.append(Panel(x, y, marks, 120, title=label))
+    return Figure("Characteristic curves", note, panels, legend)
 
 
-def item_pairs(
-    source: Source, items: Any = None, *, term: Any = None, width: int = WIDTH
-) -> Figure:
+def response_names(source: Source, codes: list[str]) -> list[str]:
+    """As the source wrote them. The store keeps codes in lower case."""
+    meanings, noun = source.words.meanings, source.words.response.capitalize()
+    names = [meanings.get(code, code) for code in codes]
+    if len(set(names)) < len(names):
+        names = [f"{name} ({code})" for name, code in zip(names, codes, strict=True)]
+    return [f"{noun} {name}" if name.lstrip("-").isdecimal() else name for name in names]
+
+
+def item_pairs(source: Source, items: Any = None, *, term: Any = None) -> Figure:
     """Observed against predicted correlations of pairs of items. Over 45 items are sampled."""
-    term = source.term(term) if items is None or term is not None else None
-    answered = (
-        f"SELECT item FROM {source.call('items', term=term)} WHERE n_votes >= {source.fewest}"
-    )
-    keys = offered = source.frame(answered, is_shown=False)["item"].to_list()
+    term, words = source.term(term) if items is None or term is not None else None, source.words
+    answered = source.all_items(term=term).filter(pl.col("n_votes") >= source.fewest)
+    keys = offered = answered["item"].to_list()
     if items is not None:
         keys = offered = source.items(items, MOST_PAIRED)["item"].to_list()
     if len(offered) < 2:
         raise Unsuited("There are not two items to correlate. Give other items or another term.")
     if len(offered) > MOST_PAIRED:
         keys = [offered[place * len(offered) // MOST_PAIRED] for place in range(MOST_PAIRED)]
-    is_all = len(keys) == source.record.n_items
-    every = source.item_pairs(None if is_all else tuple(keys), term if items is not None else None)
+    every = source.version.item_pairs(
+        items=None if len(keys) == source.record.n_items else keys,
+        term=None if items is None else term,
+    )
     pairs = every.filter(pl.col("n") >= source.fewest).drop_nulls(["observed", "expected"])
     if pairs.is_empty():
         raise Unsuited("No two items have enough subjects in common to be correlated.")
     source.statements.append(f"-- after sqlirt check\nFROM {source.call('item_pairs')}")
-    kinds = ["Within the predicted range", "Outside it"]
+    inside = Entry("Within the predicted range", "#8fb7bb")
+    outside = Entry("Outside it", "#c2570c", "diamond")
     shown = pairs.reverse().select(
         "observed",
         "expected",
-        kind=pl.when("outside").then(pl.lit(kinds[1])).otherwise(pl.lit(kinds[0])),
+        colour=pl.when("outside").then(pl.lit(outside.colour)).otherwise(pl.lit(inside.colour)),
+        shape=pl.when("outside").then(pl.lit(outside.shape)).otherwise(pl.lit(inside.shape)),
         tip=pl.format(
             "{} and {}: {} observed, {} predicted",
-            "item_a",
-            "item_b",
-            fixed("observed"),
-            fixed("expected"),
+            *("item_a", "item_b", fixed("observed"), fixed("expected")),
         ),
     )
     domain = span(shown["observed"], shown["expected"])
-    key = legend(kinds, width - 60)
-    style: Spec = {
-        "color": text("kind", scale={"domain": kinds, "range": ["#8fb7bb", "#c2570c"]}, legend=key),
-        "shape": text("kind", scale={"domain": kinds, "range": ["circle", "diamond"]}, legend=key),
-    }
-    layers = [
-        layer(
-            shown,
-            "point",
-            {"filled": True, "size": 32, "opacity": 0.7},
-            x=axis("expected", "Predicted correlation", domain=domain, nice=False),
-            y=axis("observed", "Observed correlation", domain=domain, nice=False),
-            tooltip=TIP,
-            **style,
-        ),
-        layer(
-            pl.DataFrame({"at": domain}), "line", {"color": INK, "strokeWidth": 1}, x="at", y="at"
-        ),
+    marks = [
+        Mark("dot", shown, x="expected", y="observed", size=5.5, opacity=0.7, has_tips=True),
+        Mark("line", pl.DataFrame({"at": domain}), x="at", y="at", colour=INK, size=1),
     ]
     note = (
-        "Each mark is a pair of items. A pair far from the diagonal shares something that the "
-        "scale does not capture. About one in twenty falls outside its range by chance."
+        f"Each mark is a pair of {words.items}. A pair far from the diagonal shares something that "
+        f"the scale does not capture. Of these {len(pairs):,}, {pairs['outside'].sum():,} are "
+        "outside their range, where chance would put up to one in twenty."
     )
     if len(keys) < len(offered):
-        note += f" These are the pairs among {len(keys)} of the {len(offered):,} items."
-    chart = {"layer": layers, "height": min(width - 60, 380)}
-    return Figure(f"Item correlations, observed and predicted{in_term(term)}", note, chart)
+        note += f" They are the pairs among {len(keys)} of the {len(offered):,} {words.items}."
+    x, y = Scale("Predicted correlation", domain), Scale("Observed correlation", domain)
+    title = f"Correlations of {words.items}, observed and predicted{words.in_term(term)}"
+    return Figure(title, note, Panel(x, y, marks, 320), [inside, outside])
 
 
 def _mean(frame: pl.DataFrame, share: str) -> pl.DataFrame:
     """The mean level at each `theta`, as a share of the highest."""
     mean = (pl.col(share) * pl.col("level")).sum() / pl.col(share).sum() / pl.max("level")
-    return frame.group_by("theta").agg(mean.alias(share)).sort("theta")
+    return frame.group_by("item", "theta").agg(mean.alias(share), level=0).sort("theta")
 
 
 def _typical(source: Source, dim: int) -> list[str]:
-    """Among the better answered items, six at even ranks of discrimination."""
-    query = f"""
-        SELECT item FROM {source.call("items", dim=dim)}
-        QUALIFY n_votes >= median(n_votes) OVER () / 2 ORDER BY abs(beta), item
-    """
-    keys = source.frame(query, is_shown=False)["item"]
+    """Among the better answered items with any dissent, six at even ranks of discrimination."""
+    answered = source.all_items(dim).filter(pl.col("n_votes") >= pl.median("n_votes") / 2)
+    query = f"SELECT item FROM {source.own('item_estimates')} AND minority = 0"
+    divided = answered.join(source.frame(query, is_shown=False), on="item", how="anti")
+    keys = (divided if len(divided) else answered).sort(pl.col("beta").abs(), "item")["item"]
     return [keys[round(place * (len(keys) - 1) / 5)] for place in range(6)]
 
 
-def _curve_and_shares(source: Source, item: str, dim: int) -> tuple[pl.DataFrame, pl.DataFrame]:
-    votes = source.value(
-        f"SELECT n_votes FROM {source.call('items')} WHERE {among('item', [item])}"
-    )
-    bins = max(1, min(10, votes // max(3, 2 * source.fewest)))
-    line = source.frame(
-        "SELECT level, response, theta, probability\n"
-        f"FROM {source.call('item_curves', item=item, dim=dim, points=61)}"
-    )
-    shares = source.frame(
-        "SELECT level, response, theta, observed, lower, upper\n"
-        f"FROM {source.call('item_shares', item=item, dim=dim, bins=bins)}\n"
-        f"WHERE n >= {source.fewest}"
-    )
-    return line, shares
+def _curves_and_shares(
+    source: Source, chosen: pl.DataFrame, dim: int
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    lines, shares = [], []
+    for item, votes in chosen["item", "n_votes"].rows():
+        bins = max(1, min(10, votes // max(3, 2 * source.fewest)))
+        lines.append(
+            source.frame(
+                "SELECT item, level, response, theta, probability\n"
+                f"FROM {source.call('item_curves', item=item, dim=dim, points=61)}"
+            )
+        )
+        shares.append(
+            source.frame(
+                "SELECT item, level, response, theta, observed, lower, upper\n"
+                f"FROM {source.call('item_shares', item=item, dim=dim, bins=bins)}\n"
+                f"WHERE n >= {source.fewest}"
+            )
+        )
+    return pl.concat(lines), pl.concat(shares)

@@ -1,27 +1,34 @@
-"""What plots read: queries over one version's macros, each run once and kept for display."""
+"""What plots read: queries over one version, each run once and kept for display.
 
-from collections.abc import Iterable
-from functools import cached_property
+A figure that is shown comes from a macro. What only decides the layout is read from the tables,
+since a macro takes far longer to plan.
+"""
+
+import copy
+import threading
+from collections.abc import Callable, Iterable
 from textwrap import dedent
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import polars as pl
 
 from sqlirt.database.connection import Database
-from sqlirt.database.history import VersionRecord
+from sqlirt.database.history import VersionRecord, is_reduced
 from sqlirt.database.interim import current_frame
 from sqlirt.database.schema import Schema
-from sqlirt.database.session import identifier, literal
+from sqlirt.database.session import Session, identifier, literal
+from sqlirt.database.sources import read_sources, relation_of
 from sqlirt.errors import SqlirtError, listed
+from sqlirt.outputs.plots.wording import Wording, wording
 from sqlirt.spec.values import key_text, whole_number
+from sqlirt.spec.votes import code_text
+
+Result = TypeVar("Result")
 
 # Item attributes that say what an item is about, as the publishers and most users name them.
 _WORDINGS = ("caseName", "comment_body", "vote_desc", "description", "title", "text", "label")
-_WORDING = ", ".join(f"attributes['{name}']" for name in _WORDINGS)
-ITEM_LABEL = (
-    f"coalesce(coalesce({_WORDING}) || ' (' || item || ')', "
-    r"regexp_replace(item, '^\d+$', 'Item \0'))"
-)
+_PREFIXES = ("bill_number", "vote_question")
+_LONGEST_LABEL = 200  # letters of an item's text; the report's table of items has them all
 
 
 class Unsuited(SqlirtError):
@@ -51,7 +58,26 @@ class Source:
         self.record = version.record
         self.fewest = fewest
         self.statements: list[str] = []
-        self._frames: dict[str, pl.DataFrame] = {}
+        self._running: set[Session] = set()
+        self._results: dict[str, Any] = {}
+        self._turns: dict[str, threading.Lock] = {}
+
+    def branch(self) -> "Source":
+        """For another thread: it shares every result, and lists its own statements."""
+        other = copy.copy(self)
+        other.statements = []
+        return other
+
+    def interrupt(self) -> None:
+        """Stop the queries of every branch, which Ctrl-C does not reach."""
+        for session in list(self._running):
+            session.connection.interrupt()
+
+    def once(self, key: str, compute: Callable[[], Result]) -> Result:
+        with self._turns.setdefault(key, threading.Lock()):
+            if key not in self._results:
+                self._results[key] = compute()
+        return self._results[key]
 
     def call(self, macro: str, *arguments: Any, **keywords: Any) -> str:
         """A macro's call for this version, as a reader would type it."""
@@ -70,43 +96,94 @@ class Source:
         schema = self.version.database.schema
         return f"{schema if schema == 'irt' else identifier(schema)}.{name}"
 
+    def own(self, table: str, dim: int | None = 1) -> str:
+        """The end of a query for this version's lines of a table."""
+        here = f"model = {literal(self.record.model)} AND version = {self.record.number}"
+        return f"{self.table(table)} WHERE {here}" + ("" if dim is None else f" AND dim = {dim}")
+
+    def points(self, dim: int = 1) -> str:
+        """The same for its ideal points."""
+        rows = self.own("ideal_points", dim)
+        if not self.value(f"SELECT EXISTS (FROM {rows})"):
+            raise SqlirtError(
+                "This file holds no individuals of that version, as when an export withholds them. "
+                "Use the database that it came from."
+            )
+        return rows
+
     def frame(self, query: str, *, is_shown: bool = True) -> pl.DataFrame:
         query = dedent(query).strip()
-        if query not in self._frames:
-            with self.version.database.read() as session:
-                self._frames[query] = current_frame(Schema(session), query)
+        found = self.once(query, lambda: self._run(query))
         if is_shown and query not in self.statements:
             self.statements.append(query)
-        return self._frames[query]
+        return found
 
-    def item_pairs(self, items: tuple[str, ...] | None, term: str | None) -> pl.DataFrame:
-        """They are simulated in Python, unless a check has stored them."""
-        key = repr((items, term))
-        if key not in self._frames:
-            self._frames[key] = self.version.item_pairs(items=items, term=term)
-        return self._frames[key]
+    def _run(self, query: str) -> pl.DataFrame:
+        with self.version.database.read() as session:
+            self._running.add(session)
+            try:
+                return current_frame(Schema(session), query)
+            finally:
+                self._running.discard(session)
 
     def value(self, query: str) -> Any:
         return self.frame(query, is_shown=False).item()
 
     @property
-    def here(self) -> str:
-        """The condition that picks this version's lines from a table."""
-        return f"model = {literal(self.record.model)} AND version = {self.record.number}"
+    def individuals(self) -> bool:
+        return self.fewest == 1
 
-    @cached_property
+    @property
     def has_votes(self) -> bool:
-        """An export holds none."""
-        return not self.value(f"SELECT is_export FROM {self.table('store')}")
+        """An export holds none, and neither does a version that was pruned."""
+        return self.once("has_votes", self._has_votes)
 
-    @cached_property
+    def _has_votes(self) -> bool:
+        with self.version.database.read() as session:
+            db = Schema(session)
+            is_export = db.value("SELECT is_export FROM {irt}.store")
+            return not (is_export or is_reduced(db, self.record))
+
+    @property
+    def by_term(self) -> str:
+        """The end of a query for a line for each subject and term."""
+        return self.points() if self.record.dynamic else self.own("term_labels", None)
+
+    @property
     def terms(self) -> list[str]:
-        table = self.table("ideal_points" if self.record.dynamic else "term_labels")
         query = (
-            f"SELECT term FROM {table} WHERE {self.here} AND term IS NOT NULL "
+            f"SELECT term FROM {self.by_term} AND term IS NOT NULL "
             "AND n_votes > 0 GROUP BY term ORDER BY min(term_order)"
         )
         return self.frame(query, is_shown=False)["term"].to_list()
+
+    @property
+    def words(self) -> Wording:
+        return self.once("words", self._words)
+
+    def _words(self) -> Wording:
+        votes = self.record.specification.get("votes", {})
+        chamber = None
+        if votes.get("item") == ["congress", "chamber", "rollnumber"]:
+            chamber = self.value(
+                "SELECT string_agg(DISTINCT split_part(item, '/', 2)) "
+                f"FROM {self.own('item_estimates')}"
+            )
+        with self.version.database.read() as session:
+            loaded = read_sources(session).values()
+        labels = [s.value_labels for s in loaded if relation_of(s) == votes.get("source")]
+        columns = {votes.get("response")}
+        if votes.get("wide"):
+            query = f"SELECT item FROM {self.own('item_estimates')}"
+            columns = set(self.frame(query, is_shown=False)["item"])
+        found: dict[str, set[str]] = {}
+        for by_column in (*labels, votes.get("value_labels") or {}):
+            for column in columns & by_column.keys():
+                for code, text in by_column[column].items():
+                    found.setdefault(code_text(code), set()).add(text)
+        # A code whose meaning differs between items has none to give.
+        agreed = {code: texts.pop() for code, texts in found.items() if len(texts) == 1}
+        return wording(self.record, chamber, agreed)
 
     def term(self, given: Any) -> str | None:
         """The term asked for. A dynamic model shows its last unless told otherwise."""
@@ -121,24 +198,76 @@ class Source:
         return whole_number("dim", given, 1, self.record.dims)
 
     def has(self, label: str) -> bool:
-        """Whether any subject has a party, or an ideology."""
-        return self.value(f"SELECT count({label}) > 0 FROM {self.call('scores')}")
+        """Whether any subject has a name, a party, or an ideology."""
+        return self.value(f"SELECT count({label}) > 0 FROM {self.points()}")
+
+    def count(self, term: str | None) -> int:
+        """The subjects who voted in a term, or at all."""
+        rows = self.points()
+        if term is not None:
+            rows = f"{self.by_term} AND {among('term', [term])}"
+        return self.value(f"SELECT count(DISTINCT subject) FROM {rows} AND n_votes > 0")
 
     def subjects(self, given: Any, most: int) -> list[str]:
         """The keys of subjects that are given by key or by name."""
+        wanted = several("subjects", given, most)
+        query = f"SELECT subject FROM {self.points()} AND {among('subject', wanted)}"
+        keys = set(self.frame(query, is_shown=False)["subject"])
+        named = "SELECT any_value(subject) FROM {}"
         return [
-            self.value(f"SELECT any_value(subject) FROM {self.call('trajectory', subject)}")
-            for subject in several("subjects", given, most)
+            key if key in keys else self.value(named.format(self.call("trajectory", key)))
+            for key in wanted
         ]
+
+    def named(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """Add `label`: the `name`, with the key where another subject of the version has it too."""
+        shared = self.frame(
+            "SELECT unnest(list(DISTINCT subject)) AS subject "
+            f"FROM {self.points()} "
+            r"GROUP BY regexp_replace(nfc_normalize(coalesce(name, subject)), '\s', '', 'g') "
+            "HAVING min(subject) <> max(subject)",
+            is_shown=False,
+        )["subject"]
+        noun = f"{self.words.subject.capitalize()} "
+        name = pl.coalesce("name", pl.col("subject").str.replace(r"^\d+$", f"{noun}$0"))
+        is_shared = pl.col("subject").is_in(shared.implode())
+        keyed = pl.format("{} ({})", name, "subject")
+        return frame.with_columns(label=pl.when(is_shared).then(keyed).otherwise(name))
+
+    @property
+    def item_text(self) -> str:
+        """SQL for what an item is about, from the attributes that this version has."""
+        held = self.frame(
+            "SELECT DISTINCT unnest(map_keys(attributes)) AS name "
+            f"FROM {self.own('item_estimates')}",
+            is_shown=False,
+        )["name"]
+        first, texts = (
+            [f"attributes['{n}']" for n in ns if n in held] for ns in (_PREFIXES, _WORDINGS)
+        )
+        parts = first + ([f"coalesce({', '.join(texts)})"] if len(texts) > 1 else texts)
+        if len(parts) < 2:
+            return parts[0] if parts else "NULL::VARCHAR"
+        return f"nullif(concat_ws(': ', {', '.join(parts)}), '')"
+
+    def all_items(self, dim: int = 1, term: str | None = None) -> pl.DataFrame:
+        """Each with a `label` that ends in its key, so that no two are alike."""
+        found = self.frame(
+            f"SELECT item, {self.item_text} AS text,\n"
+            "    term, n_levels, n_votes, beta, beta_lower AS lower, beta_upper AS upper, rhat\n"
+            f"FROM {self.call('items', dim=dim, term=term)}"
+        )
+        text = pl.col("text").str.strip_chars()
+        short = pl.format("{}…", text.str.head(_LONGEST_LABEL).str.replace(r"\s+\S{0,20}$", ""))
+        text = pl.when(text.str.len_chars() > _LONGEST_LABEL).then(short).otherwise(text)
+        key = pl.col("item")
+        if found["item"].str.contains(r"^\d+$").all():
+            key = pl.lit(f"{self.words.item.capitalize()} ") + key
+        return found.with_columns(label=pl.coalesce(pl.format("{} ({})", text, "item"), key))
 
     def items(self, given: Any, most: int, dim: int = 1) -> pl.DataFrame:
         """Those items, in the order given."""
-        keys = several("items", given, most)
-        found = self.frame(
-            f"SELECT item, {ITEM_LABEL} AS label, term, n_levels "
-            f"FROM {self.call('items', dim=dim)} WHERE {among('item', keys)}",
-            is_shown=False,
-        )
+        keys, found = several("items", given, most), self.all_items(dim)
         if absent := [key for key in keys if key not in found["item"]]:
             raise SqlirtError(
                 f"This version has no item {listed(absent)}. Give a key from its items; "
@@ -146,18 +275,19 @@ class Source:
             )
         return pl.DataFrame({"item": keys}).join(found, on="item", maintain_order="left")
 
-    def interval(self, centre: str, exact: str) -> tuple[str, str]:
-        """The columns `lower` and `upper` of a summary, and their name.
+    @property
+    def is_sample(self) -> bool:
+        """A survey's subjects are a sample, while a legislature's are the very ones of interest."""
+        return self.record.weighted or self.record.n_subjects > 2 * self.record.n_items
 
-        A survey's subjects are a sample, while a legislature's are the very ones of interest.
-        """
-        if self.record.weighted or self.record.n_subjects > 2 * self.record.n_items:
-            bounds = f"{centre} - 1.96 * se AS lower, {centre} + 1.96 * se AS upper"
-            return bounds, "95% intervals that allow for sampling error"
-        return exact, "95% intervals"
+    def bounds(self, centre: str, exact: str) -> str:
+        """The columns `lower` and `upper` of a summary."""
+        sampled = f"{centre} - 1.96 * se AS lower, {centre} + 1.96 * se AS upper"
+        return sampled if self.is_sample else exact
 
-    def scale_title(self, dim: int) -> str:
-        return "Ideal point" if self.record.dims == 1 else f"Ideal point, dimension {dim}"
+    @property
+    def intervals(self) -> str:
+        return "95% intervals" + " that allow for sampling error" * self.is_sample
 
 
 def several(name: str, given: Any, most: int) -> list[str]:
@@ -174,9 +304,7 @@ def among(column: str, keys: Iterable[str]) -> str:
     return f"{column} IN ({', '.join(map(literal, keys))})"
 
 
-def in_term(term: str | None) -> str:
-    return "" if term is None else f", term {term}"
-
-
 def _spelled(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_spelled, value))}]"
     return str(value) if type(value) is int else literal(key_text(value))

@@ -1,4 +1,4 @@
-"""One self-contained page about a version. Charts are drawn ahead of time, as SVG."""
+"""One self-contained page about a version. All of it reads without JavaScript."""
 
 import base64
 import hashlib
@@ -14,8 +14,9 @@ from sqlirt.outputs.plots import files
 from sqlirt.outputs.plots.extra import library
 from sqlirt.outputs.plots.source import Fitted, Source
 from sqlirt.outputs.report import words
-from sqlirt.outputs.report.directory import check_size
-from sqlirt.outputs.report.sections import Sections
+from sqlirt.outputs.report.drawing import drawn
+from sqlirt.outputs.report.listings import check_size
+from sqlirt.outputs.report.sections import filled
 from sqlirt.spec.values import one_of
 
 
@@ -28,36 +29,24 @@ def write_report(
     credit: str | None = None,
 ) -> Path:
     one_of("individuals", individuals, (None, False, True))
-    library("vl_convert")
     templates = library("jinja2").Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
-    target = files.checked_target(path, (".html", ".htm"), version.database)
-
-    source = Source(version)
-    with version.database.read() as session:
-        db = Schema(session)
-        if individuals and history.settings(db, version.model).get("individuals") is False:
-            raise SqlirtError(
-                f"The model {version.model!r} is set to keep its individuals in the store. "
-                "Leave them out of the report, or change that with `sqlirt configure`."
-            )
-        if individuals is None:
-            individuals = shows_individuals(db, version.record)
-        if history.is_reduced(db, version.record):
-            source.has_votes = False
-    if individuals:
-        check_size(source)
-    else:
-        source.fewest = FEWEST_IN_A_GROUP
-    # A version never changes, so each query opens the file anew, and a refresh can write between.
-    sections = Sections(source, individuals).all()
+    with version.database.kept_open():
+        target = files.checked_target(path, (".html", ".htm"), version.database)
+        source = Source(
+            version, 1 if _shows_individuals(version, individuals) else FEWEST_IN_A_GROUP
+        )
+        if source.individuals:
+            check_size(source)
+        sections, standfirst = filled(source), words.standfirst(source)
+        warning = words.warning(source.record, version.published)
     style, script = _asset("page.css"), _asset("page.js")
     page = templates.from_string(_asset("page.html")).render(
         record=source.record,
         title=title or source.record.model,
         credit=credit,
-        standfirst=words.standfirst(source),
-        warning=words.warning(source.record, version.published),
+        standfirst=standfirst,
+        warning=warning,
+        drawn=drawn,
         sections=sections,
         style=style,
         script=script,
@@ -66,6 +55,17 @@ def write_report(
     )
     files.write(target, page.encode(errors="replace"))
     return target
+
+
+def _shows_individuals(version: Fitted, asked: bool | None) -> bool:
+    with version.database.read() as session:
+        db = Schema(session)
+        if asked and history.settings(db, version.model).get("individuals") is False:
+            raise SqlirtError(
+                f"The model {version.model!r} is set to keep its individuals in the store. "
+                "Leave them out of the report, or change that with `sqlirt configure`."
+            )
+        return shows_individuals(db, version.record) if asked is None else asked
 
 
 def _asset(name: str) -> str:

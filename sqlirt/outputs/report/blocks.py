@@ -1,106 +1,116 @@
-"""The parts of a page. Every text in them is plain, and the template escapes it."""
+"""The parts of a page. Every text in them is plain, and is escaped where it becomes HTML."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
-from xml.etree import ElementTree
+from dataclasses import KW_ONLY, dataclass, field
 
 import polars as pl
 
-from sqlirt.outputs.plots.figure import JOINER, WIDTH, Figure
-from sqlirt.outputs.plots.files import svg
+from sqlirt.outputs.plots.figure import Figure
+from sqlirt.outputs.plots.text import fixed, whole
 
-PHONE_WIDTH = 340
+PAGE_SIZE = 20
 
-_LONGEST_CELL = 200
-_SVG = "{http://www.w3.org/2000/svg}"
-_UNUSED = ("role", "aria-roledescription", "aria-hidden", "class", "pointer-events", "font-family")
-
-
-@dataclass(frozen=True)
-class Picture:
-    """A chart drawn twice, so that its text keeps its size on a phone."""
-
-    title: str
-    note: str
-    wide: str
-    narrow: str
-    kind: str = "picture"
-
-    @classmethod
-    def of(cls, wide: Figure, narrow: Figure, name: str) -> "Picture":
-        return cls(
-            wide.title,
-            wide.note,
-            _drawing(wide, WIDTH, f"{name}-wide"),
-            _drawing(narrow, PHONE_WIDTH, f"{name}-narrow"),
-        )
-
-
-@dataclass(frozen=True)
-class Table:
-    title: str
-    note: str
-    columns: list[tuple[str, bool]]  # each heading, and whether its values are numbers
-    rows: list[list[str]]
-    kind: str = "table"
-
-    @classmethod
-    def of(cls, title: str, frame: pl.DataFrame, note: str = "") -> "Table":
-        """Columns with no value are left out."""
-        kept = [column for column in frame if column.null_count() < len(column)]
-        columns = [(column.name, column.dtype.is_numeric()) for column in kept]
-        rows = [[_cell(value) for value in row] for row in pl.DataFrame(kept).rows()]
-        return cls(title, note, columns, rows)
+_WIDEST, _WIDEST_ON_A_PHONE = 11, 4  # columns side by side
 
 
 @dataclass(frozen=True)
 class Text:
     text: str
     lead: str = ""
-    kind: str = "text"
 
 
 @dataclass(frozen=True)
-class Directory:
-    """The table of subjects, by column. The page's script searches, sorts and shows it."""
+class Filter:
+    """A menu above a table. `members` has the places among the `options` of each of its rows."""
 
-    columns: Sequence[dict[str, Any]]
-    kind: str = "directory"
+    title: str
+    options: list[str]
+    members: pl.Series
+
+    @classmethod
+    def of(cls, title: str, values: pl.Series, options: Sequence[str]) -> "Filter":
+        """`values` has a text for each row, or a list of them."""
+        lists = values.to_frame("each").select(pl.concat_list("each")).to_series()
+        place = pl.element().cast(pl.Enum(options), strict=False).to_physical().drop_nulls()
+        return cls(title, list(options), lists.list.eval(place))
 
 
-@dataclass
+@dataclass(frozen=True)
+class Table:
+    """Columns with no value are left out. Those of numbers, and the `figures`, are set right.
+
+    A long table is shown a page at a time, and sorts by a heading. It has a search box if `search`
+    says what for: that matches any part of the `searched` columns, and the whole of the `keys`.
+    """
+
+    title: str
+    frame: pl.DataFrame
+    note: str = ""
+    _: KW_ONLY
+    figures: Sequence[str] = ()
+    search: str = ""
+    searched: Sequence[str] = ()
+    keys: Sequence[str] = ()
+    filters: Sequence[Filter] = ()
+
+    @property
+    def columns(self) -> list[str]:
+        return [column.name for column in self.frame if column.null_count() < len(column)]
+
+    @property
+    def is_live(self) -> bool:
+        return bool(self.search) or len(self.frame) > PAGE_SIZE + 5
+
+    @property
+    def classes(self) -> str:
+        """Alignment goes by place, as a class on each cell would double a long table's size."""
+        kinds = list(map(self.kind_of, self.columns))
+        names = [f"n{place}" for place, kind in enumerate(kinds, 1) if kind == "figure"]
+        has_brackets = ["\n" in str(self.frame[name].drop_nulls().first()) for name in self.figures]
+        # A figure with its interval below it is as wide as two others.
+        width = len(kinds) + sum(has_brackets)
+        if width > _WIDEST_ON_A_PHONE or self.search:
+            names.append("stacked")
+        return " ".join([*names, "tight"] if width > _WIDEST else names)
+
+    def kind_of(self, name: str) -> str:
+        """How the page's script treats a column."""
+        if name in self.figures or self.frame[name].dtype.is_numeric():
+            return "figure"
+        return "searched" if name in self.searched else "key" if name in self.keys else "text"
+
+    @property
+    def body(self) -> str:
+        """The rows as HTML, without the end tags that are optional."""
+        texts = self.frame.select(self.columns).rename(lambda name: str(self.columns.index(name)))
+        first, *others = (_escaped(_cell(column)) for column in texts)
+        opening = pl.lit("<tr>")
+        if self.filters:
+            tokens = [
+                pl.lit(each.members.list.eval(pl.format(f"{place}.{{}}", pl.element())))
+                for place, each in enumerate(self.filters)
+            ]
+            opening = pl.format('<tr data-in="{}">', pl.concat_list(tokens).list.join(" "))
+        cells = pl.concat_str(first, *others, separator="<td>")
+        return texts.select(pl.format("{}<th>{}", opening, cells).str.join("")).item()
+
+
+Block = Text | Table | Figure
+
+
+@dataclass(eq=False)
 class Section:
     anchor: str
     title: str
-    blocks: list[Picture | Table | Text | Directory] = field(default_factory=list)
+    blocks: list[Block] = field(default_factory=list)
     statements: list[str] = field(default_factory=list)
 
 
-def _cell(value: Any) -> str:
-    if isinstance(value, float):
-        return f"{value:z.2f}".replace("-", "\u2212")
-    if isinstance(value, int):
-        return f"{value:,}"
-    text = "" if value is None else str(value)
-    return text if len(text) <= _LONGEST_CELL else f"{text[:_LONGEST_CELL].rstrip()}…"
+def _cell(column: pl.Series) -> pl.Expr:
+    if column.dtype.is_numeric():
+        return whole(column.name) if column.dtype.is_integer() else fixed(column.name)
+    return pl.col(column.name).cast(pl.String)
 
 
-def _drawing(figure: Figure, width: int, name: str) -> str:
-    """SVG to set inline: one image to a screen reader, with a tip on each mark that has one."""
-    root = ElementTree.fromstring(svg(figure.specification(width, is_titled=False)))
-    for element in list(root.iter()):
-        element.tag = element.tag.removeprefix(_SVG)
-        tip = element.attrib.pop("aria-label", None)
-        if tip and element.tag == "path":
-            ElementTree.SubElement(element, "title").text = tip
-        for attribute in (*_UNUSED, "style"):
-            element.attrib.pop(attribute, None)
-        # Ids are shared by the whole page, and each drawing counts its own from the start.
-        for attribute, value in element.attrib.items():
-            if attribute == "id":
-                element.set("id", f"{name}-{value}")
-            elif value.startswith("url(#"):
-                element.set(attribute, f"url(#{name}-{value[5:]}")
-    root.attrib |= {"role": "img", "aria-label": f"Chart: {figure.title}"}
-    return ElementTree.tostring(root, encoding="unicode").replace(f"&lt;{JOINER}", "&lt;")
+def _escaped(text: pl.Expr) -> pl.Expr:
+    return text.fill_null("").str.replace_many(["&", "<", ">"], ["&amp;", "&lt;", "&gt;"])

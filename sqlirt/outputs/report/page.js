@@ -1,90 +1,122 @@
-// The table of subjects. Only one page of it is in the document, and only ever as text.
+// Search, filters, sorting and pages for the long tables, whose rows are all in the document.
 "use strict";
 
 const PAGE_SIZE = 20;
-const element = (id) => document.getElementById(id);
-const columns = JSON.parse(element("columns").textContent);
-const table = element("directory").querySelector("table");
 const collator = new Intl.Collator("en", { numeric: true });
 
-// A column has `values`, which are numbers or places in its `labels`, or else one label a row.
-const valueOf = (column, row) => (column.values ? column.values[row] : row);
-const everyone = Array.from(columns[0].values ?? columns[0].labels, (_, row) => row);
-const folded = (text) => text.normalize("NFD").replace(/\p{M}/gu, "").toLowerCase();
-const searchable = columns
-  .filter((column) => column.labels)
-  .map((column) => ({ values: column.values, labels: column.labels.map(folded) }));
+// Set before the tables arrive, so that a browser never lays out all their rows.
+document.documentElement.classList.add("scripted");
 
-let ordered = everyone;
-let found = everyone;
-let page = 0;
+// Letters that Unicode does not split into a plain one and a mark.
+const PLAIN = { ø: "o", ł: "l", đ: "d", ð: "d", ħ: "h", ı: "i", ß: "ss", æ: "ae", œ: "oe", þ: "th" };
+const folded = (text) =>
+  text
+    .replace(/['‘’‛`´ʻʼʹ′＇]/g, "")
+    .normalize("NFKD")
+    .toLowerCase()
+    .replace(/\p{M}/gu, "")
+    .replace(/[^\0-~]/g, (letter) => PLAIN[letter] ?? letter);
 
-function textOf(column, row) {
-  const value = valueOf(column, row);
-  if (column.labels) return column.labels[value];
-  if (!column.unit) return value.toLocaleString("en");
-  return (value / column.unit).toFixed(2).replace("-", "−");
+// A number must match whole, or 116 would find 14116.
+function finder(word) {
+  if (!/^\d+$/.test(word)) return (text) => text.includes(word);
+  const whole = new RegExp(`(^|\\D)${word}(\\D|$)`);
+  return (text) => whole.test(text);
 }
 
-function addCell(line, tag, column) {
-  const cell = line.appendChild(document.createElement(tag));
-  cell.classList.toggle("number", !column.labels);
-  cell.classList.toggle("minor", Boolean(column.minor));
-  return cell;
-}
+const numberIn = (text) => parseFloat(text.replaceAll(",", "").replace("−", "-"));
 
-function show() {
-  const first = page * PAGE_SIZE;
-  const rows = found.slice(first, first + PAGE_SIZE);
-  table.tBodies[0].replaceChildren();
-  for (const row of rows) {
-    const line = table.tBodies[0].insertRow();
-    for (const column of columns) addCell(line, "td", column).textContent = textOf(column, row);
+function enliven(sheet) {
+  const table = sheet.querySelector("table");
+  const headings = [...table.tHead.rows[0].cells];
+  const box = sheet.querySelector("input");
+  const menus = [...sheet.querySelectorAll("select")];
+  const status = sheet.querySelector("[role=status]");
+  const [previous, next] = sheet.querySelectorAll(".pages button");
+  const original = [...table.tBodies[0].rows];
+  let [ordered, found, shown, page, index] = [original, original, [], 0, null];
+
+  const textsOf = (row, kind) =>
+    headings.flatMap((heading, place) =>
+      heading.dataset.kind === kind ? [folded(row.cells[place].textContent.trim())] : [],
+    );
+
+  function show() {
+    const first = page * PAGE_SIZE;
+    for (const row of shown) row.classList.remove("shown");
+    shown = found.slice(first, first + PAGE_SIZE);
+    for (const row of shown) row.classList.add("shown");
+    const [from, to, of, all] = [first + 1, first + shown.length, found.length, original.length].map(
+      (count) => count.toLocaleString("en"),
+    );
+    status.textContent = shown.length ? `${from} to ${to} of ${of}` : "Nothing matches";
+    // Paper has every row that matches, and says what was asked for.
+    const asked = menus.filter((menu) => menu.value).map((menu) => menu.selectedOptions[0].text);
+    if (box?.value) asked.push(`“${box.value}”`);
+    sheet.firstElementChild.dataset.choice = asked.length
+      ? `Only ${of} of ${all} rows: ${asked.join(", ")}.`
+      : "";
+    previous.disabled = page === 0;
+    next.disabled = first + PAGE_SIZE >= found.length;
   }
-  const [from, to, of] = [first + 1, first + rows.length, found.length].map((count) =>
-    count.toLocaleString("en"),
-  );
-  element("count").textContent = rows.length ? `${from} to ${to} of ${of}` : "Nothing matches";
-  element("previous").disabled = page === 0;
-  element("next").disabled = first + PAGE_SIZE >= found.length;
-}
 
-function search() {
-  const words = folded(element("search").value).split(/\s+/).filter(Boolean);
-  const has = (row, word) =>
-    searchable.some((column) => column.labels[valueOf(column, row)].includes(word));
-  found = ordered.filter((row) => words.every((word) => has(row, word)));
-  page = 0;
+  function choose() {
+    const typed = folded(box?.value ?? "").trim();
+    const tests = typed.split(/\s+/).map(finder);
+    const wanted = menus.filter((menu) => menu.value).map((menu) => menu.value);
+    if (typed) {
+      index ??= new Map(
+        original.map((row) => [row, [textsOf(row, "searched").join(" "), textsOf(row, "key")]]),
+      );
+    }
+    const hasWords = ([text, keys]) =>
+      keys.includes(typed) || tests.every((test) => test(text));
+    for (const row of original) {
+      const isIn = wanted.every((option) => row.dataset.in.split(" ").includes(option));
+      row.hidden = !(isIn && (!typed || hasWords(index.get(row))));
+    }
+    found = ordered.filter((row) => !row.hidden);
+    page = 0;
+    show();
+  }
+
+  function sort(heading) {
+    const sign = heading.getAttribute("aria-sort") === "ascending" ? -1 : 1;
+    for (const other of headings) other.removeAttribute("aria-sort");
+    heading.setAttribute("aria-sort", sign > 0 ? "ascending" : "descending");
+    const isFigure = heading.dataset.kind === "figure";
+    const compare = isFigure ? (a, b) => a - b : collator.compare;
+    ordered = original
+      .map((row) => [row, row.cells[heading.cellIndex].textContent.trim()])
+      .map(([row, text]) => ({ row, isEmpty: !text, value: isFigure ? numberIn(text) : text }))
+      .sort((a, b) => a.isEmpty - b.isEmpty || sign * compare(a.value, b.value))
+      .map(({ row }) => row);
+    // Rows leave a body far faster all at once than one by one.
+    table.tBodies[0].replaceChildren();
+    for (const row of ordered) table.tBodies[0].append(row);
+    choose();
+  }
+
+  for (const heading of headings) {
+    const button = document.createElement("button");
+    button.type = "button";
+    button.textContent = heading.textContent;
+    button.addEventListener("click", () => sort(heading));
+    // A browser repeats no button on the later pages of a print.
+    const plain = document.createElement("span");
+    plain.textContent = heading.textContent;
+    heading.replaceChildren(button, plain);
+  }
+  for (const control of [box, ...menus]) control?.addEventListener("input", choose);
+  for (const [button, step] of [[previous, -1], [next, 1]]) {
+    button.addEventListener("click", () => {
+      page += step;
+      show();
+    });
+  }
   show();
 }
 
-function sort(column, heading) {
-  const sign = heading.getAttribute("aria-sort") === "ascending" ? -1 : 1;
-  for (const other of heading.parentElement.children) other.removeAttribute("aria-sort");
-  heading.setAttribute("aria-sort", sign > 0 ? "ascending" : "descending");
-  const compare =
-    column.labels && !column.ordered
-      ? (a, b) => collator.compare(textOf(column, a), textOf(column, b))
-      : (a, b) => valueOf(column, a) - valueOf(column, b);
-  ordered = [...everyone].sort((a, b) => sign * (compare(a, b) || a - b));
-  search();
-}
-
-function turn(step) {
-  page += step;
-  show();
-}
-
-for (const column of columns) {
-  const heading = addCell(table.tHead.rows[0], "th", column);
-  const button = heading.appendChild(document.createElement("button"));
-  heading.scope = "col";
-  button.type = "button";
-  button.textContent = column.title;
-  button.addEventListener("click", () => sort(column, heading));
-}
-element("search").addEventListener("input", search);
-element("previous").addEventListener("click", () => turn(-1));
-element("next").addEventListener("click", () => turn(1));
-element("directory").hidden = false;
-search();
+document.addEventListener("DOMContentLoaded", () => {
+  document.querySelectorAll(".sheet.long").forEach(enliven);
+});

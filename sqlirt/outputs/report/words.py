@@ -1,52 +1,81 @@
 """A version in plain words. Nothing here quotes a filter or a path, which may be private."""
 
-from typing import Any
+from collections.abc import Iterator
+
+import polars as pl
 
 from sqlirt.database.history import VersionRecord
-from sqlirt.errors import counted
-from sqlirt.outputs.plots.source import ITEM_LABEL, Source
+from sqlirt.outputs.plots import groups
+from sqlirt.outputs.plots.direction import poles
+from sqlirt.outputs.plots.source import Source
+from sqlirt.outputs.plots.text import capital
+from sqlirt.outputs.plots.wording import counted
 from sqlirt.outputs.report.blocks import Text
+
+MOST_DIMS = 3  # that are drawn
+
+# What a likelihood adds to the plain model, by its name in `Model`.
+_LIKELIHOODS = {
+    "guessing": "Even at the far end of the scale, each {item} keeps some chance of {yes}, which "
+    "the model learns.",
+}
 
 
 def standfirst(source: Source) -> str:
-    record, terms = source.record, source.terms
+    record, terms, words = source.record, source.terms, source.words
     scale = "one scale" if record.dims == 1 else f"{record.dims} dimensions"
-    when = ""
-    if terms:
-        when = f" in term {terms[0]}"
-        if len(terms) > 1:
-            when = f" over {len(terms):,} terms, from {terms[0]} to {terms[-1]}"
+    when = f" in {words.term_name(terms[0])}" if terms else ""
+    if len(terms) > 1:
+        when = f" over {len(terms):,} {words.terms}, from {terms[0]} to {terms[-1]}"
+    on = "on" if words.response == "vote" else "to"
     return (
-        f"Where {counted(record.n_subjects, 'subject')} stand on {scale}, estimated from "
-        f"{counted(record.n_votes, 'response')} to {counted(record.n_items, 'item')}{when}."
+        f"Where {counted(record.n_subjects, words.subject)} stand on {scale}, estimated from "
+        f"{counted(record.n_votes, words.response)} {on} "
+        f"{counted(record.n_items, words.item)}{when}."
     )
 
 
 def warning(record: VersionRecord, is_published: bool) -> str:
+    parts = []
+    if not is_published:
+        held = "This version was held back, and is not published."
+        parts.append(held if record.held_reason else "This is not the model's published version.")
     if not record.converged:
-        return "This fit did not converge. Do not rely on its numbers."
-    if record.held_reason and not is_published:
-        return f"This version was held back, and is not published. {record.held_reason}"
-    return "" if is_published else "This is not the model's published version."
+        parts.append("Its fit did not converge, so do not rely on its numbers.")
+    elif record.held_reason and not is_published:
+        parts.append(record.held_reason)
+    return " ".join(parts)
 
 
-def what_was_fitted(record: VersionRecord) -> list[Text]:
-    model, votes = (record.specification.get(part, {}) for part in ("model", "votes"))
-    answers = "ordered responses" if record.ordinal else "yes-or-no responses"
-    slopes = (
-        "All items are taken to divide the subjects equally sharply."
-        if model.get("parameters") == 1
-        else "It learns how sharply each item divides the subjects, and where."
+def who_is_shown(source: Source) -> Iterator[Text]:
+    yield Text(
+        f"This report shows no single {source.words.subject}, and leaves out groups of fewer than "
+        f"{source.fewest}."
     )
+
+
+def what_was_fitted(source: Source) -> Iterator[Text]:
+    record, words = source.record, source.words
+    source.statements.append(f"FROM {source.own('versions', None)}")
+    model, votes = (record.specification.get(part, {}) for part in ("model", "votes"))
     first = [
-        "A subject is anyone who votes or answers, and an item is a roll call, a case or a "
-        "question. The model gives each subject a score, or ideal point, so that those with "
-        f"similar {answers} stand close together. {slopes}"
+        f"The model gives each {words.subject} a score, or ideal point, so that those with similar "
+        f"{words.responses} stand close together.",
+        f"All {words.items} are taken to divide the {words.subjects} equally sharply."
+        if model.get("parameters") == 1
+        else f"It learns how sharply each {words.item} divides the {words.subjects}, and where.",
     ]
+    likelihood = model.get("likelihood", "cumulative")
+    if likelihood in _LIKELIHOODS:
+        first.append(_LIKELIHOODS[likelihood].format(item=words.item, yes=words.yes))
     if record.dynamic:
-        first.append("Each subject has a score in every term, which can drift from the last.")
+        first.append(f"Each {words.subject} has a score in every {words.term}, which can drift.")
     elif record.n_terms > 1:
-        first.append("Each subject has one score for all terms.")
+        first.append(f"Each {words.subject} has one score for all {words.terms}.")
+    if words.subject == "subject":
+        first.insert(
+            0, "A subject is anyone who votes or answers, and an item is what they vote on."
+        )
     method = (
         "by EM, which approximates the posterior distribution"
         if record.method == "em"
@@ -55,55 +84,78 @@ def what_was_fitted(record: VersionRecord) -> list[Text]:
     kind = (
         f"{'dynamic' if record.dynamic else 'static'} {'ordinal' if record.ordinal else 'binary'}"
     )
-    second = [f"It is a {kind} {record.link} item response model, fitted {method}."]
+    second = [
+        f"It is a {kind} item response model with the {likelihood} likelihood and the "
+        f"{record.link} link, fitted {method}."
+    ]
     if model.get("covariates"):
         second.append(
-            f"Scores also draw on the subjects' {', '.join(model['covariates'])}. The summaries "
-            "of groups take that out again."
+            f"Scores also draw on the {words.subjects}' {', '.join(model['covariates'])}. The "
+            "summaries of groups take that out again."
         )
     if model.get("subject_priors"):
-        second.append("Some subjects were given a prior position.")
+        second.append(f"Some {words.subjects} were given a prior position.")
     if record.weighted:
         second.append("Survey weights count in the summaries of groups.")
     if votes.get("where"):
-        second.append("A filter chose which responses were read.")
-    return [Text(" ".join(first)), Text(" ".join(second))]
+        second.append(f"A filter chose which {words.responses} were read.")
+    if record.dims > MOST_DIMS:
+        second.append(f"The charts show its first {MOST_DIMS} dimensions, and the tables all.")
+    yield Text(" ".join(first))
+    yield Text(" ".join(second))
 
 
-def direction(source: Source, individuals: bool) -> list[Text]:
-    """Who or what marks the ends, since the sign is a convention."""
+def directions(source: Source) -> Iterator[Text]:
+    """Who or what marks the ends of each dimension, since the sign is a convention."""
+    for dim in range(1, source.record.dims + 1):
+        which = "it" if source.record.dims == 1 else f"dimension {dim}"
+        named = [f"Higher is more {ends[1]}."] if (ends := poles(source, dim)) else []
+        sentences = [*named, *_parties_at_ends(source, dim), *_subjects_at_ends(source, dim)]
+        if not named:
+            sentences += _items_at_ends(source, dim)
+        yield Text(" ".join(sentences), f"Which way {which} runs.")
+
+
+def _parties_at_ends(source: Source, dim: int) -> Iterator[str]:
+    if not source.has("party") or dim > MOST_DIMS:
+        return
+    found = groups.summaries(source, "party", source.term(None), dim)
+    large = found.filter(pl.col("n") >= max(source.fewest, found["n"].sum() / 10))
+    if len(large := large.drop_nulls(["value", "mean"]).sort("mean")) > 1:
+        low, high = large[[0, -1]].to_dicts()
+        if low["upper"] < high["lower"]:
+            yield (
+                f"Of the larger parties, {low['value']} has the lowest mean and "
+                f"{high['value']} the highest."
+            )
+        else:
+            yield "It does not clearly divide the larger parties."
+
+
+def _subjects_at_ends(source: Source, dim: int) -> Iterator[str]:
+    if not source.individuals or source.is_sample or dim == 1:  # the opening has the first's
+        return
     term = source.term(None)
-    ends: list[str] = []
-    if source.has("party"):
-        what = "Of the larger parties, {} has the lowest mean and {} the highest"
-        ends = source.frame(
-            f"SELECT party FROM {source.call('scores_by_party', term=term)}\n"
-            f"QUALIFY party IS NOT NULL AND n >= greatest({source.fewest}, sum(n) OVER () / 10) "
-            "ORDER BY mean"
-        )["party"].to_list()
-    if len(ends) < 2 and individuals:
-        what = "{} has the lowest score and {} the highest"
-        query = (
-            "SELECT arg_min(label, theta), arg_max(label, theta)\n"
-            "FROM (SELECT coalesce(name, subject) AS label, theta "
-            f"FROM {source.call('scores', term=term)} WHERE n_votes > 0)"
-        )
-        ends = list(source.frame(query).row(0))
-    if len(ends) >= 2:
-        text = what.format(ends[0], ends[-1]) + ("" if term is None else f" in term {term}")
-    else:
-        item, slope = source.frame(
-            f"SELECT {ITEM_LABEL}, beta\nFROM {source.call('items')} "
-            "ORDER BY abs(beta) DESC, item LIMIT 1"
-        ).row(0)
-        answer = "A higher response" if source.record.ordinal else "A yes"
-        text = f"{answer} to “{item}” goes with a {'high' if slope > 0 else 'low'} score"
-    where = "" if source.record.dims == 1 else " on the first dimension"
-    return [Text(f"{text}{where}.", "Which way it runs.")]
+    ends = source.frame(
+        f"SELECT subject, name FROM {source.call('scores', term=term, dim=dim)} WHERE n_votes > 0\n"
+        "QUALIFY theta IN (min(theta) OVER (), max(theta) OVER ()) ORDER BY theta, subject"
+    )
+    labels = source.named(ends)["label"]
+    when = "" if term is None else f" in {source.words.term_name(term)}"
+    yield f"{labels[0]} has the lowest score{when}, and {labels[-1]} the highest."
+
+
+def _items_at_ends(source: Source, dim: int) -> Iterator[str]:
+    found, yes = source.all_items(dim), capital(source.words.yes)
+    for end, surely in {"high": pl.col("lower"), "low": -pl.col("upper")}.items():
+        if len(clear := found.filter(surely > 0).sort(-surely, "item")):
+            yield f"{yes} on “{clear['label'][0]}” goes with a {end} score."
+    if not (found["lower"] * found["upper"] > 0).any():
+        yield f"No {source.words.item} has a clear direction on it."
 
 
 def what_it_does_not_mean(source: Source) -> list[Text]:
-    record = source.record
+    record, words = source.record, source.words
     if record.scale_link:
         unit = (
             f"The scale is carried over from version {record.linked_to}, to keep them comparable."
@@ -115,16 +167,16 @@ def what_it_does_not_mean(source: Source) -> list[Text]:
             "Zero is the average of the scores in this fit, and one unit their standard deviation."
         )
     texts = [
-        Text(f"{unit} Other subjects would put it elsewhere.", "Zero is not “moderate”."),
+        Text(f"{unit} Other {words.subjects} would put it elsewhere.", "Zero is not “moderate”."),
         Text(
             "Someone who holds strong views on both sides, or who answers at random, also lands "
             "in the middle. So can someone who votes with the other side for opposite reasons.",
             "A middle score may be an inconsistent voter.",
         ),
         Text(
-            "It is the pattern that best predicts these responses, which may reflect party "
-            "discipline or the agenda as well as belief. Which end is positive is a convention.",
-            "The scale has no name of its own.",
+            f"It is the pattern that best predicts these {words.responses}, which may also reflect "
+            "loyalty to a side, or what was asked. Which end is positive is a convention.",
+            "The scale is not belief alone.",
         ),
         Text(
             "Each score has a 95% interval. Where two intervals overlap widely, the order of the "
@@ -135,65 +187,10 @@ def what_it_does_not_mean(source: Source) -> list[Text]:
     if record.dynamic:
         texts.append(
             Text(
-                "Terms are tied together by the items that recur, and by assuming that subjects "
-                "move slowly. Where no item recurs, a shift by everyone at once looks like a "
-                "change in the items.",
+                f"{capital(words.terms)} are tied together by the {words.items} that recur, and by "
+                f"assuming that {words.subjects} move slowly. Where none recurs, a shift by "
+                f"everyone at once looks like a change in the {words.items}.",
                 "Change is relative.",
             )
         )
     return texts
-
-
-def how_well_it_fits(record: VersionRecord) -> list[Text]:
-    gain = ""
-    if record.apre is not None:
-        effect = "avoids {:.0%} of the errors" if record.apre >= 0 else "makes {:.0%} more errors"
-        gain = (
-            " Against guessing each item's commonest response, it "
-            f"{effect.format(abs(record.apre))} (APRE)."
-        )
-    return [
-        Text(record.convergence, "Convergence."),
-        Text(
-            f"The model's likeliest response is the real one {record.accuracy:.1%} of the time."
-            f"{gain} It gives a typical response a probability of {record.gmp:.2f} (the geometric "
-            "mean). These figures use the responses that were fitted, so they flatter it, most of "
-            "all where each subject has few.",
-            "Fit.",
-        ),
-    ]
-
-
-def held_out(source: Source) -> list[Text]:
-    """Only where a check has stored it, since it takes a second fit."""
-    checks = f"FROM {source.table('_checks')} WHERE serial = {source.record.serial}"
-    if not source.value(f"SELECT EXISTS ({checks} AND kind = 'held_out')"):
-        return []
-    query = f"SELECT n_votes, accuracy, gmp FROM {source.call('held_out')}"
-    count, accuracy, gmp = source.frame(query).row(0)
-    text = (
-        f"Fitted again without {counted(count, 'response')}, the model predicted {accuracy:.1%} of "
-        f"those correctly, and gave a typical one a probability of {gmp:.2f}."
-    )
-    return [Text(text, "Responses that it had not seen.")]
-
-
-def what_changed(
-    record: VersionRecord, since: int, counts: dict[str, Any], fewest: int
-) -> list[Text]:
-    text = (
-        f"This version shares {counted(counts['shared'], 'score')} with version {since}, adds "
-        f"{counts['new']:,} and drops {counts['gone']:,}."
-    )
-    changed = [f"{counts[how]:,} {how}" for how in ("added", "removed", "corrected") if counts[how]]
-    if counts["added"] is not None:  # a pruned version has no votes to compare
-        responses = f"changed responses: {', '.join(changed)}" if changed else "the same responses"
-        text += f" The shared ones rest on {responses}."
-    if counts["shared"] >= fewest:
-        text += (
-            f" The typical score moved by {counts['typical']:.3f}, and {counts['far']:,} moved by "
-            "more than twice their uncertainty (posterior SD)."
-        )
-    if record.linked_to != since:
-        text += " The two were scaled separately, so part of each move is a change of scale."
-    return [Text(text)]

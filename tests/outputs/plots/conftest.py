@@ -15,3 +15,13 @@ def survey():
 @pytest.fixture(scope="package")
 def court():
     return pictures.court()
+
+
+@pytest.fixture(scope="package")
+def waves():
+    return pictures.waves()
+
+
+@pytest.fixture(scope="package")
+def senate():
+    return pictures.senate()

@@ -11,12 +11,14 @@ from support import pictures
 from support.commands import run
 
 import sqlirt
-from sqlirt import SqlirtError, Votes
+from sqlirt import Model, SqlirtError, Votes
 from sqlirt.outputs.plots import KINDS
 from sqlirt.outputs.plots.bins import counted_bins
 from sqlirt.outputs.plots.colours import DEMOCRAT, REPUBLICAN, Parties
-from sqlirt.outputs.plots.marks import term_axis
 from sqlirt.outputs.plots.source import Source, Unsuited
+from sqlirt.outputs.plots.terms import term_scale
+from sqlirt.outputs.plots.text import text_width, wrapped
+from sqlirt.outputs.plots.vega import specification
 
 UNSUITED = {
     "legislature": {
@@ -35,7 +37,7 @@ UNSUITED = {
 
 def data(version, kind, *columns, **options):
     """The first of a plot's tables that has these columns."""
-    tables = KINDS[kind](Source(version), **options).specification(720)["datasets"].values()
+    tables = specification(KINDS[kind](Source(version), **options))["datasets"].values()
     return next(pl.DataFrame(rows) for rows in tables if rows and set(columns) <= rows[0].keys())
 
 
@@ -87,8 +89,8 @@ def test_a_crowd_is_summarised_with_its_weights(survey):
 
 @pytest.mark.parametrize("fewest", [1, 10])
 def test_no_bar_stands_for_fewer_than_allowed(survey, fewest):
-    source = Source(survey)
-    bars = counted_bins(source, "theta", source.call("scores"), fewest=fewest)
+    source = Source(survey, fewest)
+    bars = counted_bins(source, f"(SELECT theta, 1 AS weight FROM {source.call('scores')})", 1)
     theta = survey.scores()["theta"]
     counts = [theta.is_between(low, high, "left").sum() for low, high in bars["low", "high"].rows()]
     assert min(counts) >= fewest and sum(counts) == len(theta)
@@ -96,11 +98,14 @@ def test_no_bar_stands_for_fewer_than_allowed(survey, fewest):
     np.testing.assert_allclose(bars["share"] / bars["share"].max(), density / density.max())
 
 
-def test_vote_count_turns_items_to_the_positive_side(legislature):
-    votes = legislature.votes().join(legislature.items(), on="item")
+def test_vote_count_turns_items_to_the_positive_side_where_that_is_known(court):
+    votes = court.votes().filter(term="Term 3").join(court.items(), on="item")
+    is_divided = pl.col("level").n_unique().over("item") > 1
+    counted = votes.filter(is_divided, (pl.col("beta_lower") > 0) | (pl.col("beta_upper") < 0))
+    assert 0 < len(counted) < len(votes.filter(is_divided)) < len(votes)
     on_side = (pl.col("level") == 1) == (pl.col("beta") > 0)
-    expected = votes.group_by("subject").agg(share=on_side.mean())["share"].sort()
-    shown = data(legislature, "vote_count", "x", "y")
+    expected = counted.group_by("subject").agg(share=on_side.mean())["share"].sort()
+    shown = data(court, "vote_count", "x", "y", "tip")
     np.testing.assert_allclose(shown["x"], expected, atol=1e-4)
     assert np.corrcoef(shown["x"], shown["y"])[0, 1] > 0.9
 
@@ -108,8 +113,7 @@ def test_vote_count_turns_items_to_the_positive_side(legislature):
 def test_cutting_lines_lie_where_the_odds_are_even(survey):
     item = survey.items().filter(n_levels=4).sort(pl.col("beta").abs())["item"][-1]
     slopes = survey.items(dim=None).filter(item=item)["beta"].to_numpy()
-    tables = KINDS["map"](Source(survey), item).specification(720)["datasets"]
-    lines = pl.DataFrame(list(tables.values())[-1])
+    lines = KINDS["map"](Source(survey), item).chart.marks[-1].data
     taus = survey.thresholds().filter(item=item)["tau"]
     for end in (["x", "y"], ["x2", "y2"]):
         np.testing.assert_allclose(lines[end].to_numpy() @ slopes, taus, atol=1e-3)
@@ -126,17 +130,80 @@ def test_an_item_of_many_levels_has_one_curve():
 
 
 def test_few_terms_have_one_tick_each():
-    assert term_axis(["1", "2", "3"], 720)["axis"]["values"] == [1, 2, 3]
+    assert term_scale(["1", "2", "3"], "Term").ticks(720) == {1: "1", 2: "2", 3: "3"}
 
 
 def test_careers_take_names_and_show_the_median(court):
     name = court.scores()["name"][0]
     shown = data(court, "careers", "lower", "label", subjects=name)
     np.testing.assert_allclose(shown["theta"], court.trajectory(name)["theta"], atol=1e-4)
-    tables = KINDS["careers"](Source(court), name).specification(720)["datasets"].values()
+    tables = specification(KINDS["careers"](Source(court), name))["datasets"].values()
     middle = next(rows for rows in tables if {row.get("label") for row in rows} == {"Median"})
     medians = court.scores_by_term()["median"]
     np.testing.assert_allclose([row["theta"] for row in middle], medians, atol=1e-4)
+
+
+def test_careers_name_every_justice(public, tmp_path):
+    file = public / "data" / "court_1937_2013" / "votes.csv"
+    votes = Votes(f"FROM '{file}'", subject="justice", item="case", response="vote", term="term")
+    version = sqlirt.connect(":memory:").fit("court", votes, Model(walk_variance=0.1), "em")
+    everyone = version.scores()["subject"].unique().to_list()
+    assert len(everyone) == 45
+    for options in ({"names": True}, {"subjects": everyone}):
+        panels = KINDS["careers"](Source(version), **options).chart
+        assert sorted(panel.title for panel in panels) == sorted(everyone)
+
+
+def test_densities_have_66_and_95_percent_intervals(court):
+    shown = data(court, "densities", "inner_lower")
+    draws = court.draws(term="Term 3").join(shown, on="subject")
+    for ends, share in ((("inner_lower", "inner_upper"), 0.66), (("lower", "upper"), 0.95)):
+        inside = draws.group_by("subject").agg(inside=pl.col("theta").is_between(*ends).mean())
+        np.testing.assert_allclose(inside["inside"], share, atol=0.01)
+
+
+@pytest.mark.parametrize("by", ["ideology", ["party", "ideology"]])
+def test_a_crosstab_over_waves_draws_the_macro(waves, by):
+    labels = [by] if isinstance(by, str) else by
+    expected = waves.scores_by([*labels, "term"])
+    chart = KINDS["trend"](Source(waves), by).chart
+    panels = [chart] if by == "ideology" else chart  # many groups have a panel each
+    lines = pl.concat(m.data for panel in panels for m in panel.marks if m.kind == "line")
+    key = pl.format("{}/{}", pl.col("label").str.replace_all(", ", "/"), "term")
+    both = expected.join(lines.with_columns(value=key), on="value")
+    assert len(both) == len(expected) > 9
+    np.testing.assert_allclose(both["theta"], both["mean"])
+    np.testing.assert_allclose(both["upper"], both["mean"] + 1.96 * both["se"])
+
+
+def test_responses_keep_their_letter_case(waves):
+    legend = KINDS["curves"](Source(waves)).legend
+    assert [entry.label for entry in legend] == pictures.ANSWERS
+
+
+@pytest.mark.parametrize(
+    "label", ["消費税を引き上げるべきだ" * 6, "one two " * 30, "a " + "W" * 70]
+)
+def test_a_label_wraps_and_loses_nothing(label):
+    lines = wrapped(label, 120)
+    assert max(map(text_width, lines)) <= 120
+    assert "".join(lines).replace(" ", "") == label.replace(" ", "")
+
+
+def test_no_two_people_or_items_share_a_label(tmp_path):
+    truth = sqlirt.simulate(subjects=12, items=12)
+    name = pl.when(pl.col("subject") < 3).then(
+        pl.format("Lee,{}Jo", pl.lit(" ").repeat_by("subject").list.join(""))
+    )
+    members = truth.subjects.with_columns(name=name.otherwise("name"))
+    store = pictures.store_of(truth.votes.with_columns(text=pl.lit("The same. " * 40)), members)
+    version = store.fit("m", Votes("votes", item_attributes="text", **pictures.LABELS), method="em")
+    for kind in ("ideal_points", "discriminations"):
+        drawing = ElementTree.parse(version.plot.save(kind, tmp_path / "a.svg", width=340))
+        marks = drawing.findall(".//{*}g[@class]")
+        [texts] = [each for each in marks if "mark-text role-mark" in each.get("class")]
+        assert len({"".join(text.itertext()) for text in texts}) == len(texts) == 12
+    assert data(version, "ideal_points", "label", subjects=1)["label"][0] == "Lee, Jo (1)"
 
 
 def test_changes_show_the_largest_moves(legislature):
@@ -181,6 +248,9 @@ def test_only_the_american_parties_are_blue_and_red(column, left, right, is_cust
         ("careers", {"subjects": []}, "0 subjects"),
         ("distribution", {"by": "height"}, "no attribute 'height'"),
         ("curves", {"items": "nothing"}, "no item 'nothing'"),
+        ("careers", {"subjects": 1, "names": True}, "Leave out names or subjects"),
+        ("trend", {"by": "term"}, "by is 'term'"),
+        ("trend", {"by": "height"}, "no attribute 'height'"),
         ("traces", {"items": 1, "subjects": 1}, "one or the other"),
     ],
 )
