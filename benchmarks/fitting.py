@@ -3,7 +3,7 @@
 import multiprocessing
 import os
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any, TypeVar
 from unittest.mock import patch
@@ -12,7 +12,7 @@ import duckdb
 import polars as pl
 
 import sqlirt
-from benchmarks.measure import thread_limits
+from benchmarks.measure import Run, thread_limits
 from sqlirt import Auto, Model, Version
 from sqlirt.spec import Method
 
@@ -41,3 +41,11 @@ def in_workers(
     spawn = multiprocessing.get_context("spawn")
     with patch.dict(os.environ, thread_limits(1)), ProcessPoolExecutor(workers, spawn) as pool:
         yield from pool.map(work, *zip(*jobs, strict=True))
+
+
+def over_seeds(
+    run: Run, work: Callable[..., T], jobs: Sequence[tuple[Any, ...]], runs: int
+) -> list[list[T]]:
+    seeds = range(run.seed, run.seed + run.repeats(runs))
+    found = list(in_workers(work, [(*job, seed) for job in jobs for seed in seeds]))
+    return [found[start : start + len(seeds)] for start in range(0, len(found), len(seeds))]

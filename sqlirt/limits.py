@@ -18,4 +18,5 @@ MAX_ITEM_CELLS = 50_000_000  # items x (dims + most levels - 1)^2
 MAX_PAIRED_ITEMS = 200_000  # in the check of local independence
 MAX_PAIR_WORK = 40_000_000_000  # its pairs x their subjects: some ten minutes of one core
 KEPT_PAIRS = 300_000  # the worst that it keeps: all the pairs of 775 items
+MAX_DIF_CELLS = 10_000_000  # items x groups x levels x nodes, and items x groups^2
 MAX_REPORT_ROWS = 250_000  # in the table of subjects

@@ -29,34 +29,34 @@ class Design(NamedTuple):
 
 
 def survey(rng: Generator, items: int, weighted: bool = False) -> Truth:
-    rows = _public(rng, 3000)
+    rows = public(rng, 3000)
     if weighted:  # the sample has too few on the right
         noise = rng.normal(0, 0.55, len(rows))
         rows = rows.with_columns(weight=(0.25 * pl.col("theta") + noise).exp())
-    return Truth.cast(rng, rows, *_questions(rng, items), rng.random((len(rows), items)) > 0.03)
+    return Truth.cast(rng, rows, *questions(rng, items), rng.random((len(rows), items)) > 0.03)
 
 
 def waves(rng: Generator, batteries: tuple[int, ...], shift: float) -> Truth:
     """New respondents in each wave. All move by `shift` a wave, and the right half as far again."""
     term = np.repeat(np.arange(len(batteries)), 800)
-    rows = _public(rng, len(term))
+    rows = public(rng, len(term))
     pace = np.where(rows["party"] == RIGHT, 1.5, 1) * shift
     rows = rows.with_columns(pl.col("theta") + pace * term, term=term + 1)
     asked = np.arange(max(batteries)) < np.array(batteries)[term, None]
-    return Truth.cast(rng, rows, *_questions(rng, max(batteries)), asked)
+    return Truth.cast(rng, rows, *questions(rng, max(batteries)), asked)
 
 
 def panel(
     rng: Generator, subjects: int = 600, terms: int = 4, items: int = 12, shift: float = 0.15
 ) -> Truth:
     """The same questions in every wave. Everybody shifts, and a tenth drop out each time."""
-    wave, parts = _public(rng, subjects), []
+    wave, parts = public(rng, subjects), []
     for term in range(1, terms + 1):
         parts.append(wave.with_columns(term=term))
         wave = wave.filter(rng.random(len(wave)) > 0.1)
         wave = wave.with_columns(pl.col("theta") + shift + _steps(rng, len(wave), 0.2))
     rows = pl.concat(parts).sort("subject", "term")
-    return Truth.cast(rng, rows, *_questions(rng, items), rng.random((len(rows), items)) > 0.03)
+    return Truth.cast(rng, rows, *questions(rng, items), rng.random((len(rows), items)) > 0.03)
 
 
 def chamber(rng: Generator, seats: int, items: int, terms: int = 1, step: float = 0.1) -> Truth:
@@ -92,7 +92,7 @@ def ratings(rng: Generator, subjects: int = 2000, items: int = 300) -> Truth:
     beta = _slopes(rng, items, median=1.1, spread=0.4)
     tau = beta * rng.laplace(0, 0.5, items)
     asked = choose_items(rng, subjects, rng.lognormal(0, 0.8, items))
-    return Truth.cast(rng, _public(rng, subjects), beta, tau, asked)
+    return Truth.cast(rng, public(rng, subjects), beta, tau, asked)
 
 
 def _roll_calls(rng: Generator, count: int, median: float | Floats) -> tuple[Floats, Floats]:
@@ -102,7 +102,7 @@ def _roll_calls(rng: Generator, count: int, median: float | Floats) -> tuple[Flo
     return beta, beta * np.where(partisan, rng.normal(0, 0.35, count), rng.uniform(-2, 2, count))
 
 
-def _public(rng: Generator, count: int) -> pl.DataFrame:
+def public(rng: Generator, count: int) -> pl.DataFrame:
     """Two parties, each with a long tail toward the other, and independents between them."""
     party = rng.choice([LEFT, "Independent", RIGHT], count, p=[0.38, 0.28, 0.34])
     theta = np.select(
@@ -113,7 +113,7 @@ def _public(rng: Generator, count: int) -> pl.DataFrame:
     return pl.DataFrame({"subject": np.arange(count), "party": party, "theta": theta})
 
 
-def _questions(rng: Generator, count: int) -> tuple[Floats, Floats]:
+def questions(rng: Generator, count: int) -> tuple[Floats, Floats]:
     beta = _slopes(rng, count, median=0.95, spread=0.35)
     return beta, beta * rng.uniform(-1.1, 1.1, count)
 

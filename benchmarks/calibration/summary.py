@@ -1,7 +1,7 @@
 """The figures of many runs, with their Monte Carlo errors, and the bars that they must meet."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -16,6 +16,11 @@ COVERAGE_BAR = (0.92, 0.97)
 GAP_BAR = (-0.03, 0.03)
 SD_BAR = (-0.06, 0.06)
 SHORTFALL_BAR = (-np.inf, 0.05)
+
+
+class Counted(Protocol):
+    @property
+    def covered(self) -> dict[str, tuple[int, int]]: ...
 
 
 class Figure(NamedTuple):
@@ -35,7 +40,7 @@ class Figure(NamedTuple):
         return bool(bar[0] - slack <= self.value <= bar[1] + slack)
 
 
-def coverage(results: Sequence[Result], kind: str) -> Figure | None:
+def coverage(results: Sequence[Counted], kind: str) -> Figure | None:
     counts = [result.covered[kind] for result in results if kind in result.covered]
     if not counts:
         return None
@@ -79,7 +84,7 @@ def tables(results: Sequence[Result]) -> str:
 
 
 def _coverage_row(title: str, results: Sequence[Result]) -> list[str]:
-    cells = (_cell(coverage(results, kind), COVERAGE_BAR, 100, ".1f") for kind in KINDS)
+    cells = (cell(coverage(results, kind), COVERAGE_BAR, 100, ".1f") for kind in KINDS)
     return [title, str(len(results)), *cells]
 
 
@@ -90,15 +95,15 @@ def _error_row(name: str, results: Sequence[Result]) -> list[str]:
         DESIGNS[name].title,
         str(sum(result.sampled for result in results)),
         str(sum(not result.published for result in results)),
-        _cell(gap_error(results), GAP_BAR, 100, "+.1f"),
-        _cell(worst, SD_BAR, 1, "+.3f"),
+        cell(gap_error(results), GAP_BAR, 100, "+.1f"),
+        cell(worst, SD_BAR, 1, "+.3f"),
         ours if shortfall(results).within(SHORTFALL_BAR, 2) else f"**{ours}**",
         f"{np.mean([result.oracle_correlation for result in results]):.3f}",
         "the items" if DESIGNS[name].oracle is score_with_true_items else "the prior",
     ]
 
 
-def _cell(found: Figure | None, bar: Bar, unit: int, form: str) -> str:
+def cell(found: Figure | None, bar: Bar, unit: int, form: str) -> str:
     if found is None:
         return ""
     text = f"{unit * found.value:{form}} ± {unit * found.error:{form.lstrip('+')}}"

@@ -1,7 +1,6 @@
 """Trends under the default model: none invented, none missed, and none that rests on a setting."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -10,10 +9,8 @@ from benchmarks.calibration import trends
 from benchmarks.calibration.designs import DESIGNS
 from benchmarks.calibration.summary import Figure
 from benchmarks.calibration.trends import AGENDAS, HALVES, WALKERS, WALKS
-from benchmarks.fitting import in_workers
+from benchmarks.fitting import in_workers, over_seeds
 from benchmarks.measure import Run
-
-T = TypeVar("T")
 
 
 def measure(run: Run) -> str:
@@ -24,7 +21,7 @@ def growth(run: Run) -> str:
     rows, bar = [], trends.MOST_INVENTED_GROWTH
     for agenda, (first, last) in AGENDAS.items():
         jobs = [(agenda, walk) for walk in WALKS]
-        found = _over_seeds(run, trends.invented_growth, jobs, 3)
+        found = over_seeds(run, trends.invented_growth, jobs, 3)
         worst = [max(growths, key=abs) for growths in found]
         rows.append(
             [
@@ -42,7 +39,7 @@ def growth(run: Run) -> str:
 
 def shifts(run: Run) -> str:
     names = ["panel", "waves"]
-    found = _over_seeds(run, trends.recovered_shift, [(name,) for name in names], 8)
+    found = over_seeds(run, trends.recovered_shift, [(name,) for name in names], 8)
     rows = [
         [DESIGNS[name].title, *_ratio(shares, trends.SHIFT_BAR)]
         for name, shares in zip(names, found, strict=True)
@@ -51,7 +48,7 @@ def shifts(run: Run) -> str:
 
 
 def walk_variance(run: Run) -> str:
-    found = _over_seeds(run, trends.learned_walk, [(name,) for name in WALKERS], 8)
+    found = over_seeds(run, trends.learned_walk, [(name,) for name in WALKERS], 8)
     rows = [
         [
             name,
@@ -73,14 +70,6 @@ def halves(run: Run) -> str:
         target = f"within {bar:.0%}: {report.verdict(abs(gap / whole - 1) <= bar)}"
         rows.append([f"the {half} half", f"{gap:.3f}", f"{gap / whole - 1:+.1%}", target])
     return report.table(["items of the CES 2023", "party gap", "against all", "target"], rows)
-
-
-def _over_seeds(
-    run: Run, work: Callable[..., T], jobs: Sequence[tuple[Any, ...]], runs: int
-) -> list[list[T]]:
-    seeds = range(run.seed, run.seed + run.repeats(runs))
-    found = list(in_workers(work, [(*job, seed) for job in jobs for seed in seeds]))
-    return [found[start : start + len(seeds)] for start in range(0, len(found), len(seeds))]
 
 
 def _ratio(ratios: Sequence[float], bar: tuple[float, float]) -> list[str]:

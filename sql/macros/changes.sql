@@ -150,19 +150,20 @@ WITH
         FROM irt._differing('_words', '_options') GROUP BY who
     ),
     -- A mover is scored twice: as 2 * who with the earlier votes, and as the next with the later.
-    _answers AS MATERIALIZED (
-        SELECT
-            v.who, c.likelihood, c.link, c.extras, c.level, c.slopes, c.below, c.above,
-            c.item_covariance
+    _records AS MATERIALIZED (
+        SELECT who, list(choice) AS choices
         FROM (
             SELECT who, unnest(irt._choices_in(word, bits)) AS choice FROM (
                 SELECT unnest([2 * who, 2 * who + 1]) AS who, word, unnest([before, after]) AS bits
                 FROM _words SEMI JOIN _movers USING (who)
             )
-        ) v
-        JOIN _options c USING (choice) WHERE c.has_parameters
+        )
+        GROUP BY who
     ),
-    _scored AS MATERIALIZED (FROM irt._posterior('_fit', '_answers') SEMI JOIN _fit f USING (dim)),
+    _fixed AS MATERIALIZED (FROM _options WHERE has_parameters AND EXISTS (FROM _records)),
+    _scored AS MATERIALIZED (
+        FROM irt._posterior('_fit', '_records', '_fixed') SEMI JOIN _fit f USING (dim)
+    ),
     _unknown AS (
         SELECT s.prior_mean[f.dim] AS theta FROM irt._scoring s JOIN _fit f USING (serial)
     )

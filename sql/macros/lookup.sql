@@ -18,7 +18,10 @@ CREATE OR REPLACE MACRO irt._spelt(x) AS CASE
 END;
 
 -- A key or label as the store spells it: 29147.0 is 29147.
-CREATE OR REPLACE MACRO irt._key(x) AS regexp_replace(x::VARCHAR, '^(-?\d+)\.0+$', '\1');
+CREATE OR REPLACE MACRO irt._key(x) AS CASE
+    WHEN contains(x::VARCHAR, '.0') THEN regexp_replace(x::VARCHAR, '^(-?\d+)\.0+$', '\1')
+    ELSE x::VARCHAR
+END;
 
 -- The same for a caller's argument.
 CREATE OR REPLACE MACRO irt._argument(x) AS CASE
@@ -35,9 +38,11 @@ CREATE OR REPLACE MACRO irt._columns_at(names, fitted, plain) AS list_filter(
 )[1];
 
 -- The key that those places make in one line of cells: NULL where a part of it is.
-CREATE OR REPLACE MACRO irt._key_at(cells, places) AS list_reduce(
-    list_transform(places, lambda place: irt._key(cells[place])), lambda x, y: x || '/' || y
-);
+CREATE OR REPLACE MACRO irt._key_at(cells, places) AS CASE
+    WHEN len(places) = 1 THEN irt._key(cells[places[1]])
+    WHEN len(places) > 1 THEN list_reduce(
+        list_transform(places, lambda place: irt._key(cells[place])), lambda x, y: x || '/' || y)
+END;
 
 -- Some of a list of texts, for a message.
 CREATE OR REPLACE MACRO irt._listed(texts) AS

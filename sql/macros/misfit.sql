@@ -2,7 +2,8 @@
 
 -- Each ideal point's labels, and its place on the fit's `dim` or else the first.
 CREATE OR REPLACE MACRO irt._labelled(fit) AS TABLE
-SELECT p.point, p.subject, p.name, p.term, p.party, p.theta, p.n_votes
+SELECT p.point, p.subject, p.name, p.term, p.party, p.theta, p.n_votes,
+    coalesce(p.term_order, 0) AS term_order
 FROM irt.ideal_points p JOIN query_table(fit) f USING (serial)
 WHERE p.dim = coalesce(f.dim, 1);
 
@@ -17,8 +18,7 @@ WITH
     _count AS MATERIALIZED (SELECT irt._whole(n, 'n', 1, 500000) AS _n),
     _worst AS (
         SELECT unnest(min({
-            log_p: log_p, point: point, item_index: item_index, level: level,
-            likeliest: list_position(probabilities, list_max(probabilities))
+            log_p: log_p, point: point, item_index: item_index, level: level, likeliest: likeliest
         }, _n), recursive := true)
         FROM irt._residuals('_fit'), _count
     )
@@ -34,24 +34,13 @@ ORDER BY w.log_p, point, item_index;
 -- falls short of its expectation (Drasgow's lz, with its sign turned), allowing for skewness.
 CREATE OR REPLACE MACRO irt._subject_misfit(fit) AS TABLE
 WITH
-    _logs AS (
-        SELECT *, list_transform(probabilities, lambda p: -ln(p + 1e-300)) AS surprises
-        FROM irt._deviations(fit)
-    ),
-    _moments AS (
-        SELECT
-            point, residual, variance, log_p, list_dot_product(probabilities, surprises) AS m1,
-            list_dot_product(probabilities, list_transform(surprises, lambda s: s * s)) AS m2,
-            list_dot_product(probabilities, list_transform(surprises, lambda s: s * s * s)) AS m3
-        FROM _logs
-    ),
     _sums AS (
         SELECT
             point, sum(residual * residual) / sum(variance) AS infit,
             avg(residual * residual / variance) AS outfit, sum(-log_p - m1) AS excess,
             greatest(sum(m2 - m1 * m1), 1e-12) AS k2,
             greatest(sum(m3 - 3 * m1 * m2 + 2 * m1 * m1 * m1), 0) AS k3
-        FROM _moments GROUP BY point
+        FROM irt._residuals(fit) GROUP BY point
     ),
     _scored AS (SELECT *, excess / sqrt(k2 + greatest(excess, 0) * k3 / (3 * k2)) AS z FROM _sums)
 SELECT p.subject, p.name, p.term, p.party, p.theta, p.n_votes, infit, outfit, z, z > 3 AS misfit
@@ -79,7 +68,7 @@ WITH
             item_index, weight, residual, variance,
             0.15e0 * (n_levels - 1) * predictor_variance / (1 + predictor_variance) AS leeway,
             ntile(n_bins) OVER (PARTITION BY item_index ORDER BY eta + jitter, point) AS bin
-        FROM irt._deviations(fit) JOIN _sizes USING (item_index) WHERE weight > 0
+        FROM irt._residuals(fit) JOIN _sizes USING (item_index) WHERE weight > 0
     ),
     _cells AS (
         SELECT
@@ -117,9 +106,23 @@ FROM irt._item_misfit('_fit');
 CREATE OR REPLACE MACRO irt._percentiles() AS
 [0, 0.02, 0.07, 0.15, 0.25, 0.35, 0.45, 0.55, 0.65, 0.75, 0.85, 0.93, 0.98, 1]::DOUBLE[];
 
--- An aggregate: the log likelihood of votes of which a share `stray` is a guess.
-CREATE OR REPLACE MACRO irt._tolerant(chance, guess, stray) AS
-sum(ln(chance + stray * (guess - chance)));
+-- `places` has an `answer` of `options`, a `place` on the dimension and the `rest` of the predictor.
+-- Adds the answer's log probability where a share of the votes are guesses, for seven such shares.
+CREATE OR REPLACE MACRO irt._tolerant_logs(places, options) AS TABLE
+WITH
+    _moved AS (
+        SELECT
+            p.*, likelihood, link, extras, level, guess, below, above, rest + slope * place AS eta,
+            0e0 AS variance
+        FROM query_table(places) p JOIN query_table(options) USING (answer)
+    ),
+    _weighed AS (SELECT *, exp(log_p) AS p, guess - p AS gain FROM irt._likelihood('_moved'))
+SELECT
+    *, ln(p + 0.002e0 * gain) AS stray_1, ln(p + 0.015e0 * gain) AS stray_2,
+    ln(p + 0.05e0 * gain) AS stray_3, ln(p + 0.11e0 * gain) AS stray_4,
+    ln(p + 0.2e0 * gain) AS stray_5, ln(p + 0.35e0 * gain) AS stray_6,
+    ln(p + 0.6e0 * gain) AS stray_7
+FROM _weighed;
 
 -- One line for each line of `scores` with at least 20 votes. The record is scored again at fixed
 -- percentiles of its term, now allowing that a share of the votes has nothing to do with theta.
@@ -127,12 +130,12 @@ sum(ln(chance + stray * (guess - chance)));
 CREATE OR REPLACE MACRO irt._ends_against_middle(fit) AS TABLE
 WITH
     _ranked AS MATERIALIZED (
-        SELECT *, percent_rank() OVER (PARTITION BY p.term ORDER BY theta) AS percentile
+        SELECT *, percent_rank() OVER (PARTITION BY term_order ORDER BY theta) AS percentile
         FROM irt._labelled(fit) p WHERE n_votes > 0
     ),
-    _marks AS (
-        SELECT r.term, quantile_cont(theta, irt._percentiles()) AS marks
-        FROM _ranked r GROUP BY r.term
+    _marks AS MATERIALIZED (
+        SELECT term_order, quantile_cont(theta, irt._percentiles()) AS marks
+        FROM _ranked GROUP BY term_order
     ),
     -- Trial 0 is the subject's own place.
     _trials AS MATERIALIZED (
@@ -140,32 +143,37 @@ WITH
             point, theta, percentile, unnest(range(len(marks) + 1)) AS trial,
             unnest(list_prepend(theta, marks)) AS place,
             unnest(list_prepend(percentile, irt._percentiles())) AS share
-        FROM _ranked r JOIN _marks k ON r.term IS NOT DISTINCT FROM k.term
-        WHERE n_votes >= 20
+        FROM _ranked JOIN _marks USING (term_order) WHERE n_votes >= 20
     ),
     _all_dims AS (SELECT p.* FROM irt.ideal_points p SEMI JOIN query_table(fit) f USING (serial)),
-    _fitted AS (
+    _options AS MATERIALIZED (
+        SELECT l.*, slopes[f.dim] AS slope, 1 / n_levels AS guess
+        FROM irt._levels(fit) l, query_table(fit) f
+    ),
+    -- `rest` is what the other dimensions add to the predictor. In one dimension it is 0, and all
+    -- who gave an answer in a term share its chances at the term's marks.
+    _fitted AS MATERIALIZED (
         SELECT
-            point, likelihood, l.link, extras, level, slopes[f.dim] AS slope, below, above,
-            1 / n_levels AS guess, list_dot_product(slopes, thetas) AS eta
+            point, answer, r.term_order, r.theta,
+            round(list_dot_product(slopes, thetas) - slope * r.theta, 9) AS rest
         FROM irt._votes_of(fit) JOIN irt._vectors('_all_dims') USING (point)
-        JOIN irt._levels(fit) l USING (answer), query_table(fit) f
+        JOIN _ranked r USING (point) JOIN _options USING (answer) WHERE r.n_votes >= 20
     ),
-    _moved AS (
-        SELECT
-            point, trial, likelihood, link, extras, level, guess, below, above,
-            eta + slope * (place - theta) AS eta, 0e0 AS variance
-        FROM _fitted JOIN _trials USING (point)
+    _distinct AS (SELECT DISTINCT answer, term_order, rest FROM _fitted),
+    _places AS (
+        SELECT answer, term_order, rest, unnest(range(1, len(marks) + 1)) AS trial, unnest(marks) AS place
+        FROM irt._as_small('_distinct') JOIN _marks USING (term_order)
     ),
-    _weighed AS (SELECT point, trial, guess, exp(log_p) AS chance FROM irt._likelihood('_moved')),
+    _at_marks AS (FROM irt._tolerant_logs('_places', '_options')),
+    _own_places AS (SELECT point, answer, rest, theta AS place FROM _fitted),
     _heights AS (
-        SELECT point, trial, greatest(
-            irt._tolerant(chance, guess, 0.002e0), irt._tolerant(chance, guess, 0.015e0),
-            irt._tolerant(chance, guess, 0.05e0), irt._tolerant(chance, guess, 0.11e0),
-            irt._tolerant(chance, guess, 0.2e0), irt._tolerant(chance, guess, 0.35e0),
-            irt._tolerant(chance, guess, 0.6e0)
-        ) AS height
-        FROM _weighed GROUP BY point, trial
+        SELECT point, trial, greatest(UNPACK(sum(COLUMNS('^stray_')))) AS height
+        FROM (
+            SELECT point, trial, COLUMNS('^stray_') FROM _fitted JOIN _at_marks USING (answer, term_order, rest)
+            UNION ALL
+            SELECT point, 0, COLUMNS('^stray_') FROM irt._tolerant_logs('_own_places', '_options')
+        )
+        GROUP BY point, trial
     ),
     _contest AS (
         SELECT

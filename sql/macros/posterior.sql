@@ -73,11 +73,10 @@ CREATE OR REPLACE MACRO irt._moved(origin, factor, z, d) AS CASE
         list_transform(z, lambda y, r: y * factor[(r - 1) * (2 * d + 1) + d + a])))
 END;
 
--- `answers` has `who` and the columns of `_levels` that `_averaged` reads, one line a vote.
--- Gives `who, dim, theta, sd`.
--- Newton's method finds each mode, halving a step that does not climb. The posterior is then
--- weighed at the version's nodes around the mode, which gives its mean and not just its peak.
-CREATE OR REPLACE MACRO irt._posterior(fit, answers) AS TABLE
+-- For several dimensions. `answers` has `who` and the columns of `_levels` that `_averaged` reads,
+-- one line a vote. Newton's method finds each mode, halving a step that does not climb. The
+-- posterior is then weighed at the version's nodes around the mode, which gives its mean.
+CREATE OR REPLACE MACRO irt._posterior_at_mode(fit, answers) AS TABLE
 WITH RECURSIVE
     _prior AS MATERIALIZED (
         SELECT f.dims AS d, s.prior_mean, s.prior_precision
@@ -184,3 +183,82 @@ SELECT
     who, a::INTEGER AS dim, sum(mass * place[a]) / sum(mass) AS theta,
     sqrt(greatest(sum(mass * place[a] * place[a]) / sum(mass) - theta * theta, 0)) AS sd
 FROM _masses, _cells WHERE a = b GROUP BY who, a;
+
+-- The lattice has 64 nodes, at these many SDs from the population's centre for u = 1, ..., 64. They
+-- lie a tenth of an SD apart in the middle, where items cut, and reach to nine.
+CREATE OR REPLACE MACRO irt._lattice(u) AS 1.13e0 * sinh(0.088e0 * (u - 32.5e0));
+
+-- The log of the population's density in u, up to a constant.
+CREATE OR REPLACE MACRO irt._lattice_prior(u) AS
+ln(cosh(0.088e0 * (u - 32.5e0))) - irt._lattice(u) ** 2 / 2;
+
+-- For one dimension. Each answer's log probability is tabulated on the lattice, so a vote costs
+-- only additions, and a posterior may have any number of modes. The trapezoid rule needs a node
+-- every SD or so. A long record's posterior is narrower, but its logarithm is as smooth as its
+-- items, so Lagrange's cubic gives it at `parts` points between two nodes.
+CREATE OR REPLACE MACRO irt._posterior_on_lattice(fit, records, options) AS TABLE
+WITH
+    _prior AS MATERIALIZED (
+        SELECT s.prior_mean[1] AS centre, 1 / sqrt(s.prior_precision[1]) AS unit
+        FROM irt._scoring s JOIN query_table(fit) f USING (serial) WHERE f.dims = 1
+    ),
+    _nodes AS (
+        SELECT o.*, u, [centre + unit * irt._lattice(u)] AS place, irt._products(place) AS products
+        FROM query_table(options) o, _prior, range(1, 65) n(u)
+    ),
+    _columns AS (
+        SELECT u, list(log_p ORDER BY choice) AS logs FROM irt._averaged('_nodes') GROUP BY u
+    ),
+    _table AS (
+        SELECT
+            list(logs ORDER BY u) AS by_node, list(irt._lattice_prior(u) ORDER BY u) AS log_prior
+        FROM _columns HAVING count(*) > 0
+    ),
+    _summed AS (
+        SELECT who, list_transform(by_node, lambda logs, u:
+            list_sum(list_select(logs, choices)) + log_prior[u]) AS heights
+        FROM query_table(records), _table
+    ),
+    _peaks AS (
+        SELECT
+            who, heights, list_max(heights) AS top,
+            least(greatest(list_position(heights, top), 2), 63) AS peak,
+            ceil(sqrt(greatest(2 * heights[peak] - heights[peak - 1] - heights[peak + 1], 1)))::INTEGER
+                AS parts
+        FROM _summed
+    ),
+    -- A step matters where either of its ends is within a factor of exp(-14) of the top.
+    _steps AS (
+        SELECT who, top, parts, u, heights[u - 1] AS h0, heights[u] AS h1, heights[u + 1] AS h2,
+            heights[u + 2] AS h3
+        FROM (
+            SELECT *, unnest(list_filter(
+                range(2, 63), lambda u: greatest(heights[u], heights[u + 1]) > top - 14)) AS u
+            FROM _peaks
+        )
+    ),
+    _masses AS (
+        SELECT who, irt._lattice(u + t) AS z, exp(least(600, -top
+            + (t + 1) * t * ((t - 1) * h3 - 3 * (t - 2) * h2) / 6
+            + (t - 1) * (t - 2) * (3 * (t + 1) * h1 - t * h0) / 6)) AS mass
+        FROM (SELECT *, unnest(range(parts)) / parts AS t FROM _steps)
+    )
+SELECT who, 1 AS dim, centre + unit * mean AS theta, unit * sqrt(greatest(square - mean * mean, 0)) AS sd
+FROM (
+    SELECT who, sum(mass * z) / sum(mass) AS mean, sum(mass * z * z) / sum(mass) AS square
+    FROM _masses GROUP BY who
+), _prior;
+
+-- `records` has `who` and the list of its `choices`. `options` has a line for each `choice`, from 1
+-- with no gap, and the columns of `_levels`. Gives `who, dim, theta, sd`.
+CREATE OR REPLACE MACRO irt._posterior(fit, records, options) AS TABLE
+WITH _answers AS MATERIALIZED (
+    SELECT
+        who, o.likelihood, o.link, o.extras, o.level, o.slopes, o.below, o.above, o.item_covariance
+    FROM (
+        SELECT who, unnest(choices) AS choice FROM query_table(records), query_table(fit) f
+        WHERE f.dims > 1
+    ) JOIN query_table(options) o USING (choice)
+)
+FROM irt._posterior_on_lattice(fit, records, options)
+UNION ALL FROM irt._posterior_at_mode(fit, '_answers');

@@ -31,14 +31,61 @@ WITH _sites AS (
     FROM irt._likelihood(votes)
 )
 SELECT
-    point, answer, likelihood, link, extras, level, below, above, posterior_mean, posterior_variance,
+    shape, cell, likelihood, link, extras, level, below, above, posterior_mean, posterior_variance,
     cavity_variance AS variance,
     posterior_mean
         - cavity_variance * (gradient + curvature * (eta - posterior_mean)) / shrinkage AS eta
 FROM _sites;
 
--- One line a vote, of the subject and the item that the fit is given, if any. `probabilities`,
--- `log_p`, the predictor `eta` and the subject's `place` on the fit's `dim` all leave the vote out.
+-- Votes that are alike share one cavity. A `cell` holds the predictor's posterior to within 1/80 of
+-- the widened noise's SD and 3% of its variance. That moves a probability by 0.005 at most, and by
+-- 0.001 on average. A vote far on the wrong side is rare, and its small probability is quoted, so
+-- its cell is 64 times finer. The last bit says which, and 23 bits above it hold the variance.
+CREATE OR REPLACE MACRO irt._cell(distance, log_variance, is_rare) AS
+((distance * (40 + 2520 * is_rare))::BIGINT * 8388608
+    + ((log_variance + 32) * (16 + 1008 * is_rare))::BIGINT) * 2 + is_rare;
+
+-- `cells` has a `shape` of `shapes`, which has the columns of a level, and a `cell`. Each gets what
+-- its votes would have been expected to be: the predictor's `shift` and `predictor_variance`, the
+-- `probabilities` and `log_p`, the level's `residual` and `variance`, and the first three moments of
+-- the surprise, -log p.
+CREATE OR REPLACE MACRO irt._left_out(cells, shapes) AS TABLE
+WITH
+    _fitted AS (
+        SELECT
+            *, exp(((cell >> 1) & 8388607) / (16 + 1008 * (cell & 1)) - 32) AS posterior_variance,
+            (cell >> 24) / (40 + 2520 * (cell & 1)) * sqrt(1 + posterior_variance) AS posterior_mean,
+            posterior_mean AS eta, posterior_variance AS variance
+        FROM irt._as_small(cells) JOIN query_table(shapes) USING (shape)
+    ),
+    _once AS (FROM irt._cavity('_fitted')),
+    _twice AS (FROM irt._cavity('_once')),
+    _thrice AS (FROM irt._cavity('_twice')),
+    _expected AS (
+        SELECT
+            shape, cell, v.level, log_p, eta - posterior_mean AS shift, variance AS predictor_variance,
+            irt._probabilities(v.likelihood, v.link, eta, variance, s.thresholds, v.extras)
+                AS probabilities
+        FROM irt._likelihood('_thrice') v JOIN query_table(shapes) s USING (shape)
+    ),
+    _logs AS (
+        SELECT
+            *, list_transform(probabilities, lambda p: -ln(p + 1e-300)) AS surprises,
+            list_sum(list_transform(probabilities, lambda p, k: p * (k - 1))) AS mean_level
+        FROM _expected
+    )
+SELECT
+    shape, cell, shift, predictor_variance, probabilities, log_p, level - mean_level AS residual,
+    greatest(list_sum(list_transform(probabilities, lambda p, k: p * (k - 1) * (k - 1)))
+        - mean_level * mean_level, 1e-6) AS variance,
+    list_position(probabilities, list_max(probabilities)) AS likeliest,
+    list_dot_product(probabilities, surprises) AS m1,
+    list_dot_product(probabilities, list_transform(surprises, lambda s: s * s)) AS m2,
+    list_dot_product(probabilities, list_transform(surprises, lambda s: s * s * s)) AS m3
+FROM _logs;
+
+-- One line a vote, of the subject and the item that the fit is given, if any, with the columns of
+-- `_left_out`. The predictor `eta` and the subject's `place` on the fit's `dim` leave the vote out too.
 -- Like records get places that differ slightly with the vote, so the edge of a bin could part yes
 -- from no. `jitter` and `place_jitter`, which are smaller than the places' errors, mix them again.
 CREATE OR REPLACE MACRO irt._residuals(fit) AS TABLE
@@ -65,14 +112,14 @@ WITH
     _subjects AS MATERIALIZED (
         SELECT
             point, weight, list_transform(parts, lambda part: part[2]) AS thetas,
-            list_transform(parts, lambda part: part[3] * part[3]) AS variances,
+            parts[coalesce(f.dim, 1)][2] AS own_place, parts[coalesce(f.dim, 1)][3] ** 2 AS own_variance,
             list_concat(
                 flatten(list_transform(
                     parts, lambda a: list_transform(parts, lambda b: a[2] * b[2]))),
                 list_transform(parts, lambda part: part[2]), [1e0],
                 list_transform(parts, lambda part: part[3] * part[3])
             ) AS moments
-        FROM _gathered
+        FROM _gathered, query_table(fit) f
     ),
     _shaped AS (
         SELECT
@@ -91,50 +138,40 @@ WITH
         ) AS item_moments, unnest(range(steps + 1)) AS level
         FROM _shaped
     ),
+    -- Measured from the level's own threshold, like levels of all binary items have one `shape`.
     _answers AS MATERIALIZED (
         SELECT
             (first_answer + level)::INTEGER AS answer, item_index, level::INTEGER AS level,
-            likelihood, i.link, extras, slopes, thresholds, item_moments,
-            coalesce(thresholds[level], -1e4) AS below,
-            coalesce(thresholds[level + 1], 1e4) AS above, coalesce(f.dim, 1) AS axis,
-            usual_sds[axis] AS usual_sd,
+            likelihood, i.link, extras, slopes, item_moments, thresholds[greatest(level, 1)] AS origin,
+            list_transform(thresholds, lambda tau: tau - origin) AS cuts,
+            dense_rank() OVER (ORDER BY level, cuts, extras)::INTEGER AS shape,
+            coalesce(cuts[level], -1e4) AS below, coalesce(cuts[level + 1], 1e4) AS above,
+            coalesce(f.dim, 1) AS axis, slopes[axis] AS slope, usual_sds[axis] AS usual_sd,
             sqrt(list_sum(list_transform(slopes, lambda b, a: (b * usual_sds[a]) ** 2))) AS usual
         FROM _uncertain i, _typical, query_table(fit) f
     ),
+    _shapes AS MATERIALIZED (
+        SELECT DISTINCT shape, likelihood, link, extras, level, cuts AS thresholds, below, above
+        FROM _answers
+    ),
     _fitted AS (
         SELECT
-            point, answer, likelihood, link, extras, level, below, above,
-            list_dot_product(slopes, thetas) AS posterior_mean, posterior_mean AS eta,
-            greatest(list_dot_product(item_moments, moments), 1e-12) AS posterior_variance,
-            posterior_variance AS variance
-        FROM irt._votes_of(fit) JOIN _subjects USING (point) JOIN _answers USING (answer)
+            point, item_index, level, shape, weight, own_place, own_variance, slope, usual, usual_sd,
+            below, above, origin, list_dot_product(slopes, thetas) - origin AS distance,
+            greatest(list_dot_product(item_moments, moments), 1e-12) AS spread
+        FROM irt._votes_of(fit) JOIN _subjects USING (point) JOIN irt._as_small('_answers') USING (answer)
     ),
-    _once AS (FROM irt._cavity('_fitted')),
-    _twice AS (FROM irt._cavity('_once')),
-    _thrice AS (FROM irt._cavity('_twice')),
-    _left_out AS (
+    _binned AS MATERIALIZED (
         SELECT
-            v.*, item_index, weight, thresholds,
-            thetas[axis] + slopes[axis] * variances[axis] * (eta - posterior_mean)
-                / posterior_variance AS place,
-            (point * 0.6180339887498949e0) % 1 - 0.5e0 AS uniform, uniform * usual AS jitter,
-            uniform * usual_sd AS place_jitter
-        FROM _thrice v JOIN _subjects USING (point) JOIN _answers USING (answer)
-    )
+            point, item_index, level, shape, weight, distance + origin AS fitted_eta, own_place,
+            slope * own_variance / spread AS leverage, usual, usual_sd, irt._cell(
+                distance / sqrt(1 + spread), ln(spread),
+                (distance < below - 1.5e0 OR distance > above + 1.5e0)::INTEGER) AS cell
+        FROM _fitted
+    ),
+    _cells AS (SELECT DISTINCT shape, cell FROM _binned)
 SELECT
-    point, item_index, level, weight, eta, place, jitter, place_jitter, log_p,
-    variance AS predictor_variance,
-    irt._probabilities(likelihood, link, eta, variance, thresholds, extras) AS probabilities
-FROM irt._likelihood('_left_out');
-
--- The lines of `_residuals`, with the `residual` of the level and its `variance`.
-CREATE OR REPLACE MACRO irt._deviations(fit) AS TABLE
-WITH _means AS (
-    SELECT *, list_sum(list_transform(probabilities, lambda p, k: p * (k - 1))) AS mean_level
-    FROM irt._residuals(fit)
-)
-SELECT *, level - mean_level AS residual, greatest(
-    list_sum(list_transform(probabilities, lambda p, k: p * (k - 1) * (k - 1)))
-        - mean_level * mean_level,
-    1e-6) AS variance
-FROM _means;
+    point, item_index, level, weight, c.* EXCLUDE (shape, cell), fitted_eta + shift AS eta,
+    own_place + leverage * shift AS place, (point * 0.6180339887498949e0) % 1 - 0.5e0 AS uniform,
+    uniform * usual AS jitter, uniform * usual_sd AS place_jitter
+FROM _binned JOIN irt._left_out('_cells', '_shapes') c USING (shape, cell);

@@ -1,5 +1,5 @@
 -- Reads `given` (`names` and `cells`, one line a row of the user's table) as the fit read its
--- votes. Gives `subject, term, item, code`. A row with no item column is a subject's answers.
+-- votes. Gives `subject, term, item, latest, response`. A row with no item is a subject's answers.
 CREATE OR REPLACE MACRO irt._new_votes(fit, given) AS TABLE
 WITH
     _items AS (
@@ -50,10 +50,7 @@ WITH
                 AS response
         FROM (SELECT cells, row_number() OVER () AS line FROM query_table(given)), _layout
     )
-SELECT
-    subject, term, item, latest,
-    irt._key(lower(regexp_replace(response, '^\s+|\s+$', '', 'g'))) AS code
-FROM _long
+SELECT subject, term, item, latest, response FROM _long
 WHERE CASE
     WHEN response IS NULL THEN subject IS NOT NULL
     WHEN subject IS NULL OR item IS NULL THEN error(
@@ -73,60 +70,76 @@ WITH
         FROM query_table(source)
     ),
     _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, dim, '{stamp}')),
-    _choices AS MATERIALIZED (FROM irt._levels('_fit')),
-    _coded AS (
+    _choices AS MATERIALIZED (SELECT *, answer + 1 AS choice FROM irt._levels('_fit')),
+    _lines AS MATERIALIZED (FROM irt._new_votes('_fit', '_given')),
+    -- Each spelling of an item's response is read once.
+    _read AS MATERIALIZED (
         SELECT
-            v.*, i.item_index, c.level,
-            NOT list_contains(s.missing_codes, coalesce(v.code, '')) AS is_cast
-        FROM irt._new_votes('_fit', '_given') v
+            item, response, code, i.item_index, c.choice,
+            NOT list_contains(s.missing_codes, coalesce(code, '')) AS is_cast
+        FROM (
+            SELECT *, irt._key(lower(regexp_replace(response, '^\s+|\s+$', '', 'g'))) AS code
+            FROM (SELECT DISTINCT item, response FROM _lines)
+        )
         CROSS JOIN (SELECT s.missing_codes FROM irt._scoring s SEMI JOIN _fit f USING (serial)) s
         LEFT JOIN (SELECT item, item_index FROM _choices WHERE level = 0) i USING (item)
-        LEFT JOIN (SELECT item, level, unnest(codes) AS code FROM _choices) c USING (item, code)
-        QUALIFY v.latest IS NULL OR rank() OVER (
-            PARTITION BY v.subject, v.term, v.item
-            ORDER BY try_cast(v.latest AS DOUBLE) DESC, try_cast(v.latest AS TIMESTAMPTZ) DESC
-        ) = 1
+        LEFT JOIN (SELECT item, choice, unnest(codes) AS code FROM _choices) c USING (item, code)
     ),
-    _settled AS MATERIALIZED (
+    _coded AS NOT MATERIALIZED (
+        SELECT v.subject, v.term, r.*
+        FROM (
+            FROM _lines WHERE latest IS NULL
+            UNION ALL
+            FROM _lines WHERE latest IS NOT NULL QUALIFY rank() OVER (
+                PARTITION BY subject, term, item
+                ORDER BY try_cast(latest AS DOUBLE) DESC, try_cast(latest AS TIMESTAMPTZ) DESC
+            ) = 1
+        ) v JOIN irt._as_small('_read') r
+            ON v.item IS NOT DISTINCT FROM r.item AND v.response IS NOT DISTINCT FROM r.response
+    ),
+    _gathered AS MATERIALIZED (
         SELECT
-            subject, term, item, item_index, bool_or(is_cast) AS was_cast, min(level) AS level,
-            min(level) < max(level) AS conflicts,
-            min(code) FILTER (is_cast AND level IS NULL AND item_index IS NOT NULL) AS unknown_code
-        FROM _coded GROUP BY subject, term, item, item_index
+            subject, term, list(choice) FILTER (choice IS NOT NULL) AS given,
+            count(item_index) > 0 AS knows_an_item, bool_or(is_cast) AS has_cast,
+            list(item) FILTER (is_cast AND item_index IS NULL) AS unknown_items,
+            list(code) FILTER (is_cast AND choice IS NULL AND item_index IS NOT NULL) AS unknown_codes
+        FROM _coded GROUP BY subject, term
+    ),
+    _records AS MATERIALIZED (
+        SELECT
+            * EXCLUDE (given, item_of), row_number() OVER () AS who,
+            list_sort(list_distinct(given)) AS choices, list_select(item_of, choices) AS items,
+            list_filter(choices, lambda c, k: items[k] = items[k + 1]) AS conflicts
+        FROM _gathered, (SELECT list(item_index ORDER BY choice) AS item_of FROM _choices)
     ),
     _checked AS MATERIALIZED (
         SELECT CASE
-            WHEN count(unknown_code) > 0 THEN error(concat(
+            WHEN count(unknown_codes) > 0 THEN error(concat(
                 'The new votes have response codes that the fit did not know: ',
                 irt._listed(list_transform(
-                    map_entries(histogram(unknown_code)),
+                    map_entries(list_histogram(flatten(list(unknown_codes)))),
                     lambda e: concat('''', e.key, ''' (', e.value, ' votes)'))),
                 '. Recode them, or set them to NULL.'))
-            WHEN bool_or(conflicts) THEN error(concat(
-                count(*) FILTER (conflicts), ' new votes conflict, such as those of the subject ''',
-                min((subject, item)) FILTER (conflicts)[1], ''' on the item ''',
-                min((subject, item)) FILTER (conflicts)[2], '''. Keep one of each.'))
-            WHEN bool_or(was_cast) AND count(item_index) = 0 THEN error(concat(
+            WHEN sum(len(conflicts)) > 0 THEN error(concat(
+                sum(len(conflicts)), ' new votes conflict, such as those of the subject ''',
+                min(subject) FILTER (len(conflicts) > 0), ''' on the item ''', any_value(names)[
+                    arg_min(conflicts[1], subject) FILTER (len(conflicts) > 0)],
+                '''. Keep one of each.'))
+            WHEN bool_or(has_cast) AND NOT bool_or(knows_an_item) THEN error(concat(
                 'This version has none of the items of the new votes: ',
-                irt._listed(list(DISTINCT item) FILTER (item_index IS NULL)),
+                irt._listed(list_distinct(flatten(list(unknown_items)))),
                 '. Spell their keys as in its items.'))
             ELSE true
         END AS is_sound
-        FROM _settled
+        FROM _records, (SELECT list(item ORDER BY choice) AS names FROM _choices)
     ),
-    _people AS MATERIALIZED (
+    _people AS (
         SELECT
-            subject, term, row_number() OVER () AS who, count(level) AS n_votes,
-            count(*) FILTER (was_cast AND item_index IS NULL) AS n_unknown_items
-        FROM _settled, _checked WHERE is_sound GROUP BY subject, term
+            subject, term, who, coalesce(len(choices), 0) AS n_votes,
+            coalesce(list_unique(unknown_items), 0)::BIGINT AS n_unknown_items
+        FROM _records, _checked WHERE is_sound
     ),
-    _answers AS MATERIALIZED (
-        SELECT
-            p.who, c.likelihood, c.link, c.extras, c.level, c.slopes, c.below, c.above,
-            c.item_covariance
-        FROM _settled v JOIN _choices c USING (item_index, level)
-        JOIN _people p ON p.subject = v.subject AND p.term IS NOT DISTINCT FROM v.term
-    )
+    _voters AS NOT MATERIALIZED (SELECT who, choices FROM _records WHERE choices IS NOT NULL)
 SELECT
     p.subject, p.term, x.axis::INTEGER AS dim, s.theta, s.sd, s.theta - irt._margin(s.sd) AS lower,
     s.theta + irt._margin(s.sd) AS upper, p.n_votes, p.n_unknown_items
@@ -134,5 +147,5 @@ FROM _people p
 CROSS JOIN (
     SELECT unnest(range(coalesce(f.dim, 1), coalesce(f.dim, f.dims) + 1)) AS axis FROM _fit f
 ) x
-LEFT JOIN irt._posterior('_fit', '_answers') s ON s.who = p.who AND s.dim = x.axis
+LEFT JOIN irt._posterior('_fit', '_voters', '_choices') s ON s.who = p.who AND s.dim = x.axis
 ORDER BY try_cast(p.subject AS DOUBLE), p.subject, try_cast(p.term AS DOUBLE), p.term, x.axis;

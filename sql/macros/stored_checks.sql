@@ -122,9 +122,10 @@ CREATE OR REPLACE MACRO irt.check_summary(m, version := NULL, as_of := NULL) AS 
 WITH
     _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, 1, '{stamp}')),
     _counts AS (
-        SELECT 1 AS place, 'item_pairs' AS name, arg_max(n_checked, run) AS n,
+        SELECT 1 AS place, kind AS name, arg_max(n_checked, run) AS n,
             arg_max(n_flagged, run) AS flagged
-        FROM irt._checks c SEMI JOIN _fit f USING (serial) WHERE c.kind = 'item_pairs'
+        FROM (FROM irt._checks c SEMI JOIN _fit f USING (serial) WHERE n_checked IS NOT NULL)
+        FULL JOIN (SELECT 'item_pairs' AS kind) USING (kind) GROUP BY name
         UNION ALL
         SELECT 2, 'item_misfit', count(*), count(*) FILTER (misfit) FROM irt._item_misfit('_fit')
         UNION ALL
@@ -135,4 +136,4 @@ WITH
         FROM irt._ends_against_middle('_fit')
     )
 SELECT c.name AS "check", c.n, c.flagged, c.flagged / nullif(c.n, 0) AS share
-FROM _counts c ORDER BY c.place;
+FROM _counts c ORDER BY c.place, c.name DESC;

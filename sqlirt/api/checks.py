@@ -1,87 +1,25 @@
 """The checks of a version. What is not stored is computed, and nothing here writes."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import polars as pl
 
-from sqlirt.data import Dataset, Progress
+from sqlirt.api.examination import Examination
 from sqlirt.database.connection import Database
 from sqlirt.database.history import VersionRecord
 from sqlirt.database.schema import Schema
-from sqlirt.database.stored_checks import paired, stored_held_votes, stored_settings
-from sqlirt.database.stored_fit import stored_dataset, stored_summary
+from sqlirt.database.stored_checks import dif_kind, paired
 from sqlirt.errors import SqlirtError
 from sqlirt.limits import KEPT_PAIRS
-from sqlirt.spec import Method, Model
-from sqlirt.spec.methods import method_from_dict
-
-if TYPE_CHECKING:
-    from sqlirt.checks.held_out import HeldOut, Trial
-    from sqlirt.checks.pairs import Pairs
-
-
-class Examination:
-    """Computes the heavy checks of a version. The store is open only while its votes are read."""
-
-    def __init__(
-        self, record: VersionRecord, database: Database, progress: Progress | None = None
-    ) -> None:
-        self.record, self.database, self.progress = record, database, progress
-        self.model = Model.from_dict(record.specification["model"])
-        with database.read() as session:
-            self.stored = stored_settings(Schema(session), record)
-        self._dataset: Dataset | None = None
-        self._fits: dict[int, HeldOut] = {}
-
-    @property
-    def dataset(self) -> Dataset:
-        if self._dataset is None:
-            with self.database.read() as session, session.transaction():
-                self._dataset = stored_dataset(Schema(session), self.record)
-        return self._dataset
-
-    def pairs(self, **keywords: Any) -> "Pairs":
-        from sqlirt.checks.pairs import check_pairs  # SciPy is slow to import
-
-        with self.database.read() as session, session.transaction():
-            self._dataset = self._dataset or stored_dataset(Schema(session), self.record)
-            summary = stored_summary(Schema(session), self.record)
-        return check_pairs(self._dataset, summary, progress=self.progress, **keywords)
-
-    def trial(self, **settings: Any) -> "Trial":
-        from sqlirt.checks.held_out import Trial
-
-        return Trial.of(method_from_dict(self.record.specification["method"]), **settings)
-
-    def held_out(self, trial: "Trial", model: Model | None = None) -> "HeldOut":
-        """`model` differs from the version's own in its dimensions at most."""
-        from sqlirt.checks.held_out import hold_out
-
-        model = model or self.model
-        if model.dims not in self._fits or self._fits[model.dims].trial != trial:
-            self._fits[model.dims] = hold_out(self.dataset, model, trial, self.progress)
-        return self._fits[model.dims]
-
-    def dimension_gain(self, trial: "Trial", dims: int | None) -> pl.DataFrame:
-        from sqlirt.checks.held_out import by_dimension, gain_table
-
-        return gain_table([self.held_out(trial, model) for model in by_dimension(self.model, dims)])
-
-    def held_votes(self, settings: dict[str, Any]) -> pl.DataFrame:
-        """By their keys. The stored ones serve where they agree with the settings given."""
-        wanted, stored = self.trial(**settings).to_dict(), self.stored.get("held_out")
-        if stored and all(stored[name] == wanted[name] for name in settings):
-            with self.database.read() as session:
-                return stored_held_votes(Schema(session), self.record)
-        return self.held_out(self.trial(**settings)).keyed(self.dataset)
+from sqlirt.spec import Method
 
 
 class Checks:
     """The methods of `Version` that check its model.
 
-    `item_pairs`, `held_out` and `dimension_gain` give what `Store.check` last stored. Where there
-    is none, or where they are given settings, they compute their answer.
+    `item_pairs`, `dif`, `held_out` and `dimension_gain` give what `Store.check` last stored. Where
+    there is none, or where they are given settings, they compute their answer.
     """
 
     record: VersionRecord
@@ -127,6 +65,15 @@ class Checks:
         if is_usual and "item_pairs" in exam.stored:
             return self.call("item_pairs").head(limit or 0)
         return exam.pairs(limit=limit, items=items, term=term).table(exam.dataset)
+
+    def dif(self, attribute: str, *, labels: Any = None) -> pl.DataFrame:
+        """Items that the groups of a label answer differently at the same ideal point."""
+        exam = Examination(self.record, self.database)
+        if labels is None and dif_kind(exam.label_name(attribute)) in exam.stored:
+            return self.call("dif", attribute)
+        shifts = exam.item_shifts(attribute, labels)
+        items = exam.dataset.items["item"].gather(shifts["item_index"])
+        return shifts.select(items, pl.exclude("item_index"))
 
     def held_out(
         self,

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, overload
 
 import polars as pl
 
-from sqlirt.api.checks import Examination
+from sqlirt.api.examination import Examination
 from sqlirt.api.version import Version
 from sqlirt.data import Progress
 from sqlirt.database import history
@@ -20,7 +20,7 @@ from sqlirt.outputs.export import export
 from sqlirt.outputs.warehouse import Warehouse
 from sqlirt.outputs.warehouse.kinds import ANY
 from sqlirt.service import fitting, life_cycle, pushing
-from sqlirt.service.checking import store_checks
+from sqlirt.service.checking import Wanted, store_checks
 from sqlirt.service.gates.assertions import check_form
 from sqlirt.service.job import JobContext
 from sqlirt.service.outcome import Outcome, log, now, versions_of
@@ -259,22 +259,26 @@ class Store:
         pairs: bool = True,
         held_out: bool = True,
         dims: int | None = None,
+        dif: str | Sequence[str] = (),
         share: float | None = None,
         seed: int | None = None,
         method: Method | str | None = None,
+        memory_limit: int | str | None = None,
         progress: Progress | None = None,
     ) -> Version:
         """Compute and store the checks that are too heavy for SQL, and return the version.
 
-        `dims` adds the gain from each dimension up to that many. `share`, `seed` and `method` are
-        those of `Version.held_out`. A check that is stored with the same settings is not repeated.
+        `dims` adds the gain from each dimension up to that many, and `dif` the check of items
+        by each of those labels. `share`, `seed` and `method` are those of `Version.held_out`.
+        A check that is stored with the same settings is not repeated.
         """
         if not held_out and dims is None and (share, seed, method) != (None, None, None):
             raise SqlirtError("share, seed and method concern held-out votes. Leave held_out on.")
         checked = self.version(name, version)
-        exam = Examination(checked.record, self.database, progress)
+        exam = Examination(checked.record, self.database, progress, memory_limit)
         trial = exam.trial(share=share, seed=seed, method=method)
-        store_checks(self._writer, exam, trial, pairs, held_out, dims)
+        labels = [dif] if isinstance(dif, str) else dif or []
+        store_checks(self._writer, exam, trial, Wanted(pairs, held_out, dims, labels))
         return checked
 
     def pin(self, name: str, number: int) -> None:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from sqlirt.api.checks import Checks
+from sqlirt.api.examination import named
 from sqlirt.database import history
 from sqlirt.database.connection import Database
 from sqlirt.database.history import VersionRecord
@@ -188,13 +189,9 @@ class Version(Checks):
     @contextmanager
     def _reading(self, labels: Any) -> Iterator[tuple[Schema, str | None]]:
         """The store, and the name that a table or frame of labels has in it."""
-        with self.database.read() as session, ExitStack() as stack:
-            self._refuse_if_replaced(Schema(session))
-            if not isinstance(labels, str | None):
-                from sqlirt.ingest.sources.frame.convert import to_polars
-
-                labels = stack.enter_context(session.registered(to_polars(labels)))
-            yield Schema(session), labels
+        with self.database.read() as session, named(db := Schema(session), labels) as table:
+            self._refuse_if_replaced(db)
+            yield db, table
 
     @property
     def plot(self) -> "Plots":

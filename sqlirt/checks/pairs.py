@@ -11,9 +11,11 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.random import Generator
 from numpy.typing import NDArray
 from scipy import sparse
 
+from sqlirt.checks.tiles import COLUMNS, Tile
 from sqlirt.data import Dataset, Progress, SparseVotes
 from sqlirt.data.posterior import Floats
 from sqlirt.data.summary import PosteriorSummary
@@ -24,21 +26,21 @@ from sqlirt.spec.values import key_text, whole_number
 
 Indices = NDArray[np.integer]
 
-# The interval runs from the 5th lowest replicate to the 5th highest. A value that is exchangeable
-# with them falls outside with a chance of 10 in 201.
-_REPLICATES, _TAIL = 200, 5
+# With 40 k replicates, the interval runs from the k-th lowest to the k-th highest. A value that is
+# exchangeable with them falls outside with a chance just under 5%, whatever k is. So k is as large
+# as `_AMPLE_WORK` allows, in comparisons of two votes: about a second of one core.
+_REPLICATES_A_RANK, _MOST_RANKS, _AMPLE_WORK = 40, 5, 1e10
 
-# EM's normal posteriors put a replicated correlation off by about this much where records are
-# short. Only a very large sample can see that, and it must not take it for dependence.
-_EM_ERROR = 0.0075
+# Without joint draws, an ideal point is drawn from a normal. A short record's posterior is skewed,
+# which puts a replicated correlation off by about this much. Only a very large sample can see that,
+# and it must not take it for dependence. tests/checks/test_pairs.py measures the error, and holds
+# this to it.
+_NORMAL_POSTERIOR_ERROR = 0.0075
 
 _BLOCK = 256
 _TILE_CELLS = 1 << 23  # a tile with more takes a random sample of its subjects
-_ROUNDING = 1e-5  # of single precision, in a correlation or a relative variance
-_WORK_A_PAIR = 150  # a pair's own arithmetic costs about as much as this many subjects
-
-_COLUMNS: dict[str, Any] = {"index_a": pl.Int32, "index_b": pl.Int32, "n": pl.Int64}
-_COLUMNS |= dict.fromkeys(("observed", "expected", "lower", "upper", "z"), pl.Float64)
+# In comparisons of two votes: a pair's own arithmetic, and drawing one response.
+_WORK_A_PAIR, _WORK_A_CELL = 150, 80
 
 
 @dataclass(frozen=True)
@@ -76,13 +78,15 @@ def check_pairs(
     codes = sparse.csr_array((votes.values + 1, votes.items, votes.offsets), shape).tocsc()
     blocks = np.array_split(chosen, -(-len(chosen) // _BLOCK))
     voters = [np.flatnonzero(np.bincount(codes[:, block].indices)) for block in blocks]
-    tiles = _tiles(voters, len(blocks[0]), votes.n_rows)
+    tiles, work = _tiles(voters, len(blocks[0]), votes.n_rows)
+    rank = int(np.clip(_AMPLE_WORK / (_REPLICATES_A_RANK * work + 1), 1, _MOST_RANKS))
     weights = dataset.rows["weight"].fill_null(1).to_numpy()
     weights = weights / weights.max()
-    error = _EM_ERROR if summary.item_draws is None else 0.0
+    error = _NORMAL_POSTERIOR_ERROR if summary.item_draws is None else 0.0
     top_levels = dataset.items["n_levels"].to_numpy() - 1
 
-    kept, n_pairs, n_outside = [pl.DataFrame(schema=_COLUMNS | {"outside": pl.Boolean})], 0, 0
+    kept, n_pairs, n_outside = [pl.DataFrame(schema=COLUMNS)], 0, 0
+    least_z = 0.0  # for a pair inside its interval to be kept
     for done, (a, b) in enumerate(tiles):
         if progress:
             progress("Checking pairs of items", done, len(tiles))
@@ -92,12 +96,14 @@ def check_pairs(
         if len(rows) > (room := _TILE_CELLS // len(columns)):
             rows = np.sort(rng.choice(rows, room, replace=False))
         seen = codes[:, columns][rows].T.toarray(order="C")
-        tile = _Tile(seen, weights[rows], top_levels[columns], len(blocks[a]))
-        lines = tile.judged(_replicates(summary, rows, columns, rng), columns, error)
+        tile = Tile(seen, weights[rows], top_levels[columns], len(blocks[a]))
+        replicates = _replicates(summary, rows, columns, rank * _REPLICATES_A_RANK, rng)
+        lines = tile.judged(replicates, rank, columns, error)
         n_pairs, n_outside = n_pairs + len(lines), n_outside + int(lines["outside"].sum())
-        kept.append(lines)
+        kept.append(lines.filter(pl.col("outside") | (pl.col("z").abs() >= least_z)))
         if limit and sum(map(len, kept)) > 2 * limit:
             kept = [_worst(kept, limit)]
+            least_z = np.inf if kept[0]["outside"][-1] else abs(kept[0]["z"][-1])
     return Pairs(_worst(kept, limit), n_pairs, n_outside)
 
 
@@ -122,8 +128,8 @@ def _chosen(table: pl.DataFrame, items: Iterable[Any] | None, term: Any) -> Indi
     return np.flatnonzero(wanted)
 
 
-def _tiles(voters: Sequence[Indices], size: int, n_rows: int) -> list[tuple[int, int]]:
-    """The pairs of blocks that share at least two subjects."""
+def _tiles(voters: Sequence[Indices], size: int, n_rows: int) -> tuple[list[list[int]], int]:
+    """The pairs of blocks that share at least two subjects, and the work of one replicate."""
     starts = np.cumsum([0, *map(len, voters)])
     ones = np.ones(starts[-1], np.int32)
     present = sparse.csr_array((ones, np.concatenate(voters), starts), (len(voters), n_rows))
@@ -131,7 +137,7 @@ def _tiles(voters: Sequence[Indices], size: int, n_rows: int) -> list[tuple[int,
     rows = np.minimum(shared[shared > 1], _TILE_CELLS // (2 * size))
     if (work := int((rows + _WORK_A_PAIR).sum()) * size**2) > MAX_PAIR_WORK:
         raise _too_large(f"{work:,} comparisons of two votes", MAX_PAIR_WORK)
-    return [(int(a), int(b)) for a, b in np.argwhere(shared > 1)]
+    return np.argwhere(shared > 1).tolist(), work + int(rows.sum()) * size * _WORK_A_CELL
 
 
 def _too_large(amount: str, limit: int) -> SqlirtError:
@@ -153,17 +159,17 @@ def _noise(link: Link) -> Floats:
 
 
 def _parameters(
-    summary: PosteriorSummary, rows: Indices, columns: Indices, rng: np.random.Generator
+    summary: PosteriorSummary, rows: Indices, columns: Indices, count: int, rng: Generator
 ) -> Iterator[tuple[Floats, Floats]]:
     """The ideal points and the items of each replicate."""
     if summary.theta_draws is not None and summary.item_draws is not None:
-        for draw in np.arange(_REPLICATES) * len(summary.item_draws) // _REPLICATES:
+        for draw in np.arange(count) * len(summary.item_draws) // count:
             yield summary.theta_draws[draw, rows], summary.item_draws[draw, columns]
         return
     theta, sd = (part[rows].astype(np.float32) for part in (summary.theta, summary.theta_sd))
     values, vectors = np.linalg.eigh(summary.item_covariance[columns])
     roots = vectors * np.sqrt(np.maximum(values, 0))[:, None]
-    for _ in range(_REPLICATES):
+    for _ in range(count):
         errors = np.einsum("jab,jb->ja", roots, rng.standard_normal(values.shape))
         yield (
             theta + sd * rng.standard_normal(sd.shape, np.float32),
@@ -172,11 +178,11 @@ def _parameters(
 
 
 def _replicates(
-    summary: PosteriorSummary, rows: Indices, columns: Indices, rng: np.random.Generator
+    summary: PosteriorSummary, rows: Indices, columns: Indices, count: int, rng: Generator
 ) -> Iterator[Floats]:
     """Levels [items, subjects], as if everyone had answered."""
     likelihood = summary.likelihood
-    for theta, drawn in _parameters(summary, rows, columns, rng):
+    for theta, drawn in _parameters(summary, rows, columns, count, rng):
         beta, tau, extras = likelihood.split(drawn.astype(np.float32), summary.dims)
         picks = rng.integers(1 << 16, size=(len(columns), len(rows)), dtype=np.uint16)
         latent = _noise(likelihood.link).take(picks, mode="wrap")
@@ -186,74 +192,3 @@ def _replicates(
         for threshold in tau.T[1:]:
             levels += latent > threshold[:, None]
         yield likelihood.simulate(levels, extras[:, None], rng).astype(np.float32)
-
-
-class _Tile:
-    """`codes` is [items, subjects]: the first block's items, then the second's if it is another."""
-
-    def __init__(self, codes: Indices, weights: Floats, top_levels: Indices, first: int) -> None:
-        self.is_square = first == len(codes)
-        self.a, self.b = slice(first), slice(0 if self.is_square else first, None)
-        self.top_levels = top_levels
-        self.levels = codes.astype(np.float32) - 1
-        counted = ((codes > 0) & (weights > 0)).astype(np.float32)
-        self.n = counted[self.a] @ counted[self.b].T
-        # With the root of its weight on each side, a product of two sides has the weight.
-        self.seen = counted * np.sqrt(weights).astype(np.float32)
-        self.mass = self.seen[self.a] @ self.seen[self.b].T
-        self.per_mass = 1 / np.where(self.mass > 0, self.mass, np.float32(np.inf))
-
-    def _means(self, scaled: Floats) -> tuple[Floats, Floats]:
-        """Of each pair's first and second item, among those who answered both."""
-        first = scaled[self.a] @ self.seen[self.b].T * self.per_mass
-        if self.is_square:
-            return first, np.ascontiguousarray(first.T)
-        return first, self.seen[self.a] @ scaled[self.b].T * self.per_mass
-
-    def correlations(self, levels: Floats) -> tuple[Floats, Floats, tuple[Floats, Floats]]:
-        """Also one over the product of the SDs, and the means. Both of the first are 0 for a pair
-        in which an item does not vary."""
-        scaled = levels * self.seen
-        means = squares = self._means(scaled)
-        if self.top_levels.max() > 1:
-            squares = self._means(scaled * levels)
-        first, second = (square - mean * mean for mean, square in zip(means, squares, strict=True))
-        varies = (first > _ROUNDING * squares[0]) & (second > _ROUNDING * squares[1])
-        scale = varies / np.sqrt(np.maximum(first * second, 1e-30))
-        products = scaled[self.a] @ scaled[self.b].T * self.per_mass
-        return (products - means[0] * means[1]) * scale, scale, means
-
-    def judged(self, replicates: Iterator[Floats], columns: Indices, error: float) -> pl.DataFrame:
-        """A line for each pair that has a correlation. `error` is the replicates' own, as an SD."""
-        everywhere, scale, means = self.correlations(self.levels)
-        i, j = np.nonzero(np.triu(scale, 1) if self.is_square else scale)
-        places = np.ravel_multi_index((i, j), scale.shape)
-        drawn = np.empty((_REPLICATES, len(places)), np.float32)
-        for line, levels in zip(drawn, replicates, strict=True):
-            self.correlations(levels)[0].take(places, out=line, mode="wrap")
-        expected, sd = drawn.mean(0), drawn.std(0)
-        drawn = np.ascontiguousarray(drawn.T)
-        drawn.sort()
-        observed, middle = everywhere[i, j], drawn[:, _REPLICATES // 2]
-        lower = middle - np.hypot(middle - drawn[:, _TAIL - 1], 1.96 * error)
-        upper = middle + np.hypot(drawn[:, -_TAIL] - middle, 1.96 * error)
-
-        # Two lopsided items can agree by one chance vote that no replicate happens to repeat.
-        # Half of the most that one subject can move the correlation therefore counts as noise.
-        step = scale[i, j] / self.n[i, j]
-        for mean, top in zip(means, (self.top_levels[i], self.top_levels[self.b][j]), strict=True):
-            step *= np.maximum(mean[i, j], top - mean[i, j])
-        values = (
-            *(columns[i], columns[self.b][j], self.n[i, j]),
-            *(np.clip(part, -1, 1) for part in (observed, expected, lower, upper)),
-            (observed - expected) / np.sqrt(sd**2 + (step / 2) ** 2 + error**2),
-        )
-        outside = (observed < lower - _ROUNDING) | (observed > upper + _ROUNDING)
-        frame = pl.DataFrame(dict(zip(_COLUMNS, values, strict=True)))
-        return frame.cast(pl.Schema(_COLUMNS)).with_columns(
-            # Ties are common, and rounding must not seem to break them.
-            pl.when(~pl.Series(outside))
-            .then(pl.col("observed").clip("lower", "upper"))
-            .otherwise("observed"),
-            outside=outside,
-        )

@@ -12,11 +12,15 @@ from sqlirt.limits import DEFAULT_LOCK_TIMEOUT
 if TYPE_CHECKING:
     import polars as pl
 
+    from sqlirt.api.examination import Examination
+    from sqlirt.api.version import Version
+
 _HELD_OUT = "Held-out votes"
 
 _TITLES = {
     "check_summary": "Summary",
     "item_pairs": "Pairs of items outside their 95% intervals (up to 5% are, by chance)",
+    "dif": "Items that a group answers differently at the same ideal point",
     "item_misfit": "Items that fit badly",
     "subject_misfit": "Subjects that fit badly",
     "ends_against_middle": "Extreme subjects who are scored as moderates",
@@ -25,13 +29,8 @@ _TITLES = {
     "dimension_gain": "Gain from each further dimension",
     "compare_held_out": "Against the other model (a positive difference favours this one)",
 }
-# The column that marks the lines to show.
-_FLAGS = {
-    "item_pairs": "outside",
-    "item_misfit": "misfit",
-    "subject_misfit": "misfit",
-    "ends_against_middle": "flagged",
-}
+# The checks in plain SQL, and the column that marks the lines to show.
+_FLAGS = {"item_misfit": "misfit", "subject_misfit": "misfit", "ends_against_middle": "flagged"}
 
 
 def check(
@@ -44,6 +43,10 @@ def check(
         int, Option(metavar="N", min=1, max=10_000, help="How many of the worst lines to show.")
     ] = 5,
     pairs: Annotated[bool, Option(help="Check every pair of items.")] = True,
+    dif: Annotated[
+        list[str] | None,
+        Option(metavar="LABEL", help="Find items that its groups answer differently. Repeatable."),
+    ] = None,
     held_out: Annotated[
         bool, Option(help="Fit again, and predict held-out votes.", rich_help_panel=_HELD_OUT)
     ] = True,
@@ -65,12 +68,17 @@ def check(
         str | None,
         Option(help="auto, em or gibbs. By default the version's own.", rich_help_panel=_HELD_OUT),
     ] = None,
+    memory_limit: Annotated[
+        str | None,
+        Option(metavar="SIZE", help="Check as many subjects as fit. By default the model's own."),
+    ] = None,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
     schema: options.Schema = "irt",
     lock_timeout: options.LockTimeout = DEFAULT_LOCK_TIMEOUT,
 ) -> None:
     """Check how well a model describes its votes, and store the results for SQL."""
+    from sqlirt.api.examination import Examination
     from sqlirt.api.store import connect
     from sqlirt.errors import SqlirtError
 
@@ -80,35 +88,68 @@ def check(
     rival = None if against is None else store.version(against)
     with progress_display(quiet=quiet) as progress:
         trial: dict[str, Any] = {"share": share, "seed": seed, "method": method}
+        trial |= {"memory_limit": memory_limit, "progress": progress}
         checked = store.check(
-            model, version, pairs=pairs, held_out=held_out, dims=dims, progress=progress, **trial
+            model, version, pairs=pairs, held_out=held_out, dims=dims, dif=dif or (), **trial
         )
         if rival:
-            store.check(rival.model, rival.number, pairs=False, progress=progress, **trial)
+            store.check(rival.model, rival.number, pairs=False, **trial)
     if quiet and not as_json:
         return
 
-    wanted = {"item_pairs": pairs, "held_out": held_out, "dimension_gain": dims is not None}
-    computed_here = ("check_summary", "surprising_votes", "compare_held_out")
-    tables = {
-        name: checked.call(name)
-        for name in _TITLES
-        if name not in computed_here and wanted.get(name, True)
-    }
-    tables["check_summary"] = checked.call("check_summary").drop_nulls("n")
-    tables["surprising_votes"] = checked.surprising_votes(top)
+    exam = Examination(checked.record, store.database, memory_limit=memory_limit)
+    tables = _findings(exam, top)
+    if pairs:
+        tables["item_pairs"] = checked.call("item_pairs").filter("outside").drop("outside")[:top]
+    if dif:
+        tables["dif"] = _shifts(checked, dif, top)
+    if held_out:
+        tables["held_out"] = checked.call("held_out")
+    if dims is not None:
+        tables["dimension_gain"] = checked.call("dimension_gain")
     if rival:
         tables["compare_held_out"] = checked.compare_held_out(rival)
-    for name in _FLAGS.keys() & tables.keys():
-        tables[name] = tables[name].filter(_FLAGS[name]).drop(_FLAGS[name]).head(top)
     tables = {name: tables[name] for name in _TITLES if name in tables}
     if as_json:
         lines = {name: table.to_dicts() for name, table in tables.items()}
-        print_json({"model": checked.model, "version": checked.number} | lines)
+        print_json(
+            {"model": checked.model, "version": checked.number, "sample": exam.sample} | lines
+        )
     else:
         say(f"{checked.model}: Checks of version {checked.number}.")
+        if exam.sample < 1:
+            say(f"To fit in memory, the stored checks use {exam.sample:.2%} of the subjects.")
         for name, table in tables.items():
             _show(name, table)
+
+
+def _findings(exam: "Examination", top: int) -> dict[str, "pl.DataFrame"]:
+    """Those of the checks in plain SQL. `irt.check_summary` would compute each a second time."""
+    import polars as pl
+
+    from sqlirt.database.results import macro_frame
+    from sqlirt.database.stored_checks import findings, stored_counts
+
+    with exam.reading() as db:
+        found = {name: findings(db, exam.record, name, flag, top) for name, flag in _FLAGS.items()}
+        surprises = macro_frame(db, exam.record, "surprising_votes", [], {"n": top})
+        counts = stored_counts(db, exam.record) + [(name, *f[1:]) for name, f in found.items()]
+    summary = pl.DataFrame(counts, ["check", "n", "flagged"], orient="row")
+    share = (pl.col("flagged") / pl.col("n")).fill_nan(None)
+    tables = {"check_summary": summary.with_columns(share=share), "surprising_votes": surprises}
+    return tables | {name: each.worst for name, each in found.items()}
+
+
+def _shifts(checked: "Version", labels: list[str], top: int) -> "pl.DataFrame":
+    import polars as pl
+
+    return pl.concat(
+        checked.call("dif", label)
+        .filter("flagged")
+        .select(pl.lit(label).alias("label"), pl.exclude("flagged"))
+        .head(top)
+        for label in labels
+    )
 
 
 def _show(name: str, table: "pl.DataFrame") -> None:

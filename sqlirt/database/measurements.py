@@ -11,6 +11,7 @@ from sqlirt.database.interim import current_frame
 from sqlirt.database.results import spelt
 from sqlirt.database.schema import Schema
 from sqlirt.database.session import identifier
+from sqlirt.database.stored_fit import in_sample
 from sqlirt.errors import SqlirtError
 
 
@@ -21,13 +22,18 @@ class Label(NamedTuple):
 
 
 def measured_rows(
-    db: Schema, record: VersionRecord, names: list[str], dim: int = 1, table: str | None = None
+    db: Schema,
+    record: VersionRecord,
+    names: list[str],
+    dim: int = 1,
+    table: str | None = None,
+    share: float = 1,
 ) -> tuple[pl.DataFrame, list[Label]]:
-    """The lines of the macro `_measurements`. `table` has further labels."""
+    """The lines of `_measurements`, for a `share` of the subjects. `table` has further labels."""
     is_upgraded = db.has_table("_evidence")
     macro = db.helper("_measurements") if is_upgraded else identifier(db.name, "_measurements")
     arguments = map(spelt, [record.model, record.number, dim, names or ["subject"], table])
-    rows = current_frame(db, f"FROM {macro}({', '.join(arguments)})")
+    rows = current_frame(db, f"FROM {macro}({', '.join(arguments)}) WHERE {in_sample(share)}")
     if rows.is_empty():
         raise SqlirtError(
             f"This export holds no individuals of the model {record.model!r}. Use the database "

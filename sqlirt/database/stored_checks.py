@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
 from sqlirt.database import history
 from sqlirt.database.history import VersionRecord
 from sqlirt.database.schema import Schema
-from sqlirt.database.session import literal
+from sqlirt.database.session import identifier, literal
 from sqlirt.errors import SqlirtError
 
 
@@ -23,6 +23,38 @@ class CheckRun:
     frames: Mapping[str, pl.DataFrame]  # by table
     n_checked: int | None = None
     n_flagged: int | None = None
+
+
+class Findings(NamedTuple):
+    worst: pl.DataFrame  # flagged lines
+    n_checked: int
+    n_flagged: int
+
+
+def dif_kind(label: str | None) -> str:
+    """As `irt.dif` spells it."""
+    return f"dif by {label}"
+
+
+def findings(db: Schema, record: VersionRecord, macro: str, flag: str, top: int) -> Findings:
+    """The `top` lines of a check in SQL that have its `flag`, and its counts, in one pass."""
+    call = f"{identifier(db.name, macro)}({literal(record.model)}, version := {record.number})"
+    lines = db.session.frame(
+        f"SELECT *, count(*) OVER () AS n_checked, count(*) FILTER ({flag}) OVER () AS n_flagged "
+        f"FROM {call} ORDER BY {flag} DESC, z DESC LIMIT {top}"
+    )
+    counts = lines["n_checked", "n_flagged"]
+    worst = lines.filter(flag).drop(flag, *counts.columns)
+    return Findings(worst, *(counts.row(0) if len(counts) else (0, 0)))
+
+
+def stored_counts(db: Schema, record: VersionRecord) -> list[tuple[Any, ...]]:
+    """Of each stored check that flags: its kind, how much it looked at, and how much it flagged."""
+    return db.rows(
+        "SELECT kind, arg_max(n_checked, run), arg_max(n_flagged, run) FROM {irt}._checks "
+        "WHERE serial = ? AND n_checked IS NOT NULL GROUP BY kind ORDER BY kind DESC",
+        [record.serial],
+    )
 
 
 def stored_settings(db: Schema, record: VersionRecord) -> dict[str, dict[str, Any]]:

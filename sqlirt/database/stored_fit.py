@@ -27,8 +27,16 @@ def _elapses_by_difference(record: VersionRecord, terms: pl.Series) -> bool:
     return not record.specification["votes"].get("term_order") and elapse_by_difference(numbers)
 
 
-def stored_dataset(db: Schema, record: VersionRecord) -> Dataset:
-    """All that the engine reads of it. The user's tables may have changed since, or be gone."""
+def in_sample(share: float) -> str:
+    """A condition on `subject` that keeps this share of them, and the same ones in every model."""
+    return "true" if share >= 1 else f"md5_number_lower(subject) < {int(share * 2**64)}"
+
+
+def stored_dataset(db: Schema, record: VersionRecord, share: float = 1) -> Dataset:
+    """All that the engine reads of it. The user's tables may have changed since, or be gone.
+
+    It has a `share` of the subjects, and each row has its `point` in the version.
+    """
     history.record(db, record.model, record.number)
     if db.value("SELECT is_export FROM {irt}.store"):
         raise SqlirtError(
@@ -42,7 +50,8 @@ def stored_dataset(db: Schema, record: VersionRecord) -> Dataset:
     here = f"WHERE serial = {record.serial}"
     rows = db.frame(
         "SELECT subject, term, name, party, ideology, term_order::DOUBLE AS time, weight, n_votes, "
-        f"attributes FROM {{irt}}.ideal_points {here} AND dim = 1 ORDER BY point"
+        f"attributes, point FROM {{irt}}.ideal_points {here} AND dim = 1 AND {in_sample(share)} "
+        "ORDER BY point"
     )
     if record.dynamic and _elapses_by_difference(record, rows["term"]):
         rows = rows.with_columns(time=pl.col("term").cast(pl.Float64))
@@ -57,12 +66,11 @@ def stored_dataset(db: Schema, record: VersionRecord) -> Dataset:
         value_labels.setdefault(label, {})[code] = text
     labels = dict(db.rows(f"SELECT spelling, label FROM {{irt}}._label_names {here}"))
     names = Model.from_dict(record.specification["model"]).label_names
-    cells = db.frame(
-        f"SELECT point AS row, term, weight FROM {{irt}}.term_labels {here} "
-        "ORDER BY point, term_order"
-    )
+    points = rows["point"]
+    cells = _lines(db, record, points, "term, weight", "term_labels", "ORDER BY row, term_order")
+    answers = _lines(db, record, points, "answer", "_votes", "ORDER BY row, answer")
     return Dataset(
-        votes=_votes(db, record, len(rows), items["n_levels"].to_numpy()),
+        votes=_votes(answers, len(rows), items["n_levels"].to_numpy()),
         rows=labelled(rows),
         items=items,
         term_labels=cells if len(cells) else None,  # weights count within their term
@@ -106,9 +114,8 @@ def holds_these_votes(db: Schema, record: VersionRecord, dataset: Dataset) -> bo
     first_answers = n_levels.cumsum() - n_levels
     for first_row, votes in in_slices(dataset.votes):
         span = f"point BETWEEN {first_row} AND {first_row + votes.n_rows - 1}"
-        query = (
-            f"SELECT answer FROM {_stored(db, record, 'votes')} WHERE {span} ORDER BY point, answer"
-        )
+        source = _stored(db, record, "_votes")
+        query = f"SELECT answer FROM {source} WHERE {span} ORDER BY point, answer"
         if not np.array_equal(db.frame(query)["answer"], first_answers[votes.items] + votes.values):
             return False
     return True
@@ -122,17 +129,26 @@ def in_slices(votes: SparseVotes | tuple[VoteSlice, ...]) -> Iterator[tuple[int,
         yield from ((part.first_row, part.load()) for part in votes)
 
 
-def _stored(db: Schema, record: VersionRecord, what: str) -> str:
-    """A version's `votes` or `theta_draws`, as a subquery. Format 1 has each in one table."""
+def _stored(db: Schema, record: VersionRecord, table: str) -> str:
+    """A version's lines of a table, as a subquery. Format 1 has no compact form of any."""
+    reader = {"_votes": "_stored_votes", "_theta_draws": "_stored_draws"}.get(table)
+    if not (reader and db.has_table("_vote_bases")):
+        return f"(FROM {{irt}}.{table} WHERE serial = {record.serial})"
     fit = f"SELECT {record.serial} AS serial"
-    if not db.has_table("_vote_bases"):
-        return f"(FROM {{irt}}._{what} WHERE serial = {record.serial})"
-    reader = db.helper(f"_stored_{what.removeprefix('theta_')}")
-    return f"(WITH _fit AS MATERIALIZED ({fit}) FROM {reader}('_fit'))"
+    return f"(WITH _fit AS MATERIALIZED ({fit}) FROM {db.helper(reader)}('_fit'))"
 
 
-def _votes(db: Schema, record: VersionRecord, n_rows: int, n_levels: np.ndarray) -> SparseVotes:
-    frame = db.frame(f"SELECT point, answer FROM {_stored(db, record, 'votes')} ORDER BY ALL")
+def _lines(
+    db: Schema, record: VersionRecord, points: pl.Series, columns: str, table: str, rest: str
+) -> pl.DataFrame:
+    """A table's lines for these points. `row` is the place of each among them."""
+    source = _stored(db, record, table)
+    rows = points.to_frame().with_columns(row=pl.int_range(pl.len(), dtype=pl.Int32))
+    with db.session.registered(rows) as wanted:
+        return db.frame(f"SELECT row, {columns} FROM {source} JOIN {wanted} USING (point) {rest}")
+
+
+def _votes(frame: pl.DataFrame, n_rows: int, n_levels: np.ndarray) -> SparseVotes:
     points, answers = (column.to_numpy() for column in frame)
     items = np.arange(len(n_levels), dtype=np.int32).repeat(n_levels)
     levels = np.arange(len(items)) - (n_levels.cumsum() - n_levels)[items]
@@ -162,10 +178,10 @@ def stored_items(db: Schema, record: VersionRecord) -> tuple[Floats, Floats]:
     return means, covariance.reshape(*means.shape, -1)
 
 
-def stored_summary(db: Schema, record: VersionRecord) -> PosteriorSummary:
+def stored_summary(db: Schema, record: VersionRecord, points: pl.Series) -> PosteriorSummary:
     here = f"WHERE serial = {record.serial}"
-    points = db.frame(f"SELECT theta, sd FROM {{irt}}.ideal_points {here} ORDER BY point, dim")
-    theta, sd = (column.to_numpy().reshape(-1, record.dims) for column in points)
+    scores = _lines(db, record, points, "theta, sd", "ideal_points", "ORDER BY row, dim")
+    theta, sd = (column.to_numpy().reshape(-1, record.dims) for column in scores["theta", "sd"])
     means, covariance = stored_items(db, record)
     summary = PosteriorSummary(response_function(record), theta, sd, means, covariance)
 
@@ -173,18 +189,16 @@ def stored_summary(db: Schema, record: VersionRecord) -> PosteriorSummary:
     if not (numbers := db.frame(f"{kept} ORDER BY draw")["draw"]).len():
         return summary
 
-    def draws(columns: str, source: str, shape: tuple[int, ...]) -> Floats:
-        long = db.frame(f"SELECT draw, {columns} FROM {source} WHERE draw IN ({kept})")
+    def draws(long: pl.DataFrame, shape: tuple[int, ...]) -> Floats:
         values = np.full((len(numbers), *shape), np.inf, np.float32)
         for batch in long.iter_slices(1 << 20):
-            draw, line, part, value = (column.to_numpy() for column in batch)
+            line, draw, part, value = (column.to_numpy() for column in batch)
             values[np.searchsorted(numbers.to_numpy(), draw), line, part - 1] = value
         return values
 
+    with_items = f"WHERE draw IN ({kept})"
+    of_rows = _lines(db, record, points, "draw, dim, theta", "_theta_draws", with_items)
+    of_items = db.frame(f"SELECT item_index, draw, part, value FROM {{irt}}._item_draws {here}")
     return replace(
-        summary,
-        theta_draws=draws("point, dim, theta", _stored(db, record, "theta_draws"), theta.shape),
-        item_draws=draws(
-            "item_index, part, value", f"(FROM {{irt}}._item_draws {here})", means.shape
-        ),
+        summary, theta_draws=draws(of_rows, theta.shape), item_draws=draws(of_items, means.shape)
     )

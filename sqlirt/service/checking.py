@@ -1,52 +1,61 @@
 """Computes the heavy checks of a version, and stores them for the macros."""
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
-from sqlirt.api.checks import Examination
-from sqlirt.database.stored_checks import CheckRun, append_check
+import polars as pl
+
+from sqlirt.api.examination import Examination
+from sqlirt.database.stored_checks import CheckRun, append_check, dif_kind
 from sqlirt.service.writer import VersionWriter
 
 if TYPE_CHECKING:
     from sqlirt.checks.held_out import Trial
 
 
-def store_checks(
-    writer: VersionWriter,
-    exam: Examination,
-    trial: "Trial",
-    pairs: bool,
-    held_out: bool,
-    dims: int | None,
-) -> None:
+class Wanted(NamedTuple):
+    pairs: bool
+    held_out: bool
+    dims: int | None
+    dif: Sequence[str]
+
+
+def store_checks(writer: VersionWriter, exam: Examination, trial: "Trial", wanted: Wanted) -> None:
     """Each is written as it ends, so that a failure or Ctrl-C loses none before it."""
-    for check in _missing(exam, trial, pairs, held_out, dims):
+    for check in _missing(exam, trial, wanted):
         with writer.writing() as db:
             append_check(db, exam.record, check)
 
 
-def _missing(
-    exam: Examination, trial: "Trial", pairs: bool, held_out: bool, dims: int | None
-) -> Iterator[CheckRun]:
+def _missing(exam: Examination, trial: "Trial", wanted: Wanted) -> Iterator[CheckRun]:
     """Those that are wanted, and not stored with these settings already."""
     from sqlirt.checks.held_out import by_dimension
 
-    settings = trial.to_dict()
-    pairs = pairs and "item_pairs" not in exam.stored
-    held_out = held_out and exam.stored.get("held_out") != settings
+    sample = {"sample": exam.sample} if exam.sample < 1 else {}
+    settings, dims = trial.to_dict() | sample, wanted.dims
+    pairs = wanted.pairs and exam.stored.get("item_pairs") != sample
+    held_out = wanted.held_out and exam.stored.get("held_out") != settings
     gain = dims is not None and exam.stored.get("dimension_gain") != settings | {"dims": dims}
+    labels = dict.fromkeys(exam.label_name(label) or label for label in wanted.dif)
+    unchecked = [label for label in labels if exam.stored.get(dif_kind(label)) != sample]
     # What would be refused later is refused before any long work.
     if gain:
         by_dimension(exam.model, dims)
-    if pairs or held_out or gain:
+    if pairs or held_out or gain or unchecked:
         exam.database.check_writable()
+    for label in unchecked:
+        shifts = exam.item_shifts(label).with_row_index("place")
+        counts = len(shifts), int(shifts["flagged"].sum())
+        yield CheckRun(dif_kind(label), sample, {"_item_shifts": shifts}, *counts)
     if pairs:
         found = exam.pairs()
         frames = {"_item_pairs": found.worst.with_row_index("place")}
-        yield CheckRun("item_pairs", {}, frames, found.n_pairs, found.n_outside)
+        yield CheckRun("item_pairs", sample, frames, found.n_pairs, found.n_outside)
     if held_out:
         fit = exam.held_out(trial)
-        frames = {"_held_out_fits": fit.table(), "_held_out_votes": fit.votes.drop("is_likeliest")}
+        points = exam.dataset.rows["point"].gather(fit.votes["point"])
+        votes = fit.votes.select(points, pl.exclude("point", "is_likeliest"))
+        frames = {"_held_out_fits": fit.table(), "_held_out_votes": votes}
         yield CheckRun("held_out", settings, frames)
     if gain:
         table = exam.dimension_gain(trial, dims)

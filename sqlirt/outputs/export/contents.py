@@ -78,6 +78,8 @@ class Contents:
                 level is None or (labels.get(covariate.lower()), level) in shown
                 for covariate, level in frame.select("covariate", "level").rows()
             ]
+        elif table == "_item_shifts":  # its groups may be small
+            return frame.clear()
         elif table == "versions":
             specification = json.dumps(without_subjects(record.specification))
             return frame.with_columns(specification=pl.lit(specification), notes=pl.lit("{}"))
