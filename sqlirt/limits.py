@@ -20,3 +20,5 @@ MAX_PAIR_WORK = 40_000_000_000  # its pairs x their subjects: some ten minutes o
 KEPT_PAIRS = 300_000  # the worst that it keeps: all the pairs of 775 items
 MAX_DIF_CELLS = 10_000_000  # items x groups x levels x nodes, and items x groups^2
 MAX_REPORT_ROWS = 250_000  # in the table of subjects
+
+FEWEST_RESCORED = 20  # votes of a record that the check of ends against the middle judges

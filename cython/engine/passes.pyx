@@ -17,7 +17,7 @@ include "passes/sample.pxi"
 include "passes/tally.pxi"
 
 COVARIANCE_AT, LAG_AT, CURVATURE_AT = ROW_COVARIANCE, ROW_LAG, ROW_CURVATURE
-N_ROW_MATRICES = ROW_MATRICES
+EXCESS_AT, N_ROW_MATRICES = ROW_EXCESS, ROW_MATRICES
 
 
 def supported_lanes():

@@ -68,7 +68,8 @@ WITH _either AS (
     UNION ALL SELECT true, * FROM irt._levels(later)
 )
 SELECT
-    is_later, answer, item, likelihood, link, extras, level, slopes, below, above, item_covariance,
+    is_later, answer, item, likelihood, link, bends, extras, level, slopes, below, above,
+    item_covariance,
     CASE WHEN n_levels = 2 THEN ['no', 'yes'][level + 1] ELSE codes[1] END AS response,
     dense_rank() OVER (ORDER BY item) AS question,
     dense_rank() OVER (ORDER BY item, codes[1]) AS choice,
@@ -218,8 +219,9 @@ WITH
     _changed AS (
         SELECT
             v.who, v.sign, c.question, c.item, c.response, c.slopes, c.below, c.above,
-            c.likelihood, c.link, c.extras, c.level, c.item_covariance, t.thetas AS place,
-            irt._products(t.thetas) AS products, f.dim AS axis
+            c.likelihood, c.link, c.extras, c.level, c.item_covariance, c.bends,
+            irt._features(t.thetas, c.bends) AS place, irt._products(place) AS products,
+            f.dim AS axis
         FROM (
             SELECT who, unnest([-1, 1]) AS sign, unnest([before, after]) AS choice
             FROM irt._differing('_words', '_options')
@@ -233,10 +235,9 @@ WITH
             who, question, any_value(item) AS item,
             any_value(response) FILTER (sign < 0) AS response_before,
             any_value(response) FILTER (sign > 0) AS response_after,
-            sum(sign * (
-                gradient * slopes[axis]
-                + by_variance * irt._variance_gradient(item_covariance, place, axis)
-            )) AS pull
+            sum(sign * irt._derivative(list_transform(slopes, lambda slope, a:
+                gradient * slope + by_variance * irt._variance_gradient(item_covariance, place, a)
+            ), place, axis, bends)) AS pull
         FROM irt._averaged('_changed') GROUP BY who, question
     )
 SELECT

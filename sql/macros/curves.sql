@@ -16,14 +16,16 @@ WITH
     ),
     _steps AS (
         SELECT
-            i.*, slopes[f.dim] AS slope, unnest(range(len(codes))) AS level,
-            list_dot_product(slopes, s.prior_mean) - slope * s.prior_mean[f.dim] AS rest
+            i.*, slopes[f.dim] AS straight, unnest(range(len(codes))) AS level,
+            CASE WHEN bends THEN slopes[2] ELSE 0 END AS bend,
+            list_dot_product(slopes[:f.dims], s.prior_mean) - straight * s.prior_mean[f.dim] AS rest
         FROM irt._items_of(fit) i, query_table(fit) f JOIN irt._scoring s ON s.serial = f.serial
     ),
     _crossed AS (
         SELECT
             item_index, s.item, s.term, level::INTEGER AS level, codes[level + 1][1] AS response,
-            theta, slope, likelihood, link, extras, rest + slope * theta AS eta, 0e0 AS variance,
+            theta, straight + 2 * bend * theta AS slope, likelihood, link, extras,
+            rest + straight * theta + bend * (theta * theta - 1) AS eta, 0e0 AS variance,
             coalesce(thresholds[level], -1e4) AS below,
             coalesce(thresholds[level + 1], 1e4) AS above
         FROM _steps s, _places

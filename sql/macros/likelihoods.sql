@@ -1,7 +1,12 @@
 -- Every probability of a response comes from here. Markers in braces are filled in from the
 -- registry, by sqlirt/likelihoods/sql.py.
 
+CREATE OR REPLACE MACRO irt._unbent(k, width) AS
+CASE k WHEN 0 THEN 0 WHEN 1 THEN width - 1 ELSE k - 1 END;
+
 -- The lines of `_item_parameters` with their version's `link` and `likelihood`, and their `extras`.
+-- An item that bends is a straight one in x = (theta, theta^2 - 1), so its bend becomes a second
+-- slope, and moves from the last place of its covariance to the second.
 CREATE OR REPLACE MACRO irt._item_values(fit) AS TABLE
 WITH
     _named AS (
@@ -13,15 +18,33 @@ WITH
         SELECT x.item_index, list(x.mean ORDER BY x.position) AS extras
         FROM irt.extra_parameters x SEMI JOIN query_table(fit) f USING (serial)
         GROUP BY x.item_index
+    ),
+    _joined AS (
+        SELECT
+            i.*, e.extras, n.link, n.likelihood, list_contains({bent}, n.likelihood) AS bends,
+            round(sqrt(len(covariance)))::INTEGER AS width
+        FROM irt._item_parameters i JOIN _named n USING (serial)
+        LEFT JOIN _extras e USING (item_index)
     )
-SELECT i.*, e.extras, n.link, CASE
+SELECT * EXCLUDE (slopes, covariance, extras, likelihood, width),
+    CASE WHEN bends THEN list_concat(slopes, extras) ELSE slopes END AS slopes,
+    CASE WHEN bends THEN list_transform(range(width * width), lambda c: covariance[
+        irt._unbent(c // width, width) * width + irt._unbent(c % width, width) + 1])
+    ELSE covariance END AS covariance, CASE WHEN NOT bends THEN extras END AS extras, CASE
     WHEN list_contains({likelihoods}, n.likelihood) AND list_contains({links}, n.link)
         THEN n.likelihood
     ELSE error(concat(
         'This version has the likelihood ''', n.likelihood, ''' and the link ''', n.link,
         ''', which these macros do not know. Upgrade sqlirt, and write to the store once.'))
 END AS likelihood
-FROM irt._item_parameters i JOIN _named n USING (serial) LEFT JOIN _extras e USING (item_index);
+FROM _joined n;
+
+-- What the slopes multiply at a `place`, and the predictor's derivative there along an `axis`.
+CREATE OR REPLACE MACRO irt._features(place, bends) AS
+CASE WHEN bends THEN [place[1], place[1] * place[1] - 1] ELSE place END;
+
+CREATE OR REPLACE MACRO irt._derivative(by_feature, place, axis, bends) AS
+by_feature[axis] + CASE WHEN bends THEN 2 * place[1] * by_feature[2] ELSE 0 END;
 
 -- The same for all items, or for that of the fit's second `given`, or an error.
 CREATE OR REPLACE MACRO irt._items_of(fit) AS TABLE

@@ -14,7 +14,7 @@ FROM query_table(points) p GROUP BY point;
 CREATE OR REPLACE MACRO irt._levels(fit) AS TABLE
 SELECT
     item_index, item, term, n_levels, level, (first_answer + level)::INTEGER AS answer,
-    codes[level + 1] AS codes, likelihood, link, slopes, extras, item_covariance,
+    codes[level + 1] AS codes, likelihood, link, bends, slopes, extras, item_covariance,
     coalesce(thresholds[level], -1e4) AS below, coalesce(thresholds[level + 1], 1e4) AS above
 FROM (
     SELECT
@@ -38,7 +38,7 @@ FROM (
 CREATE OR REPLACE MACRO irt._products(place) AS flatten(list_transform(
     list_append(place, 1), lambda x: list_transform(list_append(place, 1), lambda y: x * y)));
 
--- `_likelihood` at a `place` with its `products`, averaged over the item's posterior. At the item's
+-- `_likelihood` at a `place` of features with its `products`, averaged over the item's posterior. At the item's
 -- mean, a vote that divided the fitted subjects cleanly would outweigh a newcomer's whole record.
 CREATE OR REPLACE MACRO irt._averaged(votes) AS TABLE
 WITH _predicted AS (
@@ -203,7 +203,9 @@ WITH
         FROM irt._scoring s JOIN query_table(fit) f USING (serial) WHERE f.dims = 1
     ),
     _nodes AS (
-        SELECT o.*, u, [centre + unit * irt._lattice(u)] AS place, irt._products(place) AS products
+        SELECT
+            o.*, u, irt._features([centre + unit * irt._lattice(u)], bends) AS place,
+            irt._products(place) AS products
         FROM query_table(options) o, _prior, range(1, 65) n(u)
     ),
     _columns AS (

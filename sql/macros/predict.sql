@@ -19,7 +19,7 @@ WITH
     _pairs AS (
         SELECT
             r.subject, coalesce(r.term, i.term) AS term, i.item, i.likelihood, i.link, i.thresholds,
-            i.extras, list_dot_product(i.slopes, r.thetas) AS eta
+            i.extras, list_dot_product(i.slopes, irt._features(r.thetas, i.bends)) AS eta
         FROM _rows r JOIN _offered i ON r.term IS NOT DISTINCT FROM i.meets
     ),
     _predicted AS (

@@ -91,6 +91,7 @@ FROM _logs;
 CREATE OR REPLACE MACRO irt._residuals(fit) AS TABLE
 WITH
     _who AS MATERIALIZED (FROM irt._subject(fit, 1, true)),
+    _items AS MATERIALIZED (FROM irt._items_of(fit)),
     _stored AS MATERIALIZED (
         SELECT
             p.point, p.dim, p.theta, p.sd, p.subject_index,
@@ -104,28 +105,40 @@ WITH
     _gathered AS (
         SELECT
             point, coalesce(any_value(weight), 1) AS weight,
-            list_sort(list([p.dim, theta, sd])) AS parts
+            list_sort(list([p.dim, theta, sd])) AS own
         FROM _stored p, _who w WHERE w.subject_index IS NULL OR p.subject_index = w.subject_index
         GROUP BY point
+    ),
+    -- With theta normal (m, v), theta^2 - 1 has the mean m^2 + v - 1, the variance 4 m^2 v + 2 v^2,
+    -- and the covariance 2 m v with theta.
+    _featured AS (
+        SELECT
+            point, weight, own[coalesce(f.dim, 1)][2] AS own_place,
+            own[coalesce(f.dim, 1)][3] ** 2 AS own_variance, CASE WHEN bends THEN list_append(own, [
+                2, own_place ** 2 + own_variance - 1,
+                sqrt(own_variance * (4 * own_place ** 2 + 2 * own_variance))
+            ]) ELSE own END AS parts
+        FROM _gathered, query_table(fit) f, (SELECT bool_or(bends) AS bends FROM _items)
     ),
     -- The predictor's variance is the dot product of a subject's `moments` and `item_moments`.
     _subjects AS MATERIALIZED (
         SELECT
-            point, weight, list_transform(parts, lambda part: part[2]) AS thetas,
-            parts[coalesce(f.dim, 1)][2] AS own_place, parts[coalesce(f.dim, 1)][3] ** 2 AS own_variance,
-            list_concat(
+            point, weight, list_transform(parts, lambda part: part[2]) AS thetas, own_place,
+            own_variance, list_concat(
                 flatten(list_transform(
                     parts, lambda a: list_transform(parts, lambda b: a[2] * b[2]))),
                 list_transform(parts, lambda part: part[2]), [1e0],
-                list_transform(parts, lambda part: part[3] * part[3])
+                list_transform(parts, lambda part: part[3] * part[3]),
+                [4 * own_place * own_variance]
             ) AS moments
-        FROM _gathered, query_table(fit) f
+        FROM _featured
     ),
     _shaped AS (
         SELECT
             *, len(slopes) AS d, len(thresholds) AS steps,
-            round(sqrt(len(covariance)))::INTEGER AS side
-        FROM irt._items_of(fit)
+            round(sqrt(len(covariance)))::INTEGER AS side,
+            CASE WHEN bends THEN slopes[2] ELSE 0 END AS bend
+        FROM _items
     ),
     _uncertain AS (
         SELECT *, list_concat(
@@ -134,7 +147,8 @@ WITH
                 -2 * list_avg(covariance[a * side + d + 1:a * side + d + steps])),
             [list_avg(list_transform(range(d, d + steps), lambda a:
                 list_avg(covariance[a * side + d + 1:a * side + d + steps])))],
-            list_transform(slopes, lambda b, a: b * b + covariance[(a - 1) * side + a])
+            list_transform(slopes, lambda b, a: b * b + covariance[(a - 1) * side + a]),
+            [slopes[1] * bend]
         ) AS item_moments, unnest(range(steps + 1)) AS level
         FROM _shaped
     ),
@@ -146,7 +160,7 @@ WITH
             list_transform(thresholds, lambda tau: tau - origin) AS cuts,
             dense_rank() OVER (ORDER BY level, cuts, extras)::INTEGER AS shape,
             coalesce(cuts[level], -1e4) AS below, coalesce(cuts[level + 1], 1e4) AS above,
-            coalesce(f.dim, 1) AS axis, slopes[axis] AS slope, usual_sds[axis] AS usual_sd,
+            coalesce(f.dim, 1) AS axis, slopes[axis] AS slope, bend, usual_sds[axis] AS usual_sd,
             sqrt(list_sum(list_transform(slopes, lambda b, a: (b * usual_sds[a]) ** 2))) AS usual
         FROM _uncertain i, _typical, query_table(fit) f
     ),
@@ -156,15 +170,16 @@ WITH
     ),
     _fitted AS (
         SELECT
-            point, item_index, level, shape, weight, own_place, own_variance, slope, usual, usual_sd,
-            below, above, origin, list_dot_product(slopes, thetas) - origin AS distance,
+            point, item_index, level, shape, weight, own_place, own_variance, usual, usual_sd,
+            slope + 2 * bend * own_place AS rate, below, above, origin,
+            list_dot_product(slopes, thetas) - origin AS distance,
             greatest(list_dot_product(item_moments, moments), 1e-12) AS spread
         FROM irt._votes_of(fit) JOIN _subjects USING (point) JOIN irt._as_small('_answers') USING (answer)
     ),
     _binned AS MATERIALIZED (
         SELECT
             point, item_index, level, shape, weight, distance + origin AS fitted_eta, own_place,
-            slope * own_variance / spread AS leverage, usual, usual_sd, irt._cell(
+            rate * own_variance / spread AS leverage, usual, usual_sd, irt._cell(
                 distance / sqrt(1 + spread), ln(spread),
                 (distance < below - 1.5e0 OR distance > above + 1.5e0)::INTEGER) AS cell
         FROM _fitted

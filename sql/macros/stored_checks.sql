@@ -116,24 +116,54 @@ WITH
     _theirs AS (FROM irt._held_votes('_rival'))
 FROM irt._paired('_ours', '_theirs');
 
+CREATE OR REPLACE MACRO irt._is_monotone(wanted) AS (
+    SELECT coalesce(v.specification ->> '$.model.likelihood', 'cumulative') = 'cumulative'
+    FROM irt.versions v WHERE v.serial = wanted
+);
+
+-- One line for each line of `scores` with at least 20 votes: where it lies once items may bend.
+CREATE OR REPLACE MACRO irt.ends_against_middle(
+    m, version := NULL, as_of := NULL, dim := 1
+) AS TABLE
+WITH
+    _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, irt._one(dim), '{stamp}')),
+    _suited AS MATERIALIZED (
+        SELECT * REPLACE (CASE
+            WHEN f.dim > 1 THEN error('ends_against_middle checks the first dimension. Leave dim out.')
+            WHEN irt._is_monotone(f.serial) THEN f.serial
+            ELSE error(
+                'ends_against_middle checks the cumulative likelihood against unfolding, and this '
+                || 'version has another. Under unfolding, items gives the shape of each item.')
+        END AS serial) FROM _fit f
+    ),
+    _run AS MATERIALIZED (FROM irt._stored_check('_suited', 'ends_against_middle', ''))
+SELECT
+    p.subject, p.name, p.term, p.party, p.theta, e.percentile, p.n_votes, e.robust_theta,
+    e.robust_percentile, e.z, e.flagged
+FROM _run r LEFT JOIN irt._rescored e USING (serial, run)
+LEFT JOIN irt._labelled('_fit') p USING (point)
+WHERE coalesce(e.point, -r.run) >= 0
+ORDER BY e.flagged DESC, e.z DESC, point;
+
 -- One line a check: how many subjects, items or pairs it looked at, and how many it flagged. The
--- counts of pairs are NULL until that check is stored.
+-- counts of pairs and of ends against the middle are NULL until those checks are stored.
 CREATE OR REPLACE MACRO irt.check_summary(m, version := NULL, as_of := NULL) AS TABLE
 WITH
     _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, 1, '{stamp}')),
     _counts AS (
-        SELECT 1 AS place, kind AS name, arg_max(n_checked, run) AS n,
-            arg_max(n_flagged, run) AS flagged
+        SELECT
+            CASE kind WHEN 'ends_against_middle' THEN 4 ELSE 1 END AS place, kind AS name,
+            arg_max(n_checked, run) AS n, arg_max(n_flagged, run) AS flagged
         FROM (FROM irt._checks c SEMI JOIN _fit f USING (serial) WHERE n_checked IS NOT NULL)
-        FULL JOIN (SELECT 'item_pairs' AS kind) USING (kind) GROUP BY name
+        FULL JOIN (
+            SELECT 'item_pairs' AS kind
+            UNION ALL SELECT 'ends_against_middle' FROM _fit f WHERE irt._is_monotone(f.serial)
+        ) USING (kind) GROUP BY kind
         UNION ALL
         SELECT 2, 'item_misfit', count(*), count(*) FILTER (misfit) FROM irt._item_misfit('_fit')
         UNION ALL
         SELECT 3, 'subject_misfit', count(*), count(*) FILTER (misfit)
         FROM irt._subject_misfit('_fit')
-        UNION ALL
-        SELECT 4, 'ends_against_middle', count(*), count(*) FILTER (flagged)
-        FROM irt._ends_against_middle('_fit')
     )
 SELECT c.name AS "check", c.n, c.flagged, c.flagged / nullif(c.n, 0) AS share
 FROM _counts c ORDER BY c.place, c.name DESC;

@@ -42,10 +42,16 @@ WHERE serial IN (
 
 -- The items of every model's published version, in all dimensions.
 CREATE OR REPLACE VIEW irt.current_items AS
-SELECT * EXCLUDE (log_likelihood, errors, minority, serial, item_index)
+SELECT
+    * EXCLUDE (log_likelihood, errors, minority, serial, item_index, bent_shape, upper_cut),
+    coalesce(bent_shape, 'monotone') AS shape, CASE WHEN n_levels = 2 THEN upper_cut END AS cutpoint_2
 FROM irt.item_estimates
 LEFT JOIN (
     SELECT serial, item_index {extra_columns} FROM irt.extra_parameters x GROUP BY serial, item_index
+) USING (serial, item_index)
+LEFT JOIN (
+    SELECT serial, item_index, 'ends' AS bent_shape, any_value(cutpoint_2) AS upper_cut
+    FROM irt._cutpoints WHERE cutpoint_2 IS NOT NULL GROUP BY ALL
 ) USING (serial, item_index)
 WHERE serial IN (
     SELECT serial FROM irt.versions

@@ -18,8 +18,9 @@ from sqlirt.spec import Method
 class Checks:
     """The methods of `Version` that check its model.
 
-    `item_pairs`, `dif`, `held_out` and `dimension_gain` give what `Store.check` last stored. Where
-    there is none, or where they are given settings, they compute their answer.
+    `item_pairs`, `dif`, `ends_against_middle`, `held_out` and `dimension_gain` give what
+    `Store.check` last stored. Where there is none, or where they are given settings, they compute
+    their answer.
     """
 
     record: VersionRecord
@@ -37,8 +38,21 @@ class Checks:
     def surprising_votes(self, n: int = 100, **keywords: Any) -> pl.DataFrame:
         return self.call("surprising_votes", n=n, **keywords)
 
-    def ends_against_middle(self, **keywords: Any) -> pl.DataFrame:
-        return self.call("ends_against_middle", **keywords)
+    def ends_against_middle(self, dim: int = 1) -> pl.DataFrame:
+        """Who moves to an end of the scale under the unfolding likelihood."""
+        exam = Examination(self.record, self.database)
+        if dim != 1 or not exam.is_monotone or "ends_against_middle" in exam.stored:
+            return self.call("ends_against_middle", dim=dim)
+        found = exam.rescored().sort("flagged", "z", descending=True, maintain_order=True)
+        labels = exam.dataset.rows.select("point", "subject", "name", "term", "party", "n_votes")
+        labels = labels.with_columns(theta=exam.summary.theta[:, 0].astype(float))
+        return found.join(labels, "point", maintain_order="left").select(
+            pl.col("subject", "name", "term", "party").cast(pl.String),
+            "theta",
+            "percentile",
+            pl.col("n_votes").cast(pl.Int64),
+            *("robust_theta", "robust_percentile", "z", "flagged"),
+        )
 
     def item_curves(self, item: Any = None, **keywords: Any) -> pl.DataFrame:
         return self.call("item_curves", item=item, **keywords)
@@ -123,12 +137,16 @@ class Checks:
 
     def check_summary(self) -> pl.DataFrame:
         summary = self.call("check_summary")
-        if not summary["n"].has_nulls():
-            return summary
-        pairs = Examination(self.record, self.database).pairs(limit=1)
-        counted = summary.with_columns(
-            pl.col("n").fill_null(pairs.n_pairs), pl.col("flagged").fill_null(pairs.n_outside)
-        )
+        exam, counted = Examination(self.record, self.database), summary
+        for name in summary.filter(pl.col("n").is_null())["check"]:
+            if name == "item_pairs":
+                pairs = exam.pairs(limit=1)
+                n, flagged = pairs.n_pairs, pairs.n_outside
+            else:
+                flags = exam.rescored()["flagged"]
+                n, flagged = len(flags), int(flags.sum())
+            line = pl.DataFrame({"check": [name], "n": n, "flagged": flagged})
+            counted = counted.update(line, on="check")
         return counted.with_columns(share=(pl.col("flagged") / pl.col("n")).fill_nan(None))
 
 

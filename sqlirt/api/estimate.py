@@ -12,7 +12,7 @@ import polars as pl
 from sqlirt import engine
 from sqlirt.data import Dataset, Posterior, Progress, SparseVotes
 from sqlirt.data.summary import PosteriorSummary
-from sqlirt.data.tables import extra_table, item_table, score_table, with_extras
+from sqlirt.data.tables import cutpoint_table, extra_table, item_table, score_table, with_extras
 from sqlirt.errors import SqlirtError
 from sqlirt.ingest.sources.frame.read import read_frame
 from sqlirt.spec import Auto, Method, Model
@@ -32,7 +32,7 @@ class Estimate:
 
     def items(self) -> pl.DataFrame:
         fit = self.dataset, self.posterior
-        return with_extras(item_table(*fit), extra_table(*fit))
+        return with_extras(item_table(*fit), extra_table(*fit), cutpoint_table(self.posterior))
 
     def hyperparameters(self) -> pl.DataFrame:
         return self.posterior.hyperparameters.rename({"ess_bulk": "ess"})

@@ -18,7 +18,7 @@ from sqlirt.database.stored_checks import stored_held_votes, stored_settings
 from sqlirt.database.stored_fit import stored_dataset, stored_summary
 from sqlirt.errors import SqlirtError
 from sqlirt.ingest.sources.table.settings import limited_memory
-from sqlirt.spec import Model
+from sqlirt.spec import EM, Model
 from sqlirt.spec.methods import method_from_dict
 from sqlirt.spec.resources import Resources
 
@@ -72,6 +72,16 @@ class Examination:
         from sqlirt.checks.pairs import check_pairs  # SciPy is slow to import
 
         return check_pairs(self.dataset, self.summary, progress=self.progress, **keywords)
+
+    @property
+    def is_monotone(self) -> bool:
+        return self.model.likelihood == "cumulative"
+
+    def rescored(self) -> pl.DataFrame:
+        from sqlirt.checks.ends import rescored
+
+        method = EM(threads=self._method.resources.threads)
+        return rescored(self.dataset, self.summary, self.model, method, self.progress)
 
     def label_name(self, label: str) -> str | None:
         """As the store spells it, or None where it has no such label."""

@@ -9,7 +9,6 @@ import polars as pl
 from numpy.typing import NDArray
 
 from sqlirt.errors import SqlirtError
-from sqlirt.likelihoods import Link
 from sqlirt.limits import MAX_IDEAL_POINTS, MAX_ITEMS, MAX_LEVELS, MAX_SIMULATED_VOTES
 from sqlirt.spec.model import Model
 from sqlirt.spec.values import is_number, one_of, positive_number, whole_number
@@ -129,7 +128,9 @@ def simulate(
     for term in range(terms):
         for seat, column in _observed_cells(rng, seats, asked, observed):
             item = column if recur else column + term * asked
-            level = _levels_reached(rng, function.link, theta[term, seat], beta[item], tau[item])
+            predictor = function.predictor(theta[term, seat], beta[item], extras[item])
+            utility = predictor + function.link.draw(rng, len(item))
+            level = (utility[:, None] > tau[item]).sum(axis=1, dtype=np.int8)
             response = function.simulate(level, extras[item], rng)
             block = {"subject": _keys(holder[term, seat]), "item": _keys(item)}
             if terms > 1:
@@ -246,13 +247,6 @@ def _observed_cells(
         places = last + np.cumsum(np.minimum(rng.geometric(observed, wanted), cells + 1))
         last = int(places[-1])
         yield np.divmod(places[places < cells], items)
-
-
-def _levels_reached(
-    rng: np.random.Generator, link: Link, theta: Floats, beta: Floats, tau: Floats
-) -> NDArray[np.int8]:
-    utility = np.einsum("vd,vd->v", theta, beta) + link.draw(rng, len(tau))
-    return (utility[:, None] > tau).sum(axis=1, dtype=np.int8)
 
 
 def _subject_table(

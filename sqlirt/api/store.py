@@ -257,6 +257,7 @@ class Store:
         version: int | None = None,
         *,
         pairs: bool = True,
+        ends: bool = True,
         held_out: bool = True,
         dims: int | None = None,
         dif: str | Sequence[str] = (),
@@ -268,6 +269,7 @@ class Store:
     ) -> Version:
         """Compute and store the checks that are too heavy for SQL, and return the version.
 
+        `ends` is the check of ends against the middle, where the likelihood is cumulative.
         `dims` adds the gain from each dimension up to that many, and `dif` the check of items
         by each of those labels. `share`, `seed` and `method` are those of `Version.held_out`.
         A check that is stored with the same settings is not repeated.
@@ -278,7 +280,7 @@ class Store:
         exam = Examination(checked.record, self.database, progress, memory_limit)
         trial = exam.trial(share=share, seed=seed, method=method)
         labels = [dif] if isinstance(dif, str) else dif or []
-        store_checks(self._writer, exam, trial, Wanted(pairs, held_out, dims, labels))
+        store_checks(self._writer, exam, trial, Wanted(pairs, ends, held_out, dims, labels))
         return checked
 
     def pin(self, name: str, number: int) -> None:

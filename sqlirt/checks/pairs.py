@@ -188,6 +188,8 @@ def _replicates(
         latent = _noise(likelihood.link).take(picks, mode="wrap")
         for slopes, points in zip(beta.T, theta.T, strict=True):
             latent += slopes[:, None] * points
+        if likelihood.bends:
+            latent += extras * (theta.T**2 - 1)
         levels = (latent > tau[:, :1]).view(np.uint8)
         for threshold in tau.T[1:]:
             levels += latent > threshold[:, None]

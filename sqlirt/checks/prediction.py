@@ -22,15 +22,19 @@ def predicted(summary: PosteriorSummary, rows: Indices, items: Indices) -> Float
 
 def _predictor_variance(summary: PosteriorSummary, rows: Indices, items: Indices) -> Floats:
     """An ordinal item's thresholds are taken to move together, as their mean does."""
-    dims = summary.dims
+    likelihood, dims = summary.likelihood, summary.dims
     used, items = np.unique(items, return_inverse=True)
-    own = np.isfinite(summary.likelihood.split(summary.items[used], dims)[1])
-    # Takes an item's parameters to its slopes and minus its mean threshold.
-    fold = np.zeros((len(used), dims + 1, summary.items.shape[1]))
+    slopes, tau, extras = likelihood.split(summary.items[used], dims)
+    own, theta, variance = np.isfinite(tau), summary.theta[rows], summary.theta_sd[rows] ** 2
+    # Takes an item's parameters to its slopes, minus its mean threshold, and any bend.
+    fold = np.zeros((len(used), dims + 1 + likelihood.bends, summary.items.shape[1]))
     fold[:, :dims, :dims] = np.eye(dims)
     fold[:, dims, dims : dims + own.shape[1]] = own / -own.sum(1, keepdims=True)
+    x, slopes, from_bend = np.c_[theta, np.ones(len(rows))], slopes[items], 0 * variance
+    if likelihood.bends:
+        fold[:, -1, -1], x, bend = 1, np.c_[x, theta**2 - 1], extras[items]
+        slopes, from_bend = slopes + 2 * bend * theta, 2 * (bend * variance) ** 2
     covariance = (fold @ summary.item_covariance[used] @ fold.swapaxes(1, 2))[items]
-    x = np.c_[summary.theta[rows], np.ones(len(rows))]
-    squares = summary.items[used, :dims][items] ** 2 + covariance.diagonal(0, 1, 2)[:, :dims]
+    squares = slopes**2 + covariance.diagonal(0, 1, 2)[:, :dims]
     from_item = np.einsum("va,vab,vb->v", x, covariance, x)
-    return np.maximum(from_item + (squares * summary.theta_sd[rows] ** 2).sum(1), 0)
+    return np.maximum(from_item + (squares * variance + from_bend).sum(1), 0)

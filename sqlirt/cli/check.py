@@ -30,7 +30,7 @@ _TITLES = {
     "compare_held_out": "Against the other model (a positive difference favours this one)",
 }
 # The checks in plain SQL, and the column that marks the lines to show.
-_FLAGS = {"item_misfit": "misfit", "subject_misfit": "misfit", "ends_against_middle": "flagged"}
+_FLAGS = {"item_misfit": "misfit", "subject_misfit": "misfit"}
 
 
 def check(
@@ -43,6 +43,7 @@ def check(
         int, Option(metavar="N", min=1, max=10_000, help="How many of the worst lines to show.")
     ] = 5,
     pairs: Annotated[bool, Option(help="Check every pair of items.")] = True,
+    ends: Annotated[bool, Option(help="Look for extremists who are scored as moderates.")] = True,
     dif: Annotated[
         list[str] | None,
         Option(metavar="LABEL", help="Find items that its groups answer differently. Repeatable."),
@@ -90,10 +91,17 @@ def check(
         trial: dict[str, Any] = {"share": share, "seed": seed, "method": method}
         trial |= {"memory_limit": memory_limit, "progress": progress}
         checked = store.check(
-            model, version, pairs=pairs, held_out=held_out, dims=dims, dif=dif or (), **trial
+            model,
+            version,
+            pairs=pairs,
+            ends=ends,
+            held_out=held_out,
+            dims=dims,
+            dif=dif or (),
+            **trial,
         )
         if rival:
-            store.check(rival.model, rival.number, pairs=False, **trial)
+            store.check(rival.model, rival.number, pairs=False, ends=False, **trial)
     if quiet and not as_json:
         return
 
@@ -101,6 +109,9 @@ def check(
     tables = _findings(exam, top)
     if pairs:
         tables["item_pairs"] = checked.call("item_pairs").filter("outside").drop("outside")[:top]
+    if ends and exam.is_monotone:
+        flagged = checked.call("ends_against_middle").filter("flagged")
+        tables["ends_against_middle"] = flagged.drop("flagged")[:top]
     if dif:
         tables["dif"] = _shifts(checked, dif, top)
     if held_out:

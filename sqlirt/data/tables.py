@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from sqlirt.data.cutpoints import cutpoints
 from sqlirt.data.dataset import Dataset
 from sqlirt.data.posterior import Estimates, Floats, Posterior
 from sqlirt.likelihoods.sql import extra_columns
@@ -33,6 +34,9 @@ def item_table(dataset: Dataset, posterior: Posterior) -> pl.DataFrame:
         )
 
     has_direction = (pl.col("beta_lower") > 0) | (pl.col("beta_upper") < 0)
+    cutpoint: pl.Expr | pl.Series = pl.when(has_direction).then(pl.col("tau") / pl.col("beta"))
+    if "bend" in posterior.items:
+        cutpoint = only_threshold("cutpoint", cutpoints(posterior)[0])
     return (
         _by_dim(dataset.items, beta)
         .select(
@@ -49,7 +53,7 @@ def item_table(dataset: Dataset, posterior: Posterior) -> pl.DataFrame:
             *_diagnostics(beta),
             *_attributes(dataset.items),
         )
-        .with_columns(cutpoint=pl.when(has_direction).then(pl.col("tau") / pl.col("beta")))
+        .with_columns(cutpoint=cutpoint)
     )
 
 
@@ -84,16 +88,34 @@ def extra_table(dataset: Dataset, posterior: Posterior) -> pl.DataFrame:
     return pl.concat(parts) if parts else pl.DataFrame()
 
 
-def with_extras(items: pl.DataFrame, extras: pl.DataFrame) -> pl.DataFrame:
-    """A table of items with the columns of the further parameters that any likelihood has."""
+def cutpoint_table(posterior: Posterior) -> pl.DataFrame:
+    """One line for each threshold of an item that bends."""
+    if "bend" not in posterior.items:
+        return pl.DataFrame()
+    item, step = np.nonzero(~np.isnan(posterior.tau.mean))
+    lower, upper = (each[item, step] for each in cutpoints(posterior))
+    columns = {"item_index": item, "threshold": step + 1, "cutpoint": lower, "cutpoint_2": upper}
+    return pl.DataFrame(columns, nan_to_null=True)
+
+
+def with_extras(items: pl.DataFrame, extras: pl.DataFrame, cuts: pl.DataFrame) -> pl.DataFrame:
+    """A table of items with the columns that only some likelihoods fill."""
     columns = extra_columns()
     if extras.is_empty():
-        return items.with_columns(pl.lit(None, pl.Float64).alias(column) for column in columns)
-    by_item = extras.group_by("item").agg(
-        pl.col(part).filter(name=name).first().alias(column)
-        for column, (name, part) in columns.items()
+        items = items.with_columns(pl.lit(None, pl.Float64).alias(column) for column in columns)
+    else:
+        by_item = extras.group_by("item").agg(
+            pl.col(part).filter(name=name).first().alias(column)
+            for column, (name, part) in columns.items()
+        )
+        items = items.join(by_item, on="item", how="left", maintain_order="left")
+    upper = pl.lit(None, pl.Float64)
+    if not cuts.is_empty():
+        upper = pl.lit(cuts.group_by("item_index").max().sort("item_index")["cutpoint_2"])
+    return items.with_columns(
+        shape=pl.when(upper.is_null()).then(pl.lit("monotone")).otherwise(pl.lit("ends")),
+        cutpoint_2=pl.when(n_levels=2).then(upper),
     )
-    return items.join(by_item, on="item", how="left", maintain_order="left")
 
 
 def _by_dim(labels: pl.DataFrame, estimates: Estimates) -> pl.DataFrame:

@@ -15,7 +15,7 @@ import numpy as np
 import polars as pl
 
 from sqlirt.data import Dataset, FitCounts, Posterior, SparseVotes, VoteSlice
-from sqlirt.data.tables import extra_table, item_table, threshold_table
+from sqlirt.data.tables import cutpoint_table, extra_table, item_table, threshold_table
 from sqlirt.database.evidence import evidence_frames
 from sqlirt.database.history import VersionRecord
 from sqlirt.database.intent import Intent
@@ -215,6 +215,7 @@ def _item_frames(dataset: Dataset, posterior: Posterior) -> dict[str, pl.DataFra
             item_index=np.arange(len(items)).repeat(steps)
         ),
         "extra_parameters": extra_table(dataset, posterior),
+        "_cutpoints": cutpoint_table(posterior),
         "_item_parameters": parameters.with_row_index("item_index"),
         "_item_states": states("item_index", posterior.item_state),
     }

@@ -14,11 +14,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sqlirt.engine.arrays import Array, diagonal
+from sqlirt.engine.priors import ItemPrior
 from sqlirt.engine.priors.learned import BASE_ITEMS
 from sqlirt.engine.priors.lines import variance_update
-from sqlirt.likelihoods import Likelihood
+from sqlirt.engine.problem import Problem
+from sqlirt.likelihoods import Block
 
 _LONGEST_STEP = 1.0  # in log odds: a share's log likelihood is far from quadratic beyond it
+_FIRST_BEND_SD = 0.05  # a start whose variance is too large for its mean has no cavity
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,16 @@ class ExtraPrior:
     learned from the items and from a few pseudo-items with the `usual` mean and SD."""
 
     usual: Array
-    learns_sd: Array
+    is_learned: Array  # like the hyperparameters
+
+    @classmethod
+    def of(cls, problem: Problem) -> "ExtraPrior":
+        """A fixed prior of the items holds for their bends too."""
+        kinds = np.array([block.kind for block in problem.likelihood.extras], str)
+        usual, is_fixed = problem.likelihood.usual_extras, type(problem.items) is ItemPrior
+        usual[1, kinds == "bend"] = problem.items.sd if is_fixed else problem.link.variance**0.5
+        learns_sd = (kinds == "number") | (kinds == "bend") & (not is_fixed)
+        return cls(usual, np.array([kinds != "bend", learns_sd]))
 
     def start(self) -> Array:
         return np.array([self.usual[0], np.log(self.usual[1])])
@@ -36,14 +48,15 @@ class ExtraPrior:
         """EM's update from means and variances [items, extras], or a draw given values."""
         (usual_mean, usual_sd), count = self.usual, len(values) + BASE_ITEMS
         mean = (values.sum(0) + BASE_ITEMS * usual_mean) / count
+        mean = np.where(self.is_learned[0], mean, usual_mean)
         squares = (np.square(values - mean) + variances).sum(0)
         squares += BASE_ITEMS * (usual_sd**2 + (usual_mean - mean) ** 2)
         # Two degrees fewer give EM the variance's posterior mean, which is far above its mode.
-        degrees = count - (1 if rng else 3)
-        sd = np.sqrt([variance_update(degrees, total, rng) for total in squares])
-        sd = np.where(self.learns_sd, sd, usual_sd)
+        degrees = count - (0 if rng else 2) - self.is_learned[0]
+        sd = np.sqrt([variance_update(*each, rng) for each in zip(degrees, squares, strict=True)])
+        sd = np.where(self.is_learned[1], sd, usual_sd)
         if rng:
-            mean += sd * rng.standard_normal(len(sd)) / np.sqrt(count)
+            mean += self.is_learned[0] * sd * rng.standard_normal(len(sd)) / np.sqrt(count)
         return np.array([mean, np.log(sd)])
 
     def log_hyperprior(self, hypers: Array) -> float:
@@ -61,6 +74,7 @@ class ExtraPrior:
 class Extras:
     """Given a, they are normal about `mean` + `regression` (a - its mean)."""
 
+    blocks: tuple[Block, ...]
     prior: ExtraPrior
     hypers: Array
     mean: Array  # [items, extras]
@@ -68,17 +82,17 @@ class Extras:
     residual: Array  # the covariance [items, extras, extras]
 
     @classmethod
-    def start(cls, likelihood: Likelihood, n_items: int, size: int) -> "Extras":
-        prior = ExtraPrior(
-            likelihood.usual_extras, np.array([not b.is_share for b in likelihood.extras])
-        )
+    def start(cls, problem: Problem) -> "Extras":
+        prior, count = ExtraPrior.of(problem), problem.n_items
         mean, sd = prior.usual
+        sd = _FIRST_BEND_SD * np.ones(1) if problem.likelihood.bends else sd
         return cls(
+            problem.likelihood.extras,
             prior,
             prior.start(),
-            np.tile(mean, (n_items, 1)),
-            np.zeros((n_items, len(mean), size)),
-            np.tile(np.diag(sd**2), (n_items, 1, 1)),
+            np.tile(mean, (count, 1)),
+            np.zeros((count, len(mean), problem.item_size)),
+            np.tile(np.diag(sd**2), (count, 1, 1)),
         )
 
     @property
@@ -110,7 +124,28 @@ class Extras:
         mean, hypers, regression, root = (
             a.reshape(b.shape) for a, b in zip(parts, old, strict=True)
         )
-        return Extras(self.prior, hypers, mean, regression, root @ root.swapaxes(1, 2))
+        return Extras(self.blocks, self.prior, hypers, mean, regression, root @ root.swapaxes(1, 2))
+
+    @property
+    def by_item(self) -> Array:
+        """What a later fit starts from."""
+        parts = self.mean, self.regression, self.residual
+        return np.column_stack([part.reshape(len(part), part[0].size) for part in parts])
+
+    def resumed(self, by_item: Array) -> "Extras":
+        mean, regression, residual = np.split(by_item, [self.count, -(self.count**2)], axis=1)
+        return replace(
+            self,
+            mean=mean,
+            regression=regression.reshape(self.regression.shape),
+            residual=residual.reshape(self.residual.shape),
+        )
+
+    def held(self, items: Array) -> "Extras":
+        """Those of these items, under a prior that stays as it is."""
+        prior = replace(self.prior, is_learned=np.zeros_like(self.prior.is_learned))
+        parts = (part[items] for part in (self.mean, self.regression, self.residual))
+        return Extras(self.blocks, prior, self.hypers, *parts)
 
     @property
     def prior_precision(self) -> Array:
@@ -132,15 +167,17 @@ class Extras:
             extras = replace(self, mean=self.mean + step, regression=regression, residual=residual)
         return np.column_stack([own, curvature.reshape(len(own), -1)]), extras
 
-    def following(self, step: Array, covariance: Array) -> "Extras":
-        """After this step of a, with their hyperparameters learned anew."""
+    def following(self, step: Array) -> "Extras":
+        """After this step of a."""
         if not self.count:
             return self
         move = np.einsum("jea,ja->je", self.regression, step).clip(-_LONGEST_STEP, _LONGEST_STEP)
-        mean = self.mean + move
-        return replace(
-            self, mean=mean, hypers=self.prior.update(mean, self.variances(covariance), None)
-        )
+        return replace(self, mean=self.mean + move)
+
+    def relearned(self, covariance: Array) -> "Extras":
+        if not self.count:
+            return self
+        return replace(self, hypers=self.prior.update(self.mean, self.variances(covariance), None))
 
     def joint(self, covariance: Array) -> Array:
         """The covariance of all of each item's parameters, given that of a."""
@@ -162,7 +199,7 @@ class Extras:
         following = joint[:, :, size:] @ precision
         known = (len(joint) + BASE_ITEMS) * precision - precision @ following[:, size:].sum(0)
         least = BASE_ITEMS * np.diag(precision)
-        variance = 1 / np.maximum(np.diag(known), least)
+        variance = self.prior.is_learned[0] / np.maximum(np.diag(known), least)
         return joint + following * variance @ following.swapaxes(1, 2)
 
     def of_joint(self, joint: Array) -> tuple[Array, "Extras"]:
@@ -171,6 +208,7 @@ class Extras:
         covariance, cross = joint[:, :size, :size].copy(), joint[:, size:, :size]
         if not self.count:
             return covariance, self
-        regression = cross @ np.linalg.pinv(covariance, hermitian=True)
+        held = np.eye(size) * (diagonal(covariance) == 0)[:, None]  # padding, and a shared slope
+        regression = np.linalg.solve(covariance + held, cross.swapaxes(1, 2)).swapaxes(1, 2)
         residual = joint[:, size:, size:] - regression @ cross.swapaxes(1, 2)
         return covariance, replace(self, regression=regression, residual=residual)

@@ -4,6 +4,7 @@ import numpy as np
 
 from sqlirt.data import FitCounts
 from sqlirt.engine.arrays import Array
+from sqlirt.engine.bends import on_parabola, wide_kernel, widened
 from sqlirt.engine.item_side import ItemSide
 from sqlirt.engine.kernels import passes
 from sqlirt.engine.parallel.executor import Executor
@@ -26,7 +27,9 @@ def count_fit(
     """
     counts, problem = side.counts, side.problem
     is_minority = np.arange(counts.shape[1]) != counts.argmax(1)[:, None]
-    if problem.likelihood.is_compiled:
+    if problem.likelihood.bends:
+        theta, items = on_parabola(theta), wide_kernel(side).records(widened(items))
+    elif problem.likelihood.is_compiled:
         items = side.kernel.records(np.ascontiguousarray(items, float))
     else:
         items = np.where(problem.parameter_mask, items, np.inf)

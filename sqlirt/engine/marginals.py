@@ -6,6 +6,7 @@ import numpy as np
 
 from sqlirt.engine.arrays import Array, diagonal
 from sqlirt.engine.extras import Extras
+from sqlirt.engine.identify.affine import Affine
 from sqlirt.engine.priors.blocs import Blocs
 from sqlirt.engine.problem import Problem
 
@@ -35,6 +36,10 @@ class Marginals:
     def variances(self) -> Array:
         """[2, rows, dims]: each row's variance, and its covariance with the row before."""
         return np.array([diagonal(self.covariance), diagonal(self.lag_covariance)])
+
+    def items_on(self, scale: Affine) -> Array:
+        """With their extras."""
+        return scale.items(np.c_[self.items, self.extras.mean], self.extras.blocks)
 
     def row_prior(self, problem: Problem) -> tuple[Array, Array]:
         """The mean and precision of the normal that stood for each row's prior."""

@@ -38,9 +38,10 @@ class Nodes(NamedTuple):
         reach = _REACH * np.sqrt(variance)
         return cls(mean.min() - reach, (np.ptp(mean) + 2 * reach) / (size - 1), size)
 
-    def fine_enough(self, side: ItemSide, items: Array) -> "Nodes":
-        """These, or more of them over the same span."""
-        steep = np.quantile(np.abs(items[:, 0]), _STEEP) / side.problem.link.variance**0.5
+    def fine_enough(self, side: ItemSide, items: Array, extras: Array) -> "Nodes":
+        """These, or more of them over the same span. A bend adds its slope one SD out."""
+        slopes = np.abs(items[:, 0]) + 2 * np.abs(_bends(side, extras))
+        steep = np.quantile(slopes, _STEEP) / side.problem.link.variance**0.5
         span, group = self.spacing * (self.size - 1), passes.NODES_AT_ONCE
         size = group * int(np.ceil(min(span * steep / _WIDEST_STEP, passes.MOST_NODES) / group))
         return self if size <= self.size else Nodes(self.first, span / (size - 1), size)
@@ -64,7 +65,8 @@ class Table:
     def _link(self) -> list[Array]:
         """log q, and its gradients in the predictor and in the upper threshold."""
         problem, records = self.side.problem, self.side.kernel.records(self.items)
-        found = passes.tabulate(problem.link, records, problem.levels, self.nodes.points)
+        bends = _bends(self.side, self.extras)
+        found = passes.tabulate(problem.link, records, problem.levels, self.nodes.points, bends)
         return [part.reshape(problem.n_items, problem.levels, -1) for part in found]
 
     def _log_probability(self, nudge: float, extras: Array) -> Array:
@@ -95,6 +97,9 @@ class Table:
     def scores(self) -> Array:
         """[items, levels, parts, nodes]: a vote's gradient in its slope, in the thresholds below
         and above its level, and in each extra."""
+        if self.side.problem.likelihood.bends:
+            by_bend = self._link[1] * (self.nodes.points**2 - 1)
+            return np.concatenate([self._link_scores, by_bend[:, :, None]], axis=2)
         by_extra = [
             (self._log_probability(0.0, self.extras + nudge) - self._log_p)[:, :, None] / _NUDGE
             for nudge in _NUDGE * np.eye(self.extras.shape[1])
@@ -117,6 +122,10 @@ class Table:
         """By item, as the sampler's kernels take them."""
         log_p = np.einsum("jlk,jlk->j", self._by_level(counts), self._log_p)
         return np.column_stack([self._gradient(counts, self._link_scores), log_p])
+
+
+def _bends(side: ItemSide, extras: Array) -> Array:
+    return extras[:, 0].astype(float) if side.problem.likelihood.bends else np.zeros(len(extras))
 
 
 def outer_products(counts: Array, scores: Array) -> Array:

@@ -1,27 +1,20 @@
-"""The registry of likelihoods. Each is one module here, which names its class `LIKELIHOOD`."""
+"""The registry of likelihoods. Each is one module here, which names its class `LIKELIHOOD`.
+
+All but their names load on first use, so that `sqlirt --help` imports no numerical library.
+"""
 
 from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-from sqlirt.errors import SqlirtError, listed
-from sqlirt.likelihoods.links import LINKS, Link
-from sqlirt.likelihoods.protocol import Block, Likelihood
+NAMES = ["cumulative", "guessing", "unfolding"]
+LINK_NAMES = ["probit", "logit"]
 
-__all__ = ["EXTRAS", "LIKELIHOODS", "LINKS", "Block", "Likelihood", "Link", "likelihood_of"]
+if TYPE_CHECKING:
+    from sqlirt.likelihoods.loaded import *  # noqa: F403
+else:
 
-_NAMES = ["cumulative", "guessing"]
-
-LIKELIHOODS: dict[str, type[Likelihood]] = {
-    name: import_module(f"{__name__}.{name}").LIKELIHOOD for name in _NAMES
-}
-
-# Every further parameter that an item can have. Tables of items have columns for them all.
-EXTRAS = {block.name: block for kind in LIKELIHOODS.values() for block in kind.extras}
-
-
-def likelihood_of(name: str, link: str) -> Likelihood:
-    if name not in LIKELIHOODS or link not in LINKS:
-        raise SqlirtError(
-            f"There is no likelihood {name!r} with the link {link!r}. Use one of "
-            f"{listed(LIKELIHOODS)} with one of {listed(LINKS)}, or upgrade sqlirt."
-        )
-    return LIKELIHOODS[name](LINKS[link])
+    def __getattr__(name: str) -> Any:
+        loaded = import_module(f"{__name__}.loaded")
+        if name not in loaded.__all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(loaded, name)

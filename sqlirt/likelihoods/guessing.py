@@ -10,7 +10,7 @@ from sqlirt.likelihoods.links import Array
 from sqlirt.likelihoods.protocol import Block, Likelihood
 
 # Two SDs to either side reach from 0.05 to 0.5: from twenty choices to two.
-_GUESSING = Block("guessing", "The chance of yes at the far end of no.", True, -1.5, 0.75)
+_GUESSING = Block("guessing", "The chance of yes at the far end of no.", "share", -1.5, 0.75)
 
 
 class Guessing(Likelihood):

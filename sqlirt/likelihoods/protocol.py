@@ -8,7 +8,7 @@ the macros differentiate it numerically, so it needs no derivative.
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -19,21 +19,22 @@ from sqlirt.limits import MAX_DIMS, MAX_LEVELS
 
 @dataclass(frozen=True)
 class Block:
-    """One further parameter of each item. A change of the ideal points' scale leaves it as it is.
+    """One further parameter of each item, with a normal prior on its free scale.
 
-    It is fitted on a free scale: as log odds if it `is_share`. There its prior is a normal, whose
-    mean and SD are learned from all items, starting from the usual ones. A share keeps the usual
-    SD: its likelihood is flat on one side, and a learned SD came out at half the truth.
+    A *share* is fitted as log odds, and the prior's mean is learned from all items. Its SD is not:
+    the likelihood is flat on one side, and a learned SD came out at half the truth. A *bend* is the
+    weight of theta^2 - 1 in the predictor. Its prior's SD is learned, and it is the only kind that
+    changes with the scale. Of any other *number*, both are learned.
     """
 
     name: str
     description: str
-    is_share: bool
+    kind: Literal["share", "bend", "number"]
     usual_mean: float
     usual_sd: float
 
     def reported(self, free: Array) -> Array:
-        return np.exp(-np.logaddexp(0, -free)) if self.is_share else free
+        return np.exp(-np.logaddexp(0, -free)) if self.kind == "share" else free
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,16 @@ class Likelihood(ABC):
         """[2, extras]: their usual means and SDs, on the free scale."""
         return np.reshape([(b.usual_mean, b.usual_sd) for b in self.extras], (-1, 2)).T
 
+    @property
+    def bends(self) -> bool:
+        """Whether the predictor is a parabola. A bend is its likelihood's only extra."""
+        return any(block.kind == "bend" for block in self.extras)
+
+    def predictor(self, theta: Array, beta: Array, extras: Array) -> Array:
+        """By vote."""
+        straight = np.einsum("va,va->v", theta, beta, dtype=float)
+        return straight + extras[:, 0] * (theta[:, 0] ** 2 - 1) if self.bends else straight
+
     def split(self, items: Array, dims: int) -> tuple[Array, Array, Array]:
         """Slopes, thresholds and extras."""
         end = items.shape[-1] - len(self.extras)
@@ -89,7 +100,7 @@ class Likelihood(ABC):
         levels has its thresholds padded with infinity."""
         beta, tau, extras = self.split(items, theta.shape[-1])
         ends = np.pad(tau.astype(float), [(0, 0), (1, 1)], constant_values=(-np.inf, np.inf))
-        ends -= np.einsum("va,va->v", theta, beta, dtype=float)[:, None]
+        ends -= self.predictor(theta, beta, extras)[:, None]
         variance = None if variance is None else variance[:, None]
         log_q = self.link.log_interval(ends[:, :-1], ends[:, 1:], variance)
         return np.exp(self.log_probability(log_q, np.arange(log_q.shape[1]), extras[:, None]))

@@ -33,6 +33,7 @@ def filled_in(source: str) -> str:
     parts = {
         "{each_likelihood}": " ".join(arms),
         "{likelihoods}": str(list(LIKELIHOODS)),
+        "{bent}": str([name for name, kind in LIKELIHOODS.items() if kind(LINKS["logit"]).bends]),
         "{links}": str(list(LINKS)),
         "{extra_columns}": "".join(columns),
     }

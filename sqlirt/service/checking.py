@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 class Wanted(NamedTuple):
     pairs: bool
+    ends: bool
     held_out: bool
     dims: int | None
     dif: Sequence[str]
@@ -34,6 +35,7 @@ def _missing(exam: Examination, trial: "Trial", wanted: Wanted) -> Iterator[Chec
     sample = {"sample": exam.sample} if exam.sample < 1 else {}
     settings, dims = trial.to_dict() | sample, wanted.dims
     pairs = wanted.pairs and exam.stored.get("item_pairs") != sample
+    ends = wanted.ends and exam.is_monotone and exam.stored.get("ends_against_middle") != sample
     held_out = wanted.held_out and exam.stored.get("held_out") != settings
     gain = dims is not None and exam.stored.get("dimension_gain") != settings | {"dims": dims}
     labels = dict.fromkeys(exam.label_name(label) or label for label in wanted.dif)
@@ -41,7 +43,7 @@ def _missing(exam: Examination, trial: "Trial", wanted: Wanted) -> Iterator[Chec
     # What would be refused later is refused before any long work.
     if gain:
         by_dimension(exam.model, dims)
-    if pairs or held_out or gain or unchecked:
+    if pairs or ends or held_out or gain or unchecked:
         exam.database.check_writable()
     for label in unchecked:
         shifts = exam.item_shifts(label).with_row_index("place")
@@ -51,6 +53,10 @@ def _missing(exam: Examination, trial: "Trial", wanted: Wanted) -> Iterator[Chec
         found = exam.pairs()
         frames = {"_item_pairs": found.worst.with_row_index("place")}
         yield CheckRun("item_pairs", sample, frames, found.n_pairs, found.n_outside)
+    if ends:
+        rescored = exam.rescored()
+        counts = len(rescored), int(rescored["flagged"].sum())
+        yield CheckRun("ends_against_middle", sample, {"_rescored": rescored}, *counts)
     if held_out:
         fit = exam.held_out(trial)
         points = exam.dataset.rows["point"].gather(fit.votes["point"])

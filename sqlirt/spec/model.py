@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
+from sqlirt import likelihoods
 from sqlirt.errors import SqlirtError
-from sqlirt.likelihoods import LIKELIHOODS, LINKS, Likelihood, likelihood_of
 from sqlirt.limits import MAX_DIMS
 from sqlirt.spec import parsers
 from sqlirt.spec.settings import check_choices, setting
@@ -26,8 +26,8 @@ Selector = Mapping[str, Any]
 class Model:
     """An item response model. Keys and labels are turned into the store's text."""
 
-    likelihood: str = setting("cumulative", "How a response arises.", choices=LIKELIHOODS)
-    link: str = setting("probit", "The link function.", choices=LINKS)
+    likelihood: str = setting("cumulative", "How a response arises.", choices=likelihoods.NAMES)
+    link: str = setting("probit", "The link function.", choices=likelihoods.LINK_NAMES)
     parameters: int = setting(2, "With 1, all items share one slope.", choices=(1, 2))
     item_sd: float | str | None = setting(
         None, "A fixed prior SD of items, or pooled. By default, learned.", "SD"
@@ -79,9 +79,9 @@ class Model:
         self._check_combination()
 
     @property
-    def response_function(self) -> Likelihood:
+    def response_function(self) -> "likelihoods.Likelihood":
         """The likelihood, with its link."""
-        return likelihood_of(self.likelihood, self.link)
+        return likelihoods.likelihood_of(self.likelihood, self.link)
 
     @property
     def is_dynamic(self) -> bool:
@@ -108,6 +108,8 @@ class Model:
 
     def _check_combination(self) -> None:
         self.response_function.check_shape(self.dims)
+        if self.parameters == 1 and self.response_function.bends:
+            raise SqlirtError("Items that bend cannot share one slope. Use parameters=2.")
         if self.positive and self.anchors:
             raise SqlirtError("anchors fix the signs as well as the rotation. Leave out positive.")
         if len(self.selectors) > self.dims:

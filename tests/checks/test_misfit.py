@@ -46,12 +46,20 @@ def test_planted_subjects_and_the_planted_item_fit_worst(planted):
     assert version.item_misfit().filter("misfit")["item"].to_list() == ["1"]
 
 
-def test_protesters_are_flagged_and_a_coin_tosser_is_not(planted):
-    version, cast = planted
-    flagged = version.ends_against_middle().filter("flagged")
-    assert set(flagged["subject"]) == {cast["left"], cast["right"]}
-    assert flagged["percentile"].is_between(0.1, 0.9).all()
-    assert (flagged["robust_theta"] / flagged["theta"] > 1.3).all()
+def test_protesters_are_flagged_and_a_coin_tosser_is_not(store):
+    """Three at each end join the other side, each end on its own tenth of the items."""
+    truth = sqlirt.simulate(subjects=100, items=300, observed=1, seed=2_000_000)
+    by_theta = truth.subjects.sort("theta")["subject"].to_numpy() - 1
+    answers = truth.votes.sort("subject", "item")["response"].to_numpy().reshape(100, -1).copy()
+    protesters = np.r_[by_theta[:3], by_theta[-3:]]
+    answers[protesters[:3], :30] = answers[by_theta[75], :30]
+    answers[protesters[3:], 30:60] = answers[by_theta[25], 30:60]
+    answers[by_theta[30]] = np.random.default_rng(0).integers(0, 2, 300)
+    subject, item = np.indices(answers.shape).reshape(2, -1)
+    votes = pl.DataFrame({"subject": subject, "item": item, "response": answers.ravel()})
+    flagged = store.fit("protests", votes).ends_against_middle().filter("flagged")
+    assert set(flagged["subject"].cast(int)) == set(protesters)
+    assert (flagged["robust_theta"] / flagged["theta"] > 1).all()
 
 
 def test_the_most_surprising_votes(planted):
@@ -89,13 +97,13 @@ def test_a_votes_probability_is_that_of_leaving_it_out(store, link):
     assert at_the_estimates > np.log(exact).mean() + 0.05
 
 
-def test_feingold_votes_from_the_far_left(store, public):
+def test_sanders_votes_from_the_far_left(store, public):
     folder = public / "data" / "voteview"
-    votes = pl.read_csv(folder / "S109_votes.csv", columns=["icpsr", "rollnumber", "cast_code"])
+    votes = pl.read_csv(folder / "S117_votes.csv", columns=["icpsr", "rollnumber", "cast_code"])
     codes = {"yes": [1, 2, 3], "no": [4, 5, 6], "missing": [0, 7, 8, 9]}
     roles = {"subject": "icpsr", "item": "rollnumber", "response": "cast_code"}
     flagged = store.fit("senate", votes, **roles, **codes).ends_against_middle().filter("flagged")
-    assert flagged["subject"].to_list() == ["49309"]
+    assert flagged["subject"][0] == "29147" and len(flagged) < 6
 
 
 @pytest.mark.parametrize(

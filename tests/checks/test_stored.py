@@ -10,9 +10,9 @@ from support.stores import RIGHT, VOTES, contents, make_congress, run_sql
 import sqlirt
 from sqlirt import SqlirtError
 
-STORED = ["item_pairs", "held_out", "dimension_gain", "compare_held_out"]
+STORED = ["item_pairs", "held_out", "dimension_gain", "compare_held_out", "ends_against_middle"]
 PLAIN = [
-    "subject_misfit", "item_misfit", "surprising_votes", "ends_against_middle", "item_curves",
+    "subject_misfit", "item_misfit", "surprising_votes", "item_curves",
     "item_shares", "item_information", "test_information", "check_summary",
 ]  # fmt: skip
 
@@ -112,7 +112,7 @@ def test_an_export_keeps_the_results_and_no_vote(checked, tmp_path):
 
 def test_the_command_prints_every_check(checked):
     text = run("check", checked, "m", "--dims", 2, "--against", "rasch", "--top", 2).output
-    for macro in [*STORED, "item_misfit", "subject_misfit", "ends_against_middle"]:
+    for macro in [*STORED, "item_misfit", "subject_misfit"]:
         assert f"irt.{macro}\n" in text
     assert "Member " in text
     answer = json.loads(run("check", checked, "m", "--no-pairs", "--top", 3, "--json").stdout)

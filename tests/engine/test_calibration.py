@@ -26,6 +26,7 @@ CASES = {
     "logit cutpoints, two dimensions": (Model(link="logit", item_sd=1.5, dims=2), 3),
     "pooled": (Model(link="logit", item_sd="pooled"), 2),
     "rasch": (Model(item_sd=1, parameters=1), 2),
+    "unfolding, cutpoints": (Model(likelihood="unfolding", item_sd=0.8), 3),
 }
 
 
@@ -38,6 +39,8 @@ def from_prior(rng, model, levels):
     if model.is_dynamic:
         hypers["walk_variance"] = 0.1 / rng.chisquare(4)
         theta[:, 1:] *= hypers["walk_variance"] ** 0.5
+    if model.likelihood == "unfolding":
+        beta = np.concatenate([beta, rng.normal(size=beta.shape)], -1)  # with the bend
     if model.parameters == 1:
         beta = beta[0, 0] * np.sign(beta)
     if model.item_sd != "pooled":
@@ -52,6 +55,8 @@ def from_prior(rng, model, levels):
 
 def heights(theta, beta, tau):
     """[..., subjects, terms, items, thresholds]"""
+    if beta.shape[-1] > theta.shape[-1]:
+        theta = np.concatenate([theta, theta**2 - 1], -1)
     return np.einsum("...std,...tjd->...stj", theta, beta)[..., None] - tau[..., None, :, :, :]
 
 
@@ -83,11 +88,11 @@ def normal_scores(model, levels, seed):
         levels=list(range(levels)),
     ).posterior
     draws = posterior.draws
+    dims, end = draws.theta.shape[-1], draws.theta.shape[-1] + levels - 1
+    slopes, thresholds = np.delete(draws.items, range(dims, end), -1), draws.items[..., dims:end]
     stacked = [
         np.concatenate([true[None], drawn[0, ::THIN].reshape(-1, *true.shape)])
-        for true, drawn in zip(
-            truth, (draws.theta, *np.split(draws.items, [draws.theta.shape[-1]], -1)), strict=True
-        )
+        for true, drawn in zip(truth, (draws.theta, slopes, thresholds), strict=True)
     ]
     families = quantities(*stacked, response, noise)
     for name, true in hypers.items():

@@ -94,7 +94,7 @@ def valid_calls(build, shape):
                       ones((rows, nodes), "f4")),
         "smooth_careers": (passes.smooth_careers, block, line, prior[1], ones(rows), ones(rows)),
         "tabulate": (passes.tabulate, link, flat.kernel.records(flat.values), toy.levels,
-                     np.linspace(-5, 5, nodes, dtype="f4")),
+                     np.linspace(-5, 5, nodes, dtype="f4"), ones(len(flat.values))),
         "count_nodes": (passes.count_nodes, block, table, -5.0, 0.15, line, toy.weights, counts),
         "sample_rows from a table": (passes.sample_rows, block, link, table, line,
                                      ones((rows, 1, 1)), line.copy(), *prior[1:], *moves, counts,

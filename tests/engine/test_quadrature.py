@@ -43,7 +43,7 @@ def passes(request):
 def test_short_and_long_records(passes, items):
     votes, ones = Votes(passes, np.linspace(-2.5, 2.5, 7), items), np.ones(7)
     counts, fine = np.zeros(votes.table.shape), votes.log_p(FINE[::2])
-    mean, variance = passes.integrate(
+    mean, variance, _ = passes.integrate(
         votes.block,
         votes.table,
         *votes.nodes[:2],

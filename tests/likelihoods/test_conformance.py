@@ -27,6 +27,7 @@ from sqlirt.likelihoods import LIKELIHOODS, LINKS, likelihood_of
 # From the probability q that predictor and noise fall in a level, to that of the response.
 RESPONSES = {
     "cumulative": lambda q, level, extras: q,
+    "unfolding": lambda q, level, extras: q,
     "guessing": lambda q, level, extras: level * extras[0] + (1 - extras[0]) * q,
 }
 LOG_CDFS = {"probit": special.log_ndtr, "logit": special.log_expit}
@@ -38,11 +39,10 @@ each_kind = pytest.mark.parametrize(("name", "link"), list(product(LIKELIHOODS, 
 
 
 def item_of(name, link):
-    """Its thresholds and its extras."""
+    """Its thresholds and its extras. A bend only moves the predictor: see test_unfolding.py."""
     likelihood = likelihood_of(name, link)
-    extras = [
-        special.expit(FREE_EXTRA) if block.is_share else FREE_EXTRA for block in likelihood.extras
-    ]
+    values = {"share": special.expit(FREE_EXTRA), "bend": 0.0, "number": FREE_EXTRA}
+    extras = [values[block.kind] for block in likelihood.extras]
     return [-0.4, 0.1, 2.0][: likelihood.most_levels - 1], extras
 
 
@@ -138,7 +138,7 @@ def test_cython(name, link):
         side = count_votes(problem, executor)
     nodes = Nodes(-32.0, 1.0, 64)
     items, free = np.tile([1, *thresholds], (2, 1)), np.full((2, len(extras)), FREE_EXTRA)
-    table = Table(side, nodes, items, free)
+    table = Table(side, nodes, items, free * (not problem.likelihood.bends))
     log_p, gradient, _ = oracle(name, link, 0, nodes.points.astype(float))
     assert_allclose(table.log_p.reshape(2, -1, 64)[1].T, log_p, rtol=1e-5, atol=1e-5)
     assert_allclose(-table.scores[1, :, 1:3].sum(1).T, gradient, rtol=1e-3, atol=1e-3)

@@ -170,6 +170,8 @@ def test_one_failure_does_not_stop_the_others_and_is_recorded(store, path, caplo
 
 @pytest.mark.parametrize("step", ["fingerprint", "read_dataset", "pack"])
 def test_nor_does_a_panic(store, path, monkeypatch, step):
+    # pytest's workers cannot send a logged traceback with this character.
+    monkeypatch.setattr(logging.getLogger("sqlirt.service.outcome"), "disabled", True)
     store.fit("a", VOTES, method="em")
     add_items(path)
     usual, panics = getattr(job, step), [PanicException("\udc80 out of range")]

@@ -44,8 +44,9 @@ def test_stored_draws_read_back(shelf):
 def test_arviz_gets_every_parameter_by_chain(shelf):
     fit, version = shelf["everything"]
     written, posterior = fit.posterior.draws, version.to_arviz(items=True).posterior
-    for name in ("theta", "beta", "tau"):
-        assert_array_equal(posterior[name], getattr(written, name))
+    blocks = written.theta, *np.split(written.items, [written.theta.shape[-1]], -1)
+    for name, block in zip(("theta", "beta", "tau"), blocks, strict=True):
+        assert_array_equal(posterior[name], block)
     assert_array_equal(posterior["walk_variance"], written.hyperparameters[..., 0])
     assert posterior["subject"][1] == "1 @ 90"
     assert shelf["plain"][1].to_arviz().posterior["theta"].shape == (1, 4000, 30)
@@ -64,7 +65,7 @@ def test_draws_are_thinned_to_the_budget_and_stay_joint(monkeypatch, budget, kep
     assert_array_equal(theta["theta"], written.theta[:, :: 2000 // kept, 3].ravel())
     joint = thinned.frames["_item_draws"].filter(item_index=7, part=1).join(theta, "draw")
     assert len(joint) == thinning.FEWEST_DRAWS
-    pairs = zip(written.theta[:, :, 3].ravel(), written.beta[:, :, 7].ravel(), strict=True)
+    pairs = zip(written.theta[:, :, 3].ravel(), written.items[:, :, 7, 0].ravel(), strict=True)
     assert set(joint["theta", "value"].rows()) <= set(pairs)
 
 

@@ -11,7 +11,14 @@ from scipy import special
 from support.made_up import TERMS, made_up
 
 from sqlirt import SqlirtError
-from sqlirt.data.tables import extra_table, item_table, score_table, threshold_table, with_extras
+from sqlirt.data.tables import (
+    cutpoint_table,
+    extra_table,
+    item_table,
+    score_table,
+    threshold_table,
+    with_extras,
+)
 from sqlirt.database.schema import Schema
 
 
@@ -20,7 +27,8 @@ def test_the_macros_and_the_pure_tables_agree(each_kind):
     given = fit.dataset, fit.posterior
     assert_frame_equal(version.scores(dim=None), score_table(*given))
     assert_frame_equal(
-        version.items(dim=None), with_extras(item_table(*given), extra_table(*given))
+        version.items(dim=None),
+        with_extras(item_table(*given), extra_table(*given), cutpoint_table(given[1])),
     )
     assert_frame_equal(version.thresholds().drop("cutpoint"), threshold_table(*given))
     last = version.record.dims

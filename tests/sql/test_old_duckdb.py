@@ -21,6 +21,7 @@ ARGUMENTS = {
     "changes": ", 1, 2",
     "compare": ", 1, 2",
     "compare_held_out": ", 'm'",
+    "dif": ", 'party'",
     "difference": ", 'term', 'latest', 1",
     "score_new": ", 'votes'",
     "scores_by": ", ['party', 'term'], labels := 'members'",
@@ -68,7 +69,7 @@ def test_every_macro_and_view_gives_the_same_answer(tmp_path):
     store.fit("m", votes, Model(walk_variance=0.1))
     store.sql("DELETE FROM votes WHERE subject = 1 AND item < 5")
     store.refresh("m")
-    store.check("m", dims=2)
+    store.check("m", dims=2, dif="party")
 
     _, expected = read(path)
     version, found = read(path, PYTHONPATH=OLD)

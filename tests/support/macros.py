@@ -7,7 +7,7 @@ CALLS = {
     "difference": ["term", 2, 1], "help": None,
     # These read what a check has stored.
     "compare_held_out": None, "held_out": None, "dimension_gain": None, "item_pairs": None,
-    "dif": None,
+    "dif": None, "ends_against_middle": None,
 }  # fmt: skip
 MAY_BE_EMPTY = {"dropped", "changed_votes", "hyperparameters", "coefficients"}
 

@@ -62,6 +62,13 @@ cdef class Block:
         self.most_rows += CHUNK_ROWS
         self.most_votes += CHUNK_VOTES
 
+    def as_static(self):
+        """The same votes, with each row a subject of its own."""
+        if self.n_subjects == self.n_rows:
+            return self
+        return Block(self.offsets, self.items, self.values, np.arange(self.n_rows + 1),
+                     self.n_slots // self.levels, self.levels)
+
     def __reduce__(self):
         views = [self.offsets, self.items, self.values, self.careers]
         return Block, (*map(np.asarray, views), self.n_slots // self.levels, self.levels)

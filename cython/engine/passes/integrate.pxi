@@ -116,7 +116,8 @@ def integrate(
     float[:, ::1] shares_out=None,
 ):
     """Each row's posterior mean and variance, given `log_p` [slots, nodes] and a normal prior for
-    the row alone. The expected count of votes by slot and node is added to `counts_out`."""
+    the row alone, and the log of its likelihood times exp(-z^2 / 2), summed over the nodes. The
+    expected count of votes by slot and node is added to `counts_out`."""
     cdef Grid grid = grid_of(log_p, first, spacing)
     cdef Chunk chunk
     cdef float nodes[MAX_NODES]
@@ -133,7 +134,7 @@ def integrate(
     require(prior_precision.shape[0] == weights.shape[0] == rows, "prior")
     require(not keep or shares_out.shape[0] == rows and shares_out.shape[1] == grid.count, "shape")
     _scratch = open_chunks(&chunk, block, log_p, counts_out, grid.count, grid.count, 0, 0)
-    result = np.empty((2, rows))
+    result = np.empty((3, rows))
     cdef double[:, ::1] out = result
     with nogil:
         for k in range(grid.count):
@@ -145,6 +146,7 @@ def integrate(
                 top = log_density(
                     &chunk, &grid, row, nodes, prior_mean[row, 0], prior_precision[row], density)
                 total = weigh_nodes(&grid, nodes, density, top, shares, moments)
+                out[2, row] = top + log(total)
                 if moments[1] * total - moments[0] ** 2 < (LEAST_SD * spacing * total) ** 2:
                     total = weigh_finer_nodes(&grid, density, top, shares, moments, total)
                 total = 1 / total

@@ -15,6 +15,10 @@ cdef struct Weighed:  # the rows of a chunk, at one point
     double* theta
     double* log_p
     double* gradient
+    double* wide  # where items bend: (theta, theta^2 - 1), then the gradient in that
+
+cdef enum Kind:  # of the likelihood
+    STRAIGHT, BENT, TABULATED
 
 cdef struct Moves:
     Noise noise
@@ -129,14 +133,22 @@ cdef inline void scatter_weighed(
 
 
 cdef inline void weigh_point(
-    const Chunk* chunk, const Moves* moves, int which, const Weighed* point, bint tabulated,
+    const Chunk* chunk, const Moves* moves, int which, const Weighed* point, Kind kind,
     bint two_sided, int d,
 ) noexcept nogil:
-    cdef int64_t r
-    if tabulated:
-        for r in range(chunk.stop_row - chunk.first_row):
+    cdef int64_t r, count = chunk.stop_row - chunk.first_row
+    cdef Weighed wide = Weighed(point.wide, point.log_p, point.wide + 2 * count, NULL)
+    if kind == TABULATED:
+        for r in range(count):
             point.log_p[r] = read_table(
                 chunk, &moves.grid, chunk.first_row + r, point.theta[r], point.gradient + r)
+    elif kind == BENT:
+        for r in range(count):
+            wide.theta[2 * r], wide.theta[2 * r + 1] = point.theta[r], point.theta[r] ** 2 - 1
+        weigh_rows(chunk, &moves.noise, wide.theta, which, two_sided, 2)
+        sum_rows(chunk, which, &wide, 2)
+        for r in range(count):
+            point.gradient[r] = wide.gradient[2 * r] + 2 * point.theta[r] * wide.gradient[2 * r + 1]
     else:
         weigh_rows(chunk, &moves.noise, point.theta, which, two_sided, d)
         sum_rows(chunk, which, point, d)
@@ -173,7 +185,7 @@ cdef inline double drift_gain(
 
 
 cdef inline void sample_block(
-    Chunk* chunk, const Moves* moves, bint tabulated, bint two_sided, int d
+    Chunk* chunk, const Moves* moves, Kind kind, bint two_sided, int d
 ) noexcept nogil:
     cdef int64_t subject, first, row, r, k, size, rows = chunk.row_stride
     cdef Weighed here, there
@@ -189,11 +201,13 @@ cdef inline void sample_block(
     cdef double* step = there.gradient + rows * d
     cdef double* noise = step + rows * d
     cdef double* pivots = noise + rows * d
+    here.wide = pivots + rows * d * d
+    there.wide = here.wide + 4 * rows
     while next_chunk(chunk):
         here.theta = moves.theta + chunk.first_row * d
-        if not tabulated:
-            gather_records(chunk, two_sided, d)
-        weigh_point(chunk, moves, 0, &here, tabulated, two_sided, d)
+        if kind != TABULATED:
+            gather_records(chunk, two_sided, 2 if kind == BENT else d)
+        weigh_point(chunk, moves, 0, &here, kind, two_sided, d)
         for subject in range(chunk.first_subject, chunk.stop_subject):
             career = career_of(chunk, subject, moves.prior_precision, moves.prior_mean, d)
             first, step_size = chunk.careers[subject], moves.step_sizes[subject]
@@ -206,7 +220,7 @@ cdef inline void sample_block(
                 there.theta[r * d + k] = here.theta[r * d + k] + step[k] + sqrt(variance) * noise[k]
             forward[r] += drift_gain(here.gradient + r * d, step, here.theta + r * d,
                                      there.theta + r * d, size) / (2 * variance)
-        weigh_point(chunk, moves, 1, &there, tabulated, two_sided, d)
+        weigh_point(chunk, moves, 1, &there, kind, two_sided, d)
         for subject in range(chunk.first_subject, chunk.stop_subject):
             career = career_of(chunk, subject, moves.prior_precision, moves.prior_mean, d)
             r, step_size = chunk.careers[subject] - chunk.first_row, moves.step_sizes[subject]
@@ -221,8 +235,11 @@ cdef inline void sample_block(
                 r = row - chunk.first_row
                 for k in range(r * d, (r + 1) * d):
                     here.theta[k] = there.theta[k] if accept else here.theta[k]
-                if tabulated:
+                if kind == TABULATED:
                     count_at(chunk, &moves.grid, row, here.theta[r], moves.weights[row])
+                elif kind == BENT:
+                    scatter_weighed(chunk, row, (there.wide if accept else here.wide) + 2 * r,
+                                    moves.weights[row], accept, two_sided, 2)
                 else:
                     scatter_weighed(
                         chunk, row, here.theta + r * d, moves.weights[row], accept, two_sided, d)
@@ -241,7 +258,7 @@ cdef inline void weigh_block(
 
 
 cdef inline int row_space(int d) noexcept nogil:
-    return 3 + 5 * d + d * d
+    return 11 + 5 * d + d * d
 
 
 cdef object open_exact(
@@ -258,11 +275,12 @@ def sample_rows(
     const double[::1] weights not None, const double[::1] step_sizes not None,
     const double[::1] normals not None, const double[::1] exponentials not None,
     uint8_t[::1] accepted_out not None, double[:, ::1] sums_out not None,
-    double first=0, double spacing=0,
+    double first=0, double spacing=0, bint bent=False,
 ):
     """Move each subject in place, and add its votes, where it ends up, to the sums by slot.
 
     With the `spacing` of a table's nodes, `records` is that table and the sums are its counts.
+    With `bent`, records and sums are those of two dimensions, theta and theta^2 - 1.
     """
     cdef int d = dims_of(block, theta)
     cdef Moves moves
@@ -277,25 +295,28 @@ def sample_rows(
     moves.prior_mean, moves.prior_precision = &prior_mean[0, 0], &prior_precision[0]
     moves.step_sizes, moves.normals = &step_sizes[0], &normals[0]
     moves.exponentials, moves.accepted = &exponentials[0], &accepted_out[0]
+    require(d == 1 or not (spacing or bent), "shape")
     if spacing:
-        require(d == 1, "shape")
         moves.grid = grid_of(records, first, spacing)
         _scratch = open_chunks(
             &chunk, block, records, sums_out, moves.grid.count, moves.grid.count, 0, row_space(1))
     else:
         _scratch = open_exact(
-            &chunk, block, records, sums_out, exact_sums_size(d, moves.noise.two_sided), d)
+            &chunk, block, records, sums_out, exact_sums_size(d + bent, moves.noise.two_sided),
+            d + bent)
     with nogil:
         if spacing:
-            sample_block(&chunk, &moves, True, False, 1)
+            sample_block(&chunk, &moves, TABULATED, False, 1)
+        elif bent:
+            sample_block(&chunk, &moves, BENT, moves.noise.two_sided, 1)
         elif d == 1 and not moves.noise.two_sided:
-            sample_block(&chunk, &moves, False, False, 1)
+            sample_block(&chunk, &moves, STRAIGHT, False, 1)
         elif d == 1:
-            sample_block(&chunk, &moves, False, True, 1)
+            sample_block(&chunk, &moves, STRAIGHT, True, 1)
         elif d == 2:
-            sample_block(&chunk, &moves, False, moves.noise.two_sided, 2)
+            sample_block(&chunk, &moves, STRAIGHT, moves.noise.two_sided, 2)
         else:
-            sample_block(&chunk, &moves, False, moves.noise.two_sided, d)
+            sample_block(&chunk, &moves, STRAIGHT, moves.noise.two_sided, d)
 
 
 def weigh_items(

@@ -86,27 +86,31 @@ def count_nodes(
 
 
 def tabulate(
-    link, const float[:, ::1] records not None, int levels, const float[::1] nodes not None
+    link, const float[:, ::1] records not None, int levels, const float[::1] nodes not None,
+    const double[::1] bends not None,
 ):
     """From exact records in one dimension, three arrays [slots, nodes]: the log probability that
     predictor and noise fall in the slot's level, and its gradients in the predictor and in the
-    threshold above. All are zero for a level that the item lacks."""
+    threshold above. All are zero for a level that the item lacks. `bends` is by item."""
     cdef Noise noise = noise_of(link, levels)
     cdef Derivatives at
     cdef int64_t slot, k, count = nodes.shape[0]
-    cdef float slope, intercept, width, log_share
-    cdef vec upper
+    cdef float slope, intercept, width, log_share, bend
+    cdef vec upper, node
     require(levels > 1 and records.shape[1] == record_size(1, False), "record table")
     require(count % NODE_GROUP == 0, "count of nodes")
+    require(bends.shape[0] * levels == records.shape[0], "array of items")
     result = np.zeros((3, records.shape[0], count), "f4")
     cdef float[:, :, ::1] out = result
     with nogil:
         for slot in range(records.shape[0]):
             slope, intercept = records[slot, 0], records[slot, 1]
             width, log_share = records[slot, 2], records[slot, 3]
+            bend = bends[slot // levels] * (1 if slot % levels else -1)
             for k in range(count // LANES if width else 0):
-                exact_derivatives(&noise, splat(slope) * load(&nodes[k * LANES]) + splat(intercept),
-                                  splat(width), noise.two_sided, &at)
+                node = load(&nodes[k * LANES])
+                node = (splat(slope) + splat(bend) * node) * node + splat(intercept - bend)
+                exact_derivatives(&noise, node, splat(width), noise.two_sided, &at)
                 upper = at.upper if noise.two_sided and width < OPEN_END else splat(0)
                 if log_share < 0:  # q is in proportion to a narrow interval's width
                     upper = splat(exp(-log_share) / NARROW) - splat(0.5) * at.gradient

@@ -1,6 +1,6 @@
 """The one place that fixes location, scale, rotation and sign."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from sqlirt.spec import Model
 
 _CLEAR = 1.645  # posterior SDs from the centre: the side is then right 19 times in 20
 _LEAST_LEAN = 0.05  # in SDs of the ideal points: less could change sides at the next refresh
+_BENT_MATCHES = 8
 
 
 class UnclearSide(SqlirtError):
@@ -90,8 +91,20 @@ def identify(conventions: Conventions, marginals: Marginals, previous: Previous 
         own = _standardising(mean, spread + covariance.mean(0) * (1 - 1 / count))
     # An earlier version decides the sign, so a side that has reached the centre stops no refresh.
     own = own.then(Affine.linear(_axes(conventions, marginals, own, strict=previous is None)))
-    scale_map = map_to(previous, own.rows(theta), own.items(marginals.items)) if previous else None
+    scale_map = _map_to(previous, marginals, own) if previous and previous.overlaps else None
     return Frame(conventions, own, (theta - mean) @ own.matrix, scale_map)
+
+
+def _map_to(previous: Previous, marginals: Marginals, own: Affine) -> ScaleMap:
+    """The match takes items for straight, so where they bend it is repeated on what is left."""
+    onward = Affine.linear(np.eye(len(own.shift)))
+    bends = any(block.kind == "bend" for block in marginals.extras.blocks)
+    for _ in range(_BENT_MATCHES if bends else 1):
+        scale = own.then(onward)
+        items = marginals.items_on(scale)[:, : marginals.items.shape[1]]
+        step = map_to(previous, scale.rows(marginals.theta), items)
+        onward = onward.then(Affine(step.matrix, step.shift))
+    return replace(step, matrix=onward.matrix, shift=onward.shift)
 
 
 def _standardising(mean: Array, covariance: Array) -> Affine:

@@ -13,7 +13,7 @@ _RIDGE = 1.0
 _COMMON_ERROR = 0.1
 
 
-def map_to(previous: Previous, theta: Array, items: Array) -> ScaleMap | None:
+def map_to(previous: Previous, theta: Array, items: Array) -> ScaleMap:
     """Weighted least squares for `back` and `offset` in
 
         new theta = old theta @ back + offset
@@ -23,8 +23,6 @@ def map_to(previous: Previous, theta: Array, items: Array) -> ScaleMap | None:
     Further votes move an estimate by something that the old one cannot predict, so regressing
     new on old is unbiased, where matching spreads would shrink the scale with every refresh.
     """
-    if not previous.overlaps:
-        return None
     dims = theta.shape[1]
     rows, shared = ~np.isnan(previous.theta[:, 0]), ~np.isnan(previous.beta[:, 0])
     old, new = with_one(previous.theta[rows]), theta[rows]

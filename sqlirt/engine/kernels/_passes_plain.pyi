@@ -4,6 +4,7 @@ from sqlirt.likelihoods import Link
 COVARIANCE_AT: int
 LAG_AT: int
 CURVATURE_AT: int
+EXCESS_AT: int
 N_ROW_MATRICES: int
 LOG_P_AT: int
 ERRORS_AT: int
@@ -18,6 +19,7 @@ class Block:
     def __init__(
         self, offsets: Array, items: Array, values: Array, careers: Array, n_items: int, levels: int
     ) -> None: ...
+    def as_static(self) -> Block: ...
 
 def supported_lanes() -> int: ...
 def propagate(
@@ -35,7 +37,7 @@ def propagate(
     sums_out: Array,
 ) -> None: ...
 def tabulate(
-    link: Link, records: Array, levels: int, nodes: Array
+    link: Link, records: Array, levels: int, nodes: Array, bends: Array
 ) -> tuple[Array, Array, Array]: ...
 def count_nodes(
     block: Block,
@@ -56,7 +58,7 @@ def integrate(
     weights: Array,
     counts_out: Array,
     shares_out: Array | None = None,
-) -> tuple[Array, Array]: ...
+) -> tuple[Array, Array, Array]: ...
 def smooth_careers(
     block: Block, prior_mean: Array, prior_precision: Array, gradient: Array, curvature: Array
 ) -> tuple[Array, Array, Array]: ...
@@ -76,6 +78,7 @@ def sample_rows(
     sums_out: Array,
     first: float = 0,
     spacing: float = 0,
+    bent: bool = False,
 ) -> None: ...
 def weigh_items(
     block: Block, link: Link, records: Array, theta: Array, weights: Array, sums_out: Array

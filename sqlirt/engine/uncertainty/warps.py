@@ -1,11 +1,11 @@
-"""Warps: smooth bends of a one-dimensional scale, which the items follow.
+"""Warps: smooth distortions of a one-dimensional scale, which the items follow.
 
 A sharp item tells only who is on which side of its cutpoint. So the gap between two blocs, or
 between an outlier and the rest, can widen at little cost if each item shifts and stretches with
 the scale near its cutpoint. Such directions are slow for a sampler that moves rows and items in
 turn, and they magnify any error in EM's items.
 
-With u a bend, X = (theta, 1), H an item's information by row and P its prior precision, the item
+With u a warp, X = (theta, 1), H an item's information by row and P its prior precision, the item
 follows by g = (X'HX + P)^-1 X'Hu, which leaves the precision E[beta^2] (u'Hu - u'HX g).
 """
 
@@ -17,8 +17,8 @@ from sqlirt.engine.arrays import Array, diagonal, with_one
 from sqlirt.engine.item_side import ItemSide
 from sqlirt.engine.marginals import Marginals
 
-_NODES, _KNOTS = 48, 12  # groups of rows, and the points between which a bend is straight
-_FEWEST_KNOTS = 3  # a line and one bend
+_NODES, _KNOTS = 48, 12  # groups of rows, and the points between which a warp is straight
+_FEWEST_KNOTS = 3  # a line and one kink
 # The information of a probit vote is close to (2 / pi) exp(-0.4 z^2).
 _PEAK, _DECAY = 2 / np.pi, 0.4
 
@@ -28,14 +28,14 @@ class Warps:
     """Softest first, each one posterior SD long. Arrays have a first axis for the warp."""
 
     knots: Array
-    bends: Array  # [warps, knots]: each knot's move, with no shift or stretch in it
-    lines: Array  # [warps, 2]: the stretch and shift of everything that goes with the bend
+    moves: Array  # [warps, knots]: each knot's move, with no shift or stretch in it
+    lines: Array  # [warps, 2]: the stretch and shift of everything that goes with the warp
     items: Array  # those that were looked at
     responses: Array  # [warps, items, 2]: the stretch and shift that each item feels
     softness: Array  # the variance over what it would be if the items were known
 
     def at(self, theta: Array) -> Array:
-        return np.array([np.interp(theta, self.knots, bend) for bend in self.bends])
+        return np.array([np.interp(theta, self.knots, move) for move in self.moves])
 
     @classmethod
     def of(cls, side: ItemSide, marginals: Marginals, items: Array) -> "Warps | None":
@@ -46,9 +46,9 @@ class Warps:
             return None
         x = with_one(nodes)
         hats = np.array([np.interp(nodes, knots, row) for row in np.eye(len(knots))])
-        # Coordinates: the stretch, the shift, then the bends that are orthogonal to them.
-        bends = np.linalg.svd(x.T * shares @ hats.T)[2][2:]
-        basis = np.vstack([x.T, bends @ hats])
+        # Coordinates: the stretch, the shift, then the moves that are orthogonal to them.
+        moves = np.linalg.svd(x.T * shares @ hats.T)[2][2:]
+        basis = np.vstack([x.T, moves @ hats])
 
         mean, covariance = marginals.items[items], marginals.item_covariance[items]
         information = _information(side, items, mean, covariance, nodes, variance) * shares
@@ -73,7 +73,7 @@ class Warps:
         axes = root.T @ axes / np.sqrt(stiffness)
         whole = np.vstack([lines @ axes, axes])
         return cls(
-            knots, axes.T @ bends, whole[:2].T, items, (responses @ whole).transpose(2, 0, 1),
+            knots, axes.T @ moves, whole[:2].T, items, (responses @ whole).transpose(2, 0, 1),
             1 / stiffness,
         )  # fmt: skip
 

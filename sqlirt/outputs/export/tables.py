@@ -42,7 +42,8 @@ def flat_table(contents: Contents, name: str) -> pl.DataFrame:
     parts = [contents.lines(table, columns, record) for record in contents.published]
     if name == "items" and db.has_table("extra_parameters"):
         extras = (contents.lines("extra_parameters", set(), r) for r in contents.published)
-        parts = list(map(with_extras, parts, extras))
+        cuts = (contents.lines("_cutpoints", set(), r) for r in contents.published)
+        parts = list(map(with_extras, parts, extras, cuts))
     ordered = (part.sort(order, maintain_order=True).select(shown) for part in parts)
     whole = pl.concat([_flattened(labelled(part)) for part in ordered], how="diagonal")
     if name == "versions":

@@ -83,6 +83,8 @@ def curves(source: Source, items: Any = None, *, dim: int = 1) -> Figure:
         y_title = "Share"
     if items is None:
         note += f" The {words.items} range from the weakest to the sharpest."
+        if _bent(source):
+            note = f"{note[:-1]}, and on the last ones both ends stand against the middle."
     if source.record.dims > 1:
         note += " The lines follow this dimension alone."
     lines, shares = (frame.with_columns(colour=colour, series="level") for frame in (lines, shares))
@@ -166,7 +168,20 @@ def _typical(source: Source, dim: int) -> list[str]:
     query = f"SELECT item FROM {source.own('item_estimates')} AND minority = 0"
     divided = answered.join(source.frame(query, is_shown=False), on="item", how="anti")
     keys = (divided if len(divided) else answered).sort(pl.col("beta").abs(), "item")["item"]
-    return [keys[round(place * (len(keys) - 1) / 5)] for place in range(6)]
+    bent = _bent(source)
+    keys, last = keys.filter(~keys.is_in(bent) | (len(keys) <= len(bent))), 5 - len(bent)
+    return [keys[round(place * (len(keys) - 1) / last)] for place in range(last + 1)] + bent
+
+
+def _bent(source: Source) -> list[str]:
+    """Up to three items of the shape "ends", the surest first."""
+    if source.likelihood != "unfolding":
+        return []
+    query = (
+        f"SELECT item FROM {source.call('items')} WHERE shape = 'ends' "
+        "ORDER BY abs(bend) / bend_sd DESC, item LIMIT 3"
+    )
+    return source.frame(query, is_shown=False)["item"].to_list()
 
 
 def _curves_and_shares(

@@ -49,6 +49,8 @@ class Fitted(Protocol):
 
     def item_pairs(self, *, items: Any = None, term: Any = None) -> pl.DataFrame: ...
 
+    def ends_against_middle(self) -> pl.DataFrame: ...
+
 
 class Source:
     """Groups, bins and cells of fewer than `fewest` subjects are left out of summaries."""
@@ -128,6 +130,10 @@ class Source:
 
     def value(self, query: str) -> Any:
         return self.frame(query, is_shown=False).item()
+
+    @property
+    def likelihood(self) -> str:
+        return self.record.specification["model"].get("likelihood", "cumulative")
 
     @property
     def individuals(self) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from sqlirt.limits import FEWEST_RESCORED
 from sqlirt.outputs.plots import chains, items
 from sqlirt.outputs.plots.source import Source, Unsuited
 from sqlirt.outputs.plots.text import capital, joined
@@ -13,7 +14,6 @@ from sqlirt.outputs.report.blocks import Block, Table, Text
 MOST_VOTES_CHECKED = 5_000_000
 
 _FEWEST_PAIRED = 50  # subjects
-_FEWEST_RESCORED = 20  # votes of a record, as in `irt.ends_against_middle`
 _LARGEST_BENCH = 15
 _NO_VOTES = "this copy of the version holds no {}"
 
@@ -65,6 +65,9 @@ def _too_heavy(source: Source) -> str:
 
 def _why_not_rescored(source: Source) -> str:
     words = source.words
+    if source.likelihood != "cumulative":
+        is_bent = source.likelihood == "unfolding"
+        return "this model allows for it" if is_bent else "the check does not suit this model"
     if not source.individuals:
         return f"this report shows no single {words.subject}"
     if reason := _too_heavy(source):
@@ -74,8 +77,8 @@ def _why_not_rescored(source: Source) -> str:
         f"FROM {source.points()} GROUP BY term)",
         is_shown=False,
     ).row(0)
-    if longest < _FEWEST_RESCORED:
-        return f"it takes records of {_FEWEST_RESCORED} {words.responses}"
+    if longest < FEWEST_RESCORED:
+        return f"it takes records of {FEWEST_RESCORED} {words.responses}"
     if largest <= _LARGEST_BENCH:
         return f"{counted(largest, words.subject)} at a time are too few to tell"
     return ""
@@ -85,11 +88,9 @@ def too_central(source: Source) -> pl.DataFrame:
     """The flagged lines of `irt.ends_against_middle`, or none where that check is not run."""
     if _why_not_rescored(source):
         return pl.DataFrame(schema=dict.fromkeys(("subject", "term"), pl.String))
-    query = (
-        "SELECT subject, name, term, theta, robust_theta\n"
-        f"FROM {source.call('ends_against_middle')} WHERE flagged"
-    )
-    return source.named(source.frame(query))
+    query = f"-- after sqlirt check\nFROM {source.call('ends_against_middle')} WHERE flagged"
+    source.statements.append(query)
+    return source.named(source.once(query, source.version.ends_against_middle).filter("flagged"))
 
 
 def in_short(source: Source) -> Iterator[Text]:
@@ -115,7 +116,7 @@ def ends_against_middle(source: Source) -> Iterator[Block]:
         yield Text(f"Not checked, as {reason}.", f"{title}.")
     elif (flagged := too_central(source)).is_empty():
         yield Text(
-            f"None, among the records of {_FEWEST_RESCORED} {words.responses} or more.",
+            f"None, among the records of {FEWEST_RESCORED} {words.responses} or more.",
             f"{title}.",
         )
     else:
@@ -123,11 +124,11 @@ def ends_against_middle(source: Source) -> Iterator[Block]:
             capital(words.subject): "label",
             capital(words.term): "term",
             "Score": "theta",
-            f"Without stray {words.responses}": "robust_theta",
+            "Allowing for that": "robust_theta",
         }
         note = (
             f"These {words.subjects}' {words.responses} look like those of one end of the scale, "
-            "mixed with some that join the other side."
+            "mixed with some that join the other side. The unfolding model allows for that."
         )
         yield Table(title, flagged.select(**columns), note)
 

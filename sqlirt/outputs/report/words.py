@@ -18,6 +18,8 @@ MOST_DIMS = 3  # that are drawn
 _LIKELIHOODS = {
     "guessing": "Even at the far end of the scale, each {item} keeps some chance of {yes}, which "
     "the model learns.",
+    "unfolding": "On any {item}, both ends of the scale may stand together against the middle, so "
+    "a protest from one end is not taken for moderation.",
 }
 
 

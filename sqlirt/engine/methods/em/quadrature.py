@@ -13,6 +13,7 @@ from sqlirt.engine.arrays import Array
 from sqlirt.engine.extras import Extras
 from sqlirt.engine.item_side import ItemSide
 from sqlirt.engine.kernels import passes
+from sqlirt.engine.methods.em.careers import along_careers
 from sqlirt.engine.tables import Nodes, Table
 
 # A short survey. Past the first, expectation propagation meets the accuracy bars and is quicker.
@@ -22,10 +23,17 @@ _MOST_PARAMETERS, _ROWS_A_PARAMETER = 128, 20
 _LEAST_SD = (
     0.6  # of an ideal point, in nodes. A sharper survey has slopes that need their cavities.
 )
+_LONGEST_BENT_RECORD, _ROWS_A_BENT_ITEM = 200, 2  # between a long survey and a small chamber
 _MOST_SHARP_SWEEPS = 5  # a single sharp iterate may be an extrapolation that overshot
-# Of expectation propagation along a career: enough for records of two votes a term, as
-# `test_quadrature_follows_a_career` shows.
-_CAREER_ROUNDS = 3
+
+
+def needs_table(side: ItemSide) -> bool:
+    """Under items that bend, a respondent's posterior often has two modes, which no normal
+    follows. A chamber's items rest on too few votes for a table, and its records are long."""
+    if side.problem.likelihood.bends:
+        is_short = side.counts.sum() <= _LONGEST_BENT_RECORD * side.n_rows
+        return bool(is_short and side.n_rows >= _ROWS_A_BENT_ITEM * side.problem.n_items)
+    return not side.problem.likelihood.is_compiled
 
 
 class Tabulator:
@@ -33,7 +41,7 @@ class Tabulator:
 
     def __init__(self, side: ItemSide) -> None:
         self._side, self._size = side, passes.NODES_AT_ONCE
-        self._is_needed = not side.problem.likelihood.is_compiled
+        self._is_needed = needs_table(side)
         self._chances = _MOST_SHARP_SWEEPS if self._is_needed or _is_short_survey(side) else 0
 
     @property
@@ -47,7 +55,7 @@ class Tabulator:
         items = state[:, :size].copy()
         nodes = Nodes.covering(side, subject_hypers, self._size)
         if self._is_needed:  # their count never falls, or the sweeps could cycle between two
-            nodes = nodes.fine_enough(side, items)
+            nodes = nodes.fine_enough(side, items, extras.mean)
             self._size = nodes.size
             points = _sigma_points(items, state[:, size:].reshape(-1, size, size), extras)
             return AveragedTable([Table(side, nodes, *point) for point in points])
@@ -98,6 +106,7 @@ def _is_short_survey(side: ItemSide) -> bool:
     parameters = int(problem.item_mask.sum())
     return (
         problem.dims == 1
+        and not problem.likelihood.bends
         and not problem.subjects.careers.follows.any()
         and parameters <= _MOST_PARAMETERS
         and side.weighted_counts.sum(1).min() >= _ROWS_A_PARAMETER * problem.item_size
@@ -122,31 +131,17 @@ class Quadrature:
         self, block: passes.Block, state: Array, prior: tuple[Array, Array], weights: Array
     ) -> tuple[Array, Array, Array]:
         """The rows' means and their matrices, and the expected counts by slot and node. With
-        variances, those again with each vote weighed by its row's variance as well.
+        variances, those again with each vote weighed by its row's variance as well."""
+        counts = np.zeros((1 + self.with_variances, *self.log_p.shape))
 
-        Along a career each row is integrated under its cavity, which the others give it, and its
-        votes then stand as the normal that has the same effect there (Minka 2001).
-        """
-        is_static = block.n_subjects == block.n_rows
-        cavity, gradient, curvature = prior, np.zeros(block.n_rows), np.zeros(block.n_rows)
-        for _ in range(1 if is_static else _CAREER_ROUNDS):
-            if not is_static:
-                mean, variance, _ = passes.smooth_careers(block, *prior, gradient, curvature)
-                precision = 1 / variance - curvature
-                cavity = ((mean / variance - gradient) / precision)[:, None], precision
-            counts = np.zeros((1 + self.with_variances, *self.log_p.shape))
-            mean, variance = self.integrate(block, cavity, weights, counts[0])
-            curvature = np.maximum(1 / variance - cavity[1], 0)
-            if not is_static:
-                gradient = mean * (curvature + cavity[1]) - cavity[0][:, 0] * cavity[1]
-        if self.with_variances:
-            self.integrate(block, cavity, weights * variance, counts[1])
-        matrices = np.zeros((passes.N_ROW_MATRICES, block.n_rows))
-        if not is_static:
-            smoothed = passes.smooth_careers(block, *prior, gradient, curvature)
-            mean, variance, matrices[passes.LAG_AT] = smoothed
-        matrices[passes.COVARIANCE_AT], matrices[passes.CURVATURE_AT] = variance, curvature
-        return mean[:, None], matrices[..., None, None], counts
+        def integrated(cavity: tuple[Array, Array]) -> tuple[Array, Array]:
+            counts[:] = 0
+            mean, variance, _ = self.integrate(block, cavity, weights, counts[0])
+            if self.with_variances:
+                self.integrate(block, cavity, weights * variance, counts[1])
+            return mean, variance
+
+        return *along_careers(block, prior, integrated), counts
 
     def integrate(
         self,
@@ -155,6 +150,6 @@ class Quadrature:
         weights: Array,
         counts: Array,
         shares: Array | None = None,
-    ) -> tuple[Array, Array]:
+    ) -> tuple[Array, Array, Array]:
         first, spacing, _ = self.nodes
         return passes.integrate(block, self.log_p, first, spacing, *prior, weights, counts, shares)

@@ -5,6 +5,7 @@ import polars as pl
 
 from sqlirt.data import Estimates
 from sqlirt.engine.arrays import Array, diagonal, even_normals
+from sqlirt.engine.extras import Extras
 from sqlirt.engine.identify.affine import Affine
 from sqlirt.engine.identify.conventions import Frame
 from sqlirt.engine.methods.em.draws import joint_draws, needs_draws
@@ -17,7 +18,6 @@ from sqlirt.engine.uncertainty.shared_errors import (
     warp_errors,
 )
 from sqlirt.engine.uncertainty.shares import share_estimates
-from sqlirt.likelihoods import Likelihood
 from sqlirt.spec import EM
 
 _DRAWS = 2000
@@ -37,9 +37,9 @@ def report(solution: Solution, frame: Frame, em_draws: bool) -> Summary:
     if shared:
         variance = variance + shared.of_rows(marginals.theta) @ scale.matrix**2
         item_covariance[:, :size, :size] += shared.of_items(marginals.items)
-    item_covariance = scale.item_covariance(item_covariance, extras.count)
-    items = _normal(np.c_[scale.items(marginals.items), extras.mean], diagonal(item_covariance))
-    _as_shares(items, item_covariance, solution.side.problem.likelihood, extras.hypers)
+    item_covariance = scale.item_covariance(item_covariance, extras.blocks)
+    items = _normal(marginals.items_on(scale), diagonal(item_covariance))
+    _as_shares(items, item_covariance, extras)
     _keep_signs(items, solution.side.problem.signs != 0)
     has_draws = em_draws and needs_draws(solution, frame)
     return Summary(
@@ -56,11 +56,11 @@ def report(solution: Solution, frame: Frame, em_draws: bool) -> Summary:
     )
 
 
-def _as_shares(items: Estimates, covariance: Array, likelihood: Likelihood, hypers: Array) -> None:
+def _as_shares(items: Estimates, covariance: Array, extras: Extras) -> None:
     """Take the extras that are shares from their log odds, in place. Correlations are kept."""
-    first = items.mean.shape[1] - len(likelihood.extras)
-    for k in np.flatnonzero([block.is_share for block in likelihood.extras]):
-        at, prior = first + k, (hypers[0, k], np.exp(hypers[1, k]))
+    first = items.mean.shape[1] - extras.count
+    for k in np.flatnonzero([block.kind == "share" for block in extras.blocks]):
+        at, prior = first + k, (extras.hypers[0, k], np.exp(extras.hypers[1, k]))
         found = share_estimates(items.mean[:, at], items.sd[:, at], *prior)
         rate = (found.sd / items.sd[:, at])[:, None]
         covariance[:, at] *= rate

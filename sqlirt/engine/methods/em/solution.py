@@ -13,6 +13,7 @@ from sqlirt.engine.extras import Extras
 from sqlirt.engine.fit_counts import count_fit
 from sqlirt.engine.item_side import ItemSide, count_votes
 from sqlirt.engine.marginals import Marginals
+from sqlirt.engine.methods.em.horseshoe import axes_to_try, log_evidence
 from sqlirt.engine.methods.em.patterns import Patterns, merge_patterns
 from sqlirt.engine.methods.em.reflections import find_reflections, row_divergence
 from sqlirt.engine.methods.em.start import cold_start
@@ -25,6 +26,10 @@ from sqlirt.errors import SqlirtError
 from sqlirt.spec import EM, Auto, Resources
 
 _MOST_REFLECTIONS = 4  # rounds, each of which may turn any number of stretches
+_PILOT_SWEEPS = 10
+# In log likelihood a vote. A folded scale can gain 0.001 from a few erratic members, and on
+# simulated surveys a wrong axis lost 0.02 and more.
+_LEADING_AXIS_LEAD = 0.005
 _LEAST_GAIN = 0.5  # in the log posterior; less is the same mode again
 
 
@@ -62,7 +67,8 @@ def solved(
         side = count_votes(patterns.problem, executor)
         start = warm_start(side, executor, previous, patterns.examples) if previous else None
         try:
-            mode = _find_mode(side, executor, start, method, progress)
+            axis = None if start else _best_axis(side, executor, progress)
+            mode = _find_mode(side, executor, start, method, progress, axis)
             if not start:  # a refresh stays in the mode that was published
                 mode = _best_reflection(side, executor, mode, method, progress)
         except np.linalg.LinAlgError as error:
@@ -100,7 +106,7 @@ def _find_mode(
 ) -> _Mode:
     """Sweep from a warm start, or else from these ideal points or from the votes alone."""
     problem = side.problem
-    extras = Extras.start(problem.likelihood, problem.n_items, problem.item_size)
+    extras = Extras.start(problem)
     learned = Learned(problem.subjects.start(), problem.items.start(), extras)
     state, learned = warm or (cold_start(side, executor, theta), learned)
     sweeps = Sweeps(side, executor, state, learned, progress)
@@ -109,6 +115,24 @@ def _find_mode(
     if not (np.isfinite(marginals.theta).all() and np.isfinite(marginals.items).all()):
         raise _out_of_range()
     return _Mode(marginals, converged, sweeps.count, sweeps.distance)
+
+
+def _best_axis(side: ItemSide, executor: Executor, progress: Progress) -> Array | None:
+    """For items that bend, the ideal points from which a few sweeps climb highest."""
+
+    def height(theta: Array) -> float:
+        try:
+            pilot = _find_mode(side, executor, None, EM(max_sweeps=_PILOT_SWEEPS), progress, theta)
+        except (SqlirtError, np.linalg.LinAlgError):  # a folded scale can run out of range
+            return -np.inf
+        return log_evidence(side, executor, pilot.marginals)
+
+    axes = axes_to_try(side, executor) if side.problem.likelihood.bends else []
+    if not axes:
+        return None
+    heights = np.array([height(axis) for axis in axes])
+    heights[0] += _LEADING_AXIS_LEAD * side.weighted_counts.sum()
+    return axes[heights.argmax()]
 
 
 def _best_reflection(

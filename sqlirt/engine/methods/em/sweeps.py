@@ -6,6 +6,7 @@ import numpy as np
 
 from sqlirt.data import Progress
 from sqlirt.engine.arrays import Array, nearest_rotation
+from sqlirt.engine.bends import wide_kernel, widened
 from sqlirt.engine.extras import Extras
 from sqlirt.engine.identify.affine import Affine
 from sqlirt.engine.item_side import ItemSide
@@ -13,9 +14,12 @@ from sqlirt.engine.kernels import gauge
 from sqlirt.engine.marginals import Marginals
 from sqlirt.engine.methods.em import information, rows, stopping
 from sqlirt.engine.methods.em.acceleration import Accelerator, History, damped, uphill
+from sqlirt.engine.methods.em.bent_items import BentItems, carried
 from sqlirt.engine.methods.em.propagation import SLACK, Propagation
 from sqlirt.engine.methods.em.quadrature import AveragedTable, Quadrature, Tabulator
+from sqlirt.engine.methods.em.relocation import LONG_RECORD, relocate
 from sqlirt.engine.parallel.executor import Executor
+from sqlirt.engine.priors import Density
 from sqlirt.engine.priors.blocs import Blocs, updated_hypers
 from sqlirt.engine.priors.division import find_blocs, reviewed
 from sqlirt.engine.term_scales import TermScales, by_item
@@ -29,6 +33,7 @@ _SWEEPS_BEFORE_BLOCS = 2  # those of a cold start that are not extrapolated
 _NEARLY_STILL = 0.05  # in posterior SDs a sweep
 _LEAST_GAP_KEPT = 0.2  # the share of a gap between thresholds that extrapolation must leave
 _DAMPED_SLACK = 0.005  # as a share of the usual: a stalled fit may be stuck on its cavities' jitter
+_SWEEPS_BEFORE_RELOCATING, _MOST_RELOCATIONS = (6, 12), 6
 
 # A hyperparameter's change is measured against the first, which is about the least SD that a
 # reported one has. The default prior of the items matters only through them, and has the second.
@@ -71,6 +76,9 @@ class Sweeps:
         self._extrapolation: Array | None = None
         self._slack, self._steadying = SLACK, side.steadying_moments()
         self._tabulator = Tabulator(side)
+        self._is_on_parabola = side.problem.likelihood.bends and not self._tabulator.is_used
+        has_modes = self._is_on_parabola and side.counts.sum() > LONG_RECORD * side.n_rows
+        self._relocations = _MOST_RELOCATIONS * has_modes
 
     def run(self, tolerance: float, most_sweeps: int, warm: bool) -> bool:
         """Sweep until the estimates stand still. A cold start's first sweeps are plain."""
@@ -81,7 +89,7 @@ class Sweeps:
             is_due = number == (0 if warm else _SWEEPS_BEFORE_BLOCS)
             if not is_reviewed and steps and steps[-1] < max(_NEARLY_STILL, tolerance):
                 is_due = is_reviewed = True  # so that the start does not decide who is in a bloc
-            if is_due and self._revise_blocs():
+            if (is_due and self._revise_blocs()) or self._relocate(number, steps, tolerance):
                 accelerator, items, others, steps = Accelerator(), History(), History(), []
             state, change, learned, movements, mirrored = self._sweep(accelerator.damping, warm)
             items, vector = items.with_sweep(state, change), learned.vector()
@@ -115,6 +123,20 @@ class Sweeps:
         units = [[_HYPER_SD] * len(subjects), [item_sd] * len(items), self.learned.extras.units]
         return np.concatenate([*units, [_HYPER_SD] * len(blocs)])
 
+    def _relocate(self, number: int, steps: list[float], tolerance: float) -> bool:
+        """Early on, and whenever the sweeps have all but stopped. Says whether anyone moved."""
+        is_still = bool(steps) and steps[-1] < max(_NEARLY_STILL, tolerance)
+        if not self._relocations or not (is_still or number in _SWEEPS_BEFORE_RELOCATING):
+            return False
+        side, learned = self.side, self.learned
+        values = widened(np.c_[self.state[:, : side.problem.item_size], learned.extras.mean])
+        arguments = side.problem.link, wide_kernel(side).records(values), learned.subjects
+        if not sum(self.executor.each(relocate, *arguments)):
+            self._relocations *= not is_still
+            return False
+        self._relocations, self._extrapolation = self._relocations - 1, None
+        return True
+
     def _revise_blocs(self) -> bool:
         """If the rows fall into two blocs, go on under that prior. Says whether that is new."""
         side, before = self.side, self.learned.blocs
@@ -137,10 +159,25 @@ class Sweeps:
         row_state = np.c_[scale.rows(row_state[:, :1]), row_state[:, 1:] * scale.matrix]
         self.executor.each(rows.with_state, by_row=[row_state])
         factors = self.state[:, size:].reshape(-1, size, size)
-        mean, factors = scale.items(self.state[:, :size]), scale.items(factors.swapaxes(1, 2))
-        self.state = np.c_[mean, factors.swapaxes(1, 2).reshape(len(mean), -1)]
+        extras, count = self.learned.extras, len(factors)
+        each = Affine(np.tile(scale.matrix, (count, 1, 1)), np.tile(scale.shift, (count, 1)))
+        mean, covariance, extras = carried(
+            each, self.side.problem.parameter_mask, self.state[:, :size],
+            factors @ factors.swapaxes(1, 2), extras,
+        )  # fmt: skip
+        self.state = self._advanced(mean, covariance, None)[0]
         hypers = self.side.fitted_hypers(self.state, self.learned.items)
-        self.learned, self._extrapolation = replace(self.learned, items=hypers), None
+        self.learned = replace(self.learned, items=hypers, extras=extras.relearned(covariance))
+        self._extrapolation = None
+
+    def _advanced(self, mean: Array, covariance: Array, maps: Array | None) -> tuple[Array, Array]:
+        """The items' next state, through any maps of the gauge, and its change."""
+        side = self.side
+        if maps is None:
+            maps = np.tile(np.eye(side.problem.dims + 1), (side.timeline.n_terms, 2, 1, 1))
+        return gauge.advance_items(
+            self.state, mean, covariance, side.problem.n_levels, maps, side.terms
+        )
 
     def _table(self) -> AveragedTable | None:
         return self._tabulator.at(self.state, self.learned.extras, self.learned.subjects)
@@ -154,19 +191,30 @@ class Sweeps:
         sums, bloc_sums, *walk = self.executor.total(rows.sweep, inputs)
         return sums, bloc_sums, WalkTables(*walk)
 
-    def _sweep(
-        self, damping: float, is_matched: bool
-    ) -> tuple[Array, Array, Learned, list[rows.Movement], bool]:
-        side, problem, old = self.side, self.side.problem, self.learned
-        extras = old.extras
+    def _step_items(
+        self, density: Density
+    ) -> tuple[tuple[Array, Array, Array, Extras], Array, WalkTables]:
+        """A pass over the votes, and the items' Newton step from it."""
+        side, extras = self.side, self.learned.extras
+        if self._is_on_parabola:
+            bent = BentItems(side, self.state, extras, density)
+            sums, bloc_sums, walk = self._pass(bent.over_votes(False, self._slack))
+            return bent.stepped(sums), bloc_sums, walk
         if table := self._table():
             counts, bloc_sums, walk = self._pass(Quadrature(table.log_p, table.nodes))
             sums, extras = extras.eliminated(*table.system(counts))
         else:
             sums, bloc_sums, walk = self._pass(Propagation.of(side, self.state, False, self._slack))
-        density = problem.items.density(old.items)
         mean, covariance, turned = side.kernel.newton(sums, self.state, *density)
-        extras = extras.following(mean - self.state[:, : problem.item_size], covariance)
+        extras = extras.following(mean - self.state[:, : side.problem.item_size])
+        return (mean, covariance, turned, extras), bloc_sums, walk
+
+    def _sweep(
+        self, damping: float, is_matched: bool
+    ) -> tuple[Array, Array, Learned, list[rows.Movement], bool]:
+        side, problem, old = self.side, self.side.problem, self.learned
+        density = problem.items.density(old.items)
+        (mean, covariance, turned, extras), bloc_sums, walk = self._step_items(density)
         item_moments = side.moments(mean, turned, covariance)
         hyperprior = problem.items.hyperprior(old.items)
         edges = side.timeline.edges
@@ -177,12 +225,15 @@ class Sweeps:
         )  # fmt: skip
         if problem.dims > 1:
             self._undo_rotation(maps, item_moments, mean)
-        subjects = old.subjects
+        subjects, item_maps = old.subjects, maps.copy()
         if len(side.timeline.recurring) and not mirrored:
             subjects = self._move_terms(walk, mean, covariance, maps)
-        state, change = gauge.advance_items(
-            self.state, mean, covariance, problem.n_levels, maps, side.terms
-        )
+        if is_bent := problem.likelihood.bends:
+            scale = Affine(item_maps[side.terms, 0, :1, :1], item_maps[side.terms, 0, 0, 1:])
+            mean, covariance, extras = carried(
+                scale, problem.parameter_mask, mean, covariance, extras
+            )
+        state, change = self._advanced(mean, covariance, None if is_bent else item_maps)
         movements = self.executor.each(rows.end_sweep, maps, subjects, damping, is_matched)
         if len(subjects):
             statistics = np.sum([movement.statistics for movement in movements], axis=0)
@@ -198,7 +249,7 @@ class Sweeps:
                 means = side.moments(state[:, : problem.item_size].copy(), turned)
                 items = problem.items.pool(items, item_moments, means)
         blocs = old.blocs and replace(old.blocs, hypers=updated_hypers(bloc_sums, None))
-        learned = Learned(subjects, items, extras, blocs)
+        learned = Learned(subjects, items, extras.relearned(covariance), blocs)
         return damped(self.state, state, damping), change, learned, movements, mirrored
 
     def _gauge_tables(self, walk: WalkTables) -> tuple[Array, Array | float]:
@@ -250,7 +301,11 @@ class Sweeps:
         side, problem, learned = self.side, self.side.problem, self.learned
         density, extras = problem.items.density(learned.items), learned.extras
         items = self.state[:, : problem.item_size].copy()
-        if table := self._table():
+        if self._is_on_parabola:
+            bent = BentItems(side, self.state, extras, density)
+            sums, _, walk = self._pass(bent.over_votes(True, self._slack))
+            covariance, extras = bent.covariance(sums)
+        elif table := self._table():
             is_joint = information.has_joint_information(side)
             counts, _, walk = self._pass(Quadrature(table.log_p, table.nodes, not is_joint))
             covariance, extras = information.apart(table, counts, extras, self.state, density)

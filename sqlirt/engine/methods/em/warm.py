@@ -1,7 +1,5 @@
 """Starts a fit where an earlier version ended."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from sqlirt.data import Previous
@@ -24,7 +22,7 @@ def stored_states(problem: Problem, marginals: Marginals) -> tuple[Array, Array]
     remembered = problem.subjects.remembered(marginals.subject_hypers).astype(np.float32)
     state = marginals.row_state
     by_row = np.column_stack([state, np.broadcast_to(remembered, (len(state), len(remembered)))])
-    return by_row, np.c_[marginals.item_state, marginals.extras.mean].astype(np.float32)
+    return by_row, np.c_[marginals.item_state, marginals.extras.by_item].astype(np.float32)
 
 
 def warm_start(
@@ -35,13 +33,13 @@ def warm_start(
     if previous.row_state is None or previous.item_state is None:
         return None
     size, row_size = problem.item_size, dims + dims * dims
-    extras = Extras.start(problem.likelihood, problem.n_items, size)
+    extras = Extras.start(problem)
     n_remembered = len(problem.subjects.remembered(problem.subjects.start()))
     state, items = previous.row_state[examples], previous.item_state.astype(float)
     new_rows, new_items = np.isnan(state[:, 0]), np.isnan(items[:, 0])
     if (
         state.shape[1] != row_size + n_remembered
-        or items.shape[1] != size + size * size + extras.count
+        or items.shape[1] != size + size * size + extras.by_item.shape[1]
         or (n_remembered and new_rows.all())
     ):
         return None
@@ -60,8 +58,9 @@ def warm_start(
     if new_items.any() or new_rows.any():
         fit_newcomers(side, executor, items, new_rows, new_items, hypers)
     if extras.count:
-        prior = extras.prior.update(known[~new_items], 0 * known[~new_items], None)
-        extras = replace(extras, mean=np.where(new_items[:, None], prior[0], known), hypers=prior)
+        extras = extras.resumed(np.where(new_items[:, None], extras.by_item, known))
+        roots = items[:, size:].reshape(-1, size, size)
+        extras = extras.relearned(roots @ roots.swapaxes(1, 2))
     return items, Learned(hypers[0], hypers[1], extras)
 
 

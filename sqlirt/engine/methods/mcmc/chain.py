@@ -1,6 +1,7 @@
 """One Markov chain. It has its own random stream, so threads cannot change what it draws."""
 
 import threading
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -8,12 +9,14 @@ import numpy as np
 from sqlirt.engine.arrays import Array
 from sqlirt.engine.item_side import ItemSide
 from sqlirt.engine.kernels import gauge
+from sqlirt.engine.kernels import items as item_kernels
 from sqlirt.engine.marginals import Marginals
-from sqlirt.engine.methods.mcmc.bending import Bending
 from sqlirt.engine.methods.mcmc.curvature import Curvature
 from sqlirt.engine.methods.mcmc.extras import DrawnExtras
 from sqlirt.engine.methods.mcmc.priors import DrawnPriors
 from sqlirt.engine.methods.mcmc.votes import Proposal, VoteDensity
+from sqlirt.engine.methods.mcmc.warping import Warping
+from sqlirt.engine.priors import Density
 
 _DISPERSION = 1.5  # of the start, in posterior SDs
 
@@ -24,7 +27,7 @@ _TUNING_WINDOW, _FIRST_GAIN = 9, 3.0
 _SWEEPS_A_FLIP = 7  # shares no factor with the other turns
 _JOINT_ACCEPTANCE, _JOINT_GAIN = 0.35, 0.3
 _JOINT_JITTER = 0.3
-_BEND_SIZES, _STRETCH_SIZES = (2.0, 5.0), (0.1, 1.0)  # a joint move's first and greatest step size
+_WARP_SIZES, _STRETCH_SIZES = (2.0, 5.0), (0.1, 1.0)  # a joint move's first and greatest step size
 
 # Sweeps take turns at these shares of the step size and of the curvature. The first overrelaxes.
 # The last is a wide random walk, which frees a block from a flat tail or the foot of a wall.
@@ -53,22 +56,22 @@ class StepSizes:
 
 
 class _Turn(NamedTuple):
-    """A move of many parameters at once: a bend of the scale, or a stretch of the items' prior."""
+    """A move of many parameters at once: a warp of the scale, or a stretch of the items' prior."""
 
-    bends: bool
+    warps: bool
     which: int
 
     @property
     def sizes(self) -> tuple[float, float]:
-        return _BEND_SIZES if self.bends else _STRETCH_SIZES
+        return _WARP_SIZES if self.warps else _STRETCH_SIZES
 
 
-def _turns(n_stretches: int, bending: Bending | None) -> list[_Turn]:
+def _turns(n_stretches: int, warping: Warping | None) -> list[_Turn]:
     """One costs a pass over the votes, so sweeps take turns. The softest warp has every other."""
     turns = [_Turn(False, which) for which in range(n_stretches)]
-    if not bending:
+    if not warping:
         return turns
-    turns += [_Turn(True, which) for which in range(1, len(bending))]
+    turns += [_Turn(True, which) for which in range(1, len(warping))]
     return [turn for other in turns for turn in (_Turn(True, 0), other)] or [_Turn(True, 0)]
 
 
@@ -79,7 +82,7 @@ class Chain:
         votes: VoteDensity,
         start: Marginals,
         curvature: Curvature,
-        bending: Bending | None,
+        warping: Warping | None,
         rng: np.random.Generator,
     ) -> None:
         self.side, self.votes, self.curvature, self.rng = side, votes, curvature, rng
@@ -89,7 +92,7 @@ class Chain:
         self.row_steps = StepSizes(votes.block.n_subjects)
         self.item_steps = StepSizes(len(self.items))
         self._sweeps, self._tuning = 0, True
-        self._bending, self._turns = bending, _turns(side.problem.items.n_stretches, bending)
+        self._warping, self._turns = warping, _turns(side.problem.items.n_stretches, warping)
         self._joint_sizes = {turn: turn.sizes[0] for turn in self._turns}
         self.priors = priors = DrawnPriors(side, start, rng)
         self._has_two_modes = side.problem.shared_slope or np.isfinite(priors.density.log_odds)
@@ -112,8 +115,7 @@ class Chain:
         shares = _PROPOSAL_SCHEDULE[self._sweeps % len(_PROPOSAL_SCHEDULE)]
         self._sweeps += 1
         sums = self._move_subjects(*shares)
-        if self.extras.values.size:
-            self.extras.move(self.votes, self.theta, self.items, sums, self.priors.density)
+        sums = self._move_extras(sums)
         if self._turns:
             sums = self._move_jointly(sums, self._turns[self._sweeps % len(self._turns)])
         if self._sweeps % _SWEEPS_A_FLIP == 0 and self._has_two_modes:
@@ -132,8 +134,25 @@ class Chain:
         )  # fmt: skip
         return self.votes.sample_rows(self.theta, self.items, self.extras.values, proposal)
 
-    def _weigh(self, theta: Array, items: Array) -> Array:
-        return self.votes.weigh(theta, items, self.extras.values)
+    def _move_extras(self, sums: Array) -> Array:
+        if self.extras.values.size:
+            self.extras.move(self.votes, self.theta, self.items, sums, self.priors.density)
+        return sums
+
+    @cached_property
+    def _kernel(self) -> item_kernels.Items:
+        return self.side.kernel
+
+    @property
+    def _density(self) -> Density:
+        """The items' prior, and with the next two their values, as the kernel takes them."""
+        return self.priors.density
+
+    def _joined(self, items: Array, extras: Array) -> Array:
+        return items
+
+    def _parted(self, values: Array) -> tuple[Array, Array]:
+        return values, self.extras.values
 
     def _move_jointly(self, sums: Array, turn: _Turn) -> Array:
         """Where votes say little of each item, the items hold their learned prior and the rows
@@ -143,13 +162,17 @@ class Chain:
         # 2013).
         noise = self.rng.standard_normal(2)
         amount = self._joint_sizes[turn] * (np.sign(noise[0]) + _JOINT_JITTER * noise[1])
-        if turn.bends and self._bending:
-            theta, items, log_ratio = self._bending.moved(theta, self.items, turn.which, amount)
-            log_ratio += self.priors.log_density(theta, items)
+        extras = self.extras.values
+        if turn.warps and self._warping:
+            values = np.concatenate([self.items, extras], axis=1)
+            theta, values, log_ratio = self._warping.moved(theta, values, turn.which, amount)
+            items, extras = values[:, : problem.item_size].copy(), values[:, problem.item_size :]
+            log_ratio += self.priors.log_density(theta, items) + self.extras.log_density(extras)
             log_ratio -= self.priors.log_density(self.theta, self.items)
+            log_ratio -= self.extras.log_density(self.extras.values)
         else:
             hypers, items, log_ratio = problem.items.stretch(hypers, self.items, turn.which, amount)
-        proposed = self._weigh(theta, items)
+        proposed = self.votes.weigh(theta, items, extras)
         log_ratio += self.votes.log_likelihood(proposed) - self.votes.log_likelihood(sums)
         accept = log_ratio > -self.rng.standard_exponential()
         accept = accept and bool((items[:, 0] * problem.signs >= 0).all())
@@ -158,41 +181,37 @@ class Chain:
             self._joint_sizes[turn] = min(size, turn.sizes[1])
         if not accept:
             return sums
-        self.theta, self.items = theta, items * problem.item_mask
-        if turn.bends:
+        self.theta, self.items, self.extras.values = theta, items * problem.item_mask, extras
+        if turn.warps:
             self.priors.draw_blocs(theta[:, 0], with_members=False)
         else:
             self.priors.set_item_hypers(hypers)
         return proposed
 
     def _move_items(self, sums: Array, share: float, looseness: float) -> None:
-        kernel, step_sizes = self.side.kernel, self.item_steps
-        normals = self.rng.standard_normal(self.items.size)
-        curvature, lengths = (
-            looseness * self.curvature.of_items(self.theta),
-            share * step_sizes.lengths,
-        )
-        proposal, memo = kernel.propose(
-            sums, self.items, *self.priors.density, curvature, lengths, normals
-        )
-        sums = self._weigh(self.theta, proposal)
+        kernel, density, steps = self._kernel, self._density, self.item_steps
+        values, lengths = self._joined(self.items, self.extras.values), share * steps.lengths
+        curvature = looseness * self.curvature.of_items(self.theta)
+        normals = self.rng.standard_normal(values.size)
+        proposal, memo = kernel.propose(sums, values, *density, curvature, lengths, normals)
+        sums = self.votes.weigh(self.theta, *self._parted(proposal))
         kernel.accept(
-            sums, self.items, *self.priors.density, lengths, proposal, memo,
-            self.rng.standard_exponential(len(proposal)), step_sizes.accepted,
+            sums, values, *density, lengths, proposal, memo,
+            self.rng.standard_exponential(len(proposal)), steps.accepted,
         )  # fmt: skip
+        self.items, self.extras.values = self._parted(values)
 
     def _flip_items(self, sums: Array) -> None:
         """Propose that each item points the other way, with its predictor unchanged at the centre.
         Small steps seldom cross between the two modes of an item with few votes."""
-        kernel, dims = self.side.kernel, self.side.problem.dims
+        kernel, dims, extras = self._kernel, self.side.problem.dims, self.extras.values
         flipped = self.items.copy()
         flipped[:, :dims] *= -1
         flipped[:, dims:] += 2 * flipped[:, :dims] @ self.theta.mean(0)[:, None]
         flipped *= self.side.problem.item_mask
-        gain = kernel.log_posteriors(
-            self._weigh(self.theta, flipped), flipped, *self.priors.density
-        )
-        gain -= kernel.log_posteriors(sums, self.items, *self.priors.density)
+        proposed, density = self.votes.weigh(self.theta, flipped, extras), self._density
+        gain = kernel.log_posteriors(proposed, self._joined(flipped, extras), *density)
+        gain -= kernel.log_posteriors(sums, self._joined(self.items, extras), *density)
         accept = (gain > -self.rng.standard_exponential(len(gain))) & (self.side.problem.signs == 0)
         self.items[accept] = flipped[accept]
 

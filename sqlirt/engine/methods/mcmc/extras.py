@@ -16,8 +16,8 @@ _STEP_LENGTH = 2.0  # in SDs. The best for a normal is about 2.4 (Gelman, Robert
 class DrawnExtras:
     def __init__(self, side: ItemSide, start: Marginals, rng: np.random.Generator) -> None:
         problem, extras = side.problem, start.extras
-        self._side, self._rng, self._prior = side, rng, extras.prior
-        self.values, self._hypers = extras.mean.copy(), extras.hypers
+        self._side, self._rng, self.prior = side, rng, extras.prior
+        self.values, self.hypers = extras.mean.copy(), extras.hypers
         if not extras.count:
             return
         size, dims = problem.item_size, problem.dims
@@ -35,11 +35,14 @@ class DrawnExtras:
         precisions = [information + BASE_ITEMS / variance, information * variance + 2 * BASE_ITEMS]
         self._common_sds, self._turn = np.power(precisions, -0.5), 0
 
+    def log_density(self, values: Array) -> float:
+        return float(self.prior.log_density(self.hypers, values).sum()) if values.size else 0.0
+
     def move(
         self, votes: VoteDensity, theta: Array, items: Array, sums: Array, density: Density
     ) -> None:
         """The `items`, and their `sums` by item, are kept up to date in place."""
-        rng, prior, kernel = self._rng, self._prior, self._side.kernel
+        rng, prior, kernel = self._rng, self.prior, self._side.kernel
 
         def attempt(step: Array) -> tuple[Array, list[Array]]:
             """Each item's gain in log posterior, but for its extras' prior, and its new arrays."""
@@ -56,18 +59,16 @@ class DrawnExtras:
 
         noise = rng.standard_normal((*self.values.shape, 1))
         gain, new = attempt(_STEP_LENGTH * (self._root @ noise)[..., 0])
-        gain += prior.log_density(self._hypers, new[0]) - prior.log_density(
-            self._hypers, self.values
-        )
+        gain += prior.log_density(self.hypers, new[0]) - prior.log_density(self.hypers, self.values)
         take(gain > -rng.standard_exponential(len(gain)), new)
 
         # Where votes say little of each item, the items and their prior hold each other in place.
         # So all shift, or stretch, together with it, which leaves their density under it as it is.
-        self._turn, change = 1 - self._turn, np.zeros_like(self._hypers)
+        self._turn, change = 1 - self._turn, np.zeros_like(self.hypers)
         change[self._turn] = _STEP_LENGTH * rng.normal(0, self._common_sds[self._turn])
-        change[1] *= prior.learns_sd
-        gain, new = attempt(change[0] + np.expm1(change[1]) * (self.values - self._hypers[0]))
-        total = gain.sum() + prior.log_hyperprior(self._hypers + change)
-        if total - prior.log_hyperprior(self._hypers) > -rng.standard_exponential():
+        change *= prior.is_learned
+        gain, new = attempt(change[0] + np.expm1(change[1]) * (self.values - self.hypers[0]))
+        total = gain.sum() + prior.log_hyperprior(self.hypers + change)
+        if total - prior.log_hyperprior(self.hypers) > -rng.standard_exponential():
             take(slice(None), new)
-        self._hypers = prior.update(self.values, 0 * self.values, rng)
+        self.hypers = prior.update(self.values, 0 * self.values, rng)

@@ -13,11 +13,12 @@ from sqlirt.engine.arrays import Array
 from sqlirt.engine.identify.conventions import Frame
 from sqlirt.engine.item_side import ItemSide
 from sqlirt.engine.marginals import Marginals
-from sqlirt.engine.methods.mcmc.bending import Bending
+from sqlirt.engine.methods.mcmc.bent_chain import BentChain
 from sqlirt.engine.methods.mcmc.chain import Chain
 from sqlirt.engine.methods.mcmc.curvature import Curvature
 from sqlirt.engine.methods.mcmc.diagnostics import summarise
 from sqlirt.engine.methods.mcmc.votes import vote_density
+from sqlirt.engine.methods.mcmc.warping import Warping
 from sqlirt.engine.priors import Line
 from sqlirt.engine.problem import Problem
 from sqlirt.engine.summary import Summary, hyperparameter_table
@@ -130,6 +131,10 @@ def workers(threads: int) -> Iterator[tuple[Callable[..., Iterable[Any]], thread
         pool.shutdown(cancel_futures=True)
 
 
+def chain_for(side: ItemSide) -> type[Chain]:
+    return BentChain if side.problem.likelihood.bends else Chain
+
+
 class Chains:
     """The chains and their aligned draws so far, each array [chains, draws, ...]."""
 
@@ -151,9 +156,9 @@ class Chains:
         self._frame, self._run, self._stop, self._progress = frame, run, stop, progress
         votes = vote_density(side, start)
         curvature = Curvature.of(side, start)
-        bending = Bending.of(side, start)
+        warping = Warping.of(side, start)
         self._chains = [
-            Chain(side, votes, start, curvature, bending, rng)
+            chain_for(side)(side, votes, start, curvature, warping, rng)
             for rng in np.random.default_rng(method.seed).spawn(method.chains)
         ]
         self._batch = max(_BATCH_VOTES // int(side.counts.sum() + 20_000), 1)
@@ -190,7 +195,7 @@ class Chains:
         lines += problem.items.report(item_hypers, scale, scale)
         self.lines = lines
         hypers = np.array([line.draws for line in lines], np.float32).reshape(len(lines), count)
-        return scale.rows(theta), scale.items(items, len(problem.likelihood.extras)), hypers.T
+        return scale.rows(theta), scale.items(items, problem.likelihood.extras), hypers.T
 
 
 def item_covariance(items: Array, mean: Array) -> Array:

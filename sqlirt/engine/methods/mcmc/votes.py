@@ -5,6 +5,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from sqlirt.engine.arrays import Array
+from sqlirt.engine.bends import on_parabola, wide_kernel, widened
 from sqlirt.engine.item_side import ItemSide
 from sqlirt.engine.kernels import passes
 from sqlirt.engine.marginals import Marginals
@@ -44,23 +45,34 @@ def vote_density(side: ItemSide, start: Marginals) -> VoteDensity:
     if side.problem.likelihood.is_compiled:
         return _Compiled(side, block)
     nodes = Nodes.covering(side, start.subject_hypers, passes.NODES_AT_ONCE)
-    return _Tabulated(side, block, nodes.fine_enough(side, start.items))
+    return _Tabulated(side, block, nodes.fine_enough(side, start.items, start.extras.mean))
 
 
 class _Compiled:
     def __init__(self, side: ItemSide, block: passes.Block) -> None:
-        self.block, self._kernel, self._link = block, side.kernel, side.problem.link
+        self.block, self._link, self._bends = (
+            block,
+            side.problem.link,
+            side.problem.likelihood.bends,
+        )
+        self._kernel = wide_kernel(side) if self._bends else side.kernel
         self._weights = side.problem.subjects.careers.weights
-        self._shape = block.n_slots, side.kernel.exact_sums_size
+        self._shape = block.n_slots, self._kernel.exact_sums_size
+
+    def _records(self, items: Array, extras: Array) -> Array:
+        return self._kernel.records(widened(np.hstack([items, extras])) if self._bends else items)
 
     def sample_rows(self, theta: Array, items: Array, extras: Array, proposal: Proposal) -> Array:
-        sums, records = np.zeros(self._shape), self._kernel.records(items)
-        passes.sample_rows(self.block, self._link, records, theta, *proposal, sums)
+        sums, records = np.zeros(self._shape), self._records(items, extras)
+        passes.sample_rows(
+            self.block, self._link, records, theta, *proposal, sums, bent=self._bends
+        )
         return sums
 
     def weigh(self, theta: Array, items: Array, extras: Array) -> Array:
-        sums, records = np.zeros(self._shape), self._kernel.records(items)
-        passes.weigh_items(self.block, self._link, records, theta, self._weights, sums)
+        sums, records = np.zeros(self._shape), self._records(items, extras)
+        x = on_parabola(theta) if self._bends else theta
+        passes.weigh_items(self.block, self._link, records, x, self._weights, sums)
         return sums
 
     def log_likelihood(self, sums: Array) -> float:
