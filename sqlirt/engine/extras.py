@@ -141,12 +141,6 @@ class Extras:
             residual=residual.reshape(self.residual.shape),
         )
 
-    def held(self, items: Array) -> "Extras":
-        """Those of these items, under a prior that stays as it is."""
-        prior = replace(self.prior, is_learned=np.zeros_like(self.prior.is_learned))
-        parts = (part[items] for part in (self.mean, self.regression, self.residual))
-        return Extras(self.blocks, prior, self.hypers, *parts)
-
     @property
     def prior_precision(self) -> Array:
         return np.diag(np.exp(-2 * self.hypers[1]))

@@ -69,7 +69,7 @@ def mended(solution: Solution, seed: int, resources: Resources, progress: Progre
         return replace(solution, verdict=f"Its approximation holds ({_shown(strain.max())}).")
     strained = np.argsort(-strain, kind="stable")[: np.count_nonzero(strain > MOST_STRAIN)]
     votes = np.bincount(side.terms, side.counts.sum(1), len(strain))[strained]
-    is_mended = (np.cumsum(votes) <= _MOST_MENDED) & side.problem.likelihood.is_compiled
+    is_mended = (np.cumsum(votes) <= _MOST_MENDED) & (not side.problem.likelihood.extras)
     verdict = f"Its approximation is strained ({_shown(strain.max())})."
     if is_mended.any():
         solution = replace(
@@ -80,6 +80,8 @@ def mended(solution: Solution, seed: int, resources: Resources, progress: Progre
     if not len(left):
         return replace(solution, verdict=verdict)
     verdict += f" {_part(left, len(strain))} are too many to sample"
+    if side.problem.likelihood.bends:  # as on Senates 116 and 117, where mending did not help
+        return replace(solution, verdict=f"{verdict}, and scores may be off by half an SD.")
     if left.max() < _MISLEADING_STRAIN or side.counts.sum() < _LONG_RECORD * side.n_rows:
         return replace(solution, verdict=f"{verdict}, and their error should be small.")
     verdict += ", and would mislead. Fit a part of them with where, or use Gibbs()."

@@ -18,12 +18,11 @@ from sqlirt.engine.identify.affine import Affine
 from sqlirt.engine.item_side import ItemSide, count_votes
 from sqlirt.engine.kernels import passes
 from sqlirt.engine.marginals import Marginals
-from sqlirt.engine.methods.em.bent_items import BentItems
-from sqlirt.engine.methods.em.propagation import SLACK, Propagation
-from sqlirt.engine.methods.em.rows import Pass
+from sqlirt.engine.methods.em.propagation import Propagation
 from sqlirt.engine.methods.em.solution import Solution
+from sqlirt.engine.methods.mcmc.chain import Chain
 from sqlirt.engine.methods.mcmc.curvature import Curvature
-from sqlirt.engine.methods.mcmc.sampling import chain_for, item_covariance, workers
+from sqlirt.engine.methods.mcmc.sampling import item_covariance, workers
 from sqlirt.engine.methods.mcmc.votes import vote_density
 from sqlirt.engine.methods.mcmc.warping import Warping
 from sqlirt.engine.parallel.executor import local_executor
@@ -60,7 +59,6 @@ def mend(
     votes = votes.take(np.arange(votes.n_rows)[solution.patterns.of_row])
     copied = ("theta", "covariance", "items", "item_covariance")
     new = replace(old, **{name: getattr(old, name).copy() for name in copied})
-    new = replace(new, extras=old.extras.resumed(old.extras.by_item)) if old.extras.count else new
     batches, rng = list(_batches(side, is_chosen)), np.random.default_rng(seed)
     with workers(min(resources.n_threads, _CHAINS)) as (run, stop):
         for done, items in enumerate(batches):
@@ -109,27 +107,20 @@ def _sample_batch(
     density = vote_density(side, start)
     curvature, warping = Curvature.of(side, start), Warping.of(side, start)
 
-    mask = side.problem.parameter_mask
-
     def draws(stream: np.random.Generator) -> list[Array]:
-        chain = chain_for(side)(side, density, start, curvature, warping, stream)
+        chain = Chain(side, density, start, curvature, warping, stream)
         chain.warm_up(0, _WARM_UP, stop)
         theta, values, *_ = chain.draw(_DRAWS, _THIN, stop)
         # The term's location and scale stay EM's, which reports their error apart.
         lines = np.linalg.pinv(with_one(start.theta)) @ theta
         scale = Affine(lines[:, :-1], lines[:, -1]).inverse
-        return [scale.rows(theta), scale.items(values, start.extras.blocks) * mask]
+        return [scale.rows(theta), scale.items(values) * side.problem.item_mask]
 
     theta, values = map(np.stack, zip(*run(draws, rng.spawn(_CHAINS)), strict=True))
     marginals.theta[rows] = mean = theta.mean((0, 1), dtype=float)
     marginals.covariance[rows] = item_covariance(theta, mean)
-    mean, size = values.mean((0, 1), dtype=float), side.problem.item_size
-    marginals.items[items] = mean[:, :size]
-    marginals.item_covariance[items], extras = start.extras.of_joint(item_covariance(values, mean))
-    if extras.count:
-        kept = marginals.extras
-        kept.mean[items], kept.regression[items] = mean[:, size:], extras.regression
-        kept.residual[items] = extras.residual
+    marginals.items[items] = mean = values.mean((0, 1), dtype=float)
+    marginals.item_covariance[items] = item_covariance(values, mean)
 
 
 def _batch(
@@ -153,10 +144,7 @@ def _batch(
     # One step under a unit prior at the mean shows the votes' gradient and information.
     item_state, row_state = marginals.item_state[items], marginals.row_state[rows]
     unit_prior = row_state[:, :dims].astype(float), ones
-    extras = marginals.extras.held(items)
-    final: Pass = Propagation.of(side, item_state, final=True)
-    if problem.likelihood.bends:
-        final = BentItems(side, item_state, extras, given).over_votes(True, SLACK)
+    final = Propagation.of(side, item_state, final=True)
     stepped, matrices, _ = final(whole_block(problem), row_state, unit_prior, ones)
     step, curvature = stepped - unit_prior[0], matrices[passes.CURVATURE_AT]
     gradient = step + np.einsum("rab,rb->ra", curvature, step)
@@ -172,6 +160,5 @@ def _batch(
         curvature=curvature, items=marginals.items[items],
         item_covariance=marginals.item_covariance[items], subject_hypers=np.zeros(0),
         item_hypers=np.zeros(0), blocs=None, row_state=row_state, item_state=item_state,
-        extras=extras,
     )  # fmt: skip
     return side, start

@@ -29,6 +29,9 @@ def measure_strain(side: ItemSide, marginals: Marginals) -> Array:
     """By term, over the items first asked in it."""
     dims, n_terms = side.problem.dims, side.timeline.n_terms
     variance = diagonal(marginals.item_covariance)[:, :dims].sum(1)
+    if side.problem.likelihood.bends:  # given the bend, as a straight item's is
+        joint = marginals.extras.joint(marginals.item_covariance)
+        variance = variance - joint[:, 0, -1] ** 2 / joint[:, -1, -1]
     size = np.square(marginals.items[:, :dims]).sum(1)
     count, variance, size = (np.bincount(side.terms, x, n_terms) for x in (None, variance, size))
     uncertainty = variance / (np.maximum(count, 1) * side.problem.link.variance)

@@ -131,10 +131,6 @@ def workers(threads: int) -> Iterator[tuple[Callable[..., Iterable[Any]], thread
         pool.shutdown(cancel_futures=True)
 
 
-def chain_for(side: ItemSide) -> type[Chain]:
-    return BentChain if side.problem.likelihood.bends else Chain
-
-
 class Chains:
     """The chains and their aligned draws so far, each array [chains, draws, ...]."""
 
@@ -157,8 +153,9 @@ class Chains:
         votes = vote_density(side, start)
         curvature = Curvature.of(side, start)
         warping = Warping.of(side, start)
+        kind = BentChain if side.problem.likelihood.bends else Chain
         self._chains = [
-            chain_for(side)(side, votes, start, curvature, warping, rng)
+            kind(side, votes, start, curvature, warping, rng)
             for rng in np.random.default_rng(method.seed).spawn(method.chains)
         ]
         self._batch = max(_BATCH_VOTES // int(side.counts.sum() + 20_000), 1)
