@@ -27,9 +27,9 @@ class Clock:
     rows: int = 0
 
     def around(self, work: Callable[..., Any]) -> Callable[..., Any]:
-        def clocked(block: Any, *arguments: Any) -> Any:
+        def clocked(block: Any, *arguments: Any, **keywords: Any) -> Any:
             started = time.perf_counter()
-            result = work(block, *arguments)
+            result = work(block, *arguments, **keywords)
             self.seconds += time.perf_counter() - started
             self.rows += getattr(block, "n_rows", 0)
             return result

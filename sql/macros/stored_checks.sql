@@ -118,6 +118,7 @@ FROM irt._paired('_ours', '_theirs');
 
 CREATE OR REPLACE MACRO irt._is_monotone(wanted) AS (
     SELECT coalesce(v.specification ->> '$.model.likelihood', 'cumulative') = 'cumulative'
+        AND v.dims = 1
     FROM irt.versions v WHERE v.serial = wanted
 );
 
@@ -129,11 +130,10 @@ WITH
     _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, irt._one(dim), '{stamp}')),
     _suited AS MATERIALIZED (
         SELECT * REPLACE (CASE
-            WHEN f.dim > 1 THEN error('ends_against_middle checks the first dimension. Leave dim out.')
             WHEN irt._is_monotone(f.serial) THEN f.serial
             ELSE error(
-                'ends_against_middle checks the cumulative likelihood against unfolding, and this '
-                || 'version has another. Under unfolding, items gives the shape of each item.')
+                'ends_against_middle checks the cumulative likelihood in one dimension, and this '
+                || 'version has another model. Under unfolding, items gives the shape of each item.')
         END AS serial) FROM _fit f
     ),
     _run AS MATERIALIZED (FROM irt._stored_check('_suited', 'ends_against_middle', ''))

@@ -75,7 +75,8 @@ class Examination:
 
     @property
     def is_monotone(self) -> bool:
-        return self.model.likelihood == "cumulative"
+        """In one dimension. Bends would take a second one for ends against the middle."""
+        return self.model.likelihood == "cumulative" and self.record.dims == 1
 
     def rescored(self) -> pl.DataFrame:
         from sqlirt.checks.ends import rescored

@@ -269,7 +269,7 @@ class Store:
     ) -> Version:
         """Compute and store the checks that are too heavy for SQL, and return the version.
 
-        `ends` is the check of ends against the middle, where the likelihood is cumulative.
+        `ends` is the check of ends against the middle, for a cumulative model of one dimension.
         `dims` adds the gain from each dimension up to that many, and `dif` the check of items
         by each of those labels. `share`, `seed` and `method` are those of `Version.held_out`.
         A check that is stored with the same settings is not repeated.

@@ -20,17 +20,17 @@ def rescored(
 ) -> pl.DataFrame:
     """`point`, the `COLUMNS` and `flagged`, for the rows with enough votes.
 
-    The two fits have different scales, so a score is carried from one to the other by its rank.
+    Unfolding is set against a monotone fit that is like it in all else, since the version may have
+    other priors. A score is carried from one scale to another by its rank.
     """
     if not (dataset.rows["n_votes"] >= FEWEST_RESCORED).any():
         return pl.DataFrame(schema={"point": pl.Int32, **COLUMNS, "flagged": pl.Boolean})
-    unfolding = Model(likelihood="unfolding", link=model.link, walk_variance=model.walk_variance)
-    bent = engine.fit(dataset, unfolding, method, progress=progress).theta
-    own = summary.theta[:, 0]
-    sign = np.copysign(1, np.cov(own, bent.mean[:, 0])[0, 1])
-    rows = dataset.rows.select("point", "term", "n_votes").with_columns(
-        own=own, own_sd=summary.theta_sd[:, 0], bent=sign * bent.mean[:, 0], sd=bent.sd[:, 0]
-    )
+    rows = dataset.rows.select("point", "term", "n_votes").with_columns(own=summary.theta[:, 0])
+    for name, likelihood in {"straight": "cumulative", "bent": "unfolding"}.items():
+        plain = Model(likelihood=likelihood, link=model.link, walk_variance=model.walk_variance)
+        theta = engine.fit(dataset, plain, method, progress=progress).theta
+        sign = np.copysign(1, np.cov(rows["own"], theta.mean[:, 0])[0, 1])
+        rows = rows.with_columns(**{name: sign * theta.mean[:, 0], f"{name}_sd": theta.sd[:, 0]})
 
     def rank(name: str) -> pl.Expr:
         return pl.col(name).rank("ordinal").cast(pl.Int64) - 1
@@ -39,17 +39,18 @@ def rescored(
         return pl.col(values).sort().gather(rank(name))
 
     last = pl.max_horizontal(pl.len() - 1, 1)
-    moved = (pl.col("bent") - at_rank_of("own", "bent")) * (2 * rank("bent") - last).sign()
+    moved = (pl.col("bent") - at_rank_of("straight", "bent")) * (2 * rank("bent") - last).sign()
     by_term = {
         "percentile": rank("own") / last,
         "robust_theta": at_rank_of("bent", "own"),
         "robust_percentile": rank("bent") / last,
-        "z": moved / (pl.col("sd") ** 2 + pl.col("own_sd") ** 2).sqrt(),
+        "z": moved / (pl.col("bent_sd") ** 2 + pl.col("straight_sd") ** 2).sqrt(),
     }
     found = rows.filter(pl.col("n_votes") > 0).with_columns(
         each.over("term").cast(pl.Float64).alias(name) for name, each in by_term.items()
     )
-    is_outer = (pl.col("robust_percentile") - 0.5).abs() >= 0.5 - _OUTER
+    outward, was = (pl.col(name) - 0.5 for name in ("robust_percentile", "percentile"))
+    is_outer = (outward.abs() >= 0.5 - _OUTER) & ((outward - was) * outward > 0)
     return found.filter(pl.col("n_votes") >= FEWEST_RESCORED).select(
         "point", *COLUMNS, flagged=is_outer & (pl.col("z") > _FLAGGED_Z)
     )

@@ -17,7 +17,11 @@ def test_data_from_the_model_raise_few_alarms(each_kind):
         assert table["z"].is_sorted(descending=True)
         assert table["misfit"].mean() <= 0.02
         assert table["infit"].mean() == pytest.approx(1, abs=0.08)
-    assert not each_kind.ends_against_middle()["flagged"].any()
+    if each_kind.record.dims == 1:
+        assert not each_kind.ends_against_middle()["flagged"].any()
+    else:
+        with pytest.raises(SqlirtError, match="in one dimension"):
+            each_kind.ends_against_middle()
 
 
 @pytest.fixture(scope="module")
@@ -102,7 +106,11 @@ def test_sanders_votes_from_the_far_left(store, public):
     votes = pl.read_csv(folder / "S117_votes.csv", columns=["icpsr", "rollnumber", "cast_code"])
     codes = {"yes": [1, 2, 3], "no": [4, 5, 6], "missing": [0, 7, 8, 9]}
     roles = {"subject": "icpsr", "item": "rollnumber", "response": "cast_code"}
-    flagged = store.fit("senate", votes, **roles, **codes).ends_against_middle().filter("flagged")
+    flagged = (
+        store.fit("senate", votes, method="em", **roles, **codes)
+        .ends_against_middle()
+        .filter("flagged")
+    )
     assert flagged["subject"][0] == "29147" and len(flagged) < 6
 
 

@@ -164,7 +164,7 @@ def test_streaming_and_a_refresh_keep_the_scale(stored):
     store.sql(
         "DELETE FROM part WHERE subject = 1 AND item < 9 OR party = 'Left' AND subject % 3 = 0"
     )
-    store.refresh("streamed", accept=True)
+    store.refresh("streamed")
     changes = store.version("streamed").changes().drop_nulls("change")
     assert abs(changes["change"].mean()) < 0.03
     moved = changes.filter(subject="1")

@@ -65,7 +65,7 @@ def _too_heavy(source: Source) -> str:
 
 def _why_not_rescored(source: Source) -> str:
     words = source.words
-    if source.likelihood != "cumulative":
+    if source.likelihood != "cumulative" or source.record.dims > 1:
         is_bent = source.likelihood == "unfolding"
         return "this model allows for it" if is_bent else "the check does not suit this model"
     if not source.individuals:

@@ -14,6 +14,7 @@ import numpy as np
 
 from sqlirt.data import Progress, SparseVotes
 from sqlirt.engine.arrays import Array, diagonal, with_one
+from sqlirt.engine.extras import Extras
 from sqlirt.engine.identify.affine import Affine
 from sqlirt.engine.item_side import ItemSide, count_votes
 from sqlirt.engine.kernels import passes
@@ -160,5 +161,6 @@ def _batch(
         curvature=curvature, items=marginals.items[items],
         item_covariance=marginals.item_covariance[items], subject_hypers=np.zeros(0),
         item_hypers=np.zeros(0), blocs=None, row_state=row_state, item_state=item_state,
+        extras=Extras.start(problem),
     )  # fmt: skip
     return side, start
