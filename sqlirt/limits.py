@@ -20,5 +20,9 @@ MAX_PAIR_WORK = 40_000_000_000  # its pairs x their subjects: some ten minutes o
 KEPT_PAIRS = 300_000  # the worst that it keeps: all the pairs of 775 items
 MAX_DIF_CELLS = 10_000_000  # items x groups x levels x nodes, and items x groups^2
 MAX_REPORT_ROWS = 250_000  # in the table of subjects
+MAX_CLASSES = 50
+MAX_STARTS = 4_096
+MAX_CLASS_RATES = 200_000  # classes x levels of all items
+MAX_TYPED_ITEMS = 200  # with a spatial type, whose table has a node for each posterior SD
 
 FEWEST_RESCORED = 20  # votes of a record that the check of ends against the middle judges

@@ -13,6 +13,7 @@ include "passes/block.pxi"
 include "passes/propagate.pxi"
 include "passes/tables.pxi"
 include "passes/integrate.pxi"
+include "passes/classify.pxi"
 include "passes/sample.pxi"
 include "passes/tally.pxi"
 

@@ -2,12 +2,16 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from sqlirt.data.evidence import Evidence
+
+if TYPE_CHECKING:
+    from sqlirt.data.mixture import EarlierClasses, Mixture
 
 Floats = NDArray[np.floating]
 
@@ -94,6 +98,9 @@ class Posterior:
     method: str = "em"  # the one that gave the result: "em" or "gibbs"
     evidence: Evidence | None = None
 
+    # With latent classes or types. Where none is spatial, `theta` and `items` are one column of NaN.
+    mixture: "Mixture | None" = None
+
     @property
     def beta(self) -> Estimates:
         return self.items["beta"]
@@ -122,8 +129,11 @@ class Previous:
     row_state: NDArray[np.float32] | None = None
     item_state: NDArray[np.float32] | None = None
     settles: bool = False  # its scale rests on too few votes to keep, and only its signs are kept
+    classes: "EarlierClasses | None" = None
 
     @property
     def overlaps(self) -> bool:
         """Whether it shares a row or an item with the new dataset."""
+        if self.classes:
+            return not np.isnan(self.classes.rates).all()
         return not (np.isnan(self.theta).all() and np.isnan(self.beta).all())

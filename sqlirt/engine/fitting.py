@@ -24,6 +24,10 @@ def fit(
     """Given `previous`, start from it and report on its scale."""
     started = time.perf_counter()
     progress = progress or (lambda stage, done, total: None)
+    if model.is_mixture:
+        from sqlirt.engine.mixtures import fit_mixture  # SciPy is slow to import
+
+        return fit_mixture(dataset, model, method, previous, progress)
     problem, conventions = pose(dataset, model), Conventions.of(dataset, model, previous)
     request = Request(problem, conventions, previous, method.resources, progress, em_draws)
     with run(request, method) as (summary, frame, solution):

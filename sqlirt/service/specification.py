@@ -64,6 +64,7 @@ class Specification:
         stored = self.to_dict()
         defaults = Specification(Votes("votes"), Model(), type(self.method)()).to_dict()
         defaults["votes"]["source"], defaults["method"]["method"] = None, Auto.name
+        defaults["model"]["dims"] = Model(classes=self.model.classes).dims
         return {
             key: value
             for part in ("votes", "model", "method")
@@ -178,6 +179,10 @@ def changed(part: Part, changes: Mapping[str, Any]) -> Part:
     """None puts a setting back to its default."""
     defaults = {entry.name: entry.default for entry in fields(part)}
     values: Any = {key: defaults[key] if new is None else new for key, new in changes.items()}
+    if isinstance(part, Model) and not part.inattentive:
+        # dims follows classes as they come or go, unless it is given too.
+        is_toggled = bool(values.get("classes", part.classes)) != bool(part.classes)
+        values = ({"dims": None} if is_toggled else {}) | values
     return replace(part, **values)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlirt import likelihoods
 from sqlirt.errors import SqlirtError
-from sqlirt.limits import MAX_DIMS
+from sqlirt.limits import MAX_CLASSES, MAX_DIMS, MAX_STARTS
 from sqlirt.spec import parsers
 from sqlirt.spec.settings import check_choices, setting
 from sqlirt.spec.values import (
@@ -20,6 +20,10 @@ from sqlirt.spec.values import (
 
 # Picks subjects by their labels, as in {"party": 200}, or one item, as in {"item": "wall"}.
 Selector = Mapping[str, Any]
+
+# The settings that any mixture takes, and those that it takes besides with a spatial type.
+_OF_MIXTURES = ("classes", "inattentive", "starts", "dims", "keep_unanimous")
+_OF_TYPES = ("link", "item_sd", "positive")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,7 +54,7 @@ class Model:
     keep_unanimous: bool | None = setting(
         None, "Fit unanimous items. By default, those with few votes."
     )
-    dims: int = setting(1, "The number of dimensions.")
+    dims: int = setting(None, "The number of dimensions. By default 1, or 0 with classes.")
     anchors: Sequence[Selector] | None = setting(
         None, "Fixes one axis; once for each dimension.", "KEY=VALUE", parser=parsers.selectors
     )
@@ -60,12 +64,20 @@ class Model:
     covariates: Sequence[str] | Mapping[str, str] | None = setting(
         None, "Labels that move the prior mean of theta.", "LABELS", parser=parsers.covariates
     )
+    classes: int | None = setting(None, "Latent classes. With dims=1, beside spatial subjects.")
+    inattentive: bool = setting(False, "Add a type that answers at random.")
+    starts: int | None = setting(None, "Random starts for classes. By default, as many as needed.")
 
     def __post_init__(self) -> None:
         check_choices(self)
         one_of("keep_unanimous", self.keep_unanimous, (None, False, True))
+        one_of("inattentive", self.inattentive, (False, True))
+        fewest_dims = int(self.classes is None)
+        dims = fewest_dims if self.dims is None else self.dims
         tidy = {
-            "dims": whole_number("dims", self.dims, 1, MAX_DIMS),
+            "dims": whole_number("dims", dims, fewest_dims, MAX_DIMS),
+            "classes": _count("classes", self.classes, MAX_CLASSES),
+            "starts": _count("starts", self.starts, MAX_STARTS),
             "item_sd": _item_sd(self.item_sd),
             "positive": _positive(self.positive),
             "anchors": _selectors("anchors", self.anchors) or None,
@@ -88,6 +100,10 @@ class Model:
         return self.walk_variance is not None
 
     @property
+    def is_mixture(self) -> bool:
+        return self.classes is not None or self.inattentive
+
+    @property
     def selectors(self) -> list[dict[str, str]]:
         """What `anchors` or `positive` names for each dimension, from the first on."""
         return _selectors("positive", self.anchors or self.positive)
@@ -107,6 +123,10 @@ class Model:
         return from_keywords(cls, keywords)
 
     def _check_combination(self) -> None:
+        if self.is_mixture:
+            self._check_mixture()
+        elif self.starts:
+            raise SqlirtError("starts concerns latent classes. Give classes, or leave it out.")
         self.response_function.check_shape(self.dims)
         if self.parameters == 1 and self.response_function.bends:
             raise SqlirtError("Items that bend cannot share one slope. Use parameters=2.")
@@ -117,7 +137,7 @@ class Model:
                 f"{len(self.selectors)} sides are named for {self.dims} dimension(s). "
                 "Give positive or anchors at most one entry for each dimension."
             )
-        if self.dims == 1:
+        if self.dims <= 1:
             return
         if self.parameters == 1:
             raise SqlirtError("One shared slope can measure only one dimension. Use parameters=2.")
@@ -127,6 +147,28 @@ class Model:
                     f"{name} refers to a single axis, and dims is {self.dims}. "
                     "Fix the axes with anchors or positive instead."
                 )
+
+    def _check_mixture(self) -> None:
+        given = "classes" if self.classes else "inattentive"
+        if self.dims > 1:
+            raise SqlirtError(f"{given} is built for one dimension or none. Give dims=1.")
+        if self.item_sd == "pooled":
+            raise SqlirtError(f'item_sd="pooled" is not built for {given}. Give a number.')
+        for field in fields(self):
+            name = field.name
+            if getattr(self, name) == field.default or name in _OF_MIXTURES:
+                continue
+            if name not in _OF_TYPES:
+                raise SqlirtError(f"{name} is not built for {given}. Leave one of them out.")
+            if not self.dims:
+                raise SqlirtError(
+                    f"{name} concerns ideal points, and latent classes have none. Leave it out, "
+                    "or add spatial subjects with dims=1."
+                )
+
+
+def _count(name: str, value: Any, most: int) -> int | None:
+    return None if value is None else whole_number(name, value, 1, most)
 
 
 def _item_sd(value: Any) -> float | str | None:

@@ -10,6 +10,8 @@ LOG_P_AT: int
 ERRORS_AT: int
 NODES_AT_ONCE: int
 MOST_NODES: int
+MIXTURES_AT_ONCE: int
+MOST_COLUMNS: int
 
 class Block:
     n_rows: int
@@ -59,6 +61,18 @@ def integrate(
     counts_out: Array,
     shares_out: Array | None = None,
 ) -> tuple[Array, Array, Array]: ...
+def classify(
+    block: Block,
+    log_p: Array,
+    log_prior: Array,
+    nodes: int,
+    weights: Array,
+    counts_out: Array,
+    shares_out: Array | None = None,
+    draws: Array | None = None,
+    uniforms: Array | None = None,
+    side_by_side: bool = False,
+) -> tuple[Array, Array]: ...
 def smooth_careers(
     block: Block, prior_mean: Array, prior_precision: Array, gradient: Array, curvature: Array
 ) -> tuple[Array, Array, Array]: ...

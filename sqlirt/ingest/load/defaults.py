@@ -43,7 +43,8 @@ def recorded(
         votes = _votes(session, chosen, sources, given, model)
         if by is None and chosen.by and slices.count_values(session, votes, chosen.by) > 1:
             by = chosen.by
-        if not (model.positive or model.anchors or model.signs or model.subject_priors):
+        is_sided = model.positive or model.anchors or model.signs or model.subject_priors
+        if model.dims and not is_sided:
             positive = chosen.positive or positive_side(session, chosen, votes, is_split=bool(by))
             model = replace(model, positive=positive)
     return votes, model, by
