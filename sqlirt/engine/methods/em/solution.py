@@ -62,7 +62,7 @@ def solved(
 ) -> Iterator[Solution]:
     """The votes stay within reach until the block ends."""
     patterns = merge_patterns(problem)
-    with _executor(cut(patterns.problem, patterns.copies), resources) as executor:
+    with executor_for(cut(patterns.problem, patterns.copies), resources) as executor:
         progress("Starting", 0, None)
         side = count_votes(patterns.problem, executor)
         start = warm_start(side, executor, previous, patterns.examples) if previous else None
@@ -166,7 +166,7 @@ def _out_of_range() -> SqlirtError:
     )
 
 
-def _executor(shards: list[Shard], resources: Resources) -> AbstractContextManager[Executor]:
+def executor_for(shards: list[Shard], resources: Resources) -> AbstractContextManager[Executor]:
     if resources.cluster is None:
         return local_executor(shards, resources.n_threads)
     from sqlirt.engine.parallel.cluster import cluster_executor

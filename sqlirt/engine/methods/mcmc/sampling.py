@@ -102,7 +102,7 @@ def sample(
             shortfall = mixing.shortfall(method)
             if shortfall <= 1 or is_capped or (method is not first and mixing.rhat > _HOPELESS):
                 break
-            sweeps = min(int(sweeps * np.clip(_SPARE * shortfall, *_GROWTH)), method.draw_cap)
+            sweeps = more_sweeps(sweeps, shortfall, method)
     shared = SharedErrors.of(side, start, not frame.conventions.standard)
     chains.items[..., ~problem.parameter_mask] = np.nan
     return Summary(
@@ -112,11 +112,15 @@ def sample(
         hyperparameters=hyperparameter_table(chains.lines, hypers),
         draws=Draws(chains.theta, chains.items, chains.hypers),
         converged=shortfall <= 1,
-        convergence=_convergence(mixing, method, chains.sweeps, shortfall <= 1),
+        convergence=convergence_of(mixing, method, chains.sweeps, shortfall <= 1),
         sweeps=first.warmup + chains.sweeps,
         method=Gibbs.name,
         term_errors=term_errors(shared, frame.scale),
     )
+
+
+def more_sweeps(sweeps: int, shortfall: float, method: Gibbs) -> int:
+    return min(int(sweeps * np.clip(_SPARE * shortfall, *_GROWTH)), method.draw_cap)
 
 
 @contextmanager
@@ -203,7 +207,7 @@ def item_covariance(items: Array, mean: Array) -> Array:
     return total / (items.shape[0] * items.shape[1] - 1)
 
 
-def _convergence(mixing: Mixing, method: Gibbs, sweeps: int, converged: bool) -> str:
+def convergence_of(mixing: Mixing, method: Gibbs, sweeps: int, converged: bool) -> str:
     state = (
         f"{sweeps:,} sweeps a chain, the worst parameter has R-hat {mixing.rhat:.3f} and ESS "
         f"{mixing.ess:,.0f}"
