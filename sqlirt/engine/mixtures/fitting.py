@@ -1,6 +1,8 @@
 """From a dataset to the posterior of a mixture: search, find the mode, then summarise or sample."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -31,8 +33,7 @@ from sqlirt.limits import MAX_CLASS_RATES, MAX_TYPED_ITEMS
 from sqlirt.spec import EM, Auto, Gibbs, Method, Model
 
 # `Auto` samples where unknown classes leave a share's log odds, or a rate, with more than this SD.
-# Below them the normal's intervals were those of the chains, in simulations like those of
-# tests/engine/mixtures/test_coverage.py, which guards them on other seeds.
+# tests/mixtures/test_coverage.py guards the normal's intervals below them.
 _MOST_SHARE_SD, _MOST_RATE_SD = 0.12, 0.04
 _MOST_SAMPLED_VOTES = 2_000_000  # past these it does not
 _AUTO_CHAINS = Gibbs(draws=500, min_ess=200, max_rhat=1.03, max_draws=20_000)
@@ -44,7 +45,7 @@ def fit_mixture(
     started = time.perf_counter()
     components, conventions = _components(dataset, model), Conventions.of(dataset, model, previous)
     problem = pose(dataset, Model())
-    patterns, weights = merge_patterns(problem), problem.subjects.careers.weights
+    patterns, weights = merge_patterns(problem, always=True), problem.subjects.careers.weights
     sweeping, seed = EM() if isinstance(method, Gibbs) else method, getattr(method, "seed", 0)
     limits = sweeping.tolerance, sweeping.max_sweeps
     with executor_for(cut(patterns.problem, patterns.copies), method.resources) as executor:
@@ -61,13 +62,15 @@ def fit_mixture(
         surface, components = search.surface, search.surface.components
         progress("Measuring errors", 0, None)
         summit = climb(surface, search.start[None], 1.0, *limits)
-        mode = in_order(components, summit.x[0], previous and previous.classes)
+        earlier = previous.classes if previous and previous.overlaps else None
+        mode = in_order(components, summit.x, earlier)[0]
         laplace = Laplace.at(surface, mode)
         found = approximated(components, laplace, summit.converged[0], search.sweeps + summit.sweeps)
         if isinstance(method, Auto) and _needs_sampling(surface, found, n_votes.item()):
             method = replace(_AUTO_CHAINS, seed=seed, threads=method.threads)
         if isinstance(method, Gibbs):
-            found = _sample(problem, patterns, components, laplace, method, progress)
+            with _chains(problem, patterns, components, laplace, method) as chains:
+                found = sampled(components, chains, mode, earlier, method, progress)
         subjects = subjects_of(surface, found.centre, found.vectors, counts, patterns.of_row)
 
     scale = Scale.absent(len(weights), components.n_levels)
@@ -152,14 +155,10 @@ def _needs_sampling(surface: Surface, found: Parameters, n_votes: float) -> bool
     return bool(of_shares.max() > _MOST_SHARE_SD or excess[n_classes:].max(initial=0) > _MOST_RATE_SD)
 
 
-def _sample(
-    problem: Problem,
-    patterns: Patterns,
-    components: Components,
-    laplace: Laplace,
-    method: Gibbs,
-    progress: Progress,
-) -> Parameters:
+@contextmanager
+def _chains(
+    problem: Problem, patterns: Patterns, components: Components, laplace: Laplace, method: Gibbs
+) -> Iterator[Chains]:
     """Here, with all the votes at hand: a sweep is too short to send to a cluster."""
     merged, weights = patterns.problem, problem.subjects.careers.weights
     if not isinstance(merged.votes, SparseVotes):
@@ -169,8 +168,7 @@ def _sample(
     draws = np.maximum(np.round(merged.subjects.careers.weights**2 / (squares + 1e-300)), 1)
     with local_executor(cut(merged, patterns.copies), method.resources.n_threads) as executor:
         surface = Surface(components, executor)
-        chains = Chains(surface, laplace, draws.astype(np.int64), method.chains, method.seed)
-        return sampled(components, chains, laplace.mode, method, progress)
+        yield Chains(surface, laplace, draws.astype(np.int64), method.chains, method.seed)
 
 
 def _criteria(

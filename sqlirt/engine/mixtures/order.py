@@ -9,30 +9,29 @@ from sqlirt.engine.mixtures.components import Components
 
 
 def in_order(components: Components, x: Array, earlier: EarlierClasses | None) -> Array:
-    """One vector with its largest class first, or with each where its like stood before."""
-    latent, vectors = components.n_latent, x[None]
-    by_share = np.argsort(-components.log_shares(vectors)[:, :latent], kind="stable")
-    vectors = components.permuted(vectors, by_share)
-    if earlier and not np.isnan(earlier.rates).all():
-        vectors = _matched(components, vectors, earlier.rates[:latent])
-    return vectors[0]
+    """Vectors of one order, with the largest class first or each where its like stood before."""
+    latent = components.n_latent
+    mean = x.mean(0, keepdims=True)
+    mean[:, : components.n_logs] = np.log(np.exp(x[:, : components.n_logs]).mean(0))
+    order = np.argsort(-components.log_shares(mean)[:, :latent], kind="stable")
+    if earlier:
+        order = _matches(components, mean, earlier.rates[:latent])
+    return components.permuted(x, order.repeat(len(x), axis=0))
 
 
 def aligned(components: Components, draws: Array, mode: Array) -> Array:
     """Draws with the mode's order of classes, and its sign."""
-    draws = _matched(components, draws, np.exp(components.log_rates(mode[None])[0]))
+    rates = np.exp(components.log_rates(mode[None])[0])
+    draws = components.permuted(draws, _matches(components, draws, rates))
     if components.spatial:
         slopes = slice(components.n_logs, None, 2)
         draws[:, slopes] *= np.where(draws[:, slopes] @ mode[slopes] < 0, -1, 1)[:, None]
     return draws
 
 
-def _matched(components: Components, x: Array, rates: Array) -> Array:
-    """The order that makes the Hellinger distance to these rates least, over the answers that have
+def _matches(components: Components, x: Array, rates: Array) -> Array:
+    """Each vector's order of least Hellinger distance to these rates, over the answers that have
     one. A class counts by its share, so a nearly empty one displaces no other."""
-    if components.n_latent < 2:
-        return x
     shares = np.exp(components.log_shares(x)[:, None, : components.n_latent])
     likeness = np.sqrt(np.nan_to_num(rates)) @ np.exp(components.log_rates(x) / 2).swapaxes(1, 2)
-    orders = [linear_sum_assignment(each, maximize=True)[1] for each in likeness * shares]
-    return components.permuted(x, np.array(orders))
+    return np.array([linear_sum_assignment(each, maximize=True)[1] for each in likeness * shares])

@@ -12,10 +12,11 @@ from sqlirt.engine.mixtures.components import FAINT, Components
 from sqlirt.engine.mixtures.surface import Surface
 
 # Starts come in rounds, until so many have met at the best height or the last round is done. The
-# published maxima in tests/engine/mixtures/test_real_data.py guard these, under ten seeds.
-_ROUND, _FEWEST_ROUNDS, _MOST_ROUNDS, _ENOUGH_AT_BEST = 2 * passes.MIXTURES_AT_ONCE, 1, 4, 4
+# published maxima in tests/mixtures/test_real_data.py guard these, under ten seeds.
+_ROUND, _MOST_ROUNDS, _ENOUGH_AT_BEST = 2 * passes.MIXTURES_AT_ONCE, 4, 4
 _ROUGH_TOLERANCE, _ROUGH_SWEEPS = 0.03, 600  # of a start, which need only show where it is going
 _SAME_HEIGHT = 0.05
+_CLOSER = 0.1  # for the highest, since EM crawls toward a rate of zero
 # A maximum this close to the best is a rival: the votes hardly choose between the two. A refresh
 # then stays at the one that was published.
 RIVAL_HEIGHT = 3.0
@@ -54,16 +55,16 @@ class Searcher:
             found.append(self._rough(self.surface, x))
             heights = np.concatenate([each.heights for each in found])
             at_best = int((heights > heights.max() - _SAME_HEIGHT).sum())
-            if not starts and len(found) >= _FEWEST_ROUNDS and at_best >= _ENOUGH_AT_BEST:
+            if not starts and at_best >= _ENOUGH_AT_BEST:
                 break
         best, surface = _best(found), self.surface
         if components.spatial:
             answered = self.record_length / len(components.n_levels)
             spatial = components.spatial.fine_enough(components.items(best)[0], answered)
             surface = replace(surface, components=replace(components, spatial=spatial))
-        if previous and previous.classes:
+        if previous and previous.overlaps:
             best = np.vstack([best, self._resumed(previous, best)])
-        last = climb(surface, best, FAINT, self.tolerance, self.max_sweeps)
+        last = climb(surface, best, FAINT, self.tolerance * _CLOSER, self.max_sweeps)
         log_likelihoods = last.heights - components.log_prior(last.x, FAINT)
         is_resumed = log_likelihoods[-1] > log_likelihoods[0] - RIVAL_HEIGHT
         return Search(

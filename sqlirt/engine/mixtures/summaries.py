@@ -6,12 +6,13 @@ import numpy as np
 from scipy.special import betaincinv
 
 from sqlirt.data import Estimates, Progress
+from sqlirt.data.mixture import EarlierClasses
 from sqlirt.engine.arrays import Array
 from sqlirt.engine.methods.mcmc.diagnostics import summarise
 from sqlirt.engine.methods.mcmc.sampling import Mixing, convergence_of, more_sweeps
 from sqlirt.engine.mixtures.components import Components
 from sqlirt.engine.mixtures.laplace import Laplace
-from sqlirt.engine.mixtures.order import aligned
+from sqlirt.engine.mixtures.order import aligned, in_order
 from sqlirt.engine.mixtures.sampling import Chains
 from sqlirt.engine.summary import Z_95
 from sqlirt.spec import EM, Gibbs
@@ -68,7 +69,7 @@ def approximated(
 
 
 def sampled(
-    components: Components, chains: Chains, mode: Array, method: Gibbs, progress: Progress
+    components: Components, chains: Chains, mode: Array, earlier: EarlierClasses | None, method: Gibbs, progress: Progress
 ) -> Parameters:
     progress("Warming up", 0, method.warmup)
     chains.warm_up(method.warmup)
@@ -83,7 +84,7 @@ def sampled(
             progress("Sampling", done, wanted)
             kept.append(aligned(components, [chains.sweep() for _ in range(thin)][-1], mode))
             done += thin
-        x = np.stack(kept, axis=1).reshape(-1, len(mode))
+        x = in_order(components, np.stack(kept, axis=1).reshape(-1, len(mode)), earlier)
         estimates = summarise(components.reported(x).reshape(method.chains, len(kept), -1))
         mixing = Mixing.of((estimates, True))
         if (shortfall := mixing.shortfall(method)) <= 1 or wanted >= method.draw_cap:

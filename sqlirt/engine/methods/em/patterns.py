@@ -23,12 +23,13 @@ class Patterns:
     of_row: Array | slice = field(default_factory=lambda: slice(None))
 
 
-def merge_patterns(problem: Problem) -> Patterns:
+def merge_patterns(problem: Problem, always: bool = False) -> Patterns:
+    """With `always`, also where that saves no time: the rows then have an order of their own."""
     votes, base = problem.votes, problem.levels + 1
     digits = int(np.log(_LARGEST_CODE - 1) / np.log(base))
     if not (
         isinstance(votes, SparseVotes)
-        and votes.n_rows >= _FEWEST_ROWS
+        and (always or votes.n_rows >= _FEWEST_ROWS)
         and problem.n_items <= 2 * digits
         and problem.subjects.is_exchangeable
         and not problem.terms.any()
@@ -45,7 +46,7 @@ def merge_patterns(problem: Problem) -> Patterns:
     halves = passes.sum_by_row(block, table.reshape(-1, 4))
     codes = halves[:, 1].astype(np.int64) * _LARGEST_CODE + halves[:, 0].astype(np.int64)
     distinct = np.unique(codes)
-    if len(distinct) > _MOST_DISTINCT * votes.n_rows:
+    if not always and len(distinct) > _MOST_DISTINCT * votes.n_rows:
         return Patterns(problem)
     of_row = np.searchsorted(distinct, codes)
     examples = np.empty(len(distinct), np.int64)
