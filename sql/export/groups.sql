@@ -5,7 +5,8 @@
 -- `_find`, for the macros that need single subjects.
 CREATE OR REPLACE MACRO irt._find_individuals(
     m, version, as_of, dim, stamp, term := NULL, party := NULL, ideology := NULL, by_term := false,
-    given := NULL, also := NULL, pair_of := NULL, pair_a := NULL, pair_b := NULL, by_labels := NULL
+    given := NULL, also := NULL, pair_of := NULL, pair_a := NULL, pair_b := NULL, by_labels := NULL,
+    kinds := ['scale']
 ) AS TABLE
 SELECT _found.* REPLACE (CASE
     WHEN list_contains({withheld}, _found.model) THEN error(concat(
@@ -15,7 +16,7 @@ SELECT _found.* REPLACE (CASE
 END AS serial)
 FROM irt._find(
     m, version, as_of, dim, stamp, term, party, ideology, by_term, given, also, pair_of, pair_a,
-    pair_b, by_labels
+    pair_b, by_labels, kinds
 ) _found;
 
 -- The stored lines for the label that the fit names, under its filter. `source` is a table of labels.

@@ -135,7 +135,8 @@ CREATE OR REPLACE MACRO irt.changes(
 ) AS TABLE
 WITH
     _fit AS MATERIALIZED (
-        FROM irt._find(m, version, as_of, irt._one(dim), '{stamp}', given := subject, also := since)
+        FROM irt._find(m, version, as_of, irt._one(dim), '{stamp}', given := subject, also := since,
+            kinds := ['scale', 'types'])
     ),
     _old AS MATERIALIZED (FROM irt._earlier('_fit')),
     _people AS MATERIALIZED (FROM irt._matched('_old', '_fit')),
@@ -203,7 +204,8 @@ CREATE OR REPLACE MACRO irt.changed_votes(
 ) AS TABLE
 WITH
     _fit AS MATERIALIZED (
-        FROM irt._find(m, version, as_of, irt._one(dim), '{stamp}', given := subject, also := since)
+        FROM irt._find(m, version, as_of, irt._one(dim), '{stamp}', given := subject, also := since,
+            kinds := ['scale', 'types'])
     ),
     _old AS MATERIALIZED (
         SELECT e.dim, CASE WHEN e.has_votes THEN e.serial

@@ -38,7 +38,8 @@ CREATE OR REPLACE MACRO irt.item_curves(
 ) AS TABLE
 WITH
     _fit AS MATERIALIZED (
-        FROM irt._find(m, version, as_of, irt._one(dim), '{stamp}', also := item)
+        FROM irt._find(m, version, as_of, irt._one(dim), '{stamp}', also := item,
+            kinds := ['scale', 'types'])
     ),
     _grid AS MATERIALIZED (SELECT irt._whole(points, 'points', 2, 10000) AS _points)
 SELECT c.item, c.term, c.level, c.response, c.theta, exp(c.log_p) AS probability
@@ -51,7 +52,8 @@ CREATE OR REPLACE MACRO irt.item_information(
 ) AS TABLE
 WITH
     _fit AS MATERIALIZED (
-        FROM irt._find(m, version, as_of, irt._one(dim), '{stamp}', also := item)
+        FROM irt._find(m, version, as_of, irt._one(dim), '{stamp}', also := item,
+            kinds := ['scale', 'types'])
     ),
     _grid AS MATERIALIZED (SELECT irt._whole(points, 'points', 2, 10000) AS _points)
 SELECT c.item, c.term, c.theta, sum(c.information) AS information
@@ -65,7 +67,8 @@ CREATE OR REPLACE MACRO irt.test_information(
     m, version := NULL, as_of := NULL, term := NULL, dim := 1, points := 81
 ) AS TABLE
 WITH
-    _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, irt._one(dim), '{stamp}', term)),
+    _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, irt._one(dim), '{stamp}', term,
+        kinds := ['scale', 'types'])),
     _grid AS MATERIALIZED (SELECT irt._whole(points, 'points', 2, 10000) AS _points)
 SELECT c.theta, sum(c.information) AS information, 1 / sqrt(sum(c.information)) AS sd
 FROM irt._along('_fit', '_grid') c SEMI JOIN irt._items_in_term('_fit') USING (item_index)

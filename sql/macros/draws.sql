@@ -37,7 +37,8 @@ CREATE OR REPLACE MACRO irt.draws(
 ) AS TABLE
 WITH
     _fit AS MATERIALIZED (
-        FROM irt._find(m, version, as_of, dim, '{stamp}', term, given := subject)
+        FROM irt._find(m, version, as_of, dim, '{stamp}', term, given := subject,
+            kinds := ['scale', 'types'])
     ),
     _chosen AS MATERIALIZED (
         SELECT p.dim AS grp, p.point, p.dim, p.theta, p.sd, p.weight, p.subject, p.term

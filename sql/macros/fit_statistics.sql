@@ -6,7 +6,7 @@ CREATE OR REPLACE MACRO irt._measures(n, log_p, wrong, minority) AS {
 
 -- One line: how well the version describes all its votes.
 CREATE OR REPLACE MACRO irt.fit_statistics(m, version := NULL, as_of := NULL) AS TABLE
-WITH _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, NULL, '{stamp}'))
+WITH _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, NULL, '{stamp}', kinds := NULL))
 SELECT unnest(irt._measures(
     sum(i.n_votes)::BIGINT, sum(i.log_likelihood), sum(i.errors)::BIGINT, sum(i.minority)))
 FROM irt.item_estimates i SEMI JOIN _fit f USING (serial)
@@ -14,7 +14,7 @@ WHERE i.dim = 1;
 
 -- The same for each line of `scores`.
 CREATE OR REPLACE MACRO irt.subject_fit(m, version := NULL, as_of := NULL) AS TABLE
-WITH _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, NULL, '{stamp}'))
+WITH _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, NULL, '{stamp}', kinds := NULL))
 SELECT
     p.subject, p.name, p.term, p.party,
     unnest(irt._measures(p.n_votes, p.log_likelihood, p.errors, p.minority))
@@ -24,7 +24,7 @@ ORDER BY p.point;
 
 -- The same for each item.
 CREATE OR REPLACE MACRO irt.item_fit(m, version := NULL, as_of := NULL) AS TABLE
-WITH _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, NULL, '{stamp}'))
+WITH _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, NULL, '{stamp}', kinds := NULL))
 SELECT i.item, i.term, unnest(irt._measures(i.n_votes, i.log_likelihood, i.errors, i.minority))
 FROM irt.item_estimates i SEMI JOIN _fit f USING (serial)
 WHERE i.dim = 1

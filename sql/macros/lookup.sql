@@ -105,15 +105,32 @@ SELECT place, CASE
 END AS value
 FROM _matches;
 
+CREATE OR REPLACE MACRO irt._kind(dims, specification) AS CASE
+    WHEN dims = 0 THEN 'classes'
+    WHEN json_extract_string(specification, '$.model.classes') IS NOT NULL
+        OR json_extract_string(specification, '$.model.inattentive') = 'true' THEN 'types'
+    ELSE 'scale'
+END;
+
+CREATE OR REPLACE MACRO irt._other_macros(kind) AS CASE kind
+    WHEN 'scale' THEN 'has no classes. Use scores, items or scores_by, or fit a model with classes.'
+    WHEN 'classes' THEN 'has latent classes and no ideal points. Use classes, memberships, '
+        || 'class_items, classes_by, classify_new or class_gain.'
+    ELSE 'mixes types, and this macro takes every subject to be spatial. Use classes_by, '
+        || 'scores_by_class or class_gain, or fit a model without classes.'
+END;
+
 -- One line that describes the version asked for, or an error. It also carries the arguments:
 --   * `dim`, and the filters `term`, `party` and `ideology` as the store spells them;
 --   * `by_term`, for `_points`;
 --   * `given` and `also`, as the list of texts `given`;
 --   * `pair_a` and `pair_b`, two more values of the label `pair_of`, as the list `pair`;
 --   * `by_labels`, one name or a list of them, as the list `label_names`.
+-- The macro answers for these `kinds` of model, or with NULL for all: 'scale', 'classes', 'types'.
 CREATE OR REPLACE MACRO irt._find(
     m, version, as_of, dim, stamp, term := NULL, party := NULL, ideology := NULL, by_term := false,
-    given := NULL, also := NULL, pair_of := NULL, pair_a := NULL, pair_b := NULL, by_labels := NULL
+    given := NULL, also := NULL, pair_of := NULL, pair_a := NULL, pair_b := NULL, by_labels := NULL,
+    kinds := ['scale']
 ) AS TABLE
 WITH
     -- `coalesce` has no type until it has an argument, so DuckDB stops planning a macro here when
@@ -143,7 +160,7 @@ WITH
             any_value(w.wanted) AS wanted, list(DISTINCT v.model) AS models,
             max(v.version) FILTER (v.model = _model) AS newest,
             any_value({
-                serial: v.serial,
+                serial: v.serial, specification: v.specification,
                 facts: {
                     model: v.model, number: v.version, link: v.link, dims: v.dims,
                     dynamic: v.dynamic, n_terms: v.n_terms, draws_stored: v.draws_stored,
@@ -184,6 +201,8 @@ SELECT
         WHEN found IS NULL THEN error(concat(
             'The model ''', _model, ''' has no version ', irt._key(wanted), ' here: it was never ',
             'written, or was pruned. Its newest is ', newest, '.'))
+        WHEN NOT list_contains(kinds::VARCHAR[], _kind) THEN error(
+            concat('The model ''', _model, ''' ', irt._other_macros(_kind)))
         WHEN NOT list_contains(range(1, found.facts.dims + 1), _dim) THEN error(concat(
             'The model ''', _model, ''' has no dimension ', irt._key(_dim),
             '. Give dim from 1 to ', found.facts.dims, '.'))
@@ -192,7 +211,8 @@ SELECT
     unnest(found.facts), is_export, _dim::INTEGER AS dim, kept[1] AS term, kept[2] AS party,
     kept[3] AS ideology, by_term OR _texts[1] IS NOT NULL AS by_term, _given AS given,
     [kept[4], kept[5]] AS pair, _names AS label_names
-FROM _asked, _known, _filters, _here;
+FROM _asked, (SELECT *, irt._kind(found.facts.dims, found.specification) AS _kind FROM _known),
+    _filters, _here;
 
 -- The lines of `ideal_points` in the fit's `dim` and `term`, where those are not NULL. With
 -- `by_term`, a static score is repeated for each of its terms, with that term's labels.

@@ -3,7 +3,8 @@ CREATE OR REPLACE MACRO irt.items(
     m, version := NULL, as_of := NULL, dim := 1, term := NULL
 ) AS TABLE
 WITH
-    _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, dim, '{stamp}', term)),
+    _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, dim, '{stamp}', term,
+        kinds := ['scale', 'types'])),
     _extras AS (
         SELECT x.item_index {extra_columns}
         FROM irt.extra_parameters x SEMI JOIN _fit f USING (serial) GROUP BY x.item_index
@@ -28,7 +29,8 @@ ORDER BY i.item_index, i.dim;
 -- One line for each step between two levels of an item. `response` is the level above it, and
 -- `cutpoint` is where on `dim` that level or a higher one has even odds.
 CREATE OR REPLACE MACRO irt.thresholds(m, version := NULL, as_of := NULL, dim := 1) AS TABLE
-WITH _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, irt._one(dim), '{stamp}'))
+WITH _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, irt._one(dim), '{stamp}',
+    kinds := ['scale', 'types']))
 SELECT
     t.* EXCLUDE (model, version, serial, item_index),
     CASE
@@ -44,7 +46,8 @@ ORDER BY t.item_index, t.threshold;
 
 -- One line for each learned mean, spread, walk variance and coefficient.
 CREATE OR REPLACE MACRO irt.hyperparameters(m, version := NULL, as_of := NULL) AS TABLE
-WITH _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, NULL, '{stamp}'))
+WITH _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, NULL, '{stamp}',
+    kinds := ['scale', 'types']))
 SELECT h.* EXCLUDE (model, version, serial, position)
 FROM irt.hyperparameters h SEMI JOIN _fit f USING (serial)
 ORDER BY h.position;

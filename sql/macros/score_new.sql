@@ -58,20 +58,10 @@ WHERE CASE
     ELSE true
 END;
 
--- One line for each subject of the table `source`, scored against the version's items with no
--- refit. Votes on items that the version lacks are counted in `n_unknown_items`.
-CREATE OR REPLACE MACRO irt.score_new(m, source, version := NULL, as_of := NULL, dim := 1) AS TABLE
+-- One line for each subject of `given`, numbered by `who`, with its `choices` among the `options`.
+CREATE OR REPLACE MACRO irt._new_records(fit, given, options) AS TABLE
 WITH
-    -- First, so that no name of ours can hide the user's table.
-    _given AS NOT MATERIALIZED (
-        SELECT
-            list_value(UNPACK(alias(COLUMNS(*)))) AS names,
-            list_value(UNPACK(irt._spelt(COLUMNS(*)))) AS cells
-        FROM query_table(source)
-    ),
-    _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, dim, '{stamp}')),
-    _choices AS MATERIALIZED (SELECT *, answer + 1 AS choice FROM irt._levels('_fit')),
-    _lines AS MATERIALIZED (FROM irt._new_votes('_fit', '_given')),
+    _lines AS MATERIALIZED (FROM irt._new_votes(fit, given)),
     -- Each spelling of an item's response is read once.
     _read AS MATERIALIZED (
         SELECT
@@ -81,9 +71,12 @@ WITH
             SELECT *, irt._key(lower(regexp_replace(response, '^\s+|\s+$', '', 'g'))) AS code
             FROM (SELECT DISTINCT item, response FROM _lines)
         )
-        CROSS JOIN (SELECT s.missing_codes FROM irt._scoring s SEMI JOIN _fit f USING (serial)) s
-        LEFT JOIN (SELECT item, item_index FROM _choices WHERE level = 0) i USING (item)
-        LEFT JOIN (SELECT item, choice, unnest(codes) AS code FROM _choices) c USING (item, code)
+        CROSS JOIN (
+            SELECT s.missing_codes FROM irt._scoring s SEMI JOIN query_table(fit) f USING (serial)
+        ) s
+        LEFT JOIN (SELECT item, item_index FROM query_table(options) WHERE level = 0) i USING (item)
+        LEFT JOIN (SELECT item, choice, unnest(codes) AS code FROM query_table(options)) c
+            USING (item, code)
     ),
     _coded AS NOT MATERIALIZED (
         SELECT v.subject, v.term, r.*
@@ -99,7 +92,7 @@ WITH
     ),
     _gathered AS MATERIALIZED (
         SELECT
-            subject, term, list(choice) FILTER (choice IS NOT NULL) AS given,
+            subject, term, list(choice) FILTER (choice IS NOT NULL) AS picked,
             count(item_index) > 0 AS knows_an_item, bool_or(is_cast) AS has_cast,
             list(item) FILTER (is_cast AND item_index IS NULL) AS unknown_items,
             list(code) FILTER (is_cast AND choice IS NULL AND item_index IS NOT NULL) AS unknown_codes
@@ -107,10 +100,10 @@ WITH
     ),
     _records AS MATERIALIZED (
         SELECT
-            * EXCLUDE (given, item_of), row_number() OVER () AS who,
-            list_sort(list_distinct(given)) AS choices, list_select(item_of, choices) AS items,
+            * EXCLUDE (picked, item_of), row_number() OVER () AS who,
+            list_sort(list_distinct(picked)) AS choices, list_select(item_of, choices) AS items,
             list_filter(choices, lambda c, k: items[k] = items[k + 1]) AS conflicts
-        FROM _gathered, (SELECT list(item_index ORDER BY choice) AS item_of FROM _choices)
+        FROM _gathered, (SELECT list(item_index ORDER BY choice) AS item_of FROM query_table(options))
     ),
     _checked AS MATERIALIZED (
         SELECT CASE
@@ -131,15 +124,29 @@ WITH
                 '. Spell their keys as in its items.'))
             ELSE true
         END AS is_sound
-        FROM _records, (SELECT list(item ORDER BY choice) AS names FROM _choices)
-    ),
-    _people AS (
+        FROM _records, (SELECT list(item ORDER BY choice) AS names FROM query_table(options))
+    )
+SELECT
+    subject, term, who, choices, coalesce(len(choices), 0) AS n_votes,
+    coalesce(list_unique(unknown_items), 0)::BIGINT AS n_unknown_items
+FROM _records, _checked WHERE is_sound;
+
+-- One line for each subject of the table `source`, scored against the version's items with no
+-- refit. Votes on items that the version lacks are counted in `n_unknown_items`.
+CREATE OR REPLACE MACRO irt.score_new(m, source, version := NULL, as_of := NULL, dim := 1) AS TABLE
+WITH
+    -- First, so that no name of ours can hide the user's table.
+    _given AS NOT MATERIALIZED (
         SELECT
-            subject, term, who, coalesce(len(choices), 0) AS n_votes,
-            coalesce(list_unique(unknown_items), 0)::BIGINT AS n_unknown_items
-        FROM _records, _checked WHERE is_sound
+            list_value(UNPACK(alias(COLUMNS(*)))) AS names,
+            list_value(UNPACK(irt._spelt(COLUMNS(*)))) AS cells
+        FROM query_table(source)
     ),
-    _voters AS NOT MATERIALIZED (SELECT who, choices FROM _records WHERE choices IS NOT NULL)
+    _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, dim, '{stamp}',
+        kinds := ['scale', 'types'])),
+    _choices AS MATERIALIZED (SELECT *, answer + 1 AS choice FROM irt._levels('_fit')),
+    _people AS MATERIALIZED (FROM irt._new_records('_fit', '_given', '_choices')),
+    _voters AS NOT MATERIALIZED (SELECT who, choices FROM _people WHERE choices IS NOT NULL)
 SELECT
     p.subject, p.term, x.axis::INTEGER AS dim, s.theta, s.sd, s.theta - irt._margin(s.sd) AS lower,
     s.theta + irt._margin(s.sd) AS upper, p.n_votes, p.n_unknown_items

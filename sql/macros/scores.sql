@@ -4,7 +4,8 @@ CREATE OR REPLACE MACRO irt.scores(
     m, version := NULL, as_of := NULL, dim := 1, term := NULL, party := NULL, ideology := NULL
 ) AS TABLE
 WITH _fit AS MATERIALIZED (
-    FROM irt._find(m, version, as_of, dim, '{stamp}', term, party, ideology)
+    FROM irt._find(m, version, as_of, dim, '{stamp}', term, party, ideology,
+        kinds := ['scale', 'types'])
 )
 SELECT
     p.subject, p.name, p.term, p.party, p.ideology, p.dim, p.theta, p.sd, p.lower, p.upper,
@@ -18,7 +19,8 @@ CREATE OR REPLACE MACRO irt.trajectory(
     m, subject, version := NULL, as_of := NULL, dim := 1
 ) AS TABLE
 WITH _fit AS MATERIALIZED (
-    FROM irt._find(m, version, as_of, dim, '{stamp}', by_term := true, given := subject)
+    FROM irt._find(m, version, as_of, dim, '{stamp}', by_term := true, given := subject,
+        kinds := ['scale', 'types'])
 )
 SELECT
     p.subject, p.name, p.term, p.party, p.ideology, p.dim, p.theta, p.sd, p.lower, p.upper,
@@ -29,7 +31,7 @@ ORDER BY p.term_order, p.dim;
 
 -- The votes that were read and not used, with the reasons.
 CREATE OR REPLACE MACRO irt.dropped(m, version := NULL, as_of := NULL) AS TABLE
-WITH _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, NULL, '{stamp}'))
+WITH _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, NULL, '{stamp}', kinds := NULL))
 SELECT d.subject, d.item, d.term, d.reason, d.n_votes
 FROM irt.dropped d SEMI JOIN _fit f USING (serial)
 ORDER BY d.rowid;
@@ -38,7 +40,7 @@ ORDER BY d.rowid;
 CREATE OR REPLACE MACRO irt.votes(m, version := NULL, as_of := NULL) AS TABLE
 WITH _fit AS MATERIALIZED (
     SELECT irt._unless_export(f.serial, f.is_export, 'votes') AS serial
-    FROM irt._find(m, version, as_of, NULL, '{stamp}') f
+    FROM irt._find(m, version, as_of, NULL, '{stamp}', kinds := NULL) f
 )
 SELECT
     p.subject, coalesce(p.term, i.term) AS term, i.item, i.codes[1] AS response,

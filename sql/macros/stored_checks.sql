@@ -32,7 +32,7 @@ ORDER BY p.place;
 -- the table is empty too, since a file that DuckDB 1.4 can read does not keep MATERIALIZED.
 CREATE OR REPLACE MACRO irt.held_out(m, version := NULL, as_of := NULL) AS TABLE
 WITH
-    _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, NULL, '{stamp}')),
+    _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, NULL, '{stamp}', kinds := NULL)),
     _run AS MATERIALIZED (FROM irt._stored_check('_fit', 'held_out', ''))
 SELECT h.* EXCLUDE (serial, run, gain, gain_se)
 FROM _run r LEFT JOIN irt._held_out_fits h USING (serial, run) WHERE r.run > 0;
@@ -107,10 +107,11 @@ CREATE OR REPLACE MACRO irt.compare_held_out(
     m, other, version := NULL, as_of := NULL, other_version := NULL
 ) AS TABLE
 WITH
-    _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, NULL, '{stamp}')),
+    _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, NULL, '{stamp}', kinds := NULL)),
     _rival AS MATERIALIZED (
         FROM irt._find(
-            other, other_version, CASE WHEN other_version IS NULL THEN as_of END, NULL, '{stamp}')
+            other, other_version, CASE WHEN other_version IS NULL THEN as_of END, NULL, '{stamp}',
+                kinds := NULL)
     ),
     _ours AS (FROM irt._held_votes('_fit')),
     _theirs AS (FROM irt._held_votes('_rival'))

@@ -33,7 +33,7 @@ WITH
     _fit AS MATERIALIZED (FROM irt._find(
         m, version, as_of, irt._one(dim), '{stamp}', term, given := a, also := b, pair_of := 'term',
         pair_a := term_b
-    )),
+    , kinds := ['scale', 'types'])),
     _all_terms AS MATERIALIZED (SELECT f.* REPLACE (NULL::VARCHAR AS term) FROM _fit f),
     _pair AS MATERIALIZED (
         SELECT x.subject_index AS first, y.subject_index AS second

@@ -38,6 +38,7 @@ WHERE serial IN (
     SEMI JOIN (
         SELECT model, arg_max(version, sequence) AS version FROM irt.publications GROUP BY model
     ) USING (model, version)
+    WHERE dims > 0
 );
 
 -- The items of every model's published version, in all dimensions.
@@ -58,6 +59,7 @@ WHERE serial IN (
     SEMI JOIN (
         SELECT model, arg_max(version, sequence) AS version FROM irt.publications GROUP BY model
     ) USING (model, version)
+    WHERE dims > 0
 );
 
 -- The stored draws of every version's ideal points, one value a line.

@@ -18,9 +18,9 @@ from sqlirt.spec import Method
 class Checks:
     """The methods of `Version` that check its model.
 
-    `item_pairs`, `dif`, `ends_against_middle`, `held_out` and `dimension_gain` give what
-    `Store.check` last stored. Where there is none, or where they are given settings, they compute
-    their answer.
+    `item_pairs`, `dif`, `ends_against_middle`, `held_out`, `dimension_gain` and `class_gain` give
+    what `Store.check` last stored. Where there is none, or where they are given settings, they
+    compute their answer.
     """
 
     record: VersionRecord
@@ -115,6 +115,20 @@ class Checks:
         if not settings and dims is None and "dimension_gain" in exam.stored:
             return self.call("dimension_gain")
         return exam.dimension_gain(exam.trial(**settings), dims)
+
+    def class_gain(
+        self,
+        classes: int | None = None,
+        *,
+        share: float | None = None,
+        seed: int | None = None,
+        method: Method | str | None = None,
+    ) -> pl.DataFrame:
+        """Compare one latent class and up to `classes`: by default, one more than the model has."""
+        exam, settings = Examination(self.record, self.database), _given(share, seed, method)
+        if not settings and classes is None and "class_gain" in exam.stored:
+            return self.call("class_gain")
+        return exam.class_gain(exam.trial(**settings), classes)
 
     def compare_held_out(
         self,

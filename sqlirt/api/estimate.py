@@ -11,6 +11,7 @@ import polars as pl
 
 from sqlirt import engine
 from sqlirt.data import Dataset, Posterior, Progress, SparseVotes
+from sqlirt.data.mixture import Mixture, class_item_table, class_table, criteria_table, membership_table
 from sqlirt.data.summary import PosteriorSummary
 from sqlirt.data.tables import cutpoint_table, extra_table, item_table, score_table, with_extras
 from sqlirt.errors import SqlirtError
@@ -28,19 +29,48 @@ class Estimate:
     method: Method
 
     def scores(self) -> pl.DataFrame:
+        self._need_scale()
         return score_table(self.dataset, self.posterior)
 
     def items(self) -> pl.DataFrame:
+        self._need_scale()
         fit = self.dataset, self.posterior
         return with_extras(item_table(*fit), extra_table(*fit), cutpoint_table(self.posterior))
 
     def hyperparameters(self) -> pl.DataFrame:
         return self.posterior.hyperparameters.rename({"ess_bulk": "ess"})
 
+    def classes(self) -> pl.DataFrame:
+        return class_table(self._mixture)
+
+    def class_items(self) -> pl.DataFrame:
+        return class_item_table(self.dataset, self._mixture).drop("item_index")
+
+    def memberships(self) -> pl.DataFrame:
+        lines = membership_table(self._mixture)
+        subjects = self.dataset.rows["subject"].gather(lines["point"])
+        return lines.select(subjects, "class", pl.col("probability").cast(pl.Float64))
+
+    def information_criteria(self) -> pl.DataFrame:
+        return criteria_table(self._mixture)
+
+    @property
+    def _mixture(self) -> Mixture:
+        if not self.posterior.mixture:
+            raise SqlirtError("This model has no classes. Use scores, or fit Model(classes=3).")
+        return self.posterior.mixture
+
+    def _need_scale(self) -> None:
+        if not self.model.dims:
+            raise SqlirtError(
+                "Latent classes have no ideal points. Use classes, memberships or class_items."
+            )
+
     def item_pairs(self, **keywords: Any) -> pl.DataFrame:
         """As `Version.item_pairs`."""
         from sqlirt.checks.pairs import check_pairs  # SciPy is slow to import
 
+        self.model.refuse_mixture("item_pairs")
         summary = PosteriorSummary.of(self.posterior, self.model.response_function)
         return check_pairs(self._with_votes(), summary, **keywords).table(self.dataset)
 
@@ -56,6 +86,14 @@ class Estimate:
 
         dataset, trial = self._with_votes(), Trial.of(self.method, **settings)
         return gain_table([hold_out(dataset, m, trial) for m in by_dimension(self.model, dims)])
+
+    def class_gain(self, classes: int | None = None, **settings: Any) -> pl.DataFrame:
+        """As `Version.class_gain`."""
+        from sqlirt.checks.class_counts import by_class_count, class_gain
+        from sqlirt.checks.held_out import Trial
+
+        models = by_class_count(self.model, classes)
+        return class_gain(self._with_votes(), models, Trial.of(self.method, **settings))
 
     def _with_votes(self) -> Dataset:
         if not isinstance(self.dataset.votes, SparseVotes):
@@ -84,8 +122,9 @@ class Estimate:
 
     def __repr__(self) -> str:
         rows, items = self.dataset.rows, self.dataset.items
+        what = "ideal points" if self.model.dims else "subjects"
         return (
-            f"<Estimate of {len(rows):,} ideal points and {len(items):,} items from "
+            f"<Estimate of {len(rows):,} {what} and {len(items):,} items from "
             f"{items['n_votes'].sum():,} votes. {self.posterior.convergence}>"
         )
 

@@ -71,6 +71,7 @@ class Examination:
     def pairs(self, **keywords: Any) -> "Pairs":
         from sqlirt.checks.pairs import check_pairs  # SciPy is slow to import
 
+        self.model.refuse_mixture("item_pairs")
         return check_pairs(self.dataset, self.summary, progress=self.progress, **keywords)
 
     @property
@@ -96,6 +97,7 @@ class Examination:
         from sqlirt.checks.dif import FEWEST_ANSWERS, item_shifts
         from sqlirt.checks.group_refit import Groups
 
+        self.model.refuse_mixture("dif")
         points, votes = self.dataset.rows.select("point"), self.dataset.votes
         assert isinstance(votes, SparseVotes)
         with self.reading() as db, named(db, labels) as table:
@@ -142,6 +144,12 @@ class Examination:
 
         return gain_table([self.held_out(trial, model) for model in by_dimension(self.model, dims)])
 
+    def class_gain(self, trial: "Trial", classes: int | None) -> pl.DataFrame:
+        from sqlirt.checks.class_counts import by_class_count, class_gain
+
+        models = by_class_count(self.model, classes)
+        return class_gain(self.dataset, models, trial, self.progress)
+
     def held_votes(self, settings: dict[str, Any]) -> pl.DataFrame:
         """By their keys. The stored ones serve where they agree with the settings given."""
         wanted, stored = self.trial(**settings).to_dict(), self.stored.get("held_out")
@@ -166,6 +174,6 @@ def named(db: Schema, table: Any) -> Iterator[str | None]:
 def _sample(record: VersionRecord, memory_bytes: int | None) -> float:
     if memory_bytes is None:
         return 1
-    needed = record.n_votes * _VOTE + record.n_rows * record.dims * _ROW_AND_DIM
+    needed = record.n_votes * _VOTE + record.n_rows * max(record.dims, 1) * _ROW_AND_DIM
     share = (_OUR_SHARE * memory_bytes - _PROGRAM) / needed
     return min(max(share, _FEWEST_VOTES / record.n_votes), 1)

@@ -1,13 +1,14 @@
 """Simulated votes with known parameters, for demonstrations and for tests of recovery."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from sqlirt.api.simulated_classes import mixed
 from sqlirt.errors import SqlirtError
 from sqlirt.limits import MAX_IDEAL_POINTS, MAX_ITEMS, MAX_LEVELS, MAX_SIMULATED_VOTES
 from sqlirt.spec.model import Model
@@ -53,11 +54,16 @@ class Simulation:
     `item`, `n_levels`, `beta`, `tau`, and any other parameters of the likelihood. Further
     dimensions and thresholds are `theta_2`, `beta_2`, `tau_2` and so on. With several terms,
     `votes` and `subjects` have `term` too, and so has `items` unless they recur.
+
+    With latent classes or types, `subjects` has `class`, and a `theta` only for the spatial ones.
+    `classes` and `class_items` then have the true shares and rates.
     """
 
     votes: pl.DataFrame
     subjects: pl.DataFrame
     items: pl.DataFrame
+    classes: pl.DataFrame | None = None
+    class_items: pl.DataFrame | None = None
 
     @property
     def levels(self) -> dict[int, list[int]]:
@@ -77,7 +83,10 @@ def simulate(
     likelihood: str = "cumulative",
     link: str = "probit",
     parameters: int = 2,
-    dims: int = 1,
+    dims: int | None = None,
+    classes: int | None = None,
+    inattentive: bool = False,
+    shares: Sequence[float] | None = None,
     walk_variance: float | None = None,
     item_sd: float | None = None,
     seed: int = 0,
@@ -90,12 +99,17 @@ def simulate(
 
     Only "prior" takes `item_sd`. It leaves theta as drawn; the other kinds standardise the
     subjects' first ideal points to mean 0 and SD 1.
+
+    `dims`, `classes` and `inattentive` are as in `Model`, and `shares` has one for each class.
     """
     one_of("kind", kind, tuple(_BODIES))
     body = _BODIES[kind]
     if item_sd is not None and kind != "prior":
         raise SqlirtError(f'A simulated {kind} has its own items. Use item_sd with kind="prior".')
-    model = Model(likelihood=likelihood, link=link, parameters=parameters, dims=dims)
+    model = Model(likelihood=likelihood, link=link, parameters=parameters, dims=dims, classes=classes, inattentive=inattentive, walk_variance=walk_variance)  # type: ignore[arg-type]
+    dims = max(model.dims, 1)
+    if shares is not None and not model.is_mixture:
+        raise SqlirtError("shares are those of classes. Give classes, or leave it out.")
     function = model.response_function
     item_sd = positive_number("item_sd", _or(item_sd, function.link.published_item_sd))
     step = 0.0 if walk_variance is None else positive_number("walk_variance", walk_variance) ** 0.5
@@ -120,7 +134,7 @@ def simulate(
     recur = kind == "survey"
     n_levels = _levels(levels, asked if recur else asked * terms)
     function.check_shape(dims, int(n_levels.max()))
-    beta, tau = _items(rng, body, model, n_levels, item_sd if kind == "prior" else None)
+    beta, tau = _items(rng, body, replace(model, dims=dims), n_levels, item_sd if kind == "prior" else None)
     usual, spread = function.usual_extras
     extras = function.reported(rng.normal(usual, spread, (len(beta), len(usual))))
 
@@ -142,11 +156,14 @@ def simulate(
         item_table["term"] = _keys(np.arange(len(beta)) // asked)
     item_table |= {"n_levels": n_levels} | _numbered("beta", beta) | _numbered("tau", tau)
     item_table |= {block.name: extras[:, k] for k, block in enumerate(function.extras)}
-    return Simulation(
-        votes=pl.concat(blocks),
-        subjects=_subject_table(rng, body, holder, side, theta, is_weighted=kind == "survey"),
-        items=pl.DataFrame(item_table, nan_to_null=True),
+    frames = (
+        pl.concat(blocks),
+        _subject_table(rng, body, holder, side, theta, is_weighted=kind == "survey"),
+        pl.DataFrame(item_table, nan_to_null=True),
     )
+    if model.is_mixture:
+        return Simulation(*mixed(*frames, model, shares, rng, from_prior=kind == "prior"))
+    return Simulation(*frames)
 
 
 def _or(given: Any, usual: Any) -> Any:

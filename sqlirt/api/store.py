@@ -256,10 +256,11 @@ class Store:
         name: str,
         version: int | None = None,
         *,
-        pairs: bool = True,
+        pairs: bool | None = None,
         ends: bool = True,
         held_out: bool = True,
         dims: int | None = None,
+        classes: int | None = None,
         dif: str | Sequence[str] = (),
         share: float | None = None,
         seed: int | None = None,
@@ -272,15 +273,17 @@ class Store:
         `ends` is the check of ends against the middle, for a cumulative model of one dimension.
         `dims` adds the gain from each dimension up to that many, and `dif` the check of items
         by each of those labels. `share`, `seed` and `method` are those of `Version.held_out`.
+        Latent classes and types have no check of `pairs`, and compare counts of up to `classes`.
         A check that is stored with the same settings is not repeated.
         """
-        if not held_out and dims is None and (share, seed, method) != (None, None, None):
+        if not held_out and (dims, classes) == (None, None) and (share, seed, method) != (None,) * 3:
             raise SqlirtError("share, seed and method concern held-out votes. Leave held_out on.")
         checked = self.version(name, version)
         exam = Examination(checked.record, self.database, progress, memory_limit)
         trial = exam.trial(share=share, seed=seed, method=method)
         labels = [dif] if isinstance(dif, str) else dif or []
-        store_checks(self._writer, exam, trial, Wanted(pairs, ends, held_out, dims, labels))
+        pairs = not exam.model.is_mixture if pairs is None else pairs
+        store_checks(self._writer, exam, trial, Wanted(pairs, ends, held_out, dims, labels, classes))
         return checked
 
     def pin(self, name: str, number: int) -> None:

@@ -19,6 +19,7 @@ from sqlirt.database.privacy import shows_individuals
 from sqlirt.database.results import draw_arrays, macro_frame
 from sqlirt.database.schema import Schema
 from sqlirt.errors import SqlirtError, counted
+from sqlirt.spec import Model
 
 if TYPE_CHECKING:
     from sqlirt.api.regression import Names, Regression
@@ -119,6 +120,30 @@ class Version(Checks):
     def polarization(self, **keywords: Any) -> pl.DataFrame:
         return self.call("polarization", **keywords)
 
+    def classes(self) -> pl.DataFrame:
+        return self.call("classes")
+
+    def class_items(self) -> pl.DataFrame:
+        return self.call("class_items")
+
+    def memberships(self, **keywords: Any) -> pl.DataFrame:
+        return self.call("memberships", **keywords)
+
+    def classes_by(self, attribute: str | Sequence[str], **keywords: Any) -> pl.DataFrame:
+        return self.call("classes_by", attribute, **keywords)
+
+    def information_criteria(self) -> pl.DataFrame:
+        return self.call("information_criteria")
+
+    def scores_by_class(self, other: "Version | str", **keywords: Any) -> pl.DataFrame:
+        """Where the classes of `other`, a version or a model of this store, lie on this scale."""
+        if isinstance(other, Version):
+            with self.database.read() as session:
+                if not Schema(session).rows("FROM {irt}.versions WHERE fit_id = ?", [other.record.fit_id]):
+                    raise SqlirtError("The classes are not in this store. Fit both models in one.")
+            other, keywords = other.model, {"other_version": other.number} | keywords
+        return self.call("scores_by_class", other, **keywords)
+
     def regress(self, covariates: "Names", *, dim: int = 1, labels: Any = None) -> pl.DataFrame:
         """Regress the ideal point itself on labels, free of shrinkage and with survey weights.
 
@@ -171,14 +196,23 @@ class Version(Checks):
         return self.call("draws", **keywords).sort(order)
 
     def score(self, votes: Any, **keywords: Any) -> pl.DataFrame:
-        """Score new subjects against the frozen items, from a frame or the name of a table."""
+        """Score new subjects against the frozen items, from a frame or the name of a table.
+
+        For latent classes, which have no ideal points, this is `classify_new`.
+        """
+        return self._of_new("score_new" if self.record.dims else "classify_new", votes, keywords)
+
+    def classify_new(self, votes: Any) -> pl.DataFrame:
+        return self._of_new("classify_new", votes, {})
+
+    def _of_new(self, macro: str, votes: Any, keywords: Mapping[str, Any]) -> pl.DataFrame:
         from sqlirt.ingest.sources.frame.convert import long_frame
 
         votes = votes if isinstance(votes, str) else long_frame(votes)
         with self.database.read() as session, ExitStack() as stack:
             if not isinstance(votes, str):
                 votes = stack.enter_context(session.registered(votes))
-            return macro_frame(Schema(session), self.record, "score_new", [votes], keywords)
+            return macro_frame(Schema(session), self.record, macro, [votes], keywords)
 
     def call(self, macro: str, *arguments: Any, **keywords: Any) -> pl.DataFrame:
         """What any of the store's macros gives for this version."""
@@ -219,6 +253,8 @@ class Version(Checks):
         With `items`, also `beta` and `tau`, and all of them at the draws that the items kept.
         ArviZ before version 1 gives an InferenceData.
         """
+        if self.record.is_mixture:
+            raise SqlirtError("to_arviz is not built for classes or types. Use classes and class_items.")
         try:
             import arviz
         except ImportError as error:
@@ -262,6 +298,8 @@ class Version(Checks):
             counted(record.dims, "dimension"),
             *(["weighted"] if record.weighted else []),
         ]
+        if record.is_mixture:
+            kind = [Model.from_dict(self.specification["model"]).components, *kind[3:]]
         counts = {"subject": record.n_subjects, "item": record.n_items, "term": record.n_terms}
         data = ", ".join(counted(count, noun) for noun, count in counts.items() if count)
         apre = "" if record.apre is None else f", APRE {record.apre:.2f}"

@@ -1,6 +1,7 @@
 """Fit again without some votes, and see how well those are predicted."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
@@ -9,9 +10,9 @@ import numpy as np
 import polars as pl
 
 from sqlirt import engine
-from sqlirt.checks.prediction import predicted
+from sqlirt.checks.prediction import Indices, node_posteriors, predicted
 from sqlirt.checks.split import split
-from sqlirt.data import Dataset, Progress
+from sqlirt.data import Dataset, Posterior, Progress, SparseVotes
 from sqlirt.data.posterior import Floats
 from sqlirt.data.summary import PosteriorSummary
 from sqlirt.errors import SqlirtError
@@ -104,12 +105,12 @@ def hold_out(
     posterior = engine.fit(
         parts.training, _unoriented(model, model.dims), trial.method, progress=progress
     )
-    summary = PosteriorSummary.of(posterior, model.response_function)
+    predict = _predictor(parts.training, model, posterior)
     chance, is_likeliest = np.empty(len(rows)), np.empty(len(rows), bool)
-    size = _CHANCES_AT_ONCE // summary.items.shape[1]
+    size = _CHANCES_AT_ONCE // (model.dims + dataset.items["n_levels"].to_numpy().max())
     for start in range(0, len(rows), size):
         part = slice(start, start + size)
-        table = predicted(summary, rows[part], items[part])
+        table = predict(rows[part], items[part])
         chance[part] = table[np.arange(len(table)), levels[part]]
         is_likeliest[part] = table.argmax(1) == levels[part]
     votes = parts.held.with_columns(
@@ -118,8 +119,25 @@ def hold_out(
     return HeldOut(model.dims, trial, bool(posterior.converged), votes, weights / weights.max())
 
 
+def _predictor(
+    training: Dataset, model: Model, posterior: Posterior
+) -> Callable[[Indices, Indices], Floats]:
+    if not posterior.mixture:
+        return partial(predicted, PosteriorSummary.of(posterior, model.response_function))
+    table, votes = posterior.mixture.table, training.votes
+    assert isinstance(votes, SparseVotes)
+
+    def predict(rows: Indices, items: Indices) -> Floats:
+        used, places = np.unique(rows, return_inverse=True)
+        shares = node_posteriors(table, votes.take(used.astype(np.int64)))
+        return table.predicted(shares, places, items)
+
+    return predict
+
+
 def by_dimension(model: Model, dims: int | None) -> list[Model]:
     """The model in one dimension and up to `dims`: by default, one more than it has."""
+    model.refuse_mixture("dimension_gain")
     most = (
         min(model.dims + 1, MAX_DIMS) if dims is None else whole_number("dims", dims, 2, MAX_DIMS)
     )

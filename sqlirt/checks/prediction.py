@@ -3,6 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from sqlirt.data import SparseVotes
+from sqlirt.data.mixture import NodeTable
 from sqlirt.data.posterior import Floats
 from sqlirt.data.summary import PosteriorSummary
 
@@ -18,6 +20,17 @@ def predicted(summary: PosteriorSummary, rows: Indices, items: Indices) -> Float
     draws = zip(summary.theta_draws, summary.item_draws, strict=True)
     total = sum(probabilities(theta[rows], drawn[items]) for theta, drawn in draws)
     return np.asarray(total) / len(summary.item_draws)
+
+
+def node_posteriors(table: NodeTable, votes: SparseVotes) -> Floats:
+    """[rows, nodes] of a mixture."""
+    from scipy import sparse, special  # SciPy is slow to import
+
+    n_items, levels, nodes = table.log_p.shape
+    entries = np.ones(votes.n_votes), votes.items * levels + votes.values, votes.offsets
+    answers = sparse.csr_array(entries, (votes.n_rows, n_items * levels))
+    heights = answers @ table.log_p.reshape(-1, nodes) + table.log_weights
+    return np.asarray(special.softmax(heights, axis=1))
 
 
 def _predictor_variance(summary: PosteriorSummary, rows: Indices, items: Indices) -> Floats:

@@ -25,8 +25,10 @@ _TITLES = {
     "subject_misfit": "Subjects that fit badly",
     "ends_against_middle": "Extreme subjects who are scored as moderates",
     "surprising_votes": "The most surprising votes",
+    "information_criteria": "The highest likelihood",
     "held_out": "Fit to held-out votes",
     "dimension_gain": "Gain from each further dimension",
+    "class_gain": "By the number of classes (a lower bic is better, and a gain above zero)",
     "compare_held_out": "Against the other model (a positive difference favours this one)",
 }
 # The checks in plain SQL, and the column that marks the lines to show.
@@ -42,7 +44,7 @@ def check(
     top: Annotated[
         int, Option(metavar="N", min=1, max=10_000, help="How many of the worst lines to show.")
     ] = 5,
-    pairs: Annotated[bool, Option(help="Check every pair of items.")] = True,
+    pairs: Annotated[bool | None, Option(help="Check every pair of items. By default, unless the model has classes.")] = None,
     ends: Annotated[bool, Option(help="Look for extremists who are scored as moderates.")] = True,
     dif: Annotated[
         list[str] | None,
@@ -54,6 +56,10 @@ def check(
     dims: Annotated[
         int | None,
         Option(metavar="N", help="Also try 1 to N dimensions.", rich_help_panel=_HELD_OUT),
+    ] = None,
+    classes: Annotated[
+        int | None,
+        Option(metavar="N", help="Try 1 to N classes. By default, one more than it has.", rich_help_panel=_HELD_OUT),
     ] = None,
     against: Annotated[
         str | None,
@@ -97,6 +103,7 @@ def check(
             ends=ends,
             held_out=held_out,
             dims=dims,
+            classes=classes,
             dif=dif or (),
             **trial,
         )
@@ -106,8 +113,13 @@ def check(
         return
 
     exam = Examination(checked.record, store.database, memory_limit=memory_limit)
-    tables = _findings(exam, top)
-    if pairs:
+    is_mixture = checked.record.is_mixture
+    tables = {} if is_mixture else _findings(exam, top)
+    if is_mixture:
+        tables["information_criteria"] = checked.information_criteria()
+    if is_mixture and (held_out or classes is not None):
+        tables["class_gain"] = checked.call("class_gain")
+    if pairs is not False and not is_mixture:
         tables["item_pairs"] = checked.call("item_pairs").filter("outside").drop("outside")[:top]
     if ends and exam.is_monotone:
         flagged = checked.call("ends_against_middle").filter("flagged")

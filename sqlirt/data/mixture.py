@@ -74,6 +74,11 @@ class EarlierClasses:
     memberships: Floats  # [rows, classes]
 
 
+def is_answer(n_levels: Indices) -> NDArray[np.bool_]:
+    """[items, levels]: true for the levels that the item has."""
+    return np.asarray(np.arange(n_levels.max()) < n_levels[:, None])
+
+
 def class_table(mixture: Mixture) -> pl.DataFrame:
     """One line a class. This and the next have the columns of the macros of the same names."""
     columns = {"class": _numbers(mixture), "kind": mixture.kinds}
@@ -81,7 +86,7 @@ def class_table(mixture: Mixture) -> pl.DataFrame:
 
 
 def class_item_table(dataset: Dataset, mixture: Mixture) -> pl.DataFrame:
-    """One line for each class and answer, with `item_index` and `level` at the end."""
+    """One line for each class and answer, with `item_index` at the end."""
     answers = (
         dataset.items.with_row_index("item_index")
         .select(
@@ -96,18 +101,18 @@ def class_item_table(dataset: Dataset, mixture: Mixture) -> pl.DataFrame:
     numbers = pl.DataFrame(_summaries(mixture.rates, "probability"), nan_to_null=True)
     return lines.select(
         pl.Series("class", _numbers(mixture).repeat(len(answers))),
-        *("item", "response", *numbers, "item_index", "level"),
+        *("item", "response", "level", *numbers, "item_index"),
     )
 
 
-def membership_table(mixture: Mixture) -> pl.DataFrame:
-    """One line for each `point`, which is a row of the dataset, and class."""
-    count, classes = mixture.memberships.shape
+def membership_table(mixture: Mixture, rows: slice = slice(0, None)) -> pl.DataFrame:
+    """One line for each class and `point`, which is a row of the dataset."""
+    count, classes = mixture.memberships[rows].shape
     return pl.DataFrame(
         {
-            "point": np.arange(count, dtype=np.int32).repeat(classes),
+            "point": np.arange(rows.start, rows.start + count, dtype=np.int32).repeat(classes),
             "class": np.tile(_numbers(mixture), count),
-            "probability": mixture.memberships.ravel(),
+            "probability": mixture.memberships[rows].ravel(),
         }
     )
 

@@ -132,6 +132,11 @@ class Previous:
     classes: "EarlierClasses | None" = None
 
     @property
+    def is_new(self) -> NDArray[np.bool_]:
+        """By row."""
+        return np.isnan((self.classes.memberships if self.classes else self.theta)[:, 0])
+
+    @property
     def overlaps(self) -> bool:
         """Whether it shares a row or an item with the new dataset."""
         if self.classes:

@@ -16,11 +16,12 @@ from sqlirt.database.comments import help_statements
 from sqlirt.database.tokens import Tokens, tokens, words
 from sqlirt.likelihoods.sql import filled_in
 
-# DuckDB wants a macro's helpers to exist first. Files that are not named here follow.
+# DuckDB wants a macro's helpers to exist first. Files that are not named here go between.
 _HELPERS_FIRST = (
     *("storage.sql", "lookup.sql", "distributions.sql", "links.sql", "likelihoods.sql"),
     *("draws.sql", "posterior.sql", "residuals.sql"),
 )
+_LAST = ("mixtures.sql", "mixtures_by_group.sql")
 
 _MODIFIERS = ("OR", "REPLACE", "IF", "NOT", "EXISTS")
 _LONGEST_HEAD = 12  # words, as in CREATE OR REPLACE TABLE IF NOT EXISTS irt . name
@@ -123,7 +124,8 @@ def steps(to_format: int) -> Statements:
 
 @cache
 def definitions() -> Statements:
-    ordered = dict.fromkeys([*_HELPERS_FIRST, *_files("macros")])
+    between = (file for file in _files("macros") if file not in _LAST)
+    ordered = dict.fromkeys([*_HELPERS_FIRST, *between, *_LAST])
     written = [statement for file in ordered for statement in statements(f"macros/{file}")]
     parameters = {entry.name: entry.parameters for entry in written if entry.is_public_macro}
     return (*written, *map(Statement.of, help_statements(parameters)))

@@ -70,6 +70,11 @@ class VersionRecord:
     fit_id: str
     serial: int = 0
 
+    @property
+    def is_mixture(self) -> bool:
+        model = self.specification["model"]
+        return bool(model.get("classes") or model.get("inattentive"))
+
     def to_dict(self) -> dict[str, Any]:
         """As plain JSON."""
         plain = dict(vars(self))

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from sqlirt.data import Dataset, Estimates, FitCounts, Posterior
+from sqlirt.data.mixture import membership_table
 from sqlirt.data.tables import score_table
 
 Frames = dict[str, pl.DataFrame]  # by table, without the columns that name the version
@@ -37,6 +38,8 @@ def point_slices(dataset: Dataset, posterior: Posterior, dynamic: bool) -> Itera
             ),
             "_point_states": states("point", posterior.row_state[rows], first),
         }
+        if posterior.mixture:
+            yield {"_memberships": membership_table(posterior.mixture, rows)}
     if dataset.term_labels is not None and not dynamic:
         for labels in dataset.term_labels.iter_slices(_ROWS_AT_ONCE):
             named = labels.drop("time", strict=False).rename({"row": "point"})

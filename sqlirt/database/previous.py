@@ -7,7 +7,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from sqlirt.data import Dataset, Previous
+from sqlirt.data.mixture import EarlierClasses, is_answer
 from sqlirt.database import history
+from sqlirt.database.mixtures import StoredClasses, stored_classes
 from sqlirt.database.schema import Schema
 
 
@@ -18,6 +20,7 @@ class Earlier:
     rows: pl.DataFrame  # subject, term
     items: pl.DataFrame  # item, n_levels
     estimates: Previous
+    classes: StoredClasses | None
 
     def line_up(self, dataset: Dataset, warm: bool = True) -> Previous:
         """Without `warm`, the new fit takes the earlier one's scale but starts afresh."""
@@ -38,27 +41,40 @@ class Earlier:
             item_state=(
                 _taken(old.item_state, items) if warm and old.item_state is not None else None
             ),
+            classes=self._classes(dataset, rows, items),
         )
+
+    def _classes(
+        self, dataset: Dataset, rows: NDArray[np.int64], items: NDArray[np.int64]
+    ) -> EarlierClasses | None:
+        if not (old := self.classes):
+            return None
+        item, level = np.nonzero(is_answer(dataset.items["n_levels"].to_numpy()))
+        most = old.rates.shape[1]
+        answers = np.where(items[item] < 0, -1, items[item] * most + level)
+        rates = _taken(old.rates.reshape(-1, len(old.shares)), answers)
+        return EarlierClasses(old.shares, rates.T, _taken(old.memberships, rows))
 
 
 def read_earlier(db: Schema, model: str, number: int) -> Earlier:
     record = history.record(db, model, number)
+    dims = max(record.dims, 1)  # latent classes have one line of NULLs
 
     def read(columns: str, table: str, order: str) -> pl.DataFrame:
         query = f"SELECT {columns}, {order} FROM {{irt}}.{table} WHERE serial = {record.serial}"
         return db.frame(query).sort(order.split(", "))
 
     def by_dim(column: pl.Series) -> NDArray[np.float64]:
-        return column.to_numpy().reshape(-1, record.dims)
+        return column.to_numpy().reshape(-1, dims)
 
     points = read("subject, term, theta, sd", "ideal_points", "point, dim")
     items = read("item, n_levels, beta, beta_sd", "item_estimates", "item_index, dim")
     steps = read("tau", "thresholds", "item_index, threshold")
-    tau = np.full((record.n_items, steps["threshold"].to_numpy().max()), np.nan)
+    tau = np.full((record.n_items, items["n_levels"].to_numpy().max() - 1), np.nan)
     tau[steps["item_index"].to_numpy(), steps["threshold"].to_numpy() - 1] = steps["tau"].to_numpy()
     return Earlier(
-        points.select("subject", "term").gather_every(record.dims),
-        items.select("item", "n_levels").gather_every(record.dims),
+        points.select("subject", "term").gather_every(dims),
+        items.select("item", "n_levels").gather_every(dims),
         Previous(
             theta=by_dim(points["theta"]),
             theta_sd=by_dim(points["sd"]),
@@ -68,6 +84,7 @@ def read_earlier(db: Schema, model: str, number: int) -> Earlier:
             row_state=_matrix(read("state", "_point_states", "point")["state"]),
             item_state=_matrix(read("state", "_item_states", "item_index")["state"]),
         ),
+        stored_classes(db, record) if record.is_mixture else None,
     )
 
 

@@ -19,6 +19,7 @@ from sqlirt.data.tables import cutpoint_table, extra_table, item_table, threshol
 from sqlirt.database.evidence import evidence_frames
 from sqlirt.database.history import VersionRecord
 from sqlirt.database.intent import Intent
+from sqlirt.database.mixtures import mixture_frames
 from sqlirt.database.point_tables import Frames, indexed, point_slices, states
 from sqlirt.database.quadrature import nodes
 from sqlirt.database.schema import FORMAT, versioned_tables
@@ -132,8 +133,12 @@ def pack(
         ).with_row_index("position"),
         "dropped": pl.DataFrame() if dataset.dropped is None else dataset.dropped,
         "_scoring": _scoring(Votes.from_dict(specification["votes"]), posterior),
-        "_nodes": nodes(model.dims),
+        **mixture_frames(dataset, posterior.mixture),
     }
+    if model.dims:
+        frames["_nodes"] = nodes(model.dims)
+    else:
+        del frames["thresholds"]
     scale_map = vars(posterior.scale_map) if posterior.scale_map else {}
     record = VersionRecord(
         model=name,

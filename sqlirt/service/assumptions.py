@@ -8,7 +8,7 @@ _TERMS_SHOWN = 12
 
 def assumptions(dataset: Dataset, model: Model) -> tuple[str, ...]:
     """The order of the terms, and which side is positive."""
-    return (*_order_of_terms(dataset), _sign(dataset, model))
+    return (*_order_of_terms(dataset), *([_sign(dataset, model)] if model.dims else []))
 
 
 def _order_of_terms(dataset: Dataset) -> list[str]:

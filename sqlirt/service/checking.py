@@ -19,6 +19,7 @@ class Wanted(NamedTuple):
     held_out: bool
     dims: int | None
     dif: Sequence[str]
+    classes: int | None
 
 
 def store_checks(writer: VersionWriter, exam: Examination, trial: "Trial", wanted: Wanted) -> None:
@@ -30,6 +31,7 @@ def store_checks(writer: VersionWriter, exam: Examination, trial: "Trial", wante
 
 def _missing(exam: Examination, trial: "Trial", wanted: Wanted) -> Iterator[CheckRun]:
     """Those that are wanted, and not stored with these settings already."""
+    from sqlirt.checks.class_counts import by_class_count
     from sqlirt.checks.held_out import by_dimension
 
     sample = {"sample": exam.sample} if exam.sample < 1 else {}
@@ -43,7 +45,11 @@ def _missing(exam: Examination, trial: "Trial", wanted: Wanted) -> Iterator[Chec
     # What would be refused later is refused before any long work.
     if gain:
         by_dimension(exam.model, dims)
-    if pairs or ends or held_out or gain or unchecked:
+    of_classes = None
+    if wanted.classes is not None or (wanted.held_out and exam.model.is_mixture):
+        of_classes = settings | {"classes": len(by_class_count(exam.model, wanted.classes))}
+    counts_classes = of_classes and exam.stored.get("class_gain") != of_classes
+    if pairs or ends or held_out or gain or unchecked or counts_classes:
         exam.database.check_writable()
     for label in unchecked:
         shifts = exam.item_shifts(label).with_row_index("place")
@@ -66,3 +72,6 @@ def _missing(exam: Examination, trial: "Trial", wanted: Wanted) -> Iterator[Chec
     if gain:
         table = exam.dimension_gain(trial, dims)
         yield CheckRun("dimension_gain", settings | {"dims": len(table)}, {"_held_out_fits": table})
+    if of_classes and counts_classes:
+        table = exam.class_gain(trial, wanted.classes)
+        yield CheckRun("class_gain", of_classes, {"_class_counts": table})

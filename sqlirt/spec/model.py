@@ -104,6 +104,14 @@ class Model:
         return self.classes is not None or self.inattentive
 
     @property
+    def components(self) -> str:
+        """Those of a mixture, in words."""
+        latent = f"{self.classes} latent class{'es' * (self.classes != 1)}"
+        parts = {latent: self.classes, "a spatial type": self.dims}
+        *others, last = [p for p, has in (parts | {"an inattentive type": self.inattentive}).items() if has]
+        return f"{', '.join(others)} and {last}" if others else last
+
+    @property
     def selectors(self) -> list[dict[str, str]]:
         """What `anchors` or `positive` names for each dimension, from the first on."""
         return _selectors("positive", self.anchors or self.positive)
@@ -114,6 +122,13 @@ class Model:
         names = [name for selector in self.selectors for name in selector]
         names += list(self.covariates or ())
         return [name for name in dict.fromkeys(names) if name not in ("subject", "item", "term")]
+
+    def refuse_mixture(self, what: str) -> None:
+        if self.is_mixture:
+            raise SqlirtError(
+                f"{what} is not built for latent classes or types. Check those with held_out and "
+                "class_gain."
+            )
 
     def to_dict(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sqlirt.data.mixture import NodeTable
+from sqlirt.data.mixture import NodeTable, is_answer
 from sqlirt.engine.arrays import Array, diagonal
 from sqlirt.engine.mixtures.spatial import Spatial, scoring_step
 
@@ -55,8 +55,7 @@ class Components:
 
     @cached_property
     def is_answer(self) -> Array:
-        """[items, levels]"""
-        return np.arange(self.n_levels.max()) < self.n_levels[:, None]
+        return is_answer(self.n_levels)
 
     @cached_property
     def _simplex_sizes(self) -> Array:

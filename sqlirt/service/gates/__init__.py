@@ -38,11 +38,44 @@ def reason_to_hold(
 def _movement(
     policy: Policy, posterior: Posterior, published: VersionRecord, previous: Previous
 ) -> list[str]:
+    if previous.classes and not previous.overlaps:
+        return [f"It shares no item with version {published.number}, so its classes are new ones."]
     if not previous.overlaps:
         return [
             f"It shares no subject and no item with version {published.number}, "
             "so its scale could not be equated with that one."
         ]
+    return [
+        *_changed_classes(policy, posterior, published, previous),
+        *_jumps(policy, posterior, published, previous),
+    ]
+
+
+def _changed_classes(
+    policy: Policy, posterior: Posterior, published: VersionRecord, previous: Previous
+) -> list[str]:
+    """A subject's move is the share of its membership that went to other classes."""
+    if not (posterior.mixture and previous.classes):
+        return []
+    moves = np.abs(posterior.mixture.memberships - previous.classes.memberships).sum(1) / 2
+    moves = moves[~previous.is_new]
+    if (moved := int((moves > policy.max_move).sum())) <= _allowed(policy, len(moves)):
+        return []
+    return [
+        f"The classes changed: {moved:,} of the {len(moves):,} subjects shared with version "
+        f"{published.number} moved more than {policy.max_move:g} of their membership to other "
+        f"classes (max_moved is {policy.max_moved:g})."
+    ]
+
+
+def _allowed(policy: Policy, count: int) -> float:
+    """One member of a small body is a large share, and a correction of one record is routine."""
+    return max(policy.max_moved * count, 1 if policy.max_moved else 0)
+
+
+def _jumps(
+    policy: Policy, posterior: Posterior, published: VersionRecord, previous: Previous
+) -> list[str]:
     is_shared = ~np.isnan(previous.theta[:, 0])
     if not is_shared.any():
         return []
@@ -55,9 +88,7 @@ def _movement(
     chance = _CHANCE_IN_SDS * before_sd
     far = policy.max_move * before.std(axis=0)
     jumped = int((~(np.abs(after - before) <= np.maximum(chance, far))).any(axis=1).sum())
-    # One member of a small body is a large share, and a correction of one record is routine.
-    allowed = max(policy.max_moved * len(before), 1 if policy.max_moved else 0)
-    if jumped <= allowed:
+    if jumped <= _allowed(policy, len(before)):
         return []
     return [
         f"Scores moved implausibly: {jumped:,} of the {len(before):,} shared with version "

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import polars as pl
 
 from sqlirt.data import Dataset
+from sqlirt.data.mixture import NodeTable
+from sqlirt.database.mixtures import stored_nodes
 from sqlirt.data.posterior import Floats
 from sqlirt.database.history import VersionRecord
 from sqlirt.database.results import labelled
@@ -30,6 +32,7 @@ class Baseline:
     item_covariance: Floats
     centre: Floats  # [dims], of the ideal points
     spread: Floats  # [dims]: their SD, with the uncertainty of each
+    nodes: NodeTable | None  # of latent classes or types
 
     @classmethod
     def read(cls, db: Schema, record: VersionRecord) -> "Baseline":
@@ -49,6 +52,7 @@ class Baseline:
             *stored_items(db, record),
             scale["centre"].to_numpy(),
             scale["spread"].to_numpy(),
+            stored_nodes(db, record) if record.is_mixture else None,
         )
 
     def growth_while_young(self, dataset: Dataset) -> float | None:

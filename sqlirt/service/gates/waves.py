@@ -5,7 +5,7 @@ other votes, under the published spread of ideal points around a mean of the wav
 may move along the scale as it likes.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +13,7 @@ import polars as pl
 
 from sqlirt.checks.prediction import Indices, predicted
 from sqlirt.data import Dataset, Posterior, Previous
+from sqlirt.data.mixture import NodeTable
 from sqlirt.data.posterior import Floats
 from sqlirt.data.summary import PosteriorSummary
 from sqlirt.database.stored_fit import in_slices, response_function
@@ -33,6 +34,9 @@ _MEAN_STEPS = 10
 _MIRROR_SHARE = 0.1
 # The share of the published scores' variance that a label must explain for its order to matter.
 _LEAST_EXPLAINED = 0.05
+
+# The weights of the nodes, given a wave's mean posterior over them or, at first, None.
+_Prior = Callable[[Floats | None], Floats]
 
 
 def misfit(
@@ -59,7 +63,7 @@ def misfit(
 
 def _waves(dataset: Dataset, previous: Previous) -> list[tuple[str | None, Indices]]:
     """The rows that the published version lacks, by their last term."""
-    is_new = np.isnan(previous.theta[:, 0]) & (dataset.rows["n_votes"].to_numpy() > 0)
+    is_new = previous.is_new & (dataset.rows["n_votes"].to_numpy() > 0)
     new = pl.DataFrame({"row": np.flatnonzero(is_new).astype(np.int32)})
     if dataset.term_labels is None:
         new = new.with_columns(term=pl.lit(None, pl.String))
@@ -97,11 +101,10 @@ def _against_items(
     used, items = np.unique(items, return_inverse=True)
     given = _Answers(who, items, levels)
     mirrored = baseline.items["n_levels"].to_numpy()[used][items] - 1 - levels
-    nodes, log_volume = _nodes(len(baseline.centre))
-    table = _table(baseline, nodes, used)
+    table, prior = _of_classes(baseline.nodes, used) if baseline.nodes else _of_scale(baseline, used)
 
-    evidence, posterior = _integrate(table, nodes, log_volume, given)
-    mirror_evidence, _ = _integrate(table, nodes, log_volume, _Answers(who, items, mirrored))
+    evidence, posterior = _integrate(table, prior, given)
+    mirror_evidence, _ = _integrate(table, prior, _Answers(who, items, mirrored))
     if _exceeds(mirror_evidence - evidence, _MIRROR_SHARE * tolerated * len(who) / len(subjects)):
         yield "their answers fit the items better with the codes reversed"
         return
@@ -145,29 +148,47 @@ def _nodes(dims: int) -> tuple[Floats, Floats]:
     return 1.3 * draws, np.square(draws).sum(1) / 2
 
 
-def _table(baseline: Baseline, nodes: Floats, items: Indices) -> Floats:
+def _of_classes(nodes: NodeTable, items: Indices) -> tuple[Floats, _Prior]:
+    """A wave may have any shares of the latent classes, but not of those who answer at random."""
+    weights = np.exp(nodes.log_weights)
+    shares = nodes.by_class(weights)
+    # Garbled answers are those of coin flippers, whose rates are even.
+    is_even = (nodes.log_p[:, 0] == nodes.log_p[:, 1]).all(0) & (nodes.classes == len(shares) - 1)
+    is_fixed = (nodes.by_class(is_even.astype(float)) > 0) & (len(shares) > 1)
+
+    def prior(found: Floats | None) -> Floats:
+        own = shares if found is None else np.where(is_fixed, shares, nodes.by_class(found) + 1e-9)
+        return np.asarray(weights * (own / shares)[nodes.classes])
+
+    return np.maximum(np.exp(nodes.log_p[items]), 1e-12), prior
+
+
+def _of_scale(baseline: Baseline, items: Indices) -> tuple[Floats, _Prior]:
     """[items, levels, nodes]: each response's probability, averaged over the item's posterior."""
+    nodes, log_volume = _nodes(len(baseline.centre))
+
+    def prior(found: Floats | None) -> Floats:
+        mean = 0 if found is None else found @ nodes
+        return np.asarray(np.exp(log_volume - np.square(nodes - mean).sum(1) / 2))
+
     theta = baseline.centre + nodes * baseline.spread
     likelihood = response_function(baseline.record)
     summary = PosteriorSummary(
         likelihood, theta, 0 * theta, baseline.item_means, baseline.item_covariance
     )
     found = predicted(summary, np.tile(np.arange(len(nodes)), len(items)), items.repeat(len(nodes)))
-    return np.maximum(found, 1e-12).reshape(len(items), len(nodes), -1).swapaxes(1, 2)
+    return np.maximum(found, 1e-12).reshape(len(items), len(nodes), -1).swapaxes(1, 2), prior
 
 
-def _integrate(
-    table: Floats, nodes: Floats, log_volume: Floats, answers: _Answers
-) -> tuple[Floats, Floats]:
-    """Each subject's log marginal likelihood and posterior, with the wave's mean found by EM."""
+def _integrate(table: Floats, prior: _Prior, answers: _Answers) -> tuple[Floats, Floats]:
+    """Each subject's log marginal likelihood and posterior, with the wave's prior found by EM."""
     log_likelihood = answers.by_subject(np.log(table)[answers.items, answers.levels])
     peak = log_likelihood.max(1)
-    likelihood, mean = np.exp(log_likelihood - peak[:, None]), np.zeros(nodes.shape[1])
+    likelihood, weights = np.exp(log_likelihood - peak[:, None]), prior(None)
     for _ in range(_MEAN_STEPS):
-        prior = np.exp(log_volume - np.square(nodes - mean).sum(1) / 2)
-        joint = likelihood * (prior / prior.sum())
+        joint = likelihood * (weights / weights.sum())
         posterior = joint / joint.sum(1, keepdims=True)
-        mean = posterior.mean(0) @ nodes
+        weights = prior(posterior.mean(0))
     return peak + np.log(joint.sum(1)), posterior
 
 
