@@ -1,6 +1,6 @@
 -- What takes the place of the group macros in an export that withholds individuals. The original
 -- of each is there as `_live_` and its name, for the other models. `{withheld}` lists the models
--- that answer from `_group_answers` and `_gap_answers`.
+-- that answer from `_group_answers`, `_gap_answers` and `_class_answers`.
 
 -- `_find`, for the macros that need single subjects.
 CREATE OR REPLACE MACRO irt._find_individuals(
@@ -19,8 +19,8 @@ FROM irt._find(
     pair_b, by_labels, kinds
 ) _found;
 
--- The stored lines for the label that the fit names, under its filter. `source` is a table of labels.
-CREATE OR REPLACE MACRO irt._stored_groups(fit, source) AS TABLE
+-- The stored call for the label that the fit names, under its filter. `source` is a table of labels.
+CREATE OR REPLACE MACRO irt._stored_call(fit, source) AS TABLE
 WITH
     _withheld AS MATERIALIZED (
         SELECT f.* REPLACE (CASE WHEN source IS NULL THEN f.label_names ELSE error(
@@ -37,20 +37,21 @@ WITH
                 CASE WHEN f.party IS NOT NULL THEN 'party' END,
                 CASE WHEN f.ideology IS NOT NULL THEN 'ideology' END), '') AS within
         FROM irt._scope('_withheld', NULL) f
-    ),
-    _call AS MATERIALIZED (
-        SELECT a.* REPLACE (CASE WHEN c.serial IS NOT NULL THEN a.serial ELSE error(concat(
-            'This export holds no individuals, and no summary by ', a.label, ' within ' || a.within,
-            '. It has groups of ten or more, with one filter at most. Run the query on the ',
-            'database that it came from.')) END AS serial), coalesce((
-                SELECT first(g.value ORDER BY g.value <> a.typed, g.position DESC)
-                FROM irt._group_answers g
-                WHERE g.serial = a.serial AND g.label = a.within AND g.within IS NULL AND
-                    list_contains(irt._spellings(g.value, [], g.label = 'term'), lower(a.typed))
-            ), a.typed) AS kept
-        FROM _asked a LEFT JOIN irt._group_calls c
-            ON c.serial = a.serial AND c.label = a.label AND c.within IS NOT DISTINCT FROM a.within
     )
+SELECT a.* REPLACE (CASE WHEN c.serial IS NOT NULL THEN a.serial ELSE error(concat(
+    'This export holds no individuals, and no summary by ', a.label, ' within ' || a.within,
+    '. It has groups of ten or more, with one filter at most. Run the query on the ',
+    'database that it came from.')) END AS serial), coalesce((
+        SELECT first(g.value ORDER BY g.value <> a.typed, g.position DESC)
+        FROM (FROM irt._group_answers UNION ALL BY NAME FROM irt._class_answers) g
+        WHERE g.serial = a.serial AND g.label = a.within AND g.within IS NULL AND
+            list_contains(irt._spellings(g.value, [], g.label = 'term'), lower(a.typed))
+    ), a.typed) AS kept
+FROM _asked a LEFT JOIN irt._group_calls c
+    ON c.serial = a.serial AND c.label = a.label AND c.within IS NOT DISTINCT FROM a.within;
+
+CREATE OR REPLACE MACRO irt._stored_groups(fit, source) AS TABLE
+WITH _call AS MATERIALIZED (FROM irt._stored_call(fit, source))
 SELECT
     g.* EXCLUDE (serial, dim, label, within, kept, position), map([g.label], [g.value]) AS labels,
     irt._term_number(labels['term']) AS term_number, irt._term_date(labels['term']) AS term_date
@@ -139,3 +140,23 @@ FROM irt._live_polarization(m, "left", "right", version, as_of, dim)
 WHERE NOT list_contains({withheld}, m::VARCHAR)
 UNION ALL BY NAME
 FROM irt._stored_gaps('_ours');
+
+CREATE OR REPLACE MACRO irt._stored_classes(fit, source) AS TABLE
+WITH _call AS MATERIALIZED (FROM irt._stored_call(fit, source))
+SELECT g.* EXCLUDE (serial, label, within, kept, position), map([g.label], [g.value]) AS labels
+FROM irt._class_answers g JOIN _call c ON c.serial = g.serial AND c.label = g.label
+    AND c.within IS NOT DISTINCT FROM g.within AND c.kept IS NOT DISTINCT FROM g.kept
+ORDER BY g.position;
+
+CREATE OR REPLACE MACRO irt.classes_by(
+    m, attribute, version := NULL, as_of := NULL, term := NULL, party := NULL, ideology := NULL,
+    labels := NULL
+) AS TABLE
+WITH _ours AS MATERIALIZED (FROM irt._find(
+    m, version, as_of, NULL, '{stamp}', term, party, ideology, by_labels := attribute,
+    kinds := ['classes', 'types']
+))
+FROM irt._live_classes_by(m, attribute, version, as_of, term, party, ideology, labels)
+WHERE NOT list_contains({withheld}, m::VARCHAR)
+UNION ALL BY NAME
+FROM irt._stored_classes('_ours', labels);

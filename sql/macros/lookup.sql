@@ -203,7 +203,8 @@ SELECT
             'written, or was pruned. Its newest is ', newest, '.'))
         WHEN NOT list_contains(kinds::VARCHAR[], _kind) THEN error(
             concat('The model ''', _model, ''' ', irt._other_macros(_kind)))
-        WHEN NOT list_contains(range(1, found.facts.dims + 1), _dim) THEN error(concat(
+        WHEN _dim IS NOT NULL AND NOT list_contains(range(1, found.facts.dims + 1), _dim)
+            THEN error(concat(
             'The model ''', _model, ''' has no dimension ', irt._key(_dim),
             '. Give dim from 1 to ', found.facts.dims, '.'))
         ELSE found.serial

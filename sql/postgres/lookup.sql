@@ -56,7 +56,7 @@ BEGIN
         RAISE 'The model % has no published version% here. The table versions lists those it has.',
             quote_nullable(m), coalesce(' ' || wanted, '');
     END IF;
-    IF dim NOT BETWEEN 1 AND dims THEN
+    IF dim NOT BETWEEN 1 AND greatest(dims, 1) THEN
         RAISE 'The model % has no dimension %. Give dim from 1 to %.', quote_literal(m), dim, dims;
     ELSIF dim IS NULL AND caller NOT IN ('scores', 'items', 'trajectory') THEN
         RAISE 'dim is NULL. This function answers for one dimension: give its number.';

@@ -10,7 +10,7 @@ from sqlirt.data import Dataset, Progress
 from sqlirt.data.mixture import criteria_table
 from sqlirt.errors import SqlirtError
 from sqlirt.limits import MAX_CLASSES
-from sqlirt.spec import EM, Method, Model
+from sqlirt.spec import EM, Auto, Model
 from sqlirt.spec.values import whole_number
 
 
@@ -28,7 +28,11 @@ def by_class_count(model: Model, classes: int | None) -> list[Model]:
 def class_gain(
     dataset: Dataset, models: list[Model], trial: Trial, progress: Progress | None = None
 ) -> pl.DataFrame:
-    criteria = pl.concat(_criteria(dataset, model, trial.method, progress) for model in models)
+    """The criteria rest on the highest likelihood, and `Auto` would sample too many classes long."""
+    method = trial.method
+    modal = EM(**{name: getattr(method, name) for name in vars(EM()) if hasattr(method, name)})
+    criteria = pl.concat(_criteria(dataset, model, modal, progress) for model in models)
+    trial = replace(trial, method=modal) if isinstance(method, Auto) else trial
     gains = gain_table([hold_out(dataset, model, trial, progress) for model in models])
     return criteria.select(
         pl.exclude("converged"),
@@ -39,11 +43,9 @@ def class_gain(
 
 
 def _criteria(
-    dataset: Dataset, model: Model, method: Method, progress: Progress | None
+    dataset: Dataset, model: Model, method: EM, progress: Progress | None
 ) -> pl.DataFrame:
-    """They rest on the highest likelihood, which needs no sampling."""
-    own = {name: getattr(method, name) for name in vars(EM()) if hasattr(method, name)}
-    posterior = engine.fit(dataset, model, EM(**own), progress=progress)
+    posterior = engine.fit(dataset, model, method, progress=progress)
     assert posterior.mixture
     return criteria_table(posterior.mixture).select(
         pl.lit(model.classes, pl.Int64).alias("classes"),

@@ -14,7 +14,7 @@ import polars as pl
 
 from sqlirt.database.audiences import for_whom
 from sqlirt.database.cells import FILTERS, Cells
-from sqlirt.database.published import TYPES, Columns, Publication, as_plain, keys_of
+from sqlirt.database.published import OF_CLASSES, OF_GROUPS, OF_SCALES, TYPES, Columns, Publication, as_plain, keys_of
 from sqlirt.database.results import spelt
 from sqlirt.database.schema import Schema
 from sqlirt.database.session import identifier, is_refusal, literal
@@ -96,21 +96,24 @@ class _Gathering:
                 self._refusals[macro] = (
                     f"This version has no attribute '{label}'. Name the column when you fit."
                 )
+        with self._unless_refused(*OF_CLASSES):
+            self._classes()
+        if not self._record.dims:
+            with self._unless_refused(*OF_SCALES, "trajectory", "changes"):
+                self._macro("scores", "scores", 1)
+        elif self._record.is_mixture:
+            with self._unless_refused(*OF_GROUPS, "polarization", "ranks"):
+                self._macro("ranks", "ranks", 1)
         for dim in range(1, self._record.dims + 1):
             scores = self._keep("scores", self._macro("scores", "scores", dim), dim)
             items = self._keep("items", self._macro("items", "items", dim), dim)
-            self._groups(dim)
-            if "party" in self._labels:
-                with self._unless_refused("polarization"):
-                    self._polarization(dim, scores)
-            with self._unless_refused("ranks"):
-                self._keep("ranks", self._macro("ranks", "ranks", dim), dim)
-                if "ranks_within" in self._layout:
-                    self._ranks_within(dim, scores)
+            if not self._record.is_mixture:
+                self._summaries(dim, scores)
             if "own_votes" in self._layout:
                 self._own_votes(dim)
         if "calls" in self._layout:
-            self._item_terms(items)
+            if self._record.dims:
+                self._item_terms(items)
             self._keep("label_names", self._names)
             self._keep("value_labels", self._values)
             self._keep("term_labels", self._by_term)
@@ -118,6 +121,23 @@ class _Gathering:
             self._keep("calls", pl.DataFrame(calls, self._types("calls"), orient="row"))
         frames = {name: pl.concat(parts) for name, parts in self._parts.items() if parts}
         return Answers(frames, self._refusals)
+
+    def _classes(self) -> None:
+        for macro in (macro for macro in OF_CLASSES if macro != "classes_by"):
+            self._keep(macro, self._macro(macro, macro, None))
+        for label in self._labels:
+            shares = self._macro("classes_by", "classes_by", None, label)
+            self._keep("classes_by", shares, attribute=label)
+
+    def _summaries(self, dim: int, scores: pl.DataFrame) -> None:
+        self._groups(dim)
+        if "party" in self._labels:
+            with self._unless_refused("polarization"):
+                self._polarization(dim, scores)
+        with self._unless_refused("ranks"):
+            self._keep("ranks", self._macro("ranks", "ranks", dim), dim)
+            if "ranks_within" in self._layout:
+                self._ranks_within(dim, scores)
 
     def _groups(self, dim: int) -> None:
         for labels in self._label_sets():
@@ -187,7 +207,7 @@ class _Gathering:
         if items["term"].has_nulls():
             if len(terms) > _MOST_FILTERED_CALLS:
                 return
-            with self._unless_refused(None):
+            with self._unless_refused():
                 for term in terms:
                     asked = self._macro("item_terms", "items", 1, term=term)
                     self._keep("item_terms", asked.with_columns(term=pl.lit(term)))
@@ -195,9 +215,9 @@ class _Gathering:
         else:
             self._note("items", ["term"])
 
-    def _macro(self, like: str, macro: str, dim: int, *given: object, **named: str) -> pl.DataFrame:
+    def _macro(self, like: str, macro: str, dim: int | None, *given: object, **named: str) -> pl.DataFrame:
         """A macro's answer, with the columns of the table `like`."""
-        named_too = named | {"version": self._record.number, "dim": dim}
+        named_too = named | {"version": self._record.number} | ({"dim": dim} if dim else {})
         arguments = [literal(self._record.model), *map(spelt, given)]
         arguments += [f"{identifier(key)} := {spelt(value)}" for key, value in named_too.items()]
         call = f"{identifier(self._db.name, macro)}({', '.join(arguments)})"
@@ -224,14 +244,14 @@ class _Gathering:
         return {column: TYPES[kind] for column, kind in self._layout[name].items()}
 
     @contextmanager
-    def _unless_refused(self, macro: str | None) -> Iterator[None]:
+    def _unless_refused(self, *macros: str) -> Iterator[None]:
         """A macro that does not apply to the version says so, and the copy repeats its words."""
         try:
             yield
         except DatabaseError as error:
             if not is_refusal(error):
                 raise
-            self._refusals |= {macro: str(error)} if macro else {}
+            self._refusals |= dict.fromkeys(macros, str(error))
 
 
 def _subsets(labels: list[str]) -> list[tuple[str, ...]]:

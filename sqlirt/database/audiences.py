@@ -7,8 +7,8 @@ import polars as pl
 from sqlirt.database.cells import FILTERS, Cells, protected
 from sqlirt.database.published import SHOWN_TO
 
-_PERSONAL = ("scores", "ranks", "ranks_within", "own_votes", "term_labels")
-_ABOUT_ITEMS = ("items", "item_terms", "label_names")
+_PERSONAL = ("scores", "ranks", "ranks_within", "own_votes", "term_labels", "memberships")
+_ABOUT_ITEMS = ("items", "item_terms", "label_names", "classes", "class_items", "information_criteria")
 
 
 def for_whom(name: str, frame: pl.DataFrame, cells: Cells) -> pl.DataFrame:
@@ -32,7 +32,7 @@ def _steps(name: str, frame: pl.DataFrame, cells: Cells) -> pl.Series:
         return cells.steps_of_gaps(frame)
     if (label := name.removeprefix("scores_by_")) in FILTERS:
         return cells.steps_of_groups(frame[label], label)
-    if name in ("scores_by", "crosstabs"):
+    if name in ("scores_by", "crosstabs", "classes_by"):
         steps = [cells.step(*json.loads(labels).items()) for labels in frame["labels"]]
     elif name == "value_labels":
         shown = (cells.step(cell) is not None for cell in frame.select("label", "value").rows())

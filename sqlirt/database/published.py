@@ -15,10 +15,10 @@ from sqlirt.database.schema import Schema
 from sqlirt.database.session import identifier
 
 # The macros whose answers have a table, as they answer with no filter.
-MACROS = (
-    *("scores", "items", "scores_by", "scores_by_party", "scores_by_ideology", "scores_by_term"),
-    *("polarization", "ranks"),
-)
+OF_GROUPS = ("scores_by", "scores_by_party", "scores_by_ideology", "scores_by_term")
+OF_SCALES = ("scores", "items", *OF_GROUPS, "polarization", "ranks")
+OF_CLASSES = ("classes", "class_items", "information_criteria", "memberships", "classes_by")
+MACROS = (*OF_SCALES, *OF_CLASSES)
 
 # The query that has the columns of each other table.
 _SHAPES = {
@@ -118,9 +118,9 @@ def layouts(db: Schema, names: Collection[str]) -> dict[str, Columns]:
 def keys_of(name: str, columns: Columns) -> Columns:
     """The columns that stand before a table's own, and say which call gave a row."""
     keys = {"model": "text", "version": "bigint", "position": "bigint"}
-    is_by_dim = name in (*MACROS, "crosstabs", "ranks_within", "gaps", "own_votes")
+    is_by_dim = name in (*OF_SCALES, "crosstabs", "ranks_within", "gaps", "own_votes")
     keys |= {"dim": "bigint"} if is_by_dim else {}
-    keys |= {"attribute": "text"} if name == "scores_by" else {}
+    keys |= {"attribute": "text"} if name in ("scores_by", "classes_by") else {}
     return {key: kind for key, kind in keys.items() if key not in columns}
 
 
@@ -137,7 +137,7 @@ def as_plain(columns: Columns) -> str:
 
 
 def _any_call(macro: str) -> str:
-    arguments = "'', ''" if macro in ("scores_by", "trajectory") else "''"
+    arguments = "'', ''" if macro in ("scores_by", "classes_by", "trajectory") else "''"
     return f"FROM {{irt}}.{macro}({arguments})"
 
 

@@ -13,6 +13,7 @@ from sqlirt.engine.arrays import Array
 from sqlirt.engine.identify.conventions import Conventions
 from sqlirt.engine.methods.em.patterns import Patterns, merge_patterns
 from sqlirt.engine.methods.em.solution import executor_for
+from sqlirt.engine.mixtures.choice import plan_for
 from sqlirt.engine.mixtures.climbing import climb
 from sqlirt.engine.mixtures.components import Components
 from sqlirt.engine.mixtures.laplace import Laplace
@@ -32,12 +33,6 @@ from sqlirt.errors import SqlirtError, listed
 from sqlirt.limits import MAX_CLASS_RATES, MAX_TYPED_ITEMS
 from sqlirt.spec import EM, Auto, Gibbs, Method, Model
 
-# `Auto` samples where unknown classes leave a share's log odds, or a rate, with more than this SD.
-# tests/mixtures/test_coverage.py guards the normal's intervals below them.
-_MOST_SHARE_SD, _MOST_RATE_SD = 0.12, 0.04
-_MOST_SAMPLED_VOTES = 2_000_000  # past these it does not
-_AUTO_CHAINS = Gibbs(draws=500, min_ess=200, max_rhat=1.03, max_draws=20_000)
-
 
 def fit_mixture(
     dataset: Dataset, model: Model, method: Method, previous: Previous | None, progress: Progress
@@ -49,7 +44,7 @@ def fit_mixture(
     sweeping, seed = EM() if isinstance(method, Gibbs) else method, getattr(method, "seed", 0)
     limits = sweeping.tolerance, sweeping.max_sweeps
     with executor_for(cut(patterns.problem, patterns.copies), method.resources) as executor:
-        by_slot, n_votes = executor.total(answer_counts)
+        by_slot, (n_votes, merged_votes) = executor.total(answer_counts)
         weighted, counts = by_slot.T.reshape(2, *components.is_answer.shape)
         smoothed = (weighted + 0.5) / (weighted + 0.5 * components.is_answer).sum(1, keepdims=True)
         search = Searcher(
@@ -66,11 +61,10 @@ def fit_mixture(
         mode = in_order(components, summit.x, earlier)[0]
         laplace = Laplace.at(surface, mode)
         found = approximated(components, laplace, summit.converged[0], search.sweeps + summit.sweeps)
-        if isinstance(method, Auto) and _needs_sampling(surface, found, n_votes.item()):
-            method = replace(_AUTO_CHAINS, seed=seed, threads=method.threads)
-        if isinstance(method, Gibbs):
-            with _chains(problem, patterns, components, laplace, method) as chains:
-                found = sampled(components, chains, mode, earlier, method, progress)
+        plan = plan_for(method, surface, found, merged_votes.item())
+        if plan.chains:
+            with _chains(problem, patterns, components, laplace, plan.chains) as chains:
+                found = sampled(components, chains, mode, earlier, plan.chains, plan.last_bars, progress)
         subjects = subjects_of(surface, found.centre, found.vectors, counts, patterns.of_row)
 
     scale = Scale.absent(len(weights), components.n_levels)
@@ -98,7 +92,7 @@ def fit_mixture(
         row_fit=subjects.row_fit,
         item_fit=subjects.item_fit,
         converged=bool(found.converged),
-        convergence=f"{found.convergence} {_about_starts(search)}",
+        convergence=" ".join(filter(None, [found.convergence, plan.reason, _about_starts(search)])),
         sweeps=found.sweeps,
         draws=None,
         row_state=np.zeros((len(weights), 0), np.float32),
@@ -139,20 +133,6 @@ def _components(dataset: Dataset, model: Model) -> Components:
     # An ordinary survey item has an information of about one at its cutpoint.
     nodes = Spatial.nodes_for(dataset.rows["n_votes"].to_numpy().max())
     return Components(n_levels, n_latent, Spatial(link, sd, nodes), model.inattentive)
-
-
-def _needs_sampling(surface: Surface, found: Parameters, n_votes: float) -> bool:
-    """The normal fails by what is unknown about the classes. With those known, all is beta."""
-    components, x = surface.components, found.centre[None]
-    logs, n_classes = slice(components.n_logs), len(components.kinds)
-    if n_votes > _MOST_SAMPLED_VOTES or n_classes == 1:
-        return False
-    tallies = components.updated(x, surface.counts(x), 1.0)[1][:, logs]
-    p, sd = found.estimates.mean[logs], found.estimates.sd[logs]
-    if_known = p * (1 - p) / (components.simplex_totals(tallies)[0] + 1)
-    excess = np.sqrt(np.maximum(sd**2 - if_known, 0))
-    of_shares = (excess / (p * (1 - p)))[:n_classes]
-    return bool(of_shares.max() > _MOST_SHARE_SD or excess[n_classes:].max(initial=0) > _MOST_RATE_SD)
 
 
 @contextmanager
@@ -204,5 +184,5 @@ def _about_starts(search: Search) -> str:
     if search.starts_at_best == 1 < search.starts:
         said += " There may be a higher one: raise starts, or fit fewer classes."
     if search.rival_gap:
-        said += f" Other classes fit nearly as well: their log is {search.rival_gap:.1f} lower."
+        said += f" Another set of classes has a log likelihood only {search.rival_gap:.1f} lower."
     return said

@@ -12,7 +12,7 @@ from sqlirt.engine.mixtures.components import FAINT, Components
 from sqlirt.engine.mixtures.surface import Surface
 
 # Starts come in rounds, until so many have met at the best height or the last round is done. The
-# published maxima in tests/mixtures/test_real_data.py guard these, under ten seeds.
+# published maxima in tests/mixtures/test_real_data.py guard these.
 _ROUND, _MOST_ROUNDS, _ENOUGH_AT_BEST = 2 * passes.MIXTURES_AT_ONCE, 4, 4
 _ROUGH_TOLERANCE, _ROUGH_SWEEPS = 0.03, 600  # of a start, which need only show where it is going
 _SAME_HEIGHT = 0.05

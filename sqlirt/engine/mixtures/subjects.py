@@ -21,9 +21,9 @@ class Subjects(NamedTuple):
 
 
 def answer_counts(shard: Shard) -> tuple[Shard, tuple[Array, Array]]:
-    """Votes by slot, with and without their weights, and the count of rows with their votes."""
+    """Votes by slot, with and without their weights, and their count before and after merging."""
     columns = np.column_stack([shard.prior.careers.weights, shard.copies])
-    return shard, (slot_totals(shard.block(), columns), shard.copies @ np.c_[shard.n_votes])
+    return shard, (slot_totals(shard.block(), columns), np.array([shard.copies @ shard.n_votes, shard.n_votes.sum()]))
 
 
 def subjects_of(

@@ -69,8 +69,9 @@ def approximated(
 
 
 def sampled(
-    components: Components, chains: Chains, mode: Array, earlier: EarlierClasses | None, method: Gibbs, progress: Progress
+    components: Components, chains: Chains, mode: Array, earlier: EarlierClasses | None, method: Gibbs, last_bars: Gibbs, progress: Progress
 ) -> Parameters:
+    """Chains that end short of the bars of `method` are judged by `last_bars`."""
     progress("Warming up", 0, method.warmup)
     chains.warm_up(method.warmup)
     affordable = _MOST_VALUES // (method.chains * len(mode))
@@ -90,6 +91,8 @@ def sampled(
         if (shortfall := mixing.shortfall(method)) <= 1 or wanted >= method.draw_cap:
             break
         wanted = more_sweeps(wanted, shortfall, method)
+    if shortfall > 1:
+        method, shortfall = last_bars, mixing.shortfall(last_bars)
     centre, logs = x.mean(0), slice(components.n_logs)
     centre[logs] = np.log(estimates.mean[logs])
     return Parameters(

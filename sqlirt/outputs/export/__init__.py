@@ -58,7 +58,9 @@ def export(
             withheld = [record for record in published if not shows_individuals(db, record)]
             if withheld:
                 db.refuse_export()  # its groups cannot be counted again
-            files = _files(target, format, bool(n_versions)) if is_folder else {"scores": target}
+            wanted = [*tables.ALWAYS, *(tables.HISTORY if n_versions else ())]
+            wanted += tables.OF_CLASSES if any(each.is_mixture for each in published) else ()
+            files = _files(target, format, wanted) if is_folder else {"scores": target}
             _check_targets(db, target, list(files.values()), format, is_folder)
             chosen, summarised = published, withheld
             if by_suffix in ("parquet", "csv"):
@@ -75,14 +77,14 @@ def export(
     return list(files.values())
 
 
-def _files(folder: Path, format: str, has_history: bool) -> dict[str, Path]:
-    """The history of an earlier export is emptied, and not left to go stale."""
-    files = {name: folder / f"{name}.{format}" for name in (*tables.ALWAYS, *tables.HISTORY)}
+def _files(folder: Path, format: str, wanted: list[str]) -> dict[str, Path]:
+    """What else an earlier export had is emptied, and not left to go stale."""
+    names = (*tables.ALWAYS, *tables.OF_CLASSES, *tables.HISTORY)
+    files = {name: folder / f"{name}.{format}" for name in names}
     return {
         name: file
         for name, file in files.items()
-        if name in tables.ALWAYS
-        or has_history
+        if name in wanted
         or (file.is_file() and seals.is_export(file, format, set))
     }
 
@@ -90,6 +92,11 @@ def _files(folder: Path, format: str, has_history: bool) -> dict[str, Path]:
 def _with_scores(
     published: list[VersionRecord], withheld: list[VersionRecord], target: Path
 ) -> list[VersionRecord]:
+    if not any(record.dims for record in published):
+        raise SqlirtError(
+            f"{target.name} would hold the scores alone, and latent classes have none. Export to a "
+            "folder or a DuckDB file."
+        )
     if len(withheld) == len(published):
         raise SqlirtError(
             f"{target.name} would hold the scores alone, and the individuals of "

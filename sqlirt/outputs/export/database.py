@@ -17,6 +17,7 @@ from sqlirt.outputs.export.contents import Contents
 _ABOUT_ITEMS = frozenset(
     {"items", "thresholds", "hyperparameters", "coefficients", "dropped", "score_new"}
     | {"fit_statistics", "item_fit", "item_pairs", "held_out", "dimension_gain"}
+    | {"classes", "class_items", "information_criteria", "class_gain", "classify_new"}
 )
 _OWN_VOTES = ("serial", "earlier", "dim", "subject", "term", "own_votes", "^n_.*$")
 

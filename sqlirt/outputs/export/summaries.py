@@ -21,6 +21,10 @@ _MOST_PARTIES_PAIRED = 3  # each pair costs a query
 _GROUP_CALL = {"serial": pl.Int32, "label": pl.String, "within": pl.String}
 _GAP_CALL = {"serial": pl.Int32, "left_given": pl.String, "right_given": pl.String}
 
+# Those of `classes_by`, which a store of format 1 has no macro to describe.
+_CLASS_COLUMNS = {"value": pl.String, "class": pl.Int32, "kind": pl.String, "share": pl.Float64}
+_CLASS_COLUMNS |= {"se": pl.Float64, "n": pl.Int64, "n_effective": pl.Float64}
+
 # The first two arguments of each call: a label and its filter, or two parties.
 Calls = list[tuple[Any, Any]]
 
@@ -37,6 +41,8 @@ def summarise(db: Schema, withheld: list[VersionRecord], public: list[VersionRec
     place = {"dim": pl.Int32, "position": pl.UInt32}
     answers = [pl.DataFrame(schema=_GROUP_CALL | {"kept": pl.String} | place | groups)]
     gap_answers = [pl.DataFrame(schema=_GAP_CALL | place | gaps)]
+    class_call = _GROUP_CALL | {"kept": pl.String, "position": pl.UInt32}
+    class_answers = [pl.DataFrame(schema=class_call | _CLASS_COLUMNS)]
     calls, gap_calls, values = set(), [], {}
     for record in (*withheld, *public):
         serial, cells = record.serial, Cells.of(db, record) if record in withheld else None
@@ -44,16 +50,14 @@ def summarise(db: Schema, withheld: list[VersionRecord], public: list[VersionRec
             values[serial] = {entry for cell in cells.shown() for entry in cell.items()}
         filters, pairs = (_filters(cells), _pairs(cells)) if cells else _of_parties(db, record)
         calls |= {(serial, *call) for call in filters}
+        if record.is_mixture:
+            for call, frame in _groups(db, record, "classes_by", filters, cells):
+                class_answers.append(_keyed(frame, class_answers[0], serial, *call))
+            continue
         gap_calls += [(serial, *pair) for pair in pairs]
         for dim in range(1, record.dims + 1):
-            for label, within in filters:
-                for kept, frame in _groups(db, record, label, within, dim):
-                    given = [(within, kept)] if within else []
-                    if cells:
-                        frame = protected(
-                            frame, cells.steps_of_groups(frame["value"], label, *given)
-                        )
-                    answers.append(_keyed(frame, answers[0], serial, label, within, kept, dim))
+            for call, frame in _groups(db, record, "scores_by", filters, cells, dim=dim):
+                answers.append(_keyed(frame, answers[0], serial, *call, dim))
             for left, right in pairs:
                 found = macro_frame(db, record, "polarization", [left, right], {"dim": dim})
                 found = protected(found, cells.steps_of_gaps(found)) if cells else found
@@ -63,6 +67,7 @@ def summarise(db: Schema, withheld: list[VersionRecord], public: list[VersionRec
         "_group_answers": pl.concat(answers),
         "_gap_calls": pl.DataFrame(gap_calls, _GAP_CALL, orient="row"),
         "_gap_answers": pl.concat(gap_answers),
+        "_class_answers": pl.concat(class_answers),
     }
     return Summaries(tables, values)
 
@@ -80,11 +85,22 @@ def _of_parties(db: Schema, record: VersionRecord) -> tuple[Calls, Calls]:
 
 
 def _groups(
-    db: Schema, record: VersionRecord, label: str, within: str | None, dim: int
+    db: Schema, record: VersionRecord, macro: str, calls: Calls, cells: Cells | None, **dim: int
+) -> Iterator[tuple[tuple[str | None, ...], pl.DataFrame]]:
+    """What may be shown of each call, by its label, its filter and that one's value."""
+    for label, within in calls:
+        crosstab = macro_frame(db, record, macro, [[within, label] if within else label], dim)
+        for kept, frame in _by_filter(crosstab, label, within):
+            given = [(within, kept)] if within else []
+            if cells:
+                frame = protected(frame, cells.steps_of_groups(frame["value"], label, *given))
+            yield (label, within, kept), frame
+
+
+def _by_filter(
+    cells: pl.DataFrame, label: str, within: str | None
 ) -> Iterator[tuple[str | None, pl.DataFrame]]:
     """A label's groups under each value of the filter `within`, all from one crosstab."""
-    labels = [within, label] if within else label
-    cells = macro_frame(db, record, "scores_by", [labels], {"dim": dim})
     if not within:
         yield None, cells
     else:

@@ -18,28 +18,38 @@ _STORED = {
     "dropped": ("dropped", "dropped", ["serial"]),
     "versions": ("versions", "versions", ["serial"]),
 }
+_STORED_OF_CLASSES = {
+    "classes": ("classes", "classes", ["class"]),
+    "class_items": ("class_items", "class_items", ["class", "item_index", "level"]),
+    "information_criteria": ("information_criteria", "information_criteria", ["serial"]),
+}
 _INTERNAL = ("serial", "item_index", "position", "fit_id", "notes", *TYPED_TERMS)
 
 ALWAYS = (*_STORED, "groups", "polarization", "ranks")
+OF_CLASSES = (*_STORED_OF_CLASSES, "class_groups", "memberships")
 HISTORY = ("changes", "publications", "runs")
 
 
 def flat_table(contents: Contents, name: str) -> pl.DataFrame:
-    if name in ("groups", "polarization"):
+    if name in ("groups", "polarization", "class_groups"):
         return _summary(contents, name)
     if name == "ranks":
         return _stacked(_ranks(contents))
+    if name == "memberships":
+        return _stacked(_memberships(contents))
     if name == "changes":
         return _stacked((record, frame) for record, _, frame in contents.changes())
     if name == "publications":
         return contents.publications() if contents.has_history else _stacked(())
     if name == "runs":
         return contents.runs()
-    table, shape, order = _STORED[name]
+    table, shape, order = (_STORED | _STORED_OF_CLASSES)[name]
     db = contents.db
     shown = db.frame(f"FROM {{irt}}.{shape} LIMIT 0").drop(_INTERNAL, strict=False).columns
     columns = db.tables()[table]
     parts = [contents.lines(table, columns, record) for record in contents.published]
+    if name in ("scores", "items"):  # latent classes have no estimates there
+        parts = [p if r.dims else p.clear() for p, r in zip(parts, contents.published, strict=True)]
     if name == "items" and db.has_table("extra_parameters"):
         extras = (contents.lines("extra_parameters", set(), r) for r in contents.published)
         cuts = (contents.lines("_cutpoints", set(), r) for r in contents.published)
@@ -54,9 +64,15 @@ def flat_table(contents: Contents, name: str) -> pl.DataFrame:
 
 def _ranks(contents: Contents) -> Iterator[tuple[VersionRecord, pl.DataFrame]]:
     for record in (record for record in contents.current if record not in contents.withheld):
-        for dim in range(1, record.dims + 1):
+        for dim in range(1, record.dims + 1) if not record.is_mixture else ():
             ranks = macro_frame(contents.db, record, "ranks", [], {"dim": dim})
             yield record, ranks.select(pl.lit(dim, pl.Int32).alias("dim"), pl.all())
+
+
+def _memberships(contents: Contents) -> Iterator[tuple[VersionRecord, pl.DataFrame]]:
+    for record in contents.current:
+        if record.is_mixture and record not in contents.withheld:
+            yield record, _flattened(macro_frame(contents.db, record, "memberships", [], {}))
 
 
 def _stacked(parts: Iterable[tuple[VersionRecord, pl.DataFrame]]) -> pl.DataFrame:
@@ -75,8 +91,8 @@ def _summary(contents: Contents, name: str) -> pl.DataFrame:
         orient="row",
     )
     assert contents.summaries is not None
-    if name == "groups":
-        lines = contents.summaries.tables["_group_answers"]
+    if name != "polarization":
+        lines = contents.summaries.tables["_group_answers" if name == "groups" else "_class_answers"]
         lines = lines.rename({"within": "filter", "kept": "filter_value"})
     else:
         lines = contents.summaries.tables["_gap_answers"].filter(pl.col("left_given").is_null())

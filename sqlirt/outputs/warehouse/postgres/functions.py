@@ -8,13 +8,13 @@ from dataclasses import dataclass, field
 from string import Template
 
 from sqlirt.database.cells import FILTERS
-from sqlirt.database.published import MACROS, SHOWN_TO, Columns
+from sqlirt.database.published import MACROS, OF_CLASSES, SHOWN_TO, Columns
 from sqlirt.database.session import identifier
 from sqlirt.outputs.warehouse.postgres.definitions import declared, selected, table_columns
 
 NAMES = (*MACROS, "trajectory", "changes")
 
-_NEED_INDIVIDUALS = ("scores", "ranks", "trajectory", "changes")
+_NEED_INDIVIDUALS = ("scores", "ranks", "trajectory", "changes", "memberships")
 _TYPES = {
     "version": "bigint DEFAULT NULL",
     "dim": "bigint DEFAULT 1",
@@ -47,13 +47,14 @@ class Function:
     def definition(self, columns: Columns) -> str:
         """What follows CREATE. The first statement raises even where the second has no rows."""
         # The first release's parameters keep their places.
-        usual = ("version", "dim", *self.filters, "as_of", *self.last)
+        dim = () if self.name in OF_CLASSES else ("dim",)
+        usual = ("version", *dim, *self.filters, "as_of", *self.last)
         types = {"m": "text", **self.first} | {n: _TYPES.get(n, "text DEFAULT NULL") for n in usual}
         filters = (f"${label}::text" if label in self.filters else "NULL" for label in FILTERS)
         resolved = "".join(f", {value} AS {name}" for name, value in self.resolved.items())
         asked = (
-            f"SELECT q.*{resolved} FROM {{irt}}._asked($m, $version, $as_of, $dim, '{self.name}', "
-            f"{self.name in _NEED_INDIVIDUALS}, {', '.join(filters)}) q"
+            f"SELECT q.*{resolved} FROM {{irt}}._asked($m, $version, $as_of, {'$dim' if dim else 1}, "
+            f"'{self.name}', {self.name in _NEED_INDIVIDUALS}, {', '.join(filters)}) q"
         )
         body = (
             f"{asked};\nWITH q AS MATERIALIZED ({asked})\n"
@@ -91,6 +92,8 @@ def functions(layout: dict[str, Columns]) -> list[Function]:
         _polarization(layout),
         _ranks(layout),
         _changes(layout),
+        *(_of_classes(name) for name in OF_CLASSES if name != "classes_by"),
+        _CLASSES_BY,
     ]
 
 
@@ -106,6 +109,18 @@ _ITEMS = Function(
     filters=("term",),
     resolved={"held": "{irt}._held($m, q.number, 'items', '{}', q.filters)"},
 )
+
+
+_CLASSES_BY = Function(
+    "classes_by",
+    f"JOIN {{irt}}.all_classes_by a ON {_OURS} WHERE a.attribute = q.label ORDER BY a.position",
+    {"attribute": "text"},
+    resolved={"label": "{irt}._label($m, q.number, $attribute)"},
+)
+
+
+def _of_classes(name: str) -> Function:
+    return Function(name, f"JOIN {{irt}}.all_{name} a ON {_OURS} ORDER BY a.position")
 
 
 def _by_term(layout: dict[str, Columns], is_wanted: str) -> str:

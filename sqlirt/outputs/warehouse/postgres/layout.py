@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from sqlirt.database import comments
-from sqlirt.database.published import MACROS, SHOWN_TO, TABLES, Columns
+from sqlirt.database.published import MACROS, OF_SCALES, SHOWN_TO, TABLES, Columns
 from sqlirt.database.server import Server
 from sqlirt.database.session import identifier, literal
 from sqlirt.errors import WarehouseError
@@ -13,7 +13,7 @@ from sqlirt.outputs.warehouse.postgres import definitions
 from sqlirt.outputs.warehouse.postgres.definitions import VIEWS, table_columns, table_of
 from sqlirt.outputs.warehouse.postgres.functions import NAMES, functions
 
-_FIRST_TABLES = (*MACROS, "term_labels", "value_labels", "label_names")  # of the first release
+_FIRST_TABLES = (*OF_SCALES, "term_labels", "value_labels", "label_names")  # of the first release
 _LOGS = ("publications", "runs")
 
 _GRANTEE = "CASE g.grantee WHEN 0 THEN 'PUBLIC' ELSE g.grantee::regrole::text END"
@@ -117,7 +117,7 @@ class Layout:
             ours = [each for each in before if each.identity in stored[0][1]]
         else:  # the first release kept no list, and its functions are older than any namesake
             oldest = {each.name: each for each in reversed(before)}
-            ours = [oldest[name] for name in MACROS if name in oldest and not is_new]
+            ours = [oldest[name] for name in OF_SCALES if name in oldest and not is_new]
         create = "CREATE" if is_new else "CREATE OR REPLACE"
         self._run(*(f"{create} {text}" for text in helpers))
         delegations = [self._retire(each) for each in ours]

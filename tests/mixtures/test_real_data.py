@@ -1,0 +1,39 @@
+"""The highest likelihoods on public data. The benchmark `classes` repeats them under ten seeds."""
+
+import numpy as np
+import pytest
+from scipy import special
+
+import sqlirt
+from benchmarks.classes import MAXIMA, TYPES, answers, rounding
+from sqlirt import EM
+
+
+@pytest.mark.parametrize(("name", "model", "maximum"), MAXIMA)
+def test_the_known_maximum_is_reached(public, name, model, maximum):
+    frame, columns = answers(public / "data", name)
+    fit = sqlirt.estimate(frame, model, EM(threads=1), **columns)
+    found = fit.information_criteria().row(0, named=True)
+    assert fit.converged
+    assert found["log_likelihood"] > maximum - rounding(maximum)
+    if model == TYPES:  # higher than the known ones, so it must be shown to be real
+        assert found["log_likelihood"] == pytest.approx(of_types(frame, fit), abs=0.5)
+    else:
+        assert found["log_likelihood"] < maximum + rounding(maximum)
+    if (name, model.classes) == ("gss82", 2):  # as poLCA prints them
+        assert (found["parameters"], found["aic"], found["bic"]) == pytest.approx(
+            (13, 5592.536, 5658.729), abs=0.01
+        )
+
+
+def of_types(frame, fit):
+    """The log likelihood of the reported parameters, by the midpoint rule."""
+    counted = frame.select(fit.items()["item"].to_list()).group_by("^.*$").len()
+    codes, theta = counted.drop("len").to_numpy(), np.linspace(-7, 7, 281)
+    beta, tau = fit.items()["beta", "tau"].to_numpy().T
+    rates = fit.class_items().filter(level=1, **{"class": 1})["probability"].to_numpy()
+    chances = np.vstack([rates, special.expit(np.outer(theta, beta) - tau), 0 * tau + 0.5])
+    latent, spatial, flipping = fit.classes()["share"]
+    weights = np.r_[latent, spatial * special.softmax(-(theta**2) / 2), flipping]
+    heights = (codes == 1) @ np.log(chances.T) + (codes == 2) @ np.log(1 - chances.T + 1e-300)
+    return counted["len"].to_numpy() @ special.logsumexp(heights, 1, weights)
