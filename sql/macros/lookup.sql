@@ -169,12 +169,18 @@ WITH
             }) FILTER (v.model = _model AND v.version = w.wanted) AS found
         FROM _asked CROSS JOIN _wanted w LEFT JOIN irt.versions v ON true
     ),
+    _judged AS (
+        SELECT
+            *, irt._kind(found.facts.dims, found.specification) AS _kind,
+            coalesce(list_contains(kinds::VARCHAR[], _kind), true) AS is_suited
+        FROM _known
+    ),
     _typed AS MATERIALIZED (
         FROM (
             SELECT
                 found.serial AS serial, unnest([1, 2, 3, 4, 5]) AS place, unnest(_texts) AS text,
                 unnest(['term', 'party', 'ideology', pair_of, pair_of]) AS label
-            FROM _asked, _known
+            FROM _asked, _judged WHERE is_suited
         )
         WHERE text IS NOT NULL
     ),
@@ -201,7 +207,7 @@ SELECT
         WHEN found IS NULL THEN error(concat(
             'The model ''', _model, ''' has no version ', irt._key(wanted), ' here: it was never ',
             'written, or was pruned. Its newest is ', newest, '.'))
-        WHEN NOT list_contains(kinds::VARCHAR[], _kind) THEN error(
+        WHEN NOT is_suited THEN error(
             concat('The model ''', _model, ''' ', irt._other_macros(_kind)))
         WHEN _dim IS NOT NULL AND NOT list_contains(range(1, found.facts.dims + 1), _dim)
             THEN error(concat(
@@ -212,8 +218,7 @@ SELECT
     unnest(found.facts), is_export, _dim::INTEGER AS dim, kept[1] AS term, kept[2] AS party,
     kept[3] AS ideology, by_term OR _texts[1] IS NOT NULL AS by_term, _given AS given,
     [kept[4], kept[5]] AS pair, _names AS label_names
-FROM _asked, (SELECT *, irt._kind(found.facts.dims, found.specification) AS _kind FROM _known),
-    _filters, _here;
+FROM _asked, _judged, _filters, _here;
 
 -- The lines of `ideal_points` in the fit's `dim` and `term`, where those are not NULL. With
 -- `by_term`, a static score is repeated for each of its terms, with that term's labels.

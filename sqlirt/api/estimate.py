@@ -11,7 +11,13 @@ import polars as pl
 
 from sqlirt import engine
 from sqlirt.data import Dataset, Posterior, Progress, SparseVotes
-from sqlirt.data.mixture import Mixture, class_item_table, class_table, criteria_table, membership_table
+from sqlirt.data.mixture import (
+    Mixture,
+    class_item_table,
+    class_table,
+    criteria_table,
+    membership_table,
+)
 from sqlirt.data.summary import PosteriorSummary
 from sqlirt.data.tables import cutpoint_table, extra_table, item_table, score_table, with_extras
 from sqlirt.errors import SqlirtError

@@ -106,7 +106,15 @@ def simulate(
     body = _BODIES[kind]
     if item_sd is not None and kind != "prior":
         raise SqlirtError(f'A simulated {kind} has its own items. Use item_sd with kind="prior".')
-    model = Model(likelihood=likelihood, link=link, parameters=parameters, dims=dims, classes=classes, inattentive=inattentive, walk_variance=walk_variance)  # type: ignore[arg-type]
+    model = Model(
+        likelihood=likelihood,
+        link=link,
+        parameters=parameters,
+        dims=dims,  # type: ignore[arg-type]  # None is its default
+        classes=classes,
+        inattentive=inattentive,
+        walk_variance=walk_variance,
+    )
     dims = max(model.dims, 1)
     if shares is not None and not model.is_mixture:
         raise SqlirtError("shares are those of classes. Give classes, or leave it out.")
@@ -134,7 +142,9 @@ def simulate(
     recur = kind == "survey"
     n_levels = _levels(levels, asked if recur else asked * terms)
     function.check_shape(dims, int(n_levels.max()))
-    beta, tau = _items(rng, body, replace(model, dims=dims), n_levels, item_sd if kind == "prior" else None)
+    beta, tau = _items(
+        rng, body, replace(model, dims=dims), n_levels, item_sd if kind == "prior" else None
+    )
     usual, spread = function.usual_extras
     extras = function.reported(rng.normal(usual, spread, (len(beta), len(usual))))
 

@@ -57,7 +57,9 @@ def mixed(
 
     numbers = np.arange(1, len(kinds) + 1, dtype=np.int32)
     subjects = subjects.join(
-        first.select("subject", pl.Series("class", numbers[member_of])), "subject", maintain_order="left"
+        first.select("subject", pl.Series("class", numbers[member_of])),
+        "subject",
+        maintain_order="left",
     )
     which, item, answer = np.nonzero(own & (kinds != "spatial")[:, None, None])
     lines = {"class": numbers[which], "item": item + 1, "response": answer}
@@ -83,7 +85,9 @@ def _usual_shares(model: Model) -> np.ndarray:
 
 def _checked(shares: Sequence[float], count: int, model: Model) -> np.ndarray:
     is_listed = isinstance(shares, list | tuple) and len(shares) == count
-    if not (is_listed and all(is_number(x) and x > 0 for x in shares) and np.isclose(sum(shares), 1)):
+    if not (
+        is_listed and all(is_number(x) and x > 0 for x in shares) and np.isclose(sum(shares), 1)
+    ):
         raise SqlirtError(
             f"shares is {shares!r}. Give {count} shares that sum to 1, for {model.components}."
         )

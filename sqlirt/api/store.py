@@ -276,7 +276,11 @@ class Store:
         Latent classes and types have no check of `pairs`, and compare counts of up to `classes`.
         A check that is stored with the same settings is not repeated.
         """
-        if not held_out and (dims, classes) == (None, None) and (share, seed, method) != (None,) * 3:
+        if (
+            not held_out
+            and (dims, classes) == (None, None)
+            and (share, seed, method) != (None,) * 3
+        ):
             raise SqlirtError("share, seed and method concern held-out votes. Leave held_out on.")
         checked = self.version(name, version)
         exam = Examination(checked.record, self.database, progress, memory_limit)

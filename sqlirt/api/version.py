@@ -139,9 +139,12 @@ class Version(Checks):
         """Where the classes of `other`, a version or a model of this store, lie on this scale."""
         if isinstance(other, Version):
             with self.database.read() as session:
-                if not Schema(session).rows("FROM {irt}.versions WHERE fit_id = ?", [other.record.fit_id]):
+                if not Schema(session).rows(
+                    "FROM {irt}.versions WHERE fit_id = ?", [other.record.fit_id]
+                ):
                     raise SqlirtError("The classes are not in this store. Fit both models in one.")
-            other, keywords = other.model, {"other_version": other.number} | keywords
+            keywords = {"other_version": other.number} | keywords
+            other = other.model
         return self.call("scores_by_class", other, **keywords)
 
     def regress(self, covariates: "Names", *, dim: int = 1, labels: Any = None) -> pl.DataFrame:
@@ -254,7 +257,9 @@ class Version(Checks):
         ArviZ before version 1 gives an InferenceData.
         """
         if self.record.is_mixture:
-            raise SqlirtError("to_arviz is not built for classes or types. Use classes and class_items.")
+            raise SqlirtError(
+                "to_arviz is not built for classes or types. Use classes and class_items."
+            )
         try:
             import arviz
         except ImportError as error:

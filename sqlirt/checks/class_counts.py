@@ -28,7 +28,7 @@ def by_class_count(model: Model, classes: int | None) -> list[Model]:
 def class_gain(
     dataset: Dataset, models: list[Model], trial: Trial, progress: Progress | None = None
 ) -> pl.DataFrame:
-    """The criteria rest on the highest likelihood, and `Auto` would sample too many classes long."""
+    """The criteria rest on the highest likelihood, and `Auto` would be slow on surplus classes."""
     method = trial.method
     modal = EM(**{name: getattr(method, name) for name in vars(EM()) if hasattr(method, name)})
     criteria = pl.concat(_criteria(dataset, model, modal, progress) for model in models)

@@ -1,8 +1,8 @@
 """Fit again without some votes, and see how well those are predicted."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 from typing import Any
 

@@ -44,7 +44,10 @@ def check(
     top: Annotated[
         int, Option(metavar="N", min=1, max=10_000, help="How many of the worst lines to show.")
     ] = 5,
-    pairs: Annotated[bool | None, Option(help="Check every pair of items. By default, unless the model has classes.")] = None,
+    pairs: Annotated[
+        bool | None,
+        Option(help="Check every pair of items. By default, unless the model has classes."),
+    ] = None,
     ends: Annotated[bool, Option(help="Look for extremists who are scored as moderates.")] = True,
     dif: Annotated[
         list[str] | None,
@@ -59,7 +62,11 @@ def check(
     ] = None,
     classes: Annotated[
         int | None,
-        Option(metavar="N", help="Try 1 to N classes. By default, one more than it has.", rich_help_panel=_HELD_OUT),
+        Option(
+            metavar="N",
+            help="Try 1 to N classes. By default, one more than it has.",
+            rich_help_panel=_HELD_OUT,
+        ),
     ] = None,
     against: Annotated[
         str | None,

@@ -98,7 +98,7 @@ class Posterior:
     method: str = "em"  # the one that gave the result: "em" or "gibbs"
     evidence: Evidence | None = None
 
-    # With latent classes or types. Where none is spatial, `theta` and `items` are one column of NaN.
+    # Latent classes or types. Where none is spatial, `theta` and `items` are one column of NaN.
     mixture: "Mixture | None" = None
 
     @property

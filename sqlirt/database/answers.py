@@ -14,7 +14,16 @@ import polars as pl
 
 from sqlirt.database.audiences import for_whom
 from sqlirt.database.cells import FILTERS, Cells
-from sqlirt.database.published import OF_CLASSES, OF_GROUPS, OF_SCALES, TYPES, Columns, Publication, as_plain, keys_of
+from sqlirt.database.published import (
+    OF_CLASSES,
+    OF_GROUPS,
+    OF_SCALES,
+    TYPES,
+    Columns,
+    Publication,
+    as_plain,
+    keys_of,
+)
 from sqlirt.database.results import spelt
 from sqlirt.database.schema import Schema
 from sqlirt.database.session import identifier, is_refusal, literal
@@ -215,7 +224,9 @@ class _Gathering:
         else:
             self._note("items", ["term"])
 
-    def _macro(self, like: str, macro: str, dim: int | None, *given: object, **named: str) -> pl.DataFrame:
+    def _macro(
+        self, like: str, macro: str, dim: int | None, *given: object, **named: str
+    ) -> pl.DataFrame:
         """A macro's answer, with the columns of the table `like`."""
         named_too = named | {"version": self._record.number} | ({"dim": dim} if dim else {})
         arguments = [literal(self._record.model), *map(spelt, given)]

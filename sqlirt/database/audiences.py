@@ -8,7 +8,14 @@ from sqlirt.database.cells import FILTERS, Cells, protected
 from sqlirt.database.published import SHOWN_TO
 
 _PERSONAL = ("scores", "ranks", "ranks_within", "own_votes", "term_labels", "memberships")
-_ABOUT_ITEMS = ("items", "item_terms", "label_names", "classes", "class_items", "information_criteria")
+_ABOUT_ITEMS = (
+    "items",
+    "item_terms",
+    "label_names",
+    "classes",
+    "class_items",
+    "information_criteria",
+)
 
 
 def for_whom(name: str, frame: pl.DataFrame, cells: Cells) -> pl.DataFrame:

@@ -46,8 +46,8 @@ def stored_classes(db: Schema, record: VersionRecord) -> StoredClasses:
     shares = _read(db, record, "share", "classes", "class")["share"].to_numpy()
     rates = _read(db, record, "probability", "class_items", "item_index, level, class")
     chances = _read(db, record, "probability", "_memberships", "point, class")
-    rates, memberships = (each.to_numpy().reshape(-1, len(shares)) for each in (rates, chances))
-    return StoredClasses(shares, _by_item(db, record, rates, np.nan), memberships)
+    by_answer, memberships = (each.to_numpy().reshape(-1, len(shares)) for each in (rates, chances))
+    return StoredClasses(shares, _by_item(db, record, by_answer, np.nan), memberships)
 
 
 def stored_nodes(db: Schema, record: VersionRecord) -> NodeTable:

@@ -108,7 +108,9 @@ class Model:
         """Those of a mixture, in words."""
         latent = f"{self.classes} latent class{'es' * (self.classes != 1)}"
         parts = {latent: self.classes, "a spatial type": self.dims}
-        *others, last = [p for p, has in (parts | {"an inattentive type": self.inattentive}).items() if has]
+        *others, last = [
+            p for p, has in (parts | {"an inattentive type": self.inattentive}).items() if has
+        ]
         return f"{', '.join(others)} and {last}" if others else last
 
     @property

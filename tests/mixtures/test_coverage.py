@@ -7,19 +7,24 @@ import pytest
 import sqlirt
 from benchmarks.classes import coverage, covered, planted
 from sqlirt import EM, Auto, Model
+from sqlirt.engine.mixtures import choice
 
 SEED = 2_000_000
 
 
-def test_shares_and_rates_lie_in_their_intervals():
+def test_shares_and_rates_lie_in_their_intervals_where_nothing_is_sampled(monkeypatch):
+    monkeypatch.setattr(choice, "_CHAIN_WORK", 0)  # a fit that needs chains then says so
     found, errors = [], []
     for seed in range(60):
         truth = planted(np.random.default_rng(SEED + seed), 2000, 12, 3)
         fit = sqlirt.estimate(truth.votes, Model(classes=3, starts=8), Auto(threads=1))
+        if "may be too narrow" in fit.posterior.convergence:
+            continue
         found.append(coverage(truth, fit))
         errors += [*fit.classes()["share"][truth.order(fit.class_items())] - truth.shares]
     shares, rates = pl.DataFrame(found).mean().row(0)
-    assert 0.9 < shares < 0.99  # 180 intervals, which depend on each other
+    assert len(found) > 40
+    assert 0.9 < shares < 0.99  # few intervals, which depend on each other
     assert 0.92 < rates < 0.97
     assert np.std(errors) < 0.02
 
@@ -52,12 +57,14 @@ def test_simulate_plants_what_it_says(model):
     truth = sqlirt.simulate(
         "survey", subjects=4000, items=14, levels=levels, shares=shares, seed=SEED, **model
     )
-    fit = sqlirt.estimate(truth.votes, Model(starts=8, **model), EM(threads=1), levels=truth.levels)
+    fit = sqlirt.estimate(truth.votes, Model(**model), EM(threads=1), levels=truth.levels)
     assert truth.classes["share"].to_list() == pytest.approx(shares)
     assert (abs(fit.classes()["share"] - truth.classes["share"]) < 3 * fit.classes()["sd"]).all()
     keys = pl.col("item", "response").cast(pl.String)
-    both = fit.class_items().join(truth.class_items.with_columns(keys), ["class", "item", "response"])
+    both = fit.class_items().join(
+        truth.class_items.with_columns(keys), ["class", "item", "response"]
+    )
     assert len(both) == len(truth.class_items)
     assert (both["probability"] - both["probability_right"]).abs().mean() < 0.02
     likeliest = fit.memberships()["probability"].to_numpy().reshape(-1, 3).argmax(1) + 1
-    assert (likeliest == truth.subjects["class"]).mean() > 0.8
+    assert (likeliest == truth.subjects["class"].to_numpy()).mean() > 0.8

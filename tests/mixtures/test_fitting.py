@@ -36,12 +36,20 @@ def test_threads_and_streaming_give_the_same_answer(usual):
         assert_frame_equal(getattr(streamed, part)(), getattr(usual, part)(), abs_tol=2e-3)
 
 
-def test_the_weights_count(usual):
-    tilt = pl.Series(np.where(TRUTH.classes == 0, 3.0, 1.0)).gather(TRUTH.votes["subject"])
-    fit = sqlirt.estimate(TRUTH.votes.with_columns(weight=tilt), THREE, EM(threads=1))
-    share = 3 * TRUTH.shares[0] / (1 + 2 * TRUTH.shares[0])
-    assert fit.classes()["share"][0] == pytest.approx(share, abs=0.05)
-    assert share > usual.classes()["share"][0] + 0.1
+def test_a_weight_counts_as_copies_do():
+    is_heavy = pl.Series(TRUTH.classes == 0).gather(TRUTH.votes["subject"])
+    weighted = TRUTH.votes.with_columns(weight=1.0 + is_heavy)
+    copies = TRUTH.votes.filter(is_heavy).with_columns(pl.col("subject") + 5000)
+    one, other, neither = (
+        sqlirt.estimate(votes, THREE, EM(threads=1), weight=weight).classes()["share"].to_numpy()
+        for votes, weight in [
+            (weighted, "weight"),
+            (pl.concat([TRUTH.votes, copies]), None),
+            (weighted, None),
+        ]
+    )
+    assert one == pytest.approx(other, abs=0.01)
+    assert one != pytest.approx(neither, abs=0.03)
 
 
 def test_a_subspace_gives_the_errors_of_the_whole(monkeypatch):

@@ -9,7 +9,7 @@ from scipy import special
 
 import sqlirt
 from benchmarks.classes import planted
-from sqlirt import EM, Model, SqlirtError
+from sqlirt import EM, Auto, Model, SqlirtError
 from sqlirt.database.comments import entries
 
 # What answers for latent classes, besides the class macros. All else must refuse them.
@@ -60,7 +60,11 @@ def test_the_shares_of_groups_are_free_of_shrinkage():
     z = ((found["share"] - true) / found["se"]).to_numpy().reshape(2, -1)
     assert z.std(1) == pytest.approx([1, 1], abs=0.2)
     assert np.polyfit(true, found["share"], 1)[0] == pytest.approx(1, abs=0.07)
-    plain = version.memberships().group_by(pl.col("party").cast(int), "class").agg(pl.mean("probability"))
+    plain = (
+        version.memberships()
+        .group_by(pl.col("party").cast(int), "class")
+        .agg(pl.mean("probability"))
+    )
     assert np.polyfit(true, plain.sort("party", "class")["probability"], 1)[0] < 0.8
 
 
@@ -76,13 +80,13 @@ def test_groups_take_filters_and_further_labels(kept):
 
 @pytest.mark.parametrize("asked", ["the same", "others"])
 def test_where_the_classes_land_on_a_scale(asked):
-    truth = planted(np.random.default_rng(2_000_012), 4000, 18, 3)
+    truth = planted(np.random.default_rng(2_000_012), 4000, 20, 3)
     votes = truth.votes.drop("weight")
-    few, rest = votes.filter(pl.col("item") < 7), votes.filter(pl.col("item") >= 7)
+    few, rest = votes.filter(pl.col("item") < 10), votes.filter(pl.col("item") >= 10)
     store = sqlirt.connect(duckdb.connect(config={"threads": 1}))
-    classes = store.fit("classes", few, Model(classes=3, starts=8), EM(threads=1))
+    classes = store.fit("classes", few, Model(classes=3), Auto(threads=1))
     scale = store.fit("scale", few if asked == "the same" else rest, Model(), EM(threads=1))
-    order = truth._replace(rates=truth.rates[:, :7]).order(classes.class_items())
+    order = truth._replace(rates=truth.rates[:, :10]).order(classes.class_items())
     scores = scale.scores().select("theta", own=truth.classes[scale.scores()["subject"].cast(int)])
     true = scores.group_by("own").agg(mean=pl.mean("theta"), sd=pl.std("theta")).sort("own")
     found = scale.scores_by_class(classes)[order]
@@ -104,7 +108,9 @@ def test_a_macro_with_no_meaning_names_those_to_use(kept):
                 query = query.replace("'classes', 'scale'", "'scale', 'scale'")
                 with pytest.raises(duckdb.Error, match=words):
                     connection.sql(query).fetchall()
-        assert connection.sql("SELECT DISTINCT model FROM irt.current_scores ORDER BY 1").fetchall() == [
+        assert connection.sql(
+            "SELECT DISTINCT model FROM irt.current_scores ORDER BY 1"
+        ).fetchall() == [
             ("scale",),
             ("types",),
         ]

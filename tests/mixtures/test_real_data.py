@@ -17,7 +17,8 @@ def test_the_known_maximum_is_reached(public, name, model, maximum):
     assert fit.converged
     assert found["log_likelihood"] > maximum - rounding(maximum)
     if model == TYPES:  # higher than the known ones, so it must be shown to be real
-        assert found["log_likelihood"] == pytest.approx(of_types(frame, fit), abs=0.5)
+        at_mode = of_types(frame, fit)  # which the priors keep a little below the maximum
+        assert max(maximum, found["log_likelihood"] - 2) < at_mode < found["log_likelihood"]
     else:
         assert found["log_likelihood"] < maximum + rounding(maximum)
     if (name, model.classes) == ("gss82", 2):  # as poLCA prints them

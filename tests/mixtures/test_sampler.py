@@ -26,7 +26,7 @@ CASES = {
 
 
 def quantities(shares, rates, items, answers):
-    """`shares` is [draws, classes], `rates` [draws, latent, items, levels], `items` [draws, 2 J]."""
+    """By draw: `shares` [classes], `rates` [latent, items, levels], and `items` [2 x items]."""
     latent = rates.shape[1]
     found = {"evenness": np.square(shares[:, :latent]).sum(1)}
     found["overall"] = np.einsum("dk,dkjl->djl", shares[:, :latent], rates)
@@ -36,7 +36,9 @@ def quantities(shares, rates, items, answers):
         found |= {"spatial": shares[:, latent], "tau": items[:, 1::2], "beta": items[:, ::2] ** 2}
         yes = special.expit(items[:, None, ::2] * NODES[:, None] - items[:, None, 1::2])
         rates = np.concatenate([rates, np.stack([1 - yes, yes], -1), 0 * rates[:, :1] + 0.5], 1)
-        weights = np.c_[shares[:, :1], np.outer(shares[:, 1], WEIGHTS / WEIGHTS.sum()), shares[:, 2]]
+        weights = np.c_[
+            shares[:, :1], np.outer(shares[:, 1], WEIGHTS / WEIGHTS.sum()), shares[:, 2]
+        ]
     chances = rates[:, :, np.arange(ITEMS), answers].prod(-1)
     return found | {"likelihood": np.log(np.einsum("dk,dks->ds", weights, chances)).sum(1)}
 

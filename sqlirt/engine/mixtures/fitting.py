@@ -23,7 +23,7 @@ from sqlirt.engine.mixtures.scale import Scale
 from sqlirt.engine.mixtures.search import Search, Searcher
 from sqlirt.engine.mixtures.spatial import Spatial
 from sqlirt.engine.mixtures.subjects import answer_counts, subjects_of
-from sqlirt.engine.mixtures.summaries import Parameters, approximated, part_of, sampled
+from sqlirt.engine.mixtures.summaries import approximated, part_of, sampled
 from sqlirt.engine.mixtures.surface import Surface
 from sqlirt.engine.parallel.executor import local_executor
 from sqlirt.engine.parallel.shards import cut, joined
@@ -31,7 +31,7 @@ from sqlirt.engine.problem import Problem, pose
 from sqlirt.engine.summary import hyperparameter_table
 from sqlirt.errors import SqlirtError, listed
 from sqlirt.limits import MAX_CLASS_RATES, MAX_TYPED_ITEMS
-from sqlirt.spec import EM, Auto, Gibbs, Method, Model
+from sqlirt.spec import EM, Gibbs, Method, Model
 
 
 def fit_mixture(
@@ -60,11 +60,15 @@ def fit_mixture(
         earlier = previous.classes if previous and previous.overlaps else None
         mode = in_order(components, summit.x, earlier)[0]
         laplace = Laplace.at(surface, mode)
-        found = approximated(components, laplace, summit.converged[0], search.sweeps + summit.sweeps)
+        found = approximated(
+            components, laplace, summit.converged[0], search.sweeps + summit.sweeps
+        )
         plan = plan_for(method, surface, found, merged_votes.item())
         if plan.chains:
             with _chains(problem, patterns, components, laplace, plan.chains) as chains:
-                found = sampled(components, chains, mode, earlier, plan.chains, plan.last_bars, progress)
+                found = sampled(
+                    components, chains, mode, earlier, plan.chains, plan.last_bars, progress
+                )
         subjects = subjects_of(surface, found.centre, found.vectors, counts, patterns.of_row)
 
     scale = Scale.absent(len(weights), components.n_levels)

@@ -40,7 +40,10 @@ class Scale:
         def unknown(*shape: int) -> Estimates:
             return Estimates(*[np.full(shape, np.nan)] * 4)
 
-        items = {"beta": unknown(len(n_levels), 1), "tau": unknown(len(n_levels), max(n_levels) - 1)}
+        items = {
+            "beta": unknown(len(n_levels), 1),
+            "tau": unknown(len(n_levels), max(n_levels) - 1),
+        }
         covariance = np.zeros((len(n_levels), 1, 1))
         return cls(unknown(n_rows, 1), items, covariance, np.zeros(1), np.ones((1, 1)))
 

@@ -101,9 +101,12 @@ class Searcher:
         spread = rng.uniform(1, 4, (count, 1, 1)) / max(self.record_length, 4) ** 0.5
         noise = rng.standard_normal((count, components.n_latent, components.n_answers))
         shares = rng.normal(0, 0.5, (count, len(components.kinds)))
+        items = np.tile(items, (count, 1))
         if components.spatial:
             shares[:, components.n_latent] += 1
-        return components.joined(shares, self.marginal + spread * noise, np.tile(items, (count, 1)))
+            # Everybody's main direction may be a class's, so half of the starts find their own.
+            items[1::2, ::2] = rng.normal(0, self.record_length**-0.5, items[1::2, ::2].shape)
+        return components.joined(shares, self.marginal + spread * noise, items)
 
     def _resplit(self, best: Array, fresh: Array) -> Array:
         """The best so far, with one class given up to split another (Ueda and others 2000)."""

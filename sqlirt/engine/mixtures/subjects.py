@@ -23,7 +23,10 @@ class Subjects(NamedTuple):
 def answer_counts(shard: Shard) -> tuple[Shard, tuple[Array, Array]]:
     """Votes by slot, with and without their weights, and their count before and after merging."""
     columns = np.column_stack([shard.prior.careers.weights, shard.copies])
-    return shard, (slot_totals(shard.block(), columns), np.array([shard.copies @ shard.n_votes, shard.n_votes.sum()]))
+    return shard, (
+        slot_totals(shard.block(), columns),
+        np.array([shard.copies @ shard.n_votes, shard.n_votes.sum()]),
+    )
 
 
 def subjects_of(
@@ -33,7 +36,7 @@ def subjects_of(
     is_minority = np.arange(counts.shape[1]) != counts.argmax(1)[:, None]
     parts = surface.executor.each(_describe, surface.components, centre, vectors, is_minority)
     memberships, theta, by_row = (np.concatenate([p[k] for p in parts])[of_row] for k in range(3))
-    return Subjects(memberships, theta, _counts(by_row), _counts(sum(p[3] for p in parts)))
+    return Subjects(memberships, theta, _counts(by_row), _counts(np.sum([p[3] for p in parts], 0)))
 
 
 def _describe(

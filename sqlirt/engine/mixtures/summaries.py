@@ -34,7 +34,7 @@ class Parameters:
     sweeps: int
 
 
-def part_of(estimates: Estimates, part: slice, *shape: int) -> Estimates:
+def part_of(estimates: Estimates, part: slice | tuple[slice, int], *shape: int) -> Estimates:
     arrays = (getattr(estimates, field.name) for field in fields(estimates))
     return Estimates(*(a if a is None else a[part].reshape(shape) for a in arrays))  # type: ignore[arg-type]
 
@@ -69,7 +69,13 @@ def approximated(
 
 
 def sampled(
-    components: Components, chains: Chains, mode: Array, earlier: EarlierClasses | None, method: Gibbs, last_bars: Gibbs, progress: Progress
+    components: Components,
+    chains: Chains,
+    mode: Array,
+    earlier: EarlierClasses | None,
+    method: Gibbs,
+    last_bars: Gibbs,
+    progress: Progress,
 ) -> Parameters:
     """Chains that end short of the bars of `method` are judged by `last_bars`."""
     progress("Warming up", 0, method.warmup)

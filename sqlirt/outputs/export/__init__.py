@@ -84,8 +84,7 @@ def _files(folder: Path, format: str, wanted: list[str]) -> dict[str, Path]:
     return {
         name: file
         for name, file in files.items()
-        if name in wanted
-        or (file.is_file() and seals.is_export(file, format, set))
+        if name in wanted or (file.is_file() and seals.is_export(file, format, set))
     }
 
 

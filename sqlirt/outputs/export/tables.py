@@ -92,7 +92,9 @@ def _summary(contents: Contents, name: str) -> pl.DataFrame:
     )
     assert contents.summaries is not None
     if name != "polarization":
-        lines = contents.summaries.tables["_group_answers" if name == "groups" else "_class_answers"]
+        lines = contents.summaries.tables[
+            "_group_answers" if name == "groups" else "_class_answers"
+        ]
         lines = lines.rename({"within": "filter", "kept": "filter_value"})
     else:
         lines = contents.summaries.tables["_gap_answers"].filter(pl.col("left_given").is_null())

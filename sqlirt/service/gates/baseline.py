@@ -6,9 +6,9 @@ import polars as pl
 
 from sqlirt.data import Dataset
 from sqlirt.data.mixture import NodeTable
-from sqlirt.database.mixtures import stored_nodes
 from sqlirt.data.posterior import Floats
 from sqlirt.database.history import VersionRecord
+from sqlirt.database.mixtures import stored_nodes
 from sqlirt.database.results import labelled
 from sqlirt.database.schema import Schema
 from sqlirt.database.stored_fit import stored_items

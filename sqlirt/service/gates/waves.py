@@ -101,7 +101,9 @@ def _against_items(
     used, items = np.unique(items, return_inverse=True)
     given = _Answers(who, items, levels)
     mirrored = baseline.items["n_levels"].to_numpy()[used][items] - 1 - levels
-    table, prior = _of_classes(baseline.nodes, used) if baseline.nodes else _of_scale(baseline, used)
+    table, prior = (
+        _of_classes(baseline.nodes, used) if baseline.nodes else _of_scale(baseline, used)
+    )
 
     evidence, posterior = _integrate(table, prior, given)
     mirror_evidence, _ = _integrate(table, prior, _Answers(who, items, mirrored))

@@ -53,8 +53,9 @@ class Function:
         filters = (f"${label}::text" if label in self.filters else "NULL" for label in FILTERS)
         resolved = "".join(f", {value} AS {name}" for name, value in self.resolved.items())
         asked = (
-            f"SELECT q.*{resolved} FROM {{irt}}._asked($m, $version, $as_of, {'$dim' if dim else 1}, "
-            f"'{self.name}', {self.name in _NEED_INDIVIDUALS}, {', '.join(filters)}) q"
+            f"SELECT q.*{resolved} FROM {{irt}}._asked($m, $version, $as_of, "
+            f"{'$dim' if dim else 1}, '{self.name}', "
+            f"{self.name in _NEED_INDIVIDUALS}, {', '.join(filters)}) q"
         )
         body = (
             f"{asked};\nWITH q AS MATERIALIZED ({asked})\n"
