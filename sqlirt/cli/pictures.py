@@ -11,7 +11,8 @@ from sqlirt.limits import DEFAULT_LOCK_TIMEOUT
 
 _KINDS = (
     "ideal-points, densities, distribution, careers, trend, polarization, discriminations, "
-    "curves, vote-count, map, item-pairs, traces, chain-ranks or changes."
+    "curves, vote-count, map, item-pairs, traces, chain-ranks, changes, class-shares, "
+    "class-profiles or class-scores."
 )
 
 Number = Annotated[
@@ -39,6 +40,9 @@ def plot(
     items: Annotated[
         list[str] | None, Option("--item", help="An item's key; repeat for more.")
     ] = None,
+    classes: Annotated[
+        str | None, Option(metavar="MODEL", help="The model with classes, for class-scores.")
+    ] = None,
     left: Annotated[str | None, Option(help="The lower party, for polarization.")] = None,
     right: Annotated[str | None, Option(help="The higher party, for polarization.")] = None,
     since: Annotated[int | None, Option(help="The version to compare with.")] = None,
@@ -63,7 +67,7 @@ def plot(
         "subjects": subjects or None,
     }
     flags |= {"left": left, "right": right, "since": since, "top": top, "names": names}
-    flags |= {"dim": dim, "dims": dims, "width": width}
+    flags |= {"dim": dim, "dims": dims, "width": width, "classes": classes}
     flags |= {"item" if kind == "map" else "items": items or None}
     given = {name: value for name, value in flags.items() if value is not None}
     version = connect(database, schema, lock_timeout=lock_timeout).version(model, number)

@@ -11,6 +11,7 @@ from sqlirt.outputs.plots import (
     careers,
     chains,
     changes,
+    classes,
     files,
     groups,
     items,
@@ -20,7 +21,7 @@ from sqlirt.outputs.plots import (
 )
 from sqlirt.outputs.plots.extra import library
 from sqlirt.outputs.plots.figure import Figure
-from sqlirt.outputs.plots.source import Fitted, Source
+from sqlirt.outputs.plots.source import Fitted, Source, Unsuited
 from sqlirt.outputs.plots.vega import WIDTH, Spec, specification
 from sqlirt.spec.values import whole_number
 
@@ -28,6 +29,8 @@ if TYPE_CHECKING:
     from altair import TopLevelMixin
 
 KINDS: dict[str, Callable[..., Figure]] = {}
+# The plots that take every subject to be spatial, or need stored chains.
+_OF_ONE_TYPE = ("distribution", "trend", "polarization", "curves", "vote_count", "item_pairs", "traces", "chain_ranks")
 
 
 def _method(kind: str, draw: Callable[..., Figure]) -> Callable[..., "TopLevelMixin"]:
@@ -68,6 +71,9 @@ class Plots:
     traces = _method("traces", chains.traces)
     chain_ranks = _method("chain_ranks", chains.chain_ranks)
     changes = _method("changes", changes.changes)
+    class_shares = _method("class_shares", classes.class_shares)
+    class_profiles = _method("class_profiles", classes.class_profiles)
+    class_scores = _method("class_scores", classes.class_scores)
 
     def save(self, kind: str, path: str | os.PathLike[str], **options: Any) -> Path:
         """Write a plot as PNG, SVG, PDF or Vega-Lite JSON, replacing the file in one step."""
@@ -79,6 +85,13 @@ class Plots:
     def _specification(self, kind: str, /, *arguments: Any, **options: Any) -> Spec:
         if kind not in KINDS:
             raise SqlirtError(f"There is no plot {kind!r}. Use one of {listed(KINDS, 20)}.")
+        if not self._version.record.dims and kind not in ("class_shares", "class_profiles"):
+            raise Unsuited(
+                "Latent classes have no ideal points. Plot class_shares or class_profiles, or "
+                "plot class_scores of a model that has a scale."
+            )
+        if self._version.record.is_mixture and kind in _OF_ONE_TYPE:
+            raise Unsuited(f"{kind} is not built for types. Plot class_scores or class_profiles.")
         known = [*inspect.signature(KINDS[kind]).parameters, "width"][1:]
         if unknown := [name for name in options if name not in known]:
             raise SqlirtError(f"{kind} has no option {listed(unknown)}. It takes {listed(known)}.")

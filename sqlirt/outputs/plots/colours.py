@@ -100,6 +100,15 @@ def _customary(names: Sequence[str], column: str) -> dict[str, str]:
     return {name: colour for colour, name in matches.items() if name is not None}
 
 
+def of_classes(kinds: pl.Series) -> pl.DataFrame:
+    """A `colour` and a `shape` for each class. Those who answer at random are grey."""
+    entries = [
+        (NEUTRAL if kind == "inattentive" else SERIES[at % len(SERIES)], _SHAPES[at % len(_SHAPES)])
+        for at, kind in enumerate(kinds)
+    ]
+    return pl.DataFrame(entries, ["colour", "shape"], orient="row")
+
+
 def ordered(labels: Sequence[str]) -> list[Entry]:
     """An item's levels, lowest first."""
     if len(labels) > 3:

@@ -74,10 +74,10 @@ def distribution(source: Source, by: Any = None, *, term: Any = None, dim: int =
         note += f" Left out as too small: {len(groups) - len(shown):,} of {len(groups):,} groups."
     where = "" if source.record.dims == 1 else f" on dimension {dim}"
     title = f"Ideal points{where} by {by}{words.in_term(term)}"
-    return Figure(title, note, _ridges(source, shown, bins, by, dim))
+    return Figure(title, note, ridges(source, shown, bins, by, dim))
 
 
-def _ridges(source: Source, groups: pl.DataFrame, bins: pl.DataFrame, by: str, dim: int) -> Rows:
+def ridges(source: Source, groups: pl.DataFrame, bins: pl.DataFrame, by: str, dim: int) -> Rows:
     groups = groups.with_columns(interval_tip("label", "mean"), base=0.17)
     # A handful of subjects would otherwise tower like a whole party.
     peak = pl.max_horizontal(pl.max("share").over("row"), 6 / pl.col("n"))

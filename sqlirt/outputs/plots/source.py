@@ -13,7 +13,7 @@ from typing import Any, Protocol, TypeVar
 import polars as pl
 
 from sqlirt.database.connection import Database
-from sqlirt.database.history import VersionRecord, is_reduced
+from sqlirt.database.history import VersionRecord, is_reduced, published
 from sqlirt.database.interim import current_frame
 from sqlirt.database.schema import Schema
 from sqlirt.database.session import Session, identifier, literal
@@ -68,6 +68,16 @@ class Source:
         """For another thread: it shares every result, and lists its own statements."""
         other = copy.copy(self)
         other.statements = []
+        return other
+
+    def other(self, model: str) -> "Source":
+        """The same for the published version of another model. Its statements are listed here."""
+        with self.version.database.read() as session:
+            record = published(Schema(session), model)
+        if record is None:
+            raise SqlirtError(f"The model {model!r} has no published version. Name one that has.")
+        other = copy.copy(self)
+        other.record, other._results, other._turns = record, {}, {}
         return other
 
     def interrupt(self) -> None:
@@ -207,6 +217,10 @@ class Source:
         """Whether any subject has a name, a party, or an ideology."""
         return self.value(f"SELECT count({label}) > 0 FROM {self.points()}")
 
+    def has_check(self, kind: str) -> bool:
+        checks = f"FROM {self.table('_checks')} WHERE serial = {self.record.serial}"
+        return self.value(f"SELECT EXISTS ({checks} AND kind = {literal(kind)})")
+
     def count(self, term: str | None) -> int:
         """The subjects who voted in a term, or at all."""
         rows = self.points()
@@ -258,10 +272,12 @@ class Source:
 
     def all_items(self, dim: int = 1, term: str | None = None) -> pl.DataFrame:
         """Each with a `label` that ends in its key, so that no two are alike."""
+        items = self.own("item_estimates") + " ORDER BY item_index"  # latent classes have no macro
+        items = self.call("items", dim=dim, term=term) if self.record.dims else items
         found = self.frame(
             f"SELECT item, {self.item_text} AS text,\n"
             "    term, n_levels, n_votes, beta, beta_lower AS lower, beta_upper AS upper, rhat\n"
-            f"FROM {self.call('items', dim=dim, term=term)}"
+            f"FROM {items}"
         )
         text = pl.col("text").str.strip_chars()
         short = pl.format("{}…", text.str.head(_LONGEST_LABEL).str.replace(r"\s+\S{0,20}$", ""))

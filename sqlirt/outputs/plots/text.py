@@ -85,6 +85,12 @@ def estimate(centre: str, gap: str = " ") -> pl.Expr:
     return pl.format("{}{}({})", fixed(centre), pl.lit(gap), between())
 
 
+def percentage(centre: str, gap: str = " ") -> pl.Expr:
+    """A share with its interval, in whole percent."""
+    parts = [(100 * pl.col(name)).round().cast(pl.Int64) for name in (centre, "lower", "upper")]
+    return pl.format("{}%{}({} to {})", parts[0], pl.lit(gap), *parts[1:])
+
+
 def interval_tip(label: str, centre: str) -> pl.Expr:
     return pl.format("{}: {}", label, estimate(centre)).alias("tip")
 

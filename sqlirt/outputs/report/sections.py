@@ -6,14 +6,16 @@ A part reads a name, a key or one subject's score only where the source has `ind
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 from sqlirt.limits import MAX_REPORT_ROWS
 from sqlirt.outputs.plots import careers, groups, items, scatter, subjects, terms
+from sqlirt.outputs.plots.classes import class_profiles, class_shares
 from sqlirt.outputs.plots.colours import SERIES
 from sqlirt.outputs.plots.figure import Figure
 from sqlirt.outputs.plots.source import Source, Unsuited
-from sqlirt.outputs.report import answer, listings, moves, summaries, trust, words
+from sqlirt.outputs.report import answer, classes, listings, moves, summaries, trust, words
 from sqlirt.outputs.report.blocks import Block, Section
 from sqlirt.threads import available_threads
 
@@ -24,6 +26,8 @@ _MOST_CAREERS = 60
 
 
 def outline(source: Source) -> dict[Section, list[Part]]:
+    if source.record.is_mixture:
+        return _of_classes(source)
     named, dims = source.words, range(1, min(source.record.dims, words.MOST_DIMS) + 1)
     curves = [_plot(items.curves)] if source.has_votes else []
     return {
@@ -40,6 +44,34 @@ def outline(source: Source) -> dict[Section, list[Part]]:
         Section("fitted", "What was fitted"): [words.what_was_fitted, summaries.left_out],
         Section("all-subjects", f"Every {named.subject}"): [listings.subjects],
         Section("all-items", f"Every {named.item}"): [listings.items],
+    }
+
+
+def _of_classes(source: Source) -> dict[Section, list[Part]]:
+    named, has_scale = source.words, bool(source.record.dims)
+    labels = [label for label in ("party", "ideology") if source.has(label)]
+    labels += ["term"] * (len(source.terms) > 1) + _attributes(source, source.count(None))
+    groups = [partial(classes.by_label, by=label) for label in labels]
+    return {
+        Section("answer", "In short"): [classes.in_short, classes.what_changed],
+        Section("classes", "The classes"): [_plot(class_shares), _plot(class_profiles)],
+        Section("groups", "Who is in them"): [
+            *([words.who_is_shown] if groups and not source.individuals else []),
+            *groups,
+        ],
+        Section("scores", "On a scale"): [
+            classes.on_a_scale,
+            *[_plot(items.discriminations)] * has_scale,
+        ],
+        Section("changes", "Since the last version"): [classes.changes],
+        Section("scale", "How to read the classes"): [classes.how_to_read],
+        Section("trust", "Whether to trust it"): [
+            *(trust.how_well_it_fits, trust.held_out, classes.how_many),
+            *(classes.not_checked, trust.worst_items),
+        ],
+        Section("fitted", "What was fitted"): [classes.what_was_fitted, summaries.left_out],
+        Section("all-subjects", f"Every {named.subject}"): [classes.subjects],
+        Section("all-items", f"Every {named.item}"): [classes.items, *[listings.items] * has_scale],
     }
 
 

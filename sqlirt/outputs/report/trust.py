@@ -41,8 +41,7 @@ def how_well_it_fits(source: Source) -> Iterator[Text]:
 def held_out(source: Source) -> Iterator[Text]:
     words = source.words
     lead = f"{capital(words.responses)} that it had not seen."
-    checks = f"FROM {source.table('_checks')} WHERE serial = {source.record.serial}"
-    if not source.value(f"SELECT EXISTS ({checks} AND kind = 'held_out')"):
+    if not source.has_check("held_out"):
         yield Text(
             "Not checked, as that takes a second fit. The command sqlirt check makes it.", lead
         )
@@ -146,8 +145,9 @@ def worst_items(source: Source) -> Iterator[Table]:
     }
     if len(worst):
         note = f"An error is any {words.response} but the one that the model finds likeliest."
+        what = "model" if source.record.is_mixture else "scale"
         yield Table(
-            f"The {words.items} that the scale predicts worst", worst.select(**columns), note
+            f"The {words.items} that the {what} predicts worst", worst.select(**columns), note
         )
 
 

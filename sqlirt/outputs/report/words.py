@@ -11,6 +11,7 @@ from sqlirt.outputs.plots.source import Source
 from sqlirt.outputs.plots.text import capital
 from sqlirt.outputs.plots.wording import counted
 from sqlirt.outputs.report.blocks import Text
+from sqlirt.outputs.report.classes import components
 
 MOST_DIMS = 3  # that are drawn
 
@@ -30,8 +31,12 @@ def standfirst(source: Source) -> str:
     if len(terms) > 1:
         when = f" over {len(terms):,} {words.terms}, from {terms[0]} to {terms[-1]}"
     on = "on" if words.response == "vote" else "to"
+    subjects = counted(record.n_subjects, words.subject)
+    what = f"Where {subjects} stand on {scale}"
+    if record.is_mixture:
+        what = f"How {subjects} divide into {components(source)}"
     return (
-        f"Where {counted(record.n_subjects, words.subject)} stand on {scale}, estimated from "
+        f"{what}, estimated from "
         f"{counted(record.n_votes, words.response)} {on} "
         f"{counted(record.n_items, words.item)}{when}."
     )
