@@ -87,6 +87,8 @@ DYN_IRT = Peer("`dynIRT`", "emIRT", "dyn_irt.R")
 ORD_IRT = Peer("`ordIRT`", "emIRT", "ord_irt.R")
 MCMCPACK = Peer("`MCMCirt1d`", "MCMCpack", "mcmcpack.R")
 MIRT_GUESSING = Peer("3PL", "mirt", "mirt_guessing.R")
+POLCA = Peer("", "poLCA", "po_lca.R")
+STEPMIX = Peer("", "stepmix", "step_mix.py")
 THETA_IRT = Peer("", "theta-irt", "theta_irt.py")
 NUTS = Peer("NUTS", "NumPyro", "nuts.py")
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from benchmarks.measure import Run
 from benchmarks.sections import (
     calibration,
+    classes,
     cluster,
     defaults,
     em,
@@ -34,6 +35,8 @@ SECTIONS = {
     "gibbs": Section(gibbs.measure, cores=1, needs_public=True),
     "accuracy": Section(references.measure, needs_public=True),
     "guessing": Section(guessing.measure, cores=1),
+    "classes": Section(classes.measure_speed, cores=1, needs_public=True),
+    "class_accuracy": Section(classes.measure_accuracy, cores=1, needs_public=True),
     "calibration": Section(calibration.measure),
     "questions": Section(questions.measure),
     "trends": Section(trends.measure, needs_public=True),

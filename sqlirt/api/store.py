@@ -287,7 +287,9 @@ class Store:
         trial = exam.trial(share=share, seed=seed, method=method)
         labels = [dif] if isinstance(dif, str) else dif or []
         pairs = not exam.model.is_mixture if pairs is None else pairs
-        store_checks(self._writer, exam, trial, Wanted(pairs, ends, held_out, dims, labels, classes))
+        store_checks(
+            self._writer, exam, trial, Wanted(pairs, ends, held_out, dims, labels, classes)
+        )
         return checked
 
     def pin(self, name: str, number: int) -> None:

@@ -59,6 +59,12 @@ def test_a_cluster_agrees_with_one_machine(client, case):
     check_agreement(case, EM(cluster=client))
 
 
+def test_a_cluster_finds_the_same_classes(client):
+    votes, model = sqlirt.simulate("survey", classes=2).votes, Model(classes=2, starts=4)
+    there, here = (sqlirt.estimate(votes, model, m) for m in (EM(cluster=client), EM()))
+    assert np.allclose(*(fit.class_items()["upper"] for fit in (there, here)), atol=1e-3)
+
+
 def test_by_address_with_slices_that_workers_do_not_keep(client):
     check_agreement("static", EM(cluster=client.scheduler.address, memory_limit="8GB"))
 

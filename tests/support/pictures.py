@@ -129,3 +129,16 @@ def senate():
         "AND (congress = 116 AND rollnumber % 9 = 1 OR congress = 117 AND rollnumber = 1)"
     )
     return store.refresh("senate")
+
+
+def classes():
+    """Three classes on questions of two and three answers, refreshed, beside a scale."""
+    truth = sqlirt.simulate("survey", subjects=600, items=10, levels=[2, 3], classes=3, seed=7)
+    party = pl.when(pl.col("subject") <= 3).then(pl.lit("Tiny")).otherwise("party")
+    members = truth.subjects.with_columns(party=party.replace("Left", AWKWARD[0]))
+    store = store_of(truth.votes, members)
+    votes = Votes("votes", levels=truth.levels, **LABELS)
+    store.fit("classes", votes, Model(classes=3, starts=8), "em")
+    store.sql("DELETE FROM votes WHERE subject > 560")
+    store.fit("scale", votes, method="em")
+    return store.refresh("classes"), store.version("scale")

@@ -30,7 +30,16 @@ if TYPE_CHECKING:
 
 KINDS: dict[str, Callable[..., Figure]] = {}
 # The plots that take every subject to be spatial, or need stored chains.
-_OF_ONE_TYPE = ("distribution", "trend", "polarization", "curves", "vote_count", "item_pairs", "traces", "chain_ranks")
+_OF_ONE_TYPE = (
+    "distribution",
+    "trend",
+    "polarization",
+    "curves",
+    "vote_count",
+    "item_pairs",
+    "traces",
+    "chain_ranks",
+)
 
 
 def _method(kind: str, draw: Callable[..., Figure]) -> Callable[..., "TopLevelMixin"]:

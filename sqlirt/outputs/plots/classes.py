@@ -74,11 +74,14 @@ def group_shares(source: Source, by: str) -> tuple[pl.DataFrame, str]:
 
 def class_shares(source: Source, by: Any = None) -> Figure:
     """The classes' shares with 95% intervals: of all subjects, or `by` party or any attribute."""
+    _need_classes(source)
     words, weighted = source.words, " Survey weights count." * source.record.weighted
     if by is not None:
         [by] = several("labels", by, 1)
         found, left_out = group_shares(source, by)
-        note = f"Each dot is a class's share of the group, with its 95% interval.{weighted}{left_out}"
+        note = (
+            f"Each dot is a class's share of the group, with its 95% interval.{weighted}{left_out}"
+        )
         x = Scale("Share of the group", _from_zero(found), is_share=True)
         return _by_class(source, f"The classes by {by}", note, found, "share", x, capital(by))
     found = shares(source).with_row_index("row").with_columns(_tip("name", "share"))
@@ -91,6 +94,7 @@ def class_shares(source: Source, by: Any = None) -> Figure:
 
 def class_profiles(source: Source, items: Any = None) -> Figure:
     """Each class's chance of each answer: to these `items`, or to those that differ most."""
+    _need_classes(source)
     found, words = rates(source), source.words
     note = f"Each dot is the chance of {answered(source)} in one class, with its 95% interval."
     answers = found.group_by("item", "level", maintain_order=True).agg(pl.std("probability"))
@@ -100,8 +104,10 @@ def class_profiles(source: Source, items: Any = None) -> Figure:
     elif len(answers) > _USUAL_ROWS:
         most = answers.sort("probability", descending=True, maintain_order=True)[:_USUAL_ROWS]
         found = found.join(most, ["item", "level"], "semi", maintain_order="left")
-        note += f" These are the {_USUAL_ROWS} of {len(answers):,} on which the classes differ most."
-    x = Scale(f"Chance of {answered(source)}", [-0.02, 1.02], is_share=True)
+        note += (
+            f" These are the {_USUAL_ROWS} of {len(answers):,} on which the classes differ most."
+        )
+    x = Scale(f"Chance of {answered(source)}", [-0.03, 1.08], is_share=True)
     title = "How each class votes" if words.response == "vote" else "How each class answers"
     return _by_class(source, title, note, found, "probability", x, capital(words.item))
 
@@ -113,10 +119,17 @@ def class_scores(source: Source, classes: str | None = None, *, dim: int = 1) ->
     return on_scale(source, source if classes is None else source.other(str(classes)), dim)
 
 
+def _need_classes(source: Source) -> None:
+    if not source.record.is_mixture:
+        raise Unsuited("This model has no classes. Fit one with classes, and plot that.")
+
+
 def on_scale(scale: Source, classes: Source, dim: int = 1) -> Figure:
     dim, words, other = scale.dim(dim), scale.words, classes.record
     term = scale.term(None)
-    call = scale.call("scores_by_class", other.model, other_version=other.number, term=term, dim=dim)
+    call = scale.call(
+        "scores_by_class", other.model, other_version=other.number, term=term, dim=dim
+    )
     means = scale.frame(
         "SELECT class, kind, round(n) AS n, mean_score AS mean,\n"
         f"    mean_score - 1.96 * se AS lower, mean_score + 1.96 * se AS upper\nFROM {call}"

@@ -12,7 +12,7 @@ from sqlirt.outputs.plots.source import Source, Unsuited
 from sqlirt.outputs.plots.text import capital, chance, decimal, estimate, joined, percentage
 from sqlirt.outputs.plots.wording import counted
 from sqlirt.outputs.report.blocks import Block, Filter, Table, Text
-from sqlirt.spec import Model
+from sqlirt.outputs.report.words import components, items_at_ends
 
 _MOST_TOLD = 8  # classes with a paragraph of their own
 _LEAST_DIFFERENCE = 0.1  # in a rate, that marks a class
@@ -21,10 +21,6 @@ _KINDS = {
     "spatial": "Their {responses} follow one scale, on which each has a score.",
     "inattentive": "Their {responses} look like flips of a coin.",
 }
-
-
-def components(source: Source) -> str:
-    return Model.from_dict(source.record.specification["model"]).components
 
 
 def in_short(source: Source) -> Iterator[Text]:
@@ -98,6 +94,7 @@ def on_a_scale(source: Source) -> Iterator[Block]:
             f"A score says where a {words.subject} would lie if spatial. Those of other kinds "
             "often get a middle score, though they need not hold middle views."
         )
+        yield _direction(source)
         yield classes.on_scale(source, source)
     elif (name := _scale_of_the_same(source)) is None:
         yield Text(
@@ -107,7 +104,12 @@ def on_a_scale(source: Source) -> Iterator[Block]:
     else:
         scale = source.other(name)
         yield Text(f"The scale is that of version {scale.record.number} of the model “{name}”.")
+        yield _direction(scale)
         yield classes.on_scale(scale, source)
+
+
+def _direction(scale: Source) -> Text:
+    return Text(" ".join(items_at_ends(scale, 1)), "Which way it runs.")
 
 
 def _scale_of_the_same(source: Source) -> str | None:
@@ -143,7 +145,9 @@ def what_changed(source: Source) -> Iterator[Text]:
     name, before, share = found["name", "before", "share"].row(0)
     text = f"The share that changed most is that of “{name}”, from {before:.1%} to {share:.1%}."
     is_same = f"{before:.1%}" == f"{share:.1%}"
-    yield Text("No share has changed." if is_same else text, f"Since version {source.record.linked_to}.")
+    yield Text(
+        "No share has changed." if is_same else text, f"Since version {source.record.linked_to}."
+    )
 
 
 def changes(source: Source) -> Iterator[Table]:
@@ -153,7 +157,9 @@ def changes(source: Source) -> Iterator[Table]:
         for number, column in ((record.linked_to, "before"), (record.number, "share"))
     }
     note = f"A class keeps the number of the earlier one whose {source.words.responses} are most like its own."
-    yield Table("The classes' shares", found.select(Class="name", **columns), note, figures=[*columns])
+    yield Table(
+        "The classes' shares", found.select(Class="name", **columns), note, figures=[*columns]
+    )
 
 
 def how_to_read(source: Source) -> list[Text]:
@@ -190,7 +196,8 @@ def how_many(source: Source) -> Iterator[Block]:
     more = " That is the most that were tried, so more may do better still." * (best == most)
     yield Text(f"Of 1 to {most} latent classes, BIC prefers {best}.{more}", "How many classes.")
     gains = [
-        gain and f"{decimal(gain, 0)} ± {decimal(1.96 * se, 0)}" for gain, se in found["gain", "gain_se"].rows()
+        gain and f"{decimal(gain, 0)} ± {decimal(1.96 * se, 0)}"
+        for gain, se in found["gain", "gain_se"].rows()
     ]
     columns: dict[str, Any] = {
         "Classes": "classes",

@@ -11,7 +11,7 @@ from sqlirt.outputs.plots.source import Source
 from sqlirt.outputs.plots.text import capital
 from sqlirt.outputs.plots.wording import counted
 from sqlirt.outputs.report.blocks import Text
-from sqlirt.outputs.report.classes import components
+from sqlirt.spec import Model
 
 MOST_DIMS = 3  # that are drawn
 
@@ -22,6 +22,10 @@ _LIKELIHOODS = {
     "unfolding": "On any {item}, both ends of the scale may stand together against the middle, so "
     "a protest from one end is not taken for moderation.",
 }
+
+
+def components(source: Source) -> str:
+    return Model.from_dict(source.record.specification["model"]).components
 
 
 def standfirst(source: Source) -> str:
@@ -119,7 +123,7 @@ def directions(source: Source) -> Iterator[Text]:
         named = [f"Higher is more {ends[1]}."] if (ends := poles(source, dim)) else []
         sentences = [*named, *_parties_at_ends(source, dim), *_subjects_at_ends(source, dim)]
         if not named:
-            sentences += _items_at_ends(source, dim)
+            sentences += items_at_ends(source, dim)
         yield Text(" ".join(sentences), f"Which way {which} runs.")
 
 
@@ -152,7 +156,7 @@ def _subjects_at_ends(source: Source, dim: int) -> Iterator[str]:
     yield f"{labels[0]} has the lowest score{when}, and {labels[-1]} the highest."
 
 
-def _items_at_ends(source: Source, dim: int) -> Iterator[str]:
+def items_at_ends(source: Source, dim: int) -> Iterator[str]:
     found, yes = source.all_items(dim), capital(source.words.yes)
     for end, surely in {"high": pl.col("lower"), "low": -pl.col("upper")}.items():
         if len(clear := found.filter(surely > 0).sort(-surely, "item")):

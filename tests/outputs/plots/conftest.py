@@ -25,3 +25,8 @@ def waves():
 @pytest.fixture(scope="package")
 def senate():
     return pictures.senate()
+
+
+@pytest.fixture(scope="package")
+def classes():
+    return pictures.classes()

@@ -66,13 +66,13 @@ def browser():
 
 
 @pytest.fixture(scope="module")
-def reports(legislature, senate, survey, court, waves, tmp_path_factory):
+def reports(legislature, senate, survey, court, waves, classes, tmp_path_factory):
     folder = tmp_path_factory.mktemp("reports")
     versions = {"senate": senate, "survey": survey, "court": court, "waves": waves}
     options = {"individuals": True, "title": AWKWARD[0], "credit": AWKWARD[1]}
     return {
         name: version.report(folder / f"{name}.html", **options)
-        for name, version in (versions | {"awkward": legislature}).items()
+        for name, version in (versions | {"awkward": legislature, "classes": classes[0]}).items()
     }
 
 
@@ -105,10 +105,10 @@ def number(text):
     return float(text.replace("\u2212", "-").rstrip("% "))
 
 
-@pytest.mark.parametrize("name", ["senate", "survey", "court", "waves", "awkward"])
+@pytest.mark.parametrize("name", ["senate", "survey", "court", "waves", "awkward", "classes"])
 def test_everything_is_legible_at_every_width_and_no_column_is_lost(opened, name):
     page = opened(name)
-    assert page.locator("figure").count() >= 6
+    assert page.locator("figure").count() >= (4 if name == "classes" else 6)
     count_shown = "(all) => all.filter((each) => each.checkVisibility()).length"
     cells = page.locator("th, td").evaluate_all(count_shown)
     for width in (1200, 690, 375, 320):
