@@ -1,4 +1,4 @@
-"""Latent classes and types: beside StepMix and poLCA, at the known maxima, and against the truth."""
+"""Latent classes and types: beside StepMix and poLCA, the known maxima, and the truth."""
 
 import warnings
 from collections.abc import Iterator

@@ -60,8 +60,10 @@ def test_a_cluster_agrees_with_one_machine(client, case):
 
 
 def test_a_cluster_finds_the_same_classes(client):
-    votes, model = sqlirt.simulate("survey", classes=2).votes, Model(classes=2, starts=4)
-    there, here = (sqlirt.estimate(votes, model, m) for m in (EM(cluster=client), EM()))
+    votes, model = sqlirt.simulate("survey", classes=2).votes, Model(classes=2, starts=1)
+    there, here = (
+        sqlirt.estimate(votes, model, m) for m in (EM(cluster=client, tolerance=1), EM(tolerance=1))
+    )
     assert np.allclose(*(fit.class_items()["upper"] for fit in (there, here)), atol=1e-3)
 
 

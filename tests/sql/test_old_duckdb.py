@@ -26,7 +26,13 @@ ARGUMENTS = {
     "score_new": ", 'votes'",
     "scores_by": ", ['party', 'term'], labels := 'members'",
     "trajectory": ", 1",
+    "scores_by_class": ", 'c'",
 }
+CALLS = {name: f"'m'{rest}" for name, rest in ARGUMENTS.items()}
+CALLS |= dict.fromkeys(
+    ["classes", "class_items", "memberships", "information_criteria", "class_gain"], "'c'"
+)
+CALLS |= {"classes_by": "'c', 'party'", "classify_new": "'c', 'votes'"}
 
 # Prints the length of each answer and the sum of each of its columns of floats.
 READER = r"""
@@ -41,7 +47,7 @@ public = store.sql('''
 answers = {}
 for name, is_macro in public:
     if name[0].isalpha():
-        answer = store.sql(f"FROM irt.{name}" + f"('m'{arguments.get(name, '')})" * is_macro)
+        answer = store.sql(f"FROM irt.{name}" + f"({arguments.get(name, repr('m'))})" * is_macro)
         floats = [c for c, t in zip(answer.columns, answer.types) if t in ("FLOAT", "DOUBLE")]
         sums = [f'coalesce(sum(abs("{column}")), -1)' for column in floats]
         name += " view" * (not is_macro)  # a macro and a view may share a name
@@ -51,7 +57,7 @@ print(json.dumps([duckdb.__version__, answers]))
 
 
 def read(path, **environment):
-    command = [sys.executable, "-c", READER, path, json.dumps(ARGUMENTS)]
+    command = [sys.executable, "-c", READER, path, json.dumps(CALLS)]
     done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
@@ -70,6 +76,8 @@ def test_every_macro_and_view_gives_the_same_answer(tmp_path):
     store.sql("DELETE FROM votes WHERE subject = 1 AND item < 5")
     store.refresh("m")
     store.check("m", dims=2, dif="party")
+    store.fit("c", votes, Model(classes=2, starts=4), "em")
+    store.check("c", classes=2)
 
     _, expected = read(path)
     version, found = read(path, PYTHONPATH=OLD)

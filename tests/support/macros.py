@@ -8,6 +8,9 @@ CALLS = {
     # These read what a check has stored.
     "compare_held_out": None, "held_out": None, "dimension_gain": None, "item_pairs": None,
     "dif": None, "ends_against_middle": None,
+    # These need a model with classes.
+    "classes": None, "class_items": None, "memberships": None, "classes_by": None,
+    "scores_by_class": None, "classify_new": None, "information_criteria": None, "class_gain": None,
 }  # fmt: skip
 MAY_BE_EMPTY = {"dropped", "changed_votes", "hyperparameters", "coefficients"}
 

@@ -59,7 +59,8 @@ def answered(source: Source) -> str:
 def group_shares(source: Source, by: str) -> tuple[pl.DataFrame, str]:
     """A line for each class and group that may be shown, and a sentence on the other groups."""
     found = source.frame(
-        f"SELECT value, class, n, share,\n    {_NORMAL_BOUNDS}\nFROM {source.call('classes_by', by)}"
+        f"SELECT value, class, n, share,\n    {_NORMAL_BOUNDS}\n"
+        f"FROM {source.call('classes_by', by)}"
     )
     groups = found.filter(pl.col("class") == 1).with_row_index("group")
     shown = groups.filter(pl.col("n") >= source.fewest, pl.col("share").is_not_null())

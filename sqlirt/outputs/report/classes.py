@@ -156,7 +156,7 @@ def changes(source: Source) -> Iterator[Table]:
         f"Version {number}": pl.Series([f"{share:.1%}" for share in found[column]])
         for number, column in ((record.linked_to, "before"), (record.number, "share"))
     }
-    note = f"A class keeps the number of the earlier one whose {source.words.responses} are most like its own."
+    note = f"A class keeps the number of the earlier one that it is most like."
     yield Table(
         "The classes' shares", found.select(Class="name", **columns), note, figures=[*columns]
     )
@@ -227,7 +227,7 @@ def what_was_fitted(source: Source) -> Iterator[Text]:
     kinds = classes.shares(source)["kind"]
     meanings = {
         "class": f"a latent class has its own chance of each {words.response} to each {words.item}",
-        "spatial": f"spatial {words.subjects} follow an item response model with the {record.link} link",
+        "spatial": f"spatial {words.subjects} follow a {record.link} item response model",
         "inattentive": f"inattentive ones give every {words.response} equally often",
     }
     yield Text(

@@ -21,6 +21,7 @@ def test_the_class_macros_answer_there_and_memberships_stay_private(remote, tmp_
         ("class_items('c')", "upper", version.class_items()),
         ("memberships('c')", "probability", version.memberships()),
         ("classes_by('c', 'party')", "share", version.classes_by("party")),
+        ("information_criteria('c')", "bic", version.information_criteria()),
         ("scores('t')", "theta", store.version("t").scores()),
     ]:
         assert numbers(f"SELECT {column} FROM irt.{call}") == pytest.approx(here[column].to_list())

@@ -12,6 +12,7 @@ from support.postgres import PASSWORD
 
 from sqlirt.database import history
 from sqlirt.database.connection import Database
+from sqlirt.database.published import OF_CLASSES
 from sqlirt.database.schema import Schema
 from sqlirt.errors import WarehouseError
 from sqlirt.outputs.warehouse import Warehouse
@@ -115,7 +116,8 @@ def test_every_function_and_view_answers_as_its_macro_does(remote, database):
     assert push(remote, database) == [("m", 1), (ODD_NAME, 1), (ODD_NAME, 2)]
     public = "SELECT DISTINCT routine_name FROM information_schema.routines"
     public = remote.psql(f"{public} WHERE routine_schema = 'irt' AND routine_name !~ '^_'").split()
-    assert set(public) == {call.partition("(")[0] for call in CALLS if "(" in call}
+    called = {call.partition("(")[0] for call in CALLS if "(" in call}
+    assert set(public) == called | set(OF_CLASSES)  # test_classes.py calls those
     with database.read() as session:
         session.execute("SET TimeZone = 'UTC'")
         first = session.value("SELECT published_at::VARCHAR FROM irt.publications OFFSET 1")
