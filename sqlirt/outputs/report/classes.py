@@ -156,7 +156,7 @@ def changes(source: Source) -> Iterator[Table]:
         f"Version {number}": pl.Series([f"{share:.1%}" for share in found[column]])
         for number, column in ((record.linked_to, "before"), (record.number, "share"))
     }
-    note = f"A class keeps the number of the earlier one that it is most like."
+    note = "A class keeps the number of the earlier one that it is most like."
     yield Table(
         "The classes' shares", found.select(Class="name", **columns), note, figures=[*columns]
     )
