@@ -62,6 +62,7 @@ WITH
         FROM irt.item_estimates i SEMI JOIN query_table(fit) f USING (serial) WHERE i.dim = 1
     ),
     -- An expectation takes the predictor for normal, and may be off by `leeway` where it is vague.
+    -- The 0.15 was set by trial on short surveys, and tests/checks/test_misfit.py guards it.
     _binned AS (
         SELECT
             item_index, weight, residual, variance,

@@ -33,7 +33,7 @@ _REPLICATES_A_RANK, _MOST_RANKS, _AMPLE_WORK = 40, 5, 1e10
 
 # Without joint draws, an ideal point is drawn from a normal. A short record's posterior is skewed,
 # which puts a replicated correlation off by about this much. Only a very large sample can see that,
-# and it must not take it for dependence. tests/checks/test_pairs.py measures the error, and holds
+# and it must not take it for dependence. tests/checks/test_misfit.py measures the error, and holds
 # this to it.
 _NORMAL_POSTERIOR_ERROR = 0.0075
 

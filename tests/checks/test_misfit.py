@@ -5,6 +5,7 @@ from scipy.special import expit, ndtr, roots_hermitenorm
 
 import sqlirt
 from sqlirt import Model, SqlirtError
+from sqlirt.checks.pairs import _NORMAL_POSTERIOR_ERROR
 
 
 def test_data_from_the_model_raise_few_alarms(each_kind):
@@ -24,9 +25,20 @@ def test_data_from_the_model_raise_few_alarms(each_kind):
             each_kind.ends_against_middle()
 
 
+def answers_of(rng, subjects, items):
+    utility = np.outer(rng.standard_normal(subjects), rng.lognormal(0, 0.35, items))
+    return (utility + rng.standard_normal(utility.shape) > rng.normal(0, 0.8, items)).astype(int)
+
+
+def as_votes(answers):
+    subject, item = np.indices(answers.shape).reshape(2, -1) + 1
+    return pl.DataFrame({"subject": subject, "item": item, "response": answers.ravel()})
+
+
 @pytest.fixture(scope="module")
 def planted(store):
-    """A chamber with a protester at each end, a coin tosser and an item of both ends."""
+    """A chamber with a protester at each end, a coin tosser, 15 miskeyed votes and an item
+    of both ends."""
     truth = sqlirt.simulate(subjects=100, items=300, observed=1, seed=3)
     by_theta = truth.subjects.sort("theta")["subject"].to_list()
     cast = {"left": by_theta[1], "right": by_theta[-2], "coin": by_theta[30]}
@@ -36,10 +48,14 @@ def planted(store):
         crossing = rng.random(300) < 0.3
         answers[cast[end] - 1, crossing] = answers[opposite - 1, crossing]
     answers[cast["coin"] - 1] = rng.integers(0, 2, 300)
+    # The model puts those three in the middle, where few votes surprise. This one stays at its end.
+    cast["miskeyed"] = by_theta[10]
+    leads = truth.items.select(
+        pl.col("beta") * truth.subjects["theta"][by_theta[10] - 1] - pl.col("tau")
+    )
+    answers[by_theta[10] - 1, leads.to_series().abs().arg_sort()[-60::4]] ^= 1
     answers[:, 0] = np.isin(np.arange(1, 101), by_theta[:20] + by_theta[-20:])
-    subject, item = np.indices(answers.shape).reshape(2, -1) + 1
-    votes = pl.DataFrame({"subject": subject, "item": item, "response": answers.ravel()})
-    return store.fit("planted", votes), {role: str(key) for role, key in cast.items()}
+    return store.fit("planted", as_votes(answers)), {role: str(key) for role, key in cast.items()}
 
 
 def test_planted_subjects_and_the_planted_item_fit_worst(planted):
@@ -59,10 +75,8 @@ def test_protesters_are_flagged_and_a_coin_tosser_is_not(store):
     answers[protesters[:3], :30] = answers[by_theta[75], :30]
     answers[protesters[3:], 30:60] = answers[by_theta[25], 30:60]
     answers[by_theta[30]] = np.random.default_rng(0).integers(0, 2, 300)
-    subject, item = np.indices(answers.shape).reshape(2, -1)
-    votes = pl.DataFrame({"subject": subject, "item": item, "response": answers.ravel()})
-    flagged = store.fit("protests", votes).ends_against_middle().filter("flagged")
-    assert set(flagged["subject"].cast(int)) == set(protesters)
+    flagged = store.fit("protests", as_votes(answers)).ends_against_middle().filter("flagged")
+    assert set(flagged["subject"].cast(int)) == set(protesters + 1)
     assert (flagged["robust_theta"] / flagged["theta"] > 1).all()
 
 
@@ -71,7 +85,7 @@ def test_the_most_surprising_votes(planted):
     worst = version.surprising_votes(20)
     assert len(worst) == 20
     assert worst["probability"].is_sorted() and worst["probability"].max() < 0.01
-    assert worst["subject"].is_in(cast.values()).mean() > 0.5  # they cast 3% of the votes
+    assert worst["subject"].is_in(cast.values()).mean() > 0.8  # they cast 4% of the votes
     assert (worst["response"] != worst["expected_response"]).all()
     own = version.surprising_votes(1000, subject=cast["coin"])
     assert len(own) == version.record.n_items
@@ -82,7 +96,7 @@ def test_the_most_surprising_votes(planted):
 @pytest.mark.parametrize("link", ["probit", "logit"])
 def test_a_votes_probability_is_that_of_leaving_it_out(store, link):
     """Against quadrature, on a survey so short that a vote moves its subject far."""
-    truth = sqlirt.simulate("survey", subjects=1500, items=8, observed=1, levels=[2, 3], link=link)
+    truth = sqlirt.simulate("survey", subjects=1500, items=4, observed=1, levels=[2, 3])
     version = store.fit("short", truth.votes, Model(link=link), levels=truth.levels)
     nodes, weights = roots_hermitenorm(61)
     slopes = dict(version.items()["item", "beta"].rows())
@@ -92,13 +106,24 @@ def test_a_votes_probability_is_that_of_leaving_it_out(store, link):
         table[item] = np.diff(below, axis=0, prepend=0, append=1)
     found = version.surprising_votes(20_000).sort("subject", "item")
     each = np.array([table[item][int(level)] for item, level in found["item", "response"].rows()])
-    each = each.reshape(1500, 8, -1)
+    each = each.reshape(1500, 4, -1)
     joint = each.prod(1, keepdims=True) * weights
     exact = (joint.sum(-1) / (joint / np.maximum(each, 1e-300)).sum(-1)).ravel()
     at_the_estimates = version.record.log_likelihood / len(exact)
     assert np.abs(found["probability"].to_numpy() - exact).mean() < 0.01
     assert found["probability"].log().mean() == pytest.approx(np.log(exact).mean(), abs=0.01)
-    assert at_the_estimates > np.log(exact).mean() + 0.05
+    assert at_the_estimates > np.log(exact).mean() + 0.1
+
+
+def test_a_huge_short_survey_does_not_show_the_checks_own_errors_as_misfit(store):
+    """Both checks take a short record's posterior for normal, and allow for that."""
+    rng = np.random.default_rng(2_000_000)
+    version = store.fit("huge", as_votes(answers_of(rng, 60_000, 6)))
+    assert version.item_misfit()["z"].max() < 3
+    pairs = version.item_pairs()
+    assert pairs["outside"].sum() <= 2
+    error = (pairs["observed"] - pairs["expected"]).pow(2).mean() ** 0.5
+    assert error == pytest.approx(_NORMAL_POSTERIOR_ERROR, rel=0.5)
 
 
 def test_sanders_votes_from_the_far_left(store, public):

@@ -118,7 +118,7 @@ def test_too_much_work_is_refused_and_a_part_is_not(monkeypatch):
     assert fit.item_pairs(term=2)["item_a"].cast(int).is_between(31, 60).all()
     assert len(fit.item_pairs(items=fit.items()["item"][:3])) == 3
     for keywords, message in [
-        ({"items": ["nil"]}, "no item 'nil'"),
+        ({"items": [fit.items()["item"][0], "nil"]}, "no item 'nil'"),
         ({"term": 9}, "leave 0 item"),
         ({"limit": 0}, "limit is 0"),
     ]:

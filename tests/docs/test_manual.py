@@ -27,7 +27,7 @@ LINK = re.compile(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)")
 # Chains take another path on another processor. This is a few of their standard errors.
 LEEWAY = 0.08
 # The pages whose every question is one statement, on a read-only connection of DuckDB alone.
-FOR_ANY_READER = {"tracker.md"}
+FOR_ANY_READER = {"poll.md", "tracker.md"}
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
