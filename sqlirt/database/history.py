@@ -72,7 +72,7 @@ class VersionRecord:
 
     @property
     def is_mixture(self) -> bool:
-        model = self.specification["model"]
+        model = self.specification.get("model", {})
         return bool(model.get("classes") or model.get("inattentive"))
 
     def to_dict(self) -> dict[str, Any]:

@@ -179,7 +179,7 @@ def changed(part: Part, changes: Mapping[str, Any]) -> Part:
     """None puts a setting back to its default."""
     defaults = {entry.name: entry.default for entry in fields(part)}
     values: Any = {key: defaults[key] if new is None else new for key, new in changes.items()}
-    if isinstance(part, Model) and not part.inattentive:
+    if isinstance(part, Model) and not (part.inattentive and part.dims):
         # dims follows classes as they come or go, unless it is given too.
         is_toggled = bool(values.get("classes", part.classes)) != bool(part.classes)
         values = ({"dims": None} if is_toggled else {}) | values

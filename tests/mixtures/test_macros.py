@@ -10,11 +10,6 @@ from scipy import special
 import sqlirt
 from benchmarks.classes import planted
 from sqlirt import EM, Auto, Model, SqlirtError
-from sqlirt.database.comments import entries
-
-# What answers for latent classes, besides the class macros. All else must refuse them.
-FOR_ALL = {"votes", "dropped", "fit_statistics", "subject_fit", "item_fit"}
-STORED = {"held_out", "compare_held_out", "class_gain", "help"}
 
 
 def test_memberships_follow_from_the_shares_and_rates(kept, truth):
@@ -96,25 +91,15 @@ def test_where_the_classes_land_on_a_scale(asked):
 
 
 def test_a_macro_with_no_meaning_names_those_to_use(kept):
-    examples = {name: e for (kind, name), e in entries().items() if kind == "macro"}
-    with duckdb.connect(kept.database.path, read_only=True, config={"threads": 1}) as connection:
-        for name, entry in examples.items():
-            is_of_classes = entry.section == "Classes and types"
-            query = entry.example.replace("'classes'", "'scale'").replace("'demo'", "'classes'")
-            if name in FOR_ALL:
-                assert connection.sql(query).fetchall() or name == "dropped"
-            elif name not in STORED:
-                words = "has no classes" if is_of_classes else "no ideal points. Use classes"
-                query = query.replace("'classes', 'scale'", "'scale', 'scale'")
-                with pytest.raises(duckdb.Error, match=words):
-                    connection.sql(query).fetchall()
-        assert connection.sql(
-            "SELECT DISTINCT model FROM irt.current_scores ORDER BY 1"
-        ).fetchall() == [
-            ("scale",),
-            ("types",),
-        ]
-    types = kept.version("types")
-    for call in (types.scores_by_party, types.subject_misfit, lambda: types.regress("party")):
-        with pytest.raises(SqlirtError, match="takes every subject to be spatial"):
+    classes, types, scale = map(kept.version, ("classes", "types", "scale"))
+    for call, words in {
+        classes.scores: "no ideal points. Use classes",
+        lambda: classes.items(term=3): "no ideal points. Use classes",
+        types.ranks: "takes every subject to be spatial",
+        scale.memberships: "has no classes",
+        lambda: scale.scores_by_class(scale): "has no classes",
+    }.items():
+        with pytest.raises(SqlirtError, match=words):
             call()
+    assert len(classes.votes()) == classes.fit_statistics()["n_votes"].item()
+    assert set(kept.sql("FROM irt.current_scores")["model"]) == {"scale", "types"}

@@ -33,6 +33,17 @@ def test_a_class_keeps_its_number_when_it_outgrows_the_others(store, truth):
     )
 
 
+def test_types_keep_their_scale_when_one_side_grows(store, truth):
+    before = store.version("types").scores()
+    high = before.filter(pl.col("theta") > 0)["subject"].cast(int).implode()
+    more = truth.votes.filter(pl.col("subject").is_in(high)).with_columns(pl.col("subject") + 5000)
+    after = store.refresh("types", votes=pl.concat([truth.votes, more]))
+    assert after.published
+    moves = after.scores()["theta"][:1500] - before["theta"]
+    assert abs(moves.mean()) < 0.05
+    assert after.scores()["theta"].mean() > before["theta"].mean() + 0.1
+
+
 def test_a_garbled_wave_is_held(store, truth):
     held = newcomers(store, truth, np.full((200, 12), 0.5))
     assert "less probable than the items expect" in held.held_reason

@@ -12,13 +12,14 @@ import numpy as np
 from sqlirt.data import Estimates, Previous, ScaleMap
 from sqlirt.engine.arrays import Array, diagonal
 from sqlirt.engine.identify.conventions import Conventions, identify
+from sqlirt.engine.identify.matching import map_to
 from sqlirt.engine.marginals import Marginals
 from sqlirt.engine.mixtures.summaries import Parameters, part_of
 from sqlirt.engine.summary import Z_95
 
 
 class _Normals(NamedTuple):
-    """All of an approximation that `identify` reads."""
+    """All of an approximation that `identify` reads to fix a sign."""
 
     theta: Array
     covariance: Array
@@ -55,7 +56,13 @@ class Scale:
         count = len(found.item_covariance)
         own = part_of(found.estimates, slice(-2 * count, None), count, 2)
         normals = _Normals(theta[:, :1], theta[:, 1:, None], own.mean, found.item_covariance)
-        frame = identify(replace(conventions, standard=False), cast(Marginals, normals), previous)
+        earlier = previous if previous and previous.overlaps else None
+        sides = [] if earlier else conventions.sides  # an earlier version decides the sign
+        conventions = replace(conventions, standard=False, sides=sides)
+        frame = identify(conventions, cast(Marginals, normals), None)
+        if earlier:
+            onward = map_to(earlier, frame.own.rows(normals.theta), frame.own.items(own.mean))
+            frame = replace(frame, scale_map=onward)
         scale = frame.scale
         mean, sd = scale.rows(normals.theta), np.sqrt(theta[:, 1:]) * abs(scale.matrix.item())
         items, covariance = scale.items(own.mean), scale.item_covariance(found.item_covariance)
