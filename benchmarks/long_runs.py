@@ -18,7 +18,7 @@ from sqlirt import Gibbs, Version
 from sqlirt.spec import Method
 
 # The reference's own error is then at most 0.03 SDs in a mean, and about 2% in an SD.
-LONG = Gibbs(warmup=500, seed=7919, threads=1, min_ess=1000)
+LONG = Gibbs(warmup=500, seed=7919, threads=1, min_ess=1000, max_draws=1_000_000)
 
 
 class Comparison(NamedTuple):
@@ -38,8 +38,8 @@ def measure(name: str, case: Case, method: Method = DEFAULT) -> Comparison:
     return against_long_run(name, case, fit(case.votes, case.model, method))
 
 
-def against_long_run(name: str, case: Case, version: Version) -> Comparison:
-    exact, scores = _long_run(name, case), version.scores()
+def against_long_run(name: str, case: Case, version: Version, long: Gibbs = LONG) -> Comparison:
+    exact, scores = _long_run(name, case, long), version.scores()
     # Where the model names no side, two fits may face opposite ways.
     if scores.join(exact, on="subject").select(pl.cov("theta", "mean")).item() < 0:
         scores = scores.with_columns(-pl.col("theta"))
@@ -54,14 +54,14 @@ def against_long_run(name: str, case: Case, version: Version) -> Comparison:
     )
 
 
-def _long_run(name: str, case: Case) -> pl.DataFrame:
+def _long_run(name: str, case: Case, long: Gibbs) -> pl.DataFrame:
     path = None
     if folder := os.environ.get("SQLIRT_LONG_RUNS"):
-        inputs = f"{case.model}{LONG}{case.votes.sort('subject', 'item').write_csv()}"
+        inputs = f"{case.model}{long}{case.votes.sort('subject', 'item').write_csv()}"
         path = Path(folder) / f"{name}-{hashlib.sha256(inputs.encode()).hexdigest()[:12]}.parquet"
         if path.exists():
             return pl.read_parquet(path)
-    version = fit(case.votes, case.model, LONG)
+    version = fit(case.votes, case.model, long)
     exact = as_reference(version.scores()).with_columns(converged=version.converged)
     if path:
         path.parent.mkdir(parents=True, exist_ok=True)

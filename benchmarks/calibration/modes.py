@@ -21,8 +21,8 @@ from benchmarks.calibration.summary import SHORTFALL_BAR
 from benchmarks.calibration.truth import Truth, choose_items
 from benchmarks.datasets import Case
 from benchmarks.fitting import DEFAULT, fit
-from benchmarks.long_runs import against_long_run
-from sqlirt import Model, Version
+from benchmarks.long_runs import LONG, against_long_run
+from sqlirt import Gibbs, Model, Version
 from sqlirt.spec.methods import METHODS, Method
 
 _SPARSE_COVERAGE = 0.91  # what a fixed prior near the true one reaches
@@ -149,11 +149,11 @@ def rasch_of_mixed_direction(public: Path) -> Trap:
 
 
 def small_body(public: Path, family: str, name: str) -> Trap:
-    """EM's normal approximation is poor here."""
+    """EM's normal approximation is poor here. The other run's own error counts against it."""
     case = bodies.FAMILIES[family](public)[name]
 
     def judge(version: Version) -> Verdict:
-        found = against_long_run(name, case, version)
+        found = against_long_run(name, case, version, Gibbs(seed=LONG.seed, threads=1))
         ratios = f"{found.accuracy.low_ratio:.2f} to {found.accuracy.high_ratio:.2f}"
         unsure = "" if found.reference_converged else "; the long run did not converge"
         return Verdict(found.met, f"{report.errors(found.accuracy)} ({ratios}){unsure}")
