@@ -42,7 +42,7 @@ _CUSTOMARY = {
 _CODES = {"party_code": ("100", "200"), "pid3": ("1", "2")}
 
 _OTHERS = "Other parties"
-_NONE = "No party given"
+_NONE = "Not given"
 
 
 class Parties:

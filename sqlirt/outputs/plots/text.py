@@ -33,20 +33,19 @@ def _letter_width(letter: str) -> float:
 
 
 def wrapped(words: str, room: float, size: float = FONT_SIZE, *, bold: bool = False) -> list[str]:
-    """All of the text, in lines that fit `room`.
+    """All of the text, in lines that fit `room`, which end at spaces and after hyphens.
 
     A word that is longer than a line is broken, as a sentence of Chinese or Japanese must be.
     """
     size *= 1.07 if bold else 1
     lines = [""]
-    for word in words.split():
-        joined = f"{lines[-1]} {word}".lstrip()
-        if text_width(joined, size) <= room:
-            lines[-1] = joined
-        elif text_width(word, size) <= room:
-            lines.append(word)
+    for word in re.findall(r" ?[^ ]+?(?:-(?=[^\W\d])|(?= |$))", " ".join(words.split())):
+        if text_width(lines[-1] + word, size) <= room:
+            lines[-1] += word
+        elif text_width(word.lstrip(), size) <= room:
+            lines.append(word.lstrip())
         else:
-            for letter in f" {word}" if lines[-1] else word:
+            for letter in word:
                 if lines[-1] and text_width(lines[-1] + letter, size) > room:
                     lines.append("")
                 lines[-1] += letter

@@ -181,7 +181,9 @@ def what_it_does_not_mean(source: Source) -> list[Text]:
         Text(f"{unit} Other {words.subjects} would put it elsewhere.", "Zero is not “moderate”."),
         Text(
             "Someone who holds strong views on both sides, or who answers at random, also lands "
-            "in the middle. So can someone who votes with the other side for opposite reasons.",
+            "in the middle."
+            + " So can someone who votes with the other side for opposite reasons."
+            * (source.likelihood != "unfolding"),
             "A middle score may be an inconsistent voter.",
         ),
         Text(
