@@ -3,16 +3,25 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
 import duckdb
+import numpy as np
+import polars as pl
 
+from sqlirt.data import Dataset, SparseVotes
 from sqlirt.database.schema import versioned_tables
 from sqlirt.engine.kernels import INSTRUCTIONS, SUPPORTED, passes
+from sqlirt.engine.occurrences.cells import opened
+from sqlirt.engine.occurrences.chain import Chain
+from sqlirt.engine.occurrences.normals import Normals
+from sqlirt.engine.occurrences.priors import Hyperprior, Prior, State
 from sqlirt.engine.parallel.executor import Executor
+from sqlirt.likelihoods import OCCURRENCES
+from sqlirt.spec import Resources
 
 __all__ = ["INSTRUCTIONS", "SUPPORTED"]
 
@@ -70,3 +79,31 @@ def copy_versions(path: Path, count: int) -> None:
                 f"INSERT INTO irt.{table} SELECT t.* REPLACE ({raised}) "
                 f"FROM range(1, {count + 1}) copies(nth), irt.{table} t ORDER BY nth, t.rowid"
             )
+
+
+def occurrence_draws(
+    likelihood: str, matrix: Any, start: tuple, hyperprior: tuple, draws: int, thin: int, rng: Any
+) -> Iterator[tuple]:
+    """A chain's own draws of follows or counts, under another hyperprior and with no dispersion.
+
+    Like `start`, each has for the rows and for the items: the slopes above the levels, the curve,
+    the levels' variance and the slopes'.
+    """
+    votes = SparseVotes(
+        matrix.indptr.astype("i8"), matrix.indices.astype("i4"), matrix.data.astype("i4")
+    )
+    dataset = Dataset(votes, *(pl.DataFrame({"key": range(count)}) for count in matrix.shape))
+    rows, items = (
+        Normals(np.vstack([side[0], np.outer([1e-12, 0, 1e-12], np.ones(side[0].shape[1]))]))
+        for side in start
+    )
+    of_rows, of_items = (Prior(*side[1:], hyperprior=Hyperprior(*hyperprior)) for side in start)
+    state = State(rows, items, of_rows, of_items)
+    state = state.with_row_prior(replace(of_rows, is_bent=likelihood == "follows"))
+    with opened(dataset, OCCURRENCES[likelihood], Resources(threads=1)) as cells:
+        chain = Chain(cells, state, 0.125, rng)
+        for _ in range(draws):
+            for _ in range(thin):
+                state = chain.sweep()
+            sides = (state.straight_rows, state.of_rows), (state.items, state.of_items)
+            yield tuple((side.mean, p.curve, p.spread, p.slope_variance) for side, p in sides)

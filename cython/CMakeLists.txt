@@ -52,6 +52,7 @@ add_kernel(ingest/connectivity.pyx ingest.kernels _connectivity)
 add_kernel(engine/items.pyx engine.kernels _items ${unrolled})
 add_kernel(engine/gauge.pyx engine.kernels _gauge ${unrolled})
 add_kernel(engine/diagnostics.pyx engine.kernels _diagnostics)
+add_kernel(engine/occurrences.pyx engine.kernels _occurrences)
 
 # In the passes, GCC vectorises a loop of unknown length only where asked: see passes/loops.h.
 check_c_compiler_flag(-fvect-cost-model=very-cheap HAS_COST_MODEL)

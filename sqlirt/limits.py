@@ -3,9 +3,11 @@
 MAX_IDEAL_POINTS = 2_000_000_000  # indices are 32-bit
 MAX_ITEMS = 5_000_000
 MAX_LEVELS = 101  # a feeling thermometer, 0 to 100
+MAX_COUNT = 2_000_000_000  # of one word in one document
 MAX_DIMS = 8
 MAX_EM_DRAWN = 50_000  # ideal points x dims of which EM stores joint draws
 MAX_COEFFICIENTS = 500
+MAX_SIMULATED_PAIRS = 10_000_000_000  # of follows or counts, each of which is drawn
 MAX_SIMULATED_VOTES = 2_000_000_000  # 9 to 13 bytes each
 DEFAULT_LOCK_TIMEOUT = 30.0  # seconds
 MAX_FILE_BYTES = 2_000_000_000  # unpacked; all of Voteview's votes take a third of this

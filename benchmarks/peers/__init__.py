@@ -51,7 +51,15 @@ class Peer:
         return f"{self.package} is not installed"
 
     def run(self, votes: pl.DataFrame, *settings: float) -> Answer:
-        subjects, matrix = _matrix(votes)
+        return self._run(*_matrix(votes), settings)
+
+    def run_example(self, subjects: pl.Series, *settings: float) -> Answer:
+        """On the data that it comes with, which has these subjects."""
+        return self._run(subjects, np.zeros((len(subjects), 1)), settings)
+
+    def _run(
+        self, subjects: pl.Series, matrix: NDArray[np.float64], settings: tuple[float, ...]
+    ) -> Answer:
         with TemporaryDirectory() as name:
             folder = Path(name)
             matrix.tofile(folder / "votes.f64")
@@ -85,6 +93,8 @@ class Peer:
 BIN_IRT = Peer("`binIRT`", "emIRT", "bin_irt.R")
 DYN_IRT = Peer("`dynIRT`", "emIRT", "dyn_irt.R")
 ORD_IRT = Peer("`ordIRT`", "emIRT", "ord_irt.R")
+NETWORK_IRT = Peer("`networkIRT`", "emIRT", "network_irt.R")
+POIS_IRT = Peer("`poisIRT`", "emIRT", "pois_irt.R")
 MCMCPACK = Peer("`MCMCirt1d`", "MCMCpack", "mcmcpack.R")
 MIRT_GUESSING = Peer("3PL", "mirt", "mirt_guessing.R")
 POLCA = Peer("", "poLCA", "po_lca.R")

@@ -6,7 +6,7 @@
 CREATE OR REPLACE MACRO irt._find_individuals(
     m, version, as_of, dim, stamp, term := NULL, party := NULL, ideology := NULL, by_term := false,
     given := NULL, also := NULL, pair_of := NULL, pair_a := NULL, pair_b := NULL, by_labels := NULL,
-    kinds := ['scale']
+    kinds := ['scale'], by_level := false
 ) AS TABLE
 SELECT _found.* REPLACE (CASE
     WHEN list_contains({withheld}, _found.model) THEN error(concat(
@@ -16,7 +16,7 @@ SELECT _found.* REPLACE (CASE
 END AS serial)
 FROM irt._find(
     m, version, as_of, dim, stamp, term, party, ideology, by_term, given, also, pair_of, pair_a,
-    pair_b, by_labels, kinds
+    pair_b, by_labels, kinds, by_level
 ) _found;
 
 -- The stored call for the label that the fit names, under its filter. `source` is a table of labels.

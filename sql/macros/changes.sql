@@ -69,8 +69,9 @@ WITH _either AS (
 )
 SELECT
     is_later, answer, item, likelihood, link, bends, extras, level, slopes, below, above,
-    item_covariance,
-    CASE WHEN n_levels = 2 THEN ['no', 'yes'][level + 1] ELSE codes[1] END AS response,
+    item_covariance, CASE
+        WHEN n_levels = 2 AND link <> 'log' THEN ['no', 'yes'][level + 1] ELSE codes[1]
+    END AS response,
     dense_rank() OVER (ORDER BY item) AS question,
     dense_rank() OVER (ORDER BY item, codes[1]) AS choice,
     is_later OR count(*) OVER (ORDER BY item, codes[1] RANGE CURRENT ROW) = 1 AS has_parameters,
@@ -162,9 +163,16 @@ WITH
         )
         GROUP BY who
     ),
-    _fixed AS MATERIALIZED (FROM _options WHERE has_parameters AND EXISTS (FROM _records)),
+    _cells AS (
+        SELECT who, item, coalesce(try_cast(response AS DOUBLE), level) AS amount
+        FROM (SELECT who, unnest(choices) AS choice FROM _records, irt._occurrence_fit('_fit'))
+        JOIN (FROM _options WHERE has_parameters) USING (choice)
+    ),
+    _cast AS MATERIALIZED (FROM _records WHERE NOT EXISTS (FROM irt._occurrence_fit('_fit'))),
+    _fixed AS MATERIALIZED (FROM _options WHERE has_parameters AND EXISTS (FROM _cast)),
     _scored AS MATERIALIZED (
-        FROM irt._posterior('_fit', '_records', '_fixed') SEMI JOIN _fit f USING (dim)
+        FROM irt._posterior('_fit', '_cast', '_fixed') SEMI JOIN _fit f USING (dim)
+        UNION ALL BY NAME FROM irt._occurrence_posterior('_fit', '_cells')
     ),
     _unknown AS (
         SELECT s.prior_mean[f.dim] AS theta FROM irt._scoring s JOIN _fit f USING (serial)
@@ -198,7 +206,7 @@ LEFT JOIN (
 ORDER BY p.point_after, p.point_before;
 
 -- One line for each added, removed or corrected vote, the weightiest first. `effect` is the change
--- in the vote's pull on the later score, times that score's variance.
+-- in the vote's pull on the later score, times that score's variance. Follows and counts have none.
 CREATE OR REPLACE MACRO irt.changed_votes(
     m, since := NULL, version := NULL, as_of := NULL, dim := 1, subject := NULL
 ) AS TABLE

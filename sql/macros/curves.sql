@@ -39,7 +39,7 @@ CREATE OR REPLACE MACRO irt.item_curves(
 WITH
     _fit AS MATERIALIZED (
         FROM irt._find(m, version, as_of, irt._one(dim), '{stamp}', also := item,
-            kinds := ['scale', 'types'])
+            kinds := ['scale', 'types'], by_level := true)
     ),
     _grid AS MATERIALIZED (SELECT irt._whole(points, 'points', 2, 10000) AS _points)
 SELECT c.item, c.term, c.level, c.response, c.theta, exp(c.log_p) AS probability
@@ -53,7 +53,7 @@ CREATE OR REPLACE MACRO irt.item_information(
 WITH
     _fit AS MATERIALIZED (
         FROM irt._find(m, version, as_of, irt._one(dim), '{stamp}', also := item,
-            kinds := ['scale', 'types'])
+            kinds := ['scale', 'types'], by_level := true)
     ),
     _grid AS MATERIALIZED (SELECT irt._whole(points, 'points', 2, 10000) AS _points)
 SELECT c.item, c.term, c.theta, sum(c.information) AS information
@@ -68,7 +68,7 @@ CREATE OR REPLACE MACRO irt.test_information(
 ) AS TABLE
 WITH
     _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, irt._one(dim), '{stamp}', term,
-        kinds := ['scale', 'types'])),
+        kinds := ['scale', 'types'], by_level := true)),
     _grid AS MATERIALIZED (SELECT irt._whole(points, 'points', 2, 10000) AS _points)
 SELECT c.theta, sum(c.information) AS information, 1 / sqrt(sum(c.information)) AS sd
 FROM irt._along('_fit', '_grid') c SEMI JOIN irt._items_in_term('_fit') USING (item_index)
@@ -83,7 +83,7 @@ CREATE OR REPLACE MACRO irt.item_shares(
 ) AS TABLE
 WITH
     _fit AS MATERIALIZED (
-        FROM irt._find(m, version, as_of, irt._one(dim), '{stamp}', also := item)
+        FROM irt._find(m, version, as_of, irt._one(dim), '{stamp}', also := item, by_level := true)
     ),
     _count AS MATERIALIZED (SELECT irt._whole(bins, 'bins', 1, 1000) AS _bins),
     _binned AS (

@@ -1,7 +1,8 @@
 -- A struct of the usual measures of fit, from the counts that the engine gives.
 CREATE OR REPLACE MACRO irt._measures(n, log_p, wrong, minority) AS {
     n_votes: n, errors: wrong, log_likelihood: log_p, accuracy: 1 - wrong::DOUBLE / nullif(n, 0),
-    apre: 1 - wrong::DOUBLE / nullif(minority, 0), gmp: exp(log_p / nullif(n, 0))
+    apre: 1 - wrong::DOUBLE / nullif(minority, 0),
+    gmp: CASE WHEN wrong IS NOT NULL THEN exp(log_p / nullif(n, 0)) END
 };
 
 -- One line: how well the version describes all its votes.

@@ -32,7 +32,7 @@ SELECT * EXCLUDE (slopes, covariance, extras, likelihood, width),
         irt._unbent(c // width, width) * width + irt._unbent(c % width, width) + 1])
     ELSE covariance END AS covariance, CASE WHEN NOT bends THEN extras END AS extras, CASE
     WHEN list_contains({likelihoods}, n.likelihood) AND list_contains({links}, n.link)
-        THEN n.likelihood
+        OR list_contains({occurrences}, n.likelihood) THEN n.likelihood
     ELSE error(concat(
         'This version has the likelihood ''', n.likelihood, ''' and the link ''', n.link,
         ''', which these macros do not know. Upgrade sqlirt, and write to the store once.'))

@@ -127,10 +127,11 @@ END;
 --   * `pair_a` and `pair_b`, two more values of the label `pair_of`, as the list `pair`;
 --   * `by_labels`, one name or a list of them, as the list `label_names`.
 -- The macro answers for these `kinds` of model, or with NULL for all: 'scale', 'classes', 'types'.
+-- One that works `by_level` of the responses does not answer for follows or counts.
 CREATE OR REPLACE MACRO irt._find(
     m, version, as_of, dim, stamp, term := NULL, party := NULL, ideology := NULL, by_term := false,
     given := NULL, also := NULL, pair_of := NULL, pair_a := NULL, pair_b := NULL, by_labels := NULL,
-    kinds := ['scale']
+    kinds := ['scale'], by_level := false
 ) AS TABLE
 WITH
     -- `coalesce` has no type until it has an argument, so DuckDB stops planning a macro here when
@@ -209,6 +210,10 @@ SELECT
             'written, or was pruned. Its newest is ', newest, '.'))
         WHEN NOT is_suited THEN error(
             concat('The model ''', _model, ''' ', irt._other_macros(_kind)))
+        WHEN by_level AND list_contains({occurrences},
+            json_extract_string(found.specification, '$.model.likelihood')) THEN error(concat(
+            'The model ''', _model, ''' is of follows or counts, and this macro is not built for ',
+            'those. Use items, predict, held_out or dimension_gain.'))
         WHEN _dim IS NOT NULL AND NOT list_contains(range(1, found.facts.dims + 1), _dim)
             THEN error(concat(
             'The model ''', _model, ''' has no dimension ', irt._key(_dim),

@@ -12,7 +12,8 @@ CREATE OR REPLACE MACRO irt.surprising_votes(
 ) AS TABLE
 WITH
     _fit AS MATERIALIZED (
-        FROM irt._find(m, version, as_of, NULL, '{stamp}', given := subject, also := item)
+        FROM irt._find(m, version, as_of, NULL, '{stamp}', given := subject, also := item,
+        by_level := true)
     ),
     _count AS MATERIALIZED (SELECT irt._whole(n, 'n', 1, 500000) AS _n),
     _worst AS (
@@ -47,7 +48,7 @@ FROM _scored JOIN irt._labelled(fit) p USING (point)
 ORDER BY z DESC, point;
 
 CREATE OR REPLACE MACRO irt.subject_misfit(m, version := NULL, as_of := NULL) AS TABLE
-WITH _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, NULL, '{stamp}'))
+WITH _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, NULL, '{stamp}', by_level := true))
 FROM irt._subject_misfit('_fit');
 
 -- One line an item. Its votes fall into bins of the predictor, and `z` is the chi-square of their
@@ -100,5 +101,5 @@ FROM _scored s
 ORDER BY z DESC, item_index;
 
 CREATE OR REPLACE MACRO irt.item_misfit(m, version := NULL, as_of := NULL) AS TABLE
-WITH _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, NULL, '{stamp}'))
+WITH _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, NULL, '{stamp}', by_level := true))
 FROM irt._item_misfit('_fit');

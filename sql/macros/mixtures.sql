@@ -62,7 +62,8 @@ WITH
         FROM irt._find(m, version, as_of, NULL, '{stamp}', kinds := ['classes', 'types'])
     ),
     _choices AS MATERIALIZED (SELECT *, answer + 1 AS choice FROM irt._levels('_fit')),
-    _people AS MATERIALIZED (FROM irt._new_records('_fit', '_given', '_choices')),
+    _new AS MATERIALIZED (FROM irt._new_votes('_fit', '_given')),
+    _people AS MATERIALIZED (FROM irt._new_records('_fit', '_new', '_choices')),
     _heights AS (
         SELECT
             p.who, n.class,

@@ -30,7 +30,7 @@ ORDER BY i.item_index, i.dim;
 -- `cutpoint` is where on `dim` that level or a higher one has even odds.
 CREATE OR REPLACE MACRO irt.thresholds(m, version := NULL, as_of := NULL, dim := 1) AS TABLE
 WITH _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, irt._one(dim), '{stamp}',
-    kinds := ['scale', 'types']))
+    kinds := ['scale', 'types'], by_level := true))
 SELECT
     t.* EXCLUDE (model, version, serial, item_index),
     CASE

@@ -1,6 +1,7 @@
 -- One line for each subject and item, at the posterior means. In a dynamic model an item of one
 -- term meets that term's subjects. `probability` is that of yes, or of an ordinal item's highest
 -- level; `probabilities` has every level's, lowest first; `expected` is the mean level, from 0.
+-- Counts have only `expected`.
 CREATE OR REPLACE MACRO irt.predict(
     m, version := NULL, as_of := NULL, subject := NULL, item := NULL, term := NULL
 ) AS TABLE
@@ -9,7 +10,10 @@ WITH
         FROM irt._find(m, version, as_of, NULL, '{stamp}', term, given := subject, also := item)
     ),
     _chosen AS (FROM irt._points_of('_fit', true)),
-    _rows AS MATERIALIZED (FROM irt._vectors('_chosen')),
+    _rows AS MATERIALIZED (
+        FROM irt._vectors('_chosen')
+        LEFT JOIN (FROM irt._intercepts SEMI JOIN _fit f USING (serial)) USING (point)
+    ),
     _named AS MATERIALIZED (FROM irt._items_of('_fit')),
     -- Paired with NULL, an item meets every line; paired with a term, only those of the term.
     _offered AS (
@@ -19,17 +23,21 @@ WITH
     _pairs AS (
         SELECT
             r.subject, coalesce(r.term, i.term) AS term, i.item, i.likelihood, i.link, i.thresholds,
-            i.extras, list_dot_product(i.slopes, irt._features(r.thetas, i.bends)) AS eta
+            i.extras, list_dot_product(i.slopes, irt._features(r.thetas, i.bends)) AS eta, r.intercept
         FROM _rows r JOIN _offered i ON r.term IS NOT DISTINCT FROM i.meets
     ),
     _predicted AS (
         SELECT
             p.subject, p.term, p.item,
-            irt._probabilities(p.likelihood, p.link, p.eta, 0e0, p.thresholds, p.extras) AS by_level
+            irt._occurrence_mean(p.likelihood, p.intercept + p.eta - p.thresholds[1]) AS mean, CASE
+                WHEN p.intercept IS NULL THEN
+                    irt._probabilities(p.likelihood, p.link, p.eta, 0e0, p.thresholds, p.extras)
+                WHEN p.link = 'logit' THEN [1 - mean, mean]
+            END AS by_level
         FROM _pairs p
     )
 SELECT
     t.subject, t.term, t.item, t.by_level[-1] AS probability,
-    list_sum(list_transform(t.by_level, lambda p, k: p * (k - 1))) AS expected,
+    coalesce(t.mean, list_sum(list_transform(t.by_level, lambda p, k: p * (k - 1)))) AS expected,
     t.by_level AS probabilities
 FROM _predicted t;

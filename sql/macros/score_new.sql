@@ -12,6 +12,11 @@ WITH
             irt._columns_at(lowered, s.subject_columns, ['subject']) AS subject_at,
             irt._columns_at(lowered, s.item_columns, ['item']) AS item_at,
             irt._columns_at(lowered, [s.response_column], ['response'])[1] AS response_at,
+            -- A row with no response is a follow.
+            CASE WHEN response_at IS NULL THEN (
+                SELECT any_value(i.codes[2][1]) FROM irt._item_parameters i
+                SEMI JOIN (FROM irt._occurrence_fit(fit) WHERE NOT is_count) USING (serial)
+            ) END AS implied,
             CASE WHEN f.dynamic THEN irt._columns_at(lowered, [s.term_column], ['term'])
             END AS term_at,
             list_position(lowered, lower(s.latest_column)) AS latest_at,
@@ -24,8 +29,9 @@ WITH
             (SELECT names FROM query_table(given) LIMIT 1) g
     ),
     _layout AS MATERIALIZED (
-        SELECT subject_at, item_at, response_at, term_at, latest_at, CASE
-            WHEN subject_at[1] + item_at[1] + response_at IS NOT NULL THEN NULL
+        SELECT subject_at, item_at, response_at, implied, term_at, latest_at, CASE
+            WHEN subject_at[1] + item_at[1] IS NOT NULL
+                AND (response_at IS NOT NULL OR implied IS NOT NULL) THEN NULL
             -- Numbered rows would pass for the keys of other subjects.
             WHEN wide IS NOT NULL AND subject_at IS NULL AND subject_columns <> ['subject']
                 THEN error(concat(
@@ -46,8 +52,8 @@ WITH
             END AS subject,
             irt._key_at(cells, term_at) AS term, cells[latest_at] AS latest,
             unnest(coalesce(wide, [irt._key_at(cells, item_at)])) AS item,
-            unnest(list_select(cells, CASE WHEN wide IS NULL THEN [response_at] ELSE wide_at END))
-                AS response
+            unnest(CASE WHEN wide IS NULL THEN [coalesce(implied, cells[response_at])]
+                ELSE list_select(cells, wide_at) END) AS response
         FROM (SELECT cells, row_number() OVER () AS line FROM query_table(given)), _layout
     )
 SELECT subject, term, item, latest, response FROM _long
@@ -58,10 +64,10 @@ WHERE CASE
     ELSE true
 END;
 
--- One line for each subject of `given`, numbered by `who`, with its `choices` among the `options`.
-CREATE OR REPLACE MACRO irt._new_records(fit, given, options) AS TABLE
+-- One line for each subject of `lines`, numbered by `who`, with its `choices` among the `options`.
+CREATE OR REPLACE MACRO irt._new_records(fit, lines, options) AS TABLE
 WITH
-    _lines AS MATERIALIZED (FROM irt._new_votes(fit, given)),
+    _lines AS NOT MATERIALIZED (FROM query_table(lines)),
     -- Each spelling of an item's response is read once.
     _read AS MATERIALIZED (
         SELECT
@@ -144,15 +150,23 @@ WITH
     ),
     _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, dim, '{stamp}',
         kinds := ['scale', 'types'])),
-    _choices AS MATERIALIZED (SELECT *, answer + 1 AS choice FROM irt._levels('_fit')),
-    _people AS MATERIALIZED (FROM irt._new_records('_fit', '_given', '_choices')),
-    _voters AS NOT MATERIALIZED (SELECT who, choices FROM _people WHERE choices IS NOT NULL)
+    _new AS MATERIALIZED (FROM irt._new_votes('_fit', '_given')),
+    _of_levels AS MATERIALIZED (FROM _fit ANTI JOIN irt._occurrence_fits USING (serial)),
+    _cast AS NOT MATERIALIZED (SELECT v.* FROM _new v, _of_levels),
+    _choices AS MATERIALIZED (SELECT *, answer + 1 AS choice FROM irt._levels('_of_levels')),
+    _people AS MATERIALIZED (FROM irt._new_records('_fit', '_cast', '_choices')),
+    _voters AS NOT MATERIALIZED (SELECT who, choices FROM _people WHERE choices IS NOT NULL),
+    _scored AS (
+        SELECT p.subject, p.term, x.axis, s.theta, s.sd, p.n_votes, p.n_unknown_items
+        FROM _people p
+        CROSS JOIN (
+            SELECT unnest(range(coalesce(f.dim, 1), coalesce(f.dim, f.dims) + 1)) AS axis FROM _fit f
+        ) x
+        LEFT JOIN irt._posterior('_fit', '_voters', '_choices') s ON s.who = p.who AND s.dim = x.axis
+        UNION ALL BY NAME SELECT *, 1 AS axis FROM irt._new_occurrences('_fit', '_new')
+    )
 SELECT
-    p.subject, p.term, x.axis::INTEGER AS dim, s.theta, s.sd, s.theta - irt._margin(s.sd) AS lower,
-    s.theta + irt._margin(s.sd) AS upper, p.n_votes, p.n_unknown_items
-FROM _people p
-CROSS JOIN (
-    SELECT unnest(range(coalesce(f.dim, 1), coalesce(f.dim, f.dims) + 1)) AS axis FROM _fit f
-) x
-LEFT JOIN irt._posterior('_fit', '_voters', '_choices') s ON s.who = p.who AND s.dim = x.axis
-ORDER BY try_cast(p.subject AS DOUBLE), p.subject, try_cast(p.term AS DOUBLE), p.term, x.axis;
+    p.subject, p.term, p.axis::INTEGER AS dim, p.theta, p.sd, p.theta - irt._margin(p.sd) AS lower,
+    p.theta + irt._margin(p.sd) AS upper, p.n_votes, p.n_unknown_items
+FROM _scored p
+ORDER BY try_cast(p.subject AS DOUBLE), p.subject, try_cast(p.term AS DOUBLE), p.term, p.axis;

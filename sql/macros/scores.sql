@@ -10,8 +10,10 @@ WITH _fit AS MATERIALIZED (
 SELECT
     p.subject, p.name, p.term, p.party, p.ideology, p.dim, p.theta, p.sd, p.lower, p.upper,
     p.n_votes, p.weight, p.rhat, p.ess, p.ess_tail, p.attributes,
-    irt._term_number(p.term) AS term_number, irt._term_date(p.term) AS term_date
+    irt._term_number(p.term) AS term_number, irt._term_date(p.term) AS term_date,
+    a.intercept, a.intercept_sd
 FROM irt._filtered('_fit') p
+LEFT JOIN (FROM irt._intercepts SEMI JOIN _fit f USING (serial)) a USING (point)
 ORDER BY p.point, p.dim;
 
 -- One line for each term of one subject, found by key or name.

@@ -15,7 +15,7 @@ FROM query_table(fit) f;
 -- 95% interval of that in data replicated from the posterior.
 CREATE OR REPLACE MACRO irt.item_pairs(m, version := NULL, as_of := NULL) AS TABLE
 WITH
-    _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, NULL, '{stamp}')),
+    _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, NULL, '{stamp}', by_level := true)),
     _run AS MATERIALIZED (FROM irt._stored_check('_fit', 'item_pairs', '')),
     _keys AS MATERIALIZED (
         SELECT i.item_index, i.item FROM irt._item_parameters i SEMI JOIN _run r USING (serial)
@@ -46,20 +46,24 @@ SELECT h.* EXCLUDE (serial, run)
 FROM _run r LEFT JOIN irt._held_out_fits h USING (serial, run) WHERE r.run > 0
 ORDER BY h.dims;
 
--- The fit's stored held-out votes, by their keys.
+-- The fit's stored held-out votes, by their keys. Hidden follows and words have no levels, and
+-- weigh as many as they are.
 CREATE OR REPLACE MACRO irt._held_votes(fit) AS TABLE
 WITH _run AS MATERIALIZED (
     SELECT irt._unless_export(r.serial, f.is_export, 'held-out votes') AS serial, r.run
     FROM irt._stored_check(fit, 'held_out', '') r, query_table(fit) f
 )
 SELECT
-    p.subject, p.term, p.weight, i.item, i.n_levels, h.level, h.log_p, t.share, t.seed, t.converged
+    p.subject, p.term, CASE WHEN o.serial IS NULL THEN p.weight ELSE h.level END AS weight, i.item,
+    CASE WHEN o.serial IS NULL THEN i.n_levels ELSE 0 END AS n_levels, h.level, h.log_p, t.share,
+    t.seed, t.converged
 FROM (SELECT h.* FROM irt._held_out_votes h SEMI JOIN _run r USING (serial, run)) h
 JOIN (SELECT p.* FROM irt.ideal_points p SEMI JOIN _run r USING (serial) WHERE p.dim = 1) p
     USING (point)
 JOIN (SELECT i.* FROM irt.item_estimates i SEMI JOIN _run r USING (serial) WHERE i.dim = 1) i
     USING (item_index)
-CROSS JOIN (SELECT t.* FROM irt._held_out_fits t SEMI JOIN _run r USING (serial, run)) t;
+CROSS JOIN (SELECT t.* FROM irt._held_out_fits t SEMI JOIN _run r USING (serial, run)) t
+LEFT JOIN irt._occurrence_fits o ON o.serial = t.serial;
 
 -- One line that compares two tables like `_held_votes`, on the votes that both hold.
 CREATE OR REPLACE MACRO irt._paired(ours, theirs) AS TABLE
@@ -128,7 +132,8 @@ CREATE OR REPLACE MACRO irt.ends_against_middle(
     m, version := NULL, as_of := NULL, dim := 1
 ) AS TABLE
 WITH
-    _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, irt._one(dim), '{stamp}')),
+    _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, irt._one(dim), '{stamp}',
+        by_level := true)),
     _suited AS MATERIALIZED (
         SELECT * REPLACE (CASE
             WHEN irt._is_monotone(f.serial) THEN f.serial
@@ -150,7 +155,7 @@ ORDER BY e.flagged DESC, e.z DESC, point;
 -- counts of pairs and of ends against the middle are NULL until those checks are stored.
 CREATE OR REPLACE MACRO irt.check_summary(m, version := NULL, as_of := NULL) AS TABLE
 WITH
-    _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, 1, '{stamp}')),
+    _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, 1, '{stamp}', by_level := true)),
     _counts AS (
         SELECT
             CASE kind WHEN 'ends_against_middle' THEN 4 ELSE 1 END AS place, kind AS name,

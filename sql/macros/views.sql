@@ -29,10 +29,12 @@ LEFT JOIN irt.pins k ON k.model = v.model AND k.version = v.version;
 -- The ideal points of every model's published version, in all dimensions.
 CREATE OR REPLACE VIEW irt.current_scores AS
 SELECT
-    * EXCLUDE (log_likelihood, errors, minority, serial, point, subject_index, term_order),
+    * EXCLUDE (log_likelihood, errors, minority, serial, point, subject_index, term_order,
+        intercept, intercept_sd),
     try_cast(term AS DOUBLE) AS term_number,
-    CASE WHEN term LIKE '____-__-__%' THEN try_cast(term AS TIMESTAMP) END AS term_date
-FROM irt.ideal_points
+    CASE WHEN term LIKE '____-__-__%' THEN try_cast(term AS TIMESTAMP) END AS term_date,
+    intercept, intercept_sd
+FROM irt.ideal_points LEFT JOIN irt._intercepts USING (serial, point)
 WHERE serial IN (
     SELECT serial FROM irt.versions
     SEMI JOIN (

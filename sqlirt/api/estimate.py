@@ -19,7 +19,14 @@ from sqlirt.data.mixture import (
     membership_table,
 )
 from sqlirt.data.summary import PosteriorSummary
-from sqlirt.data.tables import cutpoint_table, extra_table, item_table, score_table, with_extras
+from sqlirt.data.tables import (
+    cutpoint_table,
+    extra_table,
+    item_table,
+    score_table,
+    with_extras,
+    with_intercepts,
+)
 from sqlirt.errors import SqlirtError
 from sqlirt.ingest.sources.frame.read import read_frame
 from sqlirt.spec import Auto, Method, Model
@@ -36,7 +43,7 @@ class Estimate:
 
     def scores(self) -> pl.DataFrame:
         self._need_scale()
-        return score_table(self.dataset, self.posterior)
+        return with_intercepts(score_table(self.dataset, self.posterior), self.posterior)
 
     def items(self) -> pl.DataFrame:
         self._need_scale()
@@ -76,7 +83,7 @@ class Estimate:
         """As `Version.item_pairs`."""
         from sqlirt.checks.pairs import check_pairs  # SciPy is slow to import
 
-        self.model.refuse_mixture("item_pairs")
+        self.model.need_plain_votes("item_pairs")
         summary = PosteriorSummary.of(self.posterior, self.model.response_function)
         return check_pairs(self._with_votes(), summary, **keywords).table(self.dataset)
 

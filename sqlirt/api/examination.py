@@ -71,7 +71,7 @@ class Examination:
     def pairs(self, **keywords: Any) -> "Pairs":
         from sqlirt.checks.pairs import check_pairs  # SciPy is slow to import
 
-        self.model.refuse_mixture("item_pairs")
+        self.model.need_plain_votes("item_pairs")
         return check_pairs(self.dataset, self.summary, progress=self.progress, **keywords)
 
     @property
@@ -98,7 +98,7 @@ class Examination:
         from sqlirt.checks.dif import FEWEST_ANSWERS, item_shifts
         from sqlirt.checks.group_refit import Groups
 
-        self.model.refuse_mixture("dif")
+        self.model.need_plain_votes("dif")
         points, votes = self.dataset.rows.select("point"), self.dataset.votes
         assert isinstance(votes, SparseVotes)
         with self.reading() as db, named(db, labels) as table:

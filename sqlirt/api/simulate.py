@@ -9,7 +9,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from sqlirt.api.simulated_classes import mixed
+from sqlirt.api.simulated_occurrences import checked_length, occurrences
 from sqlirt.errors import SqlirtError
+from sqlirt.likelihoods import Occurrence
 from sqlirt.limits import MAX_IDEAL_POINTS, MAX_ITEMS, MAX_LEVELS, MAX_SIMULATED_VOTES
 from sqlirt.spec.model import Model
 from sqlirt.spec.values import is_number, one_of, positive_number, whole_number
@@ -81,7 +83,7 @@ def simulate(
     observed: float | None = None,
     levels: int | Sequence[int] = 2,
     likelihood: str = "cumulative",
-    link: str = "probit",
+    link: str | None = None,
     parameters: int = 2,
     dims: int | None = None,
     classes: int | None = None,
@@ -89,6 +91,8 @@ def simulate(
     shares: Sequence[float] | None = None,
     walk_variance: float | None = None,
     item_sd: float | None = None,
+    length: float | None = None,
+    dispersion: float = 1,
     seed: int = 0,
 ) -> Simulation:
     """Simulate a "legislature", a "survey" or a "court", or draw from the model's "prior".
@@ -101,6 +105,9 @@ def simulate(
     subjects' first ideal points to mean 0 and SD 1.
 
     `dims`, `classes` and `inattentive` are as in `Model`, and `shares` has one for each class.
+
+    Under "follows" and "counts", `length` is a subject's mean number of follows or words, and
+    `dispersion` is a count's variance over its mean. `subjects` then has `intercept`.
     """
     one_of("kind", kind, tuple(_BODIES))
     body = _BODIES[kind]
@@ -108,7 +115,7 @@ def simulate(
         raise SqlirtError(f'A simulated {kind} has its own items. Use item_sd with kind="prior".')
     model = Model(
         likelihood=likelihood,
-        link=link,
+        link=link,  # type: ignore[arg-type]
         parameters=parameters,
         dims=dims,  # type: ignore[arg-type]  # None is its default
         classes=classes,
@@ -118,6 +125,16 @@ def simulate(
     dims = max(model.dims, 1)
     if shares is not None and not model.is_mixture:
         raise SqlirtError("shares are those of classes. Give classes, or leave it out.")
+    if model.occurrence:
+        unused = {"kind": kind == "prior", "terms": terms != 1, "levels": levels != 2}
+        unused |= {"turnover": turnover is not None, "observed": observed is not None}
+        if given := [name for name, is_given in unused.items() if is_given]:
+            raise SqlirtError(
+                f"Simulated {likelihood} are not built for that {given[0]}. Leave it out."
+            )
+        return _of_occurrences(model.occurrence, body, subjects, items, length, dispersion, seed)
+    if length is not None or dispersion != 1:
+        raise SqlirtError("length and dispersion concern follows and counts. Leave them out.")
     function = model.response_function
     item_sd = positive_number("item_sd", _or(item_sd, function.link.published_item_sd))
     step = 0.0 if walk_variance is None else positive_number("walk_variance", walk_variance) ** 0.5
@@ -174,6 +191,27 @@ def simulate(
     if model.is_mixture:
         return Simulation(*mixed(*frames, model, shares, rng, from_prior=kind == "prior"))
     return Simulation(*frames)
+
+
+def _of_occurrences(
+    likelihood: Occurrence,
+    body: _Body,
+    subjects: int | None,
+    items: int | None,
+    length: float | None,
+    dispersion: float,
+    seed: int,
+) -> Simulation:
+    seats = whole_number("subjects", _or(subjects, body.subjects), 2, MAX_IDEAL_POINTS)
+    asked = whole_number("items", _or(items, body.items), 2, MAX_ITEMS)
+    length = checked_length(likelihood, seats, asked, length, dispersion)
+    rng, holder = np.random.default_rng(whole_number("seed", seed, 0)), np.arange(seats)[None]
+    side, theta = _subjects(rng, body, holder, 1, standardise=True)
+    votes, intercept, item_table = occurrences(
+        likelihood, theta[:, 0], asked, length, dispersion, rng
+    )
+    subject_table = _subject_table(rng, body, holder, side, theta[None], is_weighted=False)
+    return Simulation(votes, subject_table.with_columns(intercept=intercept), item_table)
 
 
 def _or(given: Any, usual: Any) -> Any:

@@ -274,6 +274,7 @@ class Store:
         `dims` adds the gain from each dimension up to that many, and `dif` the check of items
         by each of those labels. `share`, `seed` and `method` are those of `Version.held_out`.
         Latent classes and types have no check of `pairs`, and compare counts of up to `classes`.
+        Follows and counts have none either, and gain from one dimension over popularity alone.
         A check that is stored with the same settings is not repeated.
         """
         if (
@@ -286,7 +287,10 @@ class Store:
         exam = Examination(checked.record, self.database, progress, memory_limit)
         trial = exam.trial(share=share, seed=seed, method=method)
         labels = [dif] if isinstance(dif, str) else dif or []
-        pairs = not exam.model.is_mixture if pairs is None else pairs
+        if pairs is None:
+            pairs = not (exam.model.is_mixture or exam.model.occurrence)
+        if exam.model.occurrence and held_out and dims is None:
+            dims = 1
         store_checks(
             self._writer, exam, trial, Wanted(pairs, ends, held_out, dims, labels, classes)
         )

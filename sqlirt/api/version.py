@@ -305,9 +305,17 @@ class Version(Checks):
         ]
         if record.is_mixture:
             kind = [Model.from_dict(self.specification["model"]).components, *kind[3:]]
+        fit = f"log likelihood {record.log_likelihood:,.0f}"
+        if record.occurrence:
+            kind[1] = record.occurrence.name
+        else:
+            apre = "" if record.apre is None else f", APRE {record.apre:.2f}"
+            fit = (
+                f"{record.accuracy:.1%} of votes classified correctly{apre}, "
+                f"geometric mean probability {record.gmp:.2f}"
+            )
         counts = {"subject": record.n_subjects, "item": record.n_items, "term": record.n_terms}
         data = ", ".join(counted(count, noun) for noun, count in counts.items() if count)
-        apre = "" if record.apre is None else f", APRE {record.apre:.2f}"
         method = "EM" if record.method == "em" else "Gibbs"
         return {
             "state": f"{state}{held}",
@@ -315,6 +323,5 @@ class Version(Checks):
             "model": ", ".join(kind),
             "data": f"{data}, {counted(record.n_votes, 'vote')} ({record.n_dropped:,} dropped)",
             "method": f"{method}, {record.engine_seconds:.2f} s. {record.convergence}",
-            "fit": f"{record.accuracy:.1%} of votes classified correctly{apre}, "
-            f"geometric mean probability {record.gmp:.2f}",
+            "fit": fit,
         }

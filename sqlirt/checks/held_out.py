@@ -61,6 +61,9 @@ class HeldOut:
     votes: pl.DataFrame  # `point`, `item_index`, `level`, `log_p`, `is_likeliest`
     weights: Floats  # by vote
 
+    # Under follows and counts, whose votes have no `is_likeliest`: the same with no ideal points.
+    baseline: "HeldOut | None" = None
+
     def mean(self, values: Floats) -> tuple[float, float]:
         """Over the votes, with its standard error."""
         shares, count = self.weights / self.weights.sum(), np.count_nonzero(self.weights)
@@ -77,26 +80,32 @@ class HeldOut:
             "log_likelihood": mean * count,
             "se": error * count,
             "gmp": float(np.exp(mean)),
-            "accuracy": self.mean(self.votes["is_likeliest"].to_numpy())[0],
+            "accuracy": self.mean(self.votes["is_likeliest"].to_numpy())[0]
+            if "is_likeliest" in self.votes
+            else None,
             "converged": self.converged,
             **self.trial.to_dict(),
             "method": self.trial.method.to_dict()["method"],
         }
 
     def table(self) -> pl.DataFrame:
-        return pl.DataFrame([self.line()])
+        return pl.DataFrame([self.line()], schema_overrides={"accuracy": pl.Float64})
 
     def keyed(self, dataset: Dataset) -> pl.DataFrame:
         """The votes by their keys, by which another model's are paired with them."""
         rows = dataset.rows.select("subject", "term", "weight")[self.votes["point"]]
         items = dataset.items.select("item", "n_levels")[self.votes["item_index"]]
         about = {"share": self.trial.share, "seed": self.trial.seed, "converged": self.converged}
+        if self.baseline:  # as `irt._held_votes` has them
+            rows, items = rows.with_columns(weight=self.weights), items.with_columns(n_levels=0)
         return rows.with_columns(*items, *self.votes["level", "log_p"], **about)
 
 
 def hold_out(
     dataset: Dataset, model: Model, trial: Trial, progress: Progress | None = None
 ) -> HeldOut:
+    if model.occurrence:
+        return _hold_out_occurrences(dataset, model, trial, progress)
     parts = split(dataset, trial.share, trial.seed)
     rows, items, levels = (column.to_numpy() for column in parts.held)
     weights = dataset.rows["weight"].fill_null(1).to_numpy()[rows]
@@ -119,6 +128,21 @@ def hold_out(
     return HeldOut(model.dims, trial, bool(posterior.converged), votes, weights / weights.max())
 
 
+def _hold_out_occurrences(
+    dataset: Dataset, model: Model, trial: Trial, progress: Progress | None
+) -> HeldOut:
+    from sqlirt.checks.held_occurrences import log_chances, thinned  # SciPy is slow to import
+
+    parts, is_count = thinned(dataset, trial.share, trial.seed), model.link == "log"
+    posterior = engine.fit(parts.training, _unoriented(model, 1), trial.method, progress=progress)
+    plain, fitted = (
+        parts.held.with_columns(log_p=p) for p in log_chances(parts, posterior, is_count)
+    )
+    weights = parts.held["level"].to_numpy().astype(float)
+    baseline = HeldOut(0, trial, True, plain, weights)
+    return HeldOut(1, trial, bool(posterior.converged), fitted, weights, baseline)
+
+
 def _predictor(
     training: Dataset, model: Model, posterior: Posterior
 ) -> Callable[[Indices, Indices], Floats]:
@@ -138,6 +162,8 @@ def _predictor(
 def by_dimension(model: Model, dims: int | None) -> list[Model]:
     """The model in one dimension and up to `dims`: by default, one more than it has."""
     model.refuse_mixture("dimension_gain")
+    if model.occurrence:  # its gain is over no dimension at all
+        return [_unoriented(model, 1 if dims is None else dims)]
     most = (
         min(model.dims + 1, MAX_DIMS) if dims is None else whole_number("dims", dims, 2, MAX_DIMS)
     )
@@ -146,13 +172,16 @@ def by_dimension(model: Model, dims: int | None) -> list[Model]:
 
 def gain_table(fits: Sequence[HeldOut]) -> pl.DataFrame:
     """Each fit, and its gain over the one before on the same votes."""
+    fits = [fits[0].baseline, *fits] if fits[0].baseline else fits
     lines = [fits[0].line() | {"gain": None, "gain_se": None}]
     for before, fit in pairwise(fits):
         gain, error = fit.mean((fit.votes["log_p"] - before.votes["log_p"]).to_numpy())
         count = len(fit.votes)
         lines.append(fit.line() | {"gain": gain * count, "gain_se": error * count})
     first = ("dims", "n_votes", "log_likelihood", "se", "gain", "gain_se")
-    return pl.DataFrame(lines).select(*first, pl.exclude(first))
+    return pl.DataFrame(lines, schema_overrides={"accuracy": pl.Float64}).select(
+        *first, pl.exclude(first)
+    )
 
 
 def _unoriented(model: Model, dims: int) -> Model:

@@ -27,25 +27,14 @@ def split(dataset: Dataset, share: float, seed: int) -> Split:
     """
     votes = dataset.votes
     assert isinstance(votes, SparseVotes)
-    rows = np.arange(votes.n_rows, dtype=np.int32).repeat(np.diff(votes.offsets))
+    rows, lots = draw_lots(dataset, seed)
     subjects = dataset.rows["subject"].rle_id().to_numpy()[rows]
-    of_row = _hashes(dataset.rows["subject"], 2 * seed)
-    of_item = _hashes(dataset.items["item"], 2 * seed + 1)
-    lots = np.empty(votes.n_votes, np.uint32)
-    for start in range(0, votes.n_votes, _VOTES_AT_ONCE):
-        part = slice(start, start + _VOTES_AT_ONCE)
-        lots[part] = _mixed(of_row[rows[part]] + of_item[votes.items[part]]) >> 32
-
     is_held = lots < int(share * 2**32)
     for owners in (subjects, votes.items):
         highest = np.zeros(owners.max() + 1, np.uint32)
         np.maximum.at(highest, owners, lots)
         is_held &= lots < highest[owners]
-    if is_held.sum() < 2:
-        raise SqlirtError(
-            f"A share of {share} holds out {is_held.sum()} of {votes.n_votes:,} votes, too few to "
-            "judge a fit by. Raise share."
-        )
+    check_enough(int(is_held.sum()), votes.n_votes, share)
 
     by_row = np.bincount(rows[~is_held], minlength=votes.n_rows)
     kept = SparseVotes(np.r_[0, by_row.cumsum()], votes.items[~is_held], votes.values[~is_held])
@@ -56,6 +45,28 @@ def split(dataset: Dataset, share: float, seed: int) -> Split:
         replace(dataset, votes=kept),
         pl.DataFrame({name: values[is_held] for name, values in held.items()}),
     )
+
+
+def draw_lots(dataset: Dataset, seed: int) -> tuple[NDArray[np.int32], NDArray[np.uint32]]:
+    """Each vote's row and lot."""
+    votes = dataset.votes
+    assert isinstance(votes, SparseVotes)
+    rows = np.arange(votes.n_rows, dtype=np.int32).repeat(np.diff(votes.offsets))
+    of_row = _hashes(dataset.rows["subject"], 2 * seed)
+    of_item = _hashes(dataset.items["item"], 2 * seed + 1)
+    lots = np.empty(votes.n_votes, np.uint32)
+    for start in range(0, votes.n_votes, _VOTES_AT_ONCE):
+        part = slice(start, start + _VOTES_AT_ONCE)
+        lots[part] = _mixed(of_row[rows[part]] + of_item[votes.items[part]]) >> 32
+    return rows, lots
+
+
+def check_enough(n_held: int, n_votes: int, share: float) -> None:
+    if n_held < 2:
+        raise SqlirtError(
+            f"A share of {share} holds out {n_held} of {n_votes:,} votes, too few to judge a fit "
+            "by. Raise share."
+        )
 
 
 def _mixed(x: np.ndarray) -> Hashes:

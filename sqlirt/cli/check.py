@@ -46,7 +46,7 @@ def check(
     ] = 5,
     pairs: Annotated[
         bool | None,
-        Option(help="Check every pair of items. By default, unless the model has classes."),
+        Option(help="Check every pair of items. By default, where the model allows."),
     ] = None,
     ends: Annotated[bool, Option(help="Look for extremists who are scored as moderates.")] = True,
     dif: Annotated[
@@ -121,12 +121,13 @@ def check(
 
     exam = Examination(checked.record, store.database, memory_limit=memory_limit)
     is_mixture = checked.record.is_mixture
-    tables = {} if is_mixture else _findings(exam, top)
+    is_plain = not (is_mixture or checked.record.occurrence)
+    tables = _findings(exam, top) if is_plain else {}
     if is_mixture:
         tables["information_criteria"] = checked.information_criteria()
     if is_mixture and (held_out or classes is not None):
         tables["class_gain"] = checked.call("class_gain")
-    if pairs is not False and not is_mixture:
+    if pairs is not False and is_plain:
         tables["item_pairs"] = checked.call("item_pairs").filter("outside").drop("outside")[:top]
     if ends and exam.is_monotone:
         flagged = checked.call("ends_against_middle").filter("flagged")
@@ -135,7 +136,7 @@ def check(
         tables["dif"] = _shifts(checked, dif, top)
     if held_out:
         tables["held_out"] = checked.call("held_out")
-    if dims is not None:
+    if dims is not None or (held_out and checked.record.occurrence):
         tables["dimension_gain"] = checked.call("dimension_gain")
     if rival:
         tables["compare_held_out"] = checked.compare_held_out(rival)

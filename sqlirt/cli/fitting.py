@@ -169,7 +169,8 @@ def report(outcomes: list["Outcome"], as_json: bool, quiet: bool, with_fit: bool
 
 def _say_how_it_fits(record: "VersionRecord") -> None:
     seconds, accuracy = record.engine_seconds, record.accuracy
-    say(f"  Fitted in {seconds:.2f} s, with {accuracy:.1%} of the votes classified correctly.")
+    how = "" if accuracy is None else f", with {accuracy:.1%} of the votes classified correctly"
+    say(f"  Fitted in {seconds:.2f} s{how}.")
     if record.is_mixture:  # how the starts agreed is part of the answer
         say(f"  {record.convergence}")
     if record.n_dropped:

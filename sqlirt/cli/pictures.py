@@ -11,8 +11,8 @@ from sqlirt.limits import DEFAULT_LOCK_TIMEOUT
 
 _KINDS = (
     "ideal-points, densities, distribution, careers, trend, polarization, discriminations, "
-    "curves, vote-count, map, item-pairs, traces, chain-ranks, changes, class-shares, "
-    "class-profiles or class-scores."
+    "curves, vote-count, map, item-pairs, traces, chain-ranks, changes, positions, popularity, "
+    "class-shares, class-profiles or class-scores."
 )
 
 Number = Annotated[

@@ -5,6 +5,7 @@ stand in an order that depends on their keys alone, so the input's row order nev
 """
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -17,7 +18,7 @@ class SparseVotes:
 
     offsets: NDArray[np.int64]  # [rows + 1], from 0
     items: NDArray[np.int32]  # [votes]
-    values: NDArray[np.uint8]  # [votes]: 0 is no or the lowest level
+    values: NDArray[Any]  # [votes], uint8: 0 is no or the lowest level. Counts are int32
 
     @property
     def n_rows(self) -> int:
@@ -39,7 +40,7 @@ class SparseVotes:
 class VoteSlice:
     """The votes of whole subjects, left in a Parquet file until they are needed.
 
-    The file has `item` (Int32) and `value` (UInt8) in the order of `SparseVotes`, and `row`
+    The file has `item` (Int32) and `value`, as they are in `SparseVotes`, and `row`
     (Int32), which counts from `first_row`.
     """
 

@@ -9,6 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from sqlirt.data.evidence import Evidence
+from sqlirt.data.occurrences import Occurrences
 
 if TYPE_CHECKING:
     from sqlirt.data.mixture import EarlierClasses, Mixture
@@ -37,8 +38,11 @@ class FitCounts:
     """How well the posterior means describe the votes of each row, or of each item."""
 
     log_likelihood: Floats
-    errors: NDArray[np.int64]  # votes that are not the most probable response
-    minority: NDArray[np.int64]  # votes that are not the item's commonest response
+
+    # Votes that are not the most probable response, and those that are not the item's commonest.
+    # Follows and counts have neither.
+    errors: NDArray[np.int64] | None = None
+    minority: NDArray[np.int64] | None = None
 
 
 @dataclass(frozen=True)
@@ -97,6 +101,7 @@ class Posterior:
     scale_map: ScaleMap | None = None
     method: str = "em"  # the one that gave the result: "em" or "gibbs"
     evidence: Evidence | None = None
+    occurrences: Occurrences | None = None  # under follows and counts
 
     # Latent classes or types. Where none is spatial, `theta` and `items` are one column of NaN.
     mixture: "Mixture | None" = None

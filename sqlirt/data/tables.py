@@ -23,6 +23,21 @@ def score_table(dataset: Dataset, posterior: Posterior) -> pl.DataFrame:
     )
 
 
+def intercept_table(posterior: Posterior, rows: slice = slice(None)) -> pl.DataFrame:
+    """One line for each of these rows, under follows or counts."""
+    assert posterior.occurrences is not None
+    found = posterior.occurrences.intercept
+    return pl.DataFrame({"intercept": found.mean[rows, 0], "intercept_sd": found.sd[rows, 0]})
+
+
+def with_intercepts(scores: pl.DataFrame, posterior: Posterior) -> pl.DataFrame:
+    if posterior.occurrences:
+        return scores.hstack(intercept_table(posterior))
+    return scores.with_columns(
+        pl.lit(None, pl.Float64).alias(n) for n in ("intercept", "intercept_sd")
+    )
+
+
 def item_table(dataset: Dataset, posterior: Posterior) -> pl.DataFrame:
     """One line for each item and dimension. An ordinal item's `tau` is in `threshold_table`."""
     beta, tau = posterior.beta, posterior.tau
@@ -34,6 +49,7 @@ def item_table(dataset: Dataset, posterior: Posterior) -> pl.DataFrame:
         )
 
     has_direction = (pl.col("beta_lower") > 0) | (pl.col("beta_upper") < 0)
+    has_direction &= posterior.occurrences is None  # where the odds are even differs by subject
     cutpoint: pl.Expr | pl.Series = pl.when(has_direction).then(pl.col("tau") / pl.col("beta"))
     if "bend" in posterior.items:
         cutpoint = only_threshold("cutpoint", cutpoints(posterior)[0])

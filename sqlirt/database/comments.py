@@ -41,7 +41,9 @@ def entries() -> dict[tuple[str, str], Entry]:
 def column_sections() -> dict[tuple[str, ...], dict[str, str]]:
     """The meanings of columns, by the macros, views and tables in which they hold."""
     sections = {tuple(owners.split()): texts for owners, texts in _read("columns.toml").items()}
-    sections[(ANY,)] |= extra_meanings()
+    extras = extra_meanings()
+    sections["items", "current_items"] = {"position": extras.pop("position")}  # elsewhere an order
+    sections[(ANY,)] |= extras
     return sections
 
 

@@ -19,7 +19,7 @@ from sqlirt.likelihoods.sql import filled_in
 # DuckDB wants a macro's helpers to exist first. Files that are not named here go between.
 _HELPERS_FIRST = (
     *("storage.sql", "lookup.sql", "distributions.sql", "links.sql", "likelihoods.sql"),
-    *("draws.sql", "posterior.sql", "residuals.sql"),
+    *("draws.sql", "posterior.sql", "residuals.sql", "occurrences.sql"),
 )
 _LAST = ("mixtures.sql", "mixtures_by_group.sql")
 

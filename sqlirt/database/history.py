@@ -13,6 +13,7 @@ from sqlirt.database.contents import is_bulk, is_working_state
 from sqlirt.database.intent import Intent
 from sqlirt.database.schema import Schema
 from sqlirt.errors import SqlirtError, listed
+from sqlirt.likelihoods import OCCURRENCES, Occurrence
 from sqlirt.spec.values import whole_number
 
 FIRST_RELEASE = "0.1.0"
@@ -48,9 +49,9 @@ class VersionRecord:
     n_votes: int
     n_dropped: int
     log_likelihood: float
-    accuracy: float
+    accuracy: float | None  # follows and counts have none of these three
     apre: float | None
-    gmp: float
+    gmp: float | None
     max_rhat: float | None
     min_ess: float | None
     sweeps: int
@@ -74,6 +75,10 @@ class VersionRecord:
     def is_mixture(self) -> bool:
         model = self.specification.get("model", {})
         return bool(model.get("classes") or model.get("inattentive"))
+
+    @property
+    def occurrence(self) -> Occurrence | None:
+        return OCCURRENCES.get(self.specification["model"].get("likelihood"))
 
     def to_dict(self) -> dict[str, Any]:
         """As plain JSON."""

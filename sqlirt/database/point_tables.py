@@ -11,7 +11,7 @@ import polars as pl
 
 from sqlirt.data import Dataset, Estimates, FitCounts, Posterior
 from sqlirt.data.mixture import membership_table
-from sqlirt.data.tables import score_table
+from sqlirt.data.tables import intercept_table, score_table
 
 Frames = dict[str, pl.DataFrame]  # by table, without the columns that name the version
 
@@ -28,7 +28,9 @@ def point_slices(dataset: Dataset, posterior: Posterior, dynamic: bool) -> Itera
     for first in range(0, len(subjects), _ROWS_AT_ONCE):
         rows = slice(first, first + _ROWS_AT_ONCE)
         theta = {name: v[rows] for name, v in vars(posterior.theta).items() if v is not None}
-        fit = FitCounts(**{name: values[rows] for name, values in vars(posterior.row_fit).items()})
+        fit = FitCounts(
+            **{name: v[rows] for name, v in vars(posterior.row_fit).items() if v is not None}
+        )
         scores = score_table(
             replace(dataset, rows=dataset.rows[rows]), replace(posterior, theta=Estimates(**theta))
         )
@@ -38,6 +40,8 @@ def point_slices(dataset: Dataset, posterior: Posterior, dynamic: bool) -> Itera
             ),
             "_point_states": states("point", posterior.row_state[rows], first),
         }
+        if posterior.occurrences:
+            yield {"_intercepts": intercept_table(posterior, rows).with_row_index("point", first)}
         if posterior.mixture:
             yield {"_memberships": membership_table(posterior.mixture, rows)}
     if dataset.term_labels is not None and not dynamic:
@@ -48,9 +52,10 @@ def point_slices(dataset: Dataset, posterior: Posterior, dynamic: bool) -> Itera
 
 def indexed(table: pl.DataFrame, index: str, fit: FitCounts, first: int = 0) -> pl.DataFrame:
     """Number the rows or items of a table with a line for each dimension, and add their fit."""
-    columns = {index: np.arange(first, first + len(fit.errors), dtype=np.int32)} | vars(fit)
-    dims = len(table) // len(fit.errors)
-    return table.with_columns(**{name: values.repeat(dims) for name, values in columns.items()})
+    count = len(fit.log_likelihood)
+    columns = {index: np.arange(first, first + count, dtype=np.int32)} | vars(fit)
+    dims = len(table) // count
+    return table.with_columns(**{k: v.repeat(dims) for k, v in columns.items() if v is not None})
 
 
 def states(index: str, values: np.ndarray, first: int = 0) -> pl.DataFrame:

@@ -16,6 +16,9 @@ from sqlirt.database.session import identifier
 
 # The macros whose answers have a table, as they answer with no filter.
 OF_GROUPS = ("scores_by", "scores_by_party", "scores_by_ideology", "scores_by_term")
+# What a table of items calls an account's `position`, since it has its rows' order under that name.
+ACCOUNT_POSITION = "account_position"
+
 OF_SCALES = ("scores", "items", *OF_GROUPS, "polarization", "ranks")
 OF_CLASSES = ("classes", "class_items", "information_criteria", "memberships", "classes_by")
 MACROS = (*OF_SCALES, *OF_CLASSES)
@@ -110,7 +113,12 @@ def layouts(db: Schema, names: Collection[str]) -> dict[str, Columns]:
     """The columns of tables or macros, which are the same for all models."""
     queries = {name: _SHAPES.get(name) or _any_call(name) for name in names}
     return {
-        name: {column: _plain_type(kind) for column, kind, *_ in db.rows(f"DESCRIBE {query}")}
+        name: {
+            ACCOUNT_POSITION if (name, column) == ("items", "position") else column: _plain_type(
+                kind
+            )
+            for column, kind, *_ in db.rows(f"DESCRIBE {query}")
+        }
         for name, query in queries.items()
     }
 
@@ -127,12 +135,13 @@ def keys_of(name: str, columns: Columns) -> Columns:
 def as_plain(columns: Columns) -> str:
     """The select list that gives these columns their types. PostgreSQL's text cannot hold a NUL."""
     selected = []
-    for name, kind in zip(map(identifier, columns), columns.values(), strict=True):
+    for column, kind in columns.items():
+        name = identifier("position" if column == ACCOUNT_POSITION else column)
         text = {
             "json": f"replace(to_json({name})::VARCHAR, '\\u0000', '\\ufffd')",
             "text": f"replace({name}::VARCHAR, chr(0), chr(65533))",
         }
-        selected.append(f"{text.get(kind, f'{name}::{kind}')} AS {name}")
+        selected.append(f"{text.get(kind, f'{name}::{kind}')} AS {identifier(column)}")
     return ", ".join(selected)
 
 

@@ -11,6 +11,7 @@ from sqlirt.data.posterior import Floats
 from sqlirt.data.summary import PosteriorSummary
 from sqlirt.database import history
 from sqlirt.database.history import VersionRecord
+from sqlirt.database.numbering import Numbering
 from sqlirt.database.results import labelled
 from sqlirt.database.schema import Schema
 from sqlirt.errors import SqlirtError
@@ -70,7 +71,7 @@ def stored_dataset(db: Schema, record: VersionRecord, share: float = 1) -> Datas
     cells = _lines(db, record, points, "term, weight", "term_labels", "ORDER BY row, term_order")
     answers = _lines(db, record, points, "answer", "_votes", "ORDER BY row, answer")
     return Dataset(
-        votes=_votes(answers, len(rows), items["n_levels"].to_numpy()),
+        votes=_votes(answers, len(rows), _numbering(db, record)),
         rows=labelled(rows),
         items=items,
         term_labels=cells if len(cells) else None,  # weights count within their term
@@ -110,13 +111,13 @@ def holds_these_votes(db: Schema, record: VersionRecord, dataset: Dataset) -> bo
         stored = labelled(db.frame(f"SELECT {', '.join(columns)} FROM {{irt}}.{source}"))
         if not stored.equals(given.select(name for name in columns if name in given.columns)):
             return False
-    n_levels = dataset.items["n_levels"].to_numpy().astype(np.int64)
-    first_answers = n_levels.cumsum() - n_levels
+    numbering = _numbering(db, record)
     for first_row, votes in in_slices(dataset.votes):
         span = f"point BETWEEN {first_row} AND {first_row + votes.n_rows - 1}"
         source = _stored(db, record, "_votes")
         query = f"SELECT answer FROM {source} WHERE {span} ORDER BY point, answer"
-        if not np.array_equal(db.frame(query)["answer"], first_answers[votes.items] + votes.values):
+        items, values = numbering.votes(db.frame(query)["answer"].to_numpy())
+        if not (np.array_equal(items, votes.items) and np.array_equal(values, votes.values)):
             return False
     return True
 
@@ -148,12 +149,15 @@ def _lines(
         return db.frame(f"SELECT row, {columns} FROM {source} JOIN {wanted} USING (point) {rest}")
 
 
-def _votes(frame: pl.DataFrame, n_rows: int, n_levels: np.ndarray) -> SparseVotes:
+def _numbering(db: Schema, record: VersionRecord) -> Numbering:
+    query = f"SELECT codes FROM {{irt}}._item_parameters WHERE serial = {record.serial}"
+    return Numbering.of(db.frame(f"{query} ORDER BY item_index")["codes"], record.link == "log")
+
+
+def _votes(frame: pl.DataFrame, n_rows: int, numbering: Numbering) -> SparseVotes:
     points, answers = (column.to_numpy() for column in frame)
-    items = np.arange(len(n_levels), dtype=np.int32).repeat(n_levels)
-    levels = np.arange(len(items)) - (n_levels.cumsum() - n_levels)[items]
     offsets = np.searchsorted(points, np.arange(n_rows + 1, dtype=np.int32)).astype(np.int64)
-    return SparseVotes(offsets, items[answers], levels.astype(np.uint8)[answers])
+    return SparseVotes(offsets, *numbering.votes(answers))
 
 
 def response_function(record: VersionRecord) -> Likelihood:
@@ -168,7 +172,7 @@ def stored_items(db: Schema, record: VersionRecord) -> tuple[Floats, Floats]:
         f"WHERE serial = {record.serial} ORDER BY item_index"
     )
     means = items["means"].explode().to_numpy(writable=True).reshape(len(items), -1)
-    if count := len(response_function(record).extras):
+    if not record.occurrence and (count := len(response_function(record).extras)):
         extras = db.frame(
             f"SELECT mean FROM {{irt}}.extra_parameters WHERE serial = {record.serial} "
             "ORDER BY item_index, position"

@@ -20,6 +20,8 @@ from sqlirt.database.evidence import evidence_frames
 from sqlirt.database.history import VersionRecord
 from sqlirt.database.intent import Intent
 from sqlirt.database.mixtures import mixture_frames
+from sqlirt.database.numbering import Numbering, count_codes
+from sqlirt.database.occurrences import occurrence_frames
 from sqlirt.database.point_tables import Frames, indexed, point_slices, states
 from sqlirt.database.quadrature import nodes
 from sqlirt.database.schema import FORMAT, versioned_tables
@@ -124,7 +126,8 @@ def pack(
     draws = thin(posterior, exact=specification["method"]["method"] == Gibbs.name)
     theta, now = posterior.theta, datetime.now(UTC)
     frames = {
-        **_item_frames(dataset, posterior),
+        **_item_frames(dataset, posterior, model),
+        **occurrence_frames(posterior.occurrences),
         **_label_frames(dataset),
         **draws.frames,
         **evidence_frames(dataset, posterior),
@@ -190,24 +193,26 @@ def _counts(dataset: Dataset) -> dict[str, Any]:
 
 def _fit_statistics(fit: FitCounts, n_votes: int) -> dict[str, Any]:
     log_likelihood = float(fit.log_likelihood.sum(dtype=np.float64))
+    counts = {"n_votes": n_votes, "log_likelihood": log_likelihood}
+    if fit.errors is None or fit.minority is None:
+        return counts | dict.fromkeys(("accuracy", "apre", "gmp"))
     errors, minority = int(fit.errors.sum()), int(fit.minority.sum())
-    return {
-        "n_votes": n_votes,
-        "log_likelihood": log_likelihood,
+    return counts | {
         "accuracy": 1 - errors / n_votes,
         "apre": 1 - errors / minority if minority else None,
         "gmp": float(np.exp(log_likelihood / n_votes)),
     }
 
 
-def _item_frames(dataset: Dataset, posterior: Posterior) -> dict[str, pl.DataFrame]:
-    items = dataset.items
+def _item_frames(dataset: Dataset, posterior: Posterior, model: Model) -> dict[str, pl.DataFrame]:
+    items, is_count = dataset.items, model.link == "log"
+    codes = count_codes(dataset.votes, len(items)) if is_count else items["codes"]
     steps = items["n_levels"].to_numpy().astype(np.int32) - 1
     parameters = items.select(
         "item",
         "term",
-        "codes",
-        first_answer=pl.col("n_levels").cast(pl.Int32).cum_sum().shift(fill_value=0),
+        codes=codes,
+        first_answer=Numbering.of(codes, is_count).first_answers,
         slopes=pl.Series(posterior.beta.mean),
         thresholds=pl.lit(pl.Series(posterior.tau.mean))
         .arr.to_list()

@@ -7,10 +7,10 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from sqlirt.database.history import JSON_COLUMNS, VersionRecord
+from sqlirt.database.numbering import Numbering
 from sqlirt.database.schema import Schema
 from sqlirt.database.shared_votes import from_base
 from sqlirt.database.version_tables import VersionTables
@@ -34,8 +34,8 @@ def append_version(db: Schema, packed: VersionTables, held_reason: str | None = 
     for table, frame in packed.frames():
         _append(db, table, frame, record)
         if table == "_item_parameters":
-            first_answers = frame["first_answer"].to_numpy()
-    _append_votes(db, packed, first_answers, record)
+            numbering = Numbering.of(frame["codes"], record.link == "log")
+    _append_votes(db, packed, numbering, record)
     seconds = time.perf_counter() - started
     db.insert(
         "versions", _line(replace(record, created_at=datetime.now(UTC), write_seconds=seconds))
@@ -44,11 +44,11 @@ def append_version(db: Schema, packed: VersionTables, held_reason: str | None = 
 
 
 def _append_votes(
-    db: Schema, packed: VersionTables, first_answers: np.ndarray, record: VersionRecord
+    db: Schema, packed: VersionTables, numbering: Numbering, record: VersionRecord
 ) -> None:
     def slices() -> Iterator[tuple[range, pl.DataFrame]]:
         for first, n_rows, votes in packed.vote_slices():
-            answers = first_answers[votes["item"].to_numpy()] + votes["value"].to_numpy()
+            answers = numbering.answers(votes["item"].to_numpy(), votes["value"].to_numpy())
             numbered = votes.select(point=pl.col("row") + first, answer=answers)
             yield range(first, first + n_rows), numbered
 

@@ -7,6 +7,7 @@ from sqlirt.engine.evidence import measure_evidence
 from sqlirt.engine.identify.conventions import Conventions
 from sqlirt.engine.methods.em.warm import stored_states
 from sqlirt.engine.methods.runs import Request, run
+from sqlirt.engine.occurrences.fitting import fit_occurrences
 from sqlirt.engine.problem import pose
 from sqlirt.engine.summary import columns_of
 from sqlirt.spec import Method, Model
@@ -28,6 +29,8 @@ def fit(
         from sqlirt.engine.mixtures import fit_mixture  # SciPy is slow to import
 
         return fit_mixture(dataset, model, method, previous, progress)
+    if model.occurrence:
+        return fit_occurrences(dataset, model, method, previous, progress)
     problem, conventions = pose(dataset, model), Conventions.of(dataset, model, previous)
     request = Request(problem, conventions, previous, method.resources, progress, em_draws)
     with run(request, method) as (summary, frame, solution):

@@ -9,6 +9,9 @@ from typing import TYPE_CHECKING, Any
 NAMES = ["cumulative", "guessing", "unfolding"]
 LINK_NAMES = ["probit", "logit"]
 
+# Those under which an absent pair is a zero, and not a missing response.
+OCCURRENCE_NAMES = ["follows", "counts"]
+
 if TYPE_CHECKING:
     from sqlirt.likelihoods.loaded import *  # noqa: F403
 else:

@@ -1,6 +1,6 @@
 """The registry as SQL. The files of `sql/macros` have a marker in the place of each part."""
 
-from sqlirt.likelihoods import EXTRAS, LIKELIHOODS, LINKS
+from sqlirt.likelihoods import EXTRAS, LIKELIHOODS, LINKS, OCCURRENCES
 
 # The columns that each further parameter has in a table of items, and what they hold.
 SUFFIXES = {"": "mean", "_sd": "sd", "_lower": "lower", "_upper": "upper"}
@@ -32,8 +32,13 @@ def filled_in(source: str) -> str:
     )
     parts = {
         "{each_likelihood}": " ".join(arms),
+        "{each_cumulant}": " ".join(
+            f"WHEN '{n}' THEN {k.cumulant_sql}" for n, k in OCCURRENCES.items()
+        ),
+        "{each_mean}": " ".join(f"WHEN '{n}' THEN {k.mean_sql}" for n, k in OCCURRENCES.items()),
         "{likelihoods}": str(list(LIKELIHOODS)),
         "{bent}": str([name for name, kind in LIKELIHOODS.items() if kind(LINKS["logit"]).bends]),
+        "{occurrences}": str(list(OCCURRENCES)),
         "{links}": str(list(LINKS)),
         "{extra_columns}": "".join(columns),
     }

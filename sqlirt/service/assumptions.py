@@ -23,7 +23,8 @@ def _order_of_terms(dataset: Dataset) -> list[str]:
 def _sign(dataset: Dataset, model: Model) -> str:
     def described(name: str, code: str) -> str:
         texts = dataset.value_labels.get(dataset.roles.get(name, name), {})
-        return f"{'a yes on ' * (name == 'item')}{name} {texts.get(code, code)}"
+        is_vote = name == "item" and not model.occurrence
+        return f"{'a yes on ' * is_vote}{name} {texts.get(code, code)}"
 
     sides = [
         " and ".join(described(name, code) for name, code in selector.items())

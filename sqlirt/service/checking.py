@@ -71,7 +71,9 @@ def _missing(exam: Examination, trial: "Trial", wanted: Wanted) -> Iterator[Chec
         yield CheckRun("held_out", settings, frames)
     if gain:
         table = exam.dimension_gain(trial, dims)
-        yield CheckRun("dimension_gain", settings | {"dims": len(table)}, {"_held_out_fits": table})
+        yield CheckRun(
+            "dimension_gain", settings | {"dims": table["dims"][-1]}, {"_held_out_fits": table}
+        )
     if of_classes and counts_classes:
         table = exam.class_gain(trial, wanted.classes)
         yield CheckRun("class_gain", of_classes, {"_class_counts": table})

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from sqlirt.database.history import FIRST_RELEASE, VersionRecord
 from sqlirt.database.tokens import quoted_texts
 from sqlirt.errors import SqlirtError, listed
+from sqlirt.likelihoods import OCCURRENCES
 from sqlirt.spec import EM, METHODS, Auto, Method, Model, Votes, method_from_dict
 from sqlirt.spec.policy import Policy
 from sqlirt.spec.values import one_of, refuse_address
@@ -183,6 +184,9 @@ def changed(part: Part, changes: Mapping[str, Any]) -> Part:
         # dims follows classes as they come or go, unless it is given too.
         is_toggled = bool(values.get("classes", part.classes)) != bool(part.classes)
         values = ({"dims": None} if is_toggled else {}) | values
+    if isinstance(part, Model) and values.get("likelihood", part.likelihood) != part.likelihood:
+        has_own_link = part.occurrence or values["likelihood"] in OCCURRENCES
+        values = ({"link": None} if has_own_link else {}) | values
     return replace(part, **values)
 
 

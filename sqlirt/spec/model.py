@@ -30,8 +30,16 @@ _OF_TYPES = ("link", "item_sd", "positive")
 class Model:
     """An item response model. Keys and labels are turned into the store's text."""
 
-    likelihood: str = setting("cumulative", "How a response arises.", choices=likelihoods.NAMES)
-    link: str = setting("probit", "The link function.", choices=likelihoods.LINK_NAMES)
+    likelihood: str = setting(
+        "cumulative",
+        "How a response arises.",
+        choices=[*likelihoods.NAMES, *likelihoods.OCCURRENCE_NAMES],
+    )
+    link: str = setting(
+        None,
+        "The link function. By default probit, or the only one that the likelihood has.",
+        choices=[*likelihoods.LINK_NAMES, "log"],
+    )
     parameters: int = setting(2, "With 1, all items share one slope.", choices=(1, 2))
     item_sd: float | str | None = setting(
         None, "A fixed prior SD of items, or pooled. By default, learned.", "SD"
@@ -75,6 +83,7 @@ class Model:
         fewest_dims = int(self.classes is None)
         dims = fewest_dims if self.dims is None else self.dims
         tidy = {
+            "link": self.link or (self.occurrence.link if self.occurrence else "probit"),
             "dims": whole_number("dims", dims, fewest_dims, MAX_DIMS),
             "classes": _count("classes", self.classes, MAX_CLASSES),
             "starts": _count("starts", self.starts, MAX_STARTS),
@@ -94,6 +103,11 @@ class Model:
     def response_function(self) -> "likelihoods.Likelihood":
         """The likelihood, with its link."""
         return likelihoods.likelihood_of(self.likelihood, self.link)
+
+    @property
+    def occurrence(self) -> "likelihoods.Occurrence | None":
+        """The likelihood, where it is one under which an absent pair is a zero."""
+        return likelihoods.OCCURRENCES.get(self.likelihood)
 
     @property
     def is_dynamic(self) -> bool:
@@ -132,6 +146,15 @@ class Model:
                 "class_gain."
             )
 
+    def need_plain_votes(self, what: str) -> None:
+        """For a check that takes each vote for a level of its item, at one ideal point."""
+        self.refuse_mixture(what)
+        if self.occurrence:
+            raise SqlirtError(
+                f"{what} is not built for the likelihood {self.likelihood!r}. Check such a model "
+                "with held_out and dimension_gain."
+            )
+
     def to_dict(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
@@ -144,9 +167,12 @@ class Model:
             self._check_mixture()
         elif self.starts:
             raise SqlirtError("starts concerns latent classes. Give classes, or leave it out.")
-        self.response_function.check_shape(self.dims)
-        if self.parameters == 1 and self.response_function.bends:
-            raise SqlirtError("Items that bend cannot share one slope. Use parameters=2.")
+        if self.occurrence:
+            self._check_occurrence(self.occurrence)
+        else:
+            self.response_function.check_shape(self.dims)
+            if self.parameters == 1 and self.response_function.bends:
+                raise SqlirtError("Items that bend cannot share one slope. Use parameters=2.")
         if self.positive and self.anchors:
             raise SqlirtError("anchors fix the signs as well as the rotation. Leave out positive.")
         if len(self.selectors) > self.dims:
@@ -165,6 +191,19 @@ class Model:
                     "Fix the axes with anchors or positive instead."
                 )
 
+    def _check_occurrence(self, likelihood: "likelihoods.Occurrence") -> None:
+        """Settings that it does not take must be as they are by default."""
+        usual = Model().to_dict() | {"link": likelihood.link}
+        free = ["likelihood", "positive", "anchors"]
+        if likelihood.is_count and self.item_sd != "pooled":
+            free.append("item_sd")
+        for name, value in self.to_dict().items():
+            if name not in free and value != usual[name]:
+                raise SqlirtError(
+                    f"The likelihood {self.likelihood!r} is not built for {name}={value!r}. "
+                    f"Use {name}={usual[name]!r}."
+                )
+
     def _check_mixture(self) -> None:
         given = "classes" if self.classes else "inattentive"
         if self.dims > 1:
@@ -173,7 +212,8 @@ class Model:
             raise SqlirtError(f'item_sd="pooled" is not built for {given}. Give a number.')
         for field in fields(self):
             name = field.name
-            if getattr(self, name) == field.default or name in _OF_MIXTURES:
+            usual = "probit" if name == "link" else field.default
+            if getattr(self, name) == usual or name in _OF_MIXTURES:
                 continue
             if name not in _OF_TYPES:
                 raise SqlirtError(f"{name} is not built for {given}. Leave one of them out.")

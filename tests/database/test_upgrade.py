@@ -55,7 +55,9 @@ def test_it_opens_whole_before_and_after_its_upgrade(old, tmp_path):
     assert run_sql(path, "SELECT format FROM irt.store") == [(2,)]
     assert old.version("senate").number == 2 and not list(tmp_path.glob("*.pending"))
     after = first_versions(old)
-    assert [key for key, frame in before.items() if not after[key].equals(frame)] == []
+    assert [
+        key for key, frame in before.items() if not after[key][frame.columns].equals(frame)
+    ] == []
     assert old.version("rasch").item_pairs().equals(pairs)
     assert public_models(old) == CHAMBERS
     for model in ("dynamic", "plane", "sampled", "poll"):

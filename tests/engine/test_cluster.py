@@ -67,6 +67,12 @@ def test_a_cluster_finds_the_same_classes(client):
     assert np.allclose(*(fit.class_items()["upper"] for fit in (there, here)), atol=1e-3)
 
 
+def test_a_cluster_finds_the_same_scale_of_words(client):
+    votes, model = sqlirt.simulate(likelihood="counts").votes, Model(likelihood="counts")
+    there, here = (sqlirt.estimate(votes, model, m) for m in (EM(cluster=client), EM()))
+    assert np.allclose(*(fit.scores()["upper"] for fit in (there, here)), atol=1e-3)
+
+
 def test_by_address_with_slices_that_workers_do_not_keep(client):
     check_agreement("static", EM(cluster=client.scheduler.address, memory_limit="8GB"))
 

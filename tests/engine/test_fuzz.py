@@ -16,7 +16,7 @@ from support.kernels import Toy
 
 from sqlirt.engine import kernels
 from sqlirt.engine.arrays import as_state
-from sqlirt.engine.kernels import diagnostics, gauge, items
+from sqlirt.engine.kernels import diagnostics, gauge, items, occurrences
 from sqlirt.engine.priors import LearnedItems
 
 # A failed bounds check in code that holds no GIL is printed and not raised.
@@ -131,6 +131,9 @@ def valid_calls(build, shape):
         "map_items": (gauge.map_items, values, toy.n_levels, maps, eras),
         "advance_rows": (gauge.advance_rows, row_state, theta, squares[0], maps, row_eras),
         "advance_items": (gauge.advance_items, state, values, covariance, toy.n_levels, maps, eras),
+        "multiply": (occurrences.multiply, *toy.block_arguments[:3], ones(count), ones(rows), True),
+        "transfer": (occurrences.transfer, ones((12, 12, 2)), -3 * ones(2), ones(2) / 2,
+                     np.outer([0, 0, 0.1, 0, 0.1], ones(rows)), ones((2, rows)), True),
         "diagnose": (diagnostics.diagnose, draws, np.argsort(draws), ones((2, 2)), ones(31), 4),
     }  # fmt: skip
 
@@ -177,7 +180,7 @@ def test_a_result_or_a_refusal(name, build, shape, random):
 
 
 def test_no_entry_point_is_left_out():
-    owners = kernels.passes, items, items.Items, gauge, diagnostics
+    owners = kernels.passes, items, items.Items, gauge, diagnostics, occurrences
     names = {name for owner in owners for name, value in vars(owner).items() if callable(value)}
     assert {name for name in names if not name.startswith("_")} == {
         name.partition(" ")[0] for name in ENTRY_POINTS

@@ -18,6 +18,7 @@ from sqlirt.data.tables import (
     score_table,
     threshold_table,
     with_extras,
+    with_intercepts,
 )
 from sqlirt.database.schema import Schema
 
@@ -25,7 +26,7 @@ from sqlirt.database.schema import Schema
 def test_the_macros_and_the_pure_tables_agree(each_kind):
     fit, version = each_kind
     given = fit.dataset, fit.posterior
-    assert_frame_equal(version.scores(dim=None), score_table(*given))
+    assert_frame_equal(version.scores(dim=None), with_intercepts(score_table(*given), given[1]))
     assert_frame_equal(
         version.items(dim=None),
         with_extras(item_table(*given), extra_table(*given), cutpoint_table(given[1])),

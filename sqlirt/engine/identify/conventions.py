@@ -1,6 +1,7 @@
 """The one place that fixes location, scale, rotation and sign."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -49,6 +50,18 @@ class Conventions:
         )
 
 
+class StraightNormals(NamedTuple):
+    """All that `identify` reads of `Marginals`, for a fit that has none."""
+
+    theta: Array
+    covariance: Array
+    items: Array
+    item_covariance: Array
+
+    def items_on(self, scale: Affine) -> Array:
+        return scale.items(self.items)
+
+
 @dataclass(frozen=True)
 class Frame:
     """The reported scale, for the Gaussian marginals and for any draw."""
@@ -81,7 +94,9 @@ class Frame:
         return self._matched(scale)
 
 
-def identify(conventions: Conventions, marginals: Marginals, previous: Previous | None) -> Frame:
+def identify(
+    conventions: Conventions, marginals: Marginals | StraightNormals, previous: Previous | None
+) -> Frame:
     theta, covariance = marginals.theta, marginals.covariance
     count, dims = theta.shape
     own = Affine.linear(np.eye(dims))
@@ -95,10 +110,11 @@ def identify(conventions: Conventions, marginals: Marginals, previous: Previous 
     return Frame(conventions, own, (theta - mean) @ own.matrix, scale_map)
 
 
-def _map_to(previous: Previous, marginals: Marginals, own: Affine) -> ScaleMap:
+def _map_to(previous: Previous, marginals: Marginals | StraightNormals, own: Affine) -> ScaleMap:
     """The match takes items for straight, so where they bend it is repeated on what is left."""
     onward = Affine.linear(np.eye(len(own.shift)))
-    bends = any(block.kind == "bend" for block in marginals.extras.blocks)
+    blocks = marginals.extras.blocks if isinstance(marginals, Marginals) else ()
+    bends = any(block.kind == "bend" for block in blocks)
     for _ in range(_BENT_MATCHES if bends else 1):
         scale = own.then(onward)
         items = marginals.items_on(scale)[:, : marginals.items.shape[1]]
@@ -112,7 +128,9 @@ def _standardising(mean: Array, covariance: Array) -> Affine:
     return Affine(matrix, -np.einsum("...a,...ab->...b", mean, matrix))
 
 
-def _axes(conventions: Conventions, marginals: Marginals, scale: Affine, strict: bool) -> Array:
+def _axes(
+    conventions: Conventions, marginals: Marginals | StraightNormals, scale: Affine, strict: bool
+) -> Array:
     """The reported axes as columns: toward the anchors, then the slopes' principal axes."""
     dims = len(scale.shift)
     beta = scale.items(marginals.items)[:, :dims]
@@ -146,7 +164,9 @@ def _axes(conventions: Conventions, marginals: Marginals, scale: Affine, strict:
     return axes
 
 
-def _leaning(side: Side, marginals: Marginals, scale: Affine) -> tuple[Array, Array, float]:
+def _leaning(
+    side: Side, marginals: Marginals | StraightNormals, scale: Affine
+) -> tuple[Array, Array, float]:
     """Where a side lies from the centre, with its covariance and the least length that counts."""
     dims, matrix = len(scale.shift), scale.matrix
     if side.rows is None:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from sqlirt.engine.kernels import _diagnostics as diagnostics
 from sqlirt.engine.kernels import _gauge as gauge
 from sqlirt.engine.kernels import _items as items
+from sqlirt.engine.kernels import _occurrences as occurrences
 from sqlirt.engine.kernels import _passes_plain
 from sqlirt.errors import SqlirtError, listed
 
@@ -30,4 +31,13 @@ if TYPE_CHECKING:
 else:
     passes = load_passes(INSTRUCTIONS)
 
-__all__ = ["INSTRUCTIONS", "SUPPORTED", "diagnostics", "gauge", "items", "load_passes", "passes"]
+__all__ = [
+    "INSTRUCTIONS",
+    "SUPPORTED",
+    "diagnostics",
+    "gauge",
+    "items",
+    "load_passes",
+    "occurrences",
+    "passes",
+]

@@ -12,7 +12,7 @@ from sqlirt.engine.identify.conventions import Conventions, Frame, UnclearSide, 
 from sqlirt.engine.methods.auto.choice import mended, needs_sampling, sample_instead
 from sqlirt.engine.methods.em.report import report
 from sqlirt.engine.methods.em.solution import Solution, solved
-from sqlirt.engine.methods.mcmc.sampling import check_memory, sample
+from sqlirt.engine.methods.mcmc.sampling import check_memory, sample, values_a_draw
 from sqlirt.engine.problem import Problem
 from sqlirt.engine.summary import Summary
 from sqlirt.spec import EM, Auto, Gibbs, Method, Resources
@@ -46,7 +46,7 @@ def _em(request: Request, method: EM) -> Iterator[Answer]:
 
 @contextmanager
 def _gibbs(request: Request, method: Gibbs) -> Iterator[Answer]:
-    check_memory(request.problem, method)
+    check_memory(values_a_draw(request.problem), method)
     with _approximated(request, EM()) as solution:
         start = solution.side, solution.marginals
         yield _sampled(

@@ -5,26 +5,15 @@ of the version before.
 """
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple, cast
 
 import numpy as np
 
 from sqlirt.data import Estimates, Previous, ScaleMap
 from sqlirt.engine.arrays import Array, diagonal
-from sqlirt.engine.identify.conventions import Conventions, identify
+from sqlirt.engine.identify.conventions import Conventions, StraightNormals, identify
 from sqlirt.engine.identify.matching import map_to
-from sqlirt.engine.marginals import Marginals
 from sqlirt.engine.mixtures.summaries import Parameters, part_of
 from sqlirt.engine.summary import Z_95
-
-
-class _Normals(NamedTuple):
-    """All of an approximation that `identify` reads to fix a sign."""
-
-    theta: Array
-    covariance: Array
-    items: Array
-    item_covariance: Array
 
 
 @dataclass(frozen=True)
@@ -55,11 +44,11 @@ class Scale:
         """`theta` has each row's mean and variance."""
         count = len(found.item_covariance)
         own = part_of(found.estimates, slice(-2 * count, None), count, 2)
-        normals = _Normals(theta[:, :1], theta[:, 1:, None], own.mean, found.item_covariance)
+        normals = StraightNormals(theta[:, :1], theta[:, 1:, None], own.mean, found.item_covariance)
         earlier = previous if previous and previous.overlaps else None
         sides = [] if earlier else conventions.sides  # an earlier version decides the sign
         conventions = replace(conventions, standard=False, sides=sides)
-        frame = identify(conventions, cast(Marginals, normals), None)
+        frame = identify(conventions, normals, None)
         if earlier:
             onward = map_to(earlier, frame.own.rows(normals.theta), frame.own.items(own.mean))
             frame = replace(frame, scale_map=onward)

@@ -168,7 +168,9 @@ def _without_tracebacks() -> Iterator[None]:
 
 
 @contextmanager
-def cluster_executor(shards: list[Shard], cluster: Any, keep_slices: bool) -> Iterator[Executor]:
+def cluster_executor(
+    shards: list[Any], cluster: Any, keep_slices: bool, opening: Step = open_votes
+) -> Iterator[Executor]:
     if any(isinstance(shard.votes, SparseVotes) for shard in shards):
         raise ValueError("a cluster reads its votes from slices")
     with ExitStack() as cleanup:
@@ -182,5 +184,5 @@ def cluster_executor(shards: list[Shard], cluster: Any, keep_slices: bool) -> It
         cleanup.enter_context(_loss_explained())
         _check_installed(cluster)
         executor = ClusterExecutor(shards, cluster)
-        executor.each(open_votes, keep_slices)
+        executor.each(opening, keep_slices)
         yield executor

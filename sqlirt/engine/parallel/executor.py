@@ -8,7 +8,7 @@ from typing import Any
 
 from sqlirt.engine.parallel.shards import Shard, open_votes
 
-Step = Callable[..., tuple[Shard, Any]]
+Step = Callable[..., tuple[Any, Any]]
 
 
 class Executor:
@@ -44,12 +44,14 @@ class Executor:
 
 
 @contextmanager
-def local_executor(shards: list[Shard], threads: int) -> Iterator[Executor]:
+def local_executor(
+    shards: list[Any], threads: int, opening: Step = open_votes
+) -> Iterator[Executor]:
     workers = min(threads, len(shards))
     pool = ThreadPoolExecutor(workers, "sqlirt") if workers > 1 else None
     try:
         executor = Executor(shards, pool)
-        executor.each(open_votes, False)
+        executor.each(opening, False)
         yield executor
     finally:
         if pool:

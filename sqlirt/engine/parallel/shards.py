@@ -78,12 +78,20 @@ def cut(problem: Problem, copies: Array | None = None, most: int = _MOST_SHARDS)
 
     if not isinstance(votes, SparseVotes):
         return [shard(part.first_row, part.first_row + part.n_rows, part) for part in votes]
-    starts = problem.subjects.careers.starts
+    n_slots = problem.n_items * problem.levels
+    edges = shard_edges(votes, problem.subjects.careers.starts, n_slots, most)
+    return [shard(first, stop, votes) for first, stop in pairwise(edges)]
+
+
+def shard_edges(
+    votes: SparseVotes, starts: Array, n_slots: int, most: int = _MOST_SHARDS
+) -> list[int]:
+    """Those of the subjects' first rows at which a shard begins, and the end."""
     costs = votes.offsets[starts] + _ROW_COST * starts
-    size = max(_SHARD_VOTES, _VOTES_A_SLOT * problem.n_items * problem.levels)
+    size = max(_SHARD_VOTES, _VOTES_A_SLOT * n_slots)
     n_shards = min(most, 2 ** int(np.log2(max(costs[-1] / size, 1))))
     edges = np.unique(starts[np.searchsorted(costs, np.linspace(0, costs[-1], n_shards + 1))])
-    return [shard(first, stop, votes) for first, stop in pairwise(edges.tolist())]
+    return list(edges.tolist())
 
 
 def open_votes(shard: Shard, keep_slices: bool) -> tuple[Shard, None]:

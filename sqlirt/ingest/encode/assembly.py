@@ -21,6 +21,12 @@ from sqlirt.ingest.encode.encoding import Column, DictionaryEncoding, Indices
 from sqlirt.ingest.encode.items import MISSING, Items
 from sqlirt.ingest.encode.labels import with_labels_read
 from sqlirt.ingest.encode.memory import Size, check_encoding, check_memory
+from sqlirt.ingest.encode.occurrences import (
+    CountedBlocks,
+    CountedItems,
+    OccurrenceItems,
+    check_settings,
+)
 from sqlirt.ingest.encode.source import Source
 from sqlirt.ingest.encode.subjects import KeptOut, Subjects
 from sqlirt.spec import Model, Votes
@@ -53,6 +59,8 @@ def assemble(source: Source, votes: Votes, model: Model, reading: Reading) -> Da
         if reading.progress:
             reading.progress("read", n_votes, None)
 
+    if model.occurrence:
+        check_settings(votes, model.occurrence)
     watch(0, 0)
     with _scratch(reading.slices_to) as folder:
         encoder = Encoder(source, folder)
@@ -62,6 +70,8 @@ def assemble(source: Source, votes: Votes, model: Model, reading: Reading) -> Da
             raise SqlirtError(f"There are no votes to fit. {cause}: check it.")
         encoding = with_labels_read(encoding, votes, model)
         dataset, row_starts = _from_encoding(encoding, votes, model, reading, folder, threads)
+    if model.occurrence:  # the zeros connect everybody
+        return dataset
     starts = row_starts[np.diff(row_starts, prepend=-1) > 0]
     check_connectivity(dataset, starts, votes.min_bridges or model.dims + 1 + _SPARE_BRIDGES)
     return dataset
@@ -78,7 +88,10 @@ def _from_encoding(
     """The dataset, and the first row of each subject that was read."""
     voters, answers, slices_to = encoding.voters, encoding.answers, reading.slices_to
     voter_terms, answer_terms, terms = _number_terms(encoding, votes)
-    items = Items(answers, answer_terms, terms, votes, model.is_dynamic)
+    kind = Items
+    if model.occurrence:
+        kind = CountedItems if model.occurrence.is_count else OccurrenceItems
+    items = kind(answers, answer_terms, terms, votes, model.is_dynamic)
     subjects = Subjects(voters, voter_terms, terms, votes, model.is_dynamic, reading.kept_out)
     dropped = Dropped()
     items.account_for_unusable(dropped)
@@ -92,12 +105,14 @@ def _from_encoding(
         model.dims,
         bool(votes.latest),
         may_draw=model.is_dynamic or model.scale == "prior",
+        has_zeros=bool(model.occurrence),
     )
     check_memory(size, reading.memory_bytes, slices_to is not None)
     if reading.memory_bytes:
         threads = min(threads, size.threads_within(reading.memory_bytes, slices_to is not None))
 
-    blocks, n_partitioned = Blocks(subjects, items.choices, n_needed, folder, threads), 0
+    sorter = CountedBlocks if kind is CountedItems else Blocks
+    blocks, n_partitioned = sorter(subjects, items.choices, n_needed, folder, threads), 0
     for n_votes in blocks.partition(encoding.batches):
         n_partitioned += n_votes
         if reading.progress:
@@ -191,7 +206,8 @@ def _account_for_lost(
     n_kept = int(distinct.choice_votes[items.choices.value != MISSING].sum())
     n_unowned = items.n_observed - n_kept - distinct.repeats - distinct.replaced
     dropped.count("forgotten, or no subject" if subjects.has_left_out else "no subject", n_unowned)
-    dropped.count("repeat", distinct.repeats)
+    is_summed = isinstance(items, CountedItems)
+    dropped.count("added to a repeat" if is_summed else "repeat", distinct.repeats)
     dropped.count("replaced by a later vote", distinct.replaced)
     if n_kept:
         keyless = {"subject": min(n_unowned, subjects.n_keyless_votes), **items.keyless_votes()}

@@ -42,6 +42,8 @@ class Deduplicated:
 class Blocks:
     """Call `partition`, `deduplicate` and `decode`, and then `gather` or `write`."""
 
+    value_type: type[np.integer] = np.uint8
+
     def __init__(
         self, subjects: Subjects, choices: Choices, n_votes: int, folder: Path | None, threads: int
     ) -> None:
@@ -148,17 +150,15 @@ class Blocks:
 
     def gather(self, rows: Rows) -> SparseVotes:
         offsets = offsets_of(rows.frame["n_votes"].to_numpy())
-        take = self._spill.take
+        take, kind = self._spill.take, self.value_type
         if self._n_blocks == 1:
-            return SparseVotes(offsets, take(0, "items", np.int32), take(0, "values", np.uint8))
-        votes = SparseVotes(
-            offsets, np.empty(offsets[-1], np.int32), np.empty(offsets[-1], np.uint8)
-        )
+            return SparseVotes(offsets, take(0, "items", np.int32), take(0, "values", kind))
+        votes = SparseVotes(offsets, np.empty(offsets[-1], np.int32), np.empty(offsets[-1], kind))
         starts = offsets[rows.starts[self._subject_starts]]
 
         def copy_block(block: int) -> None:
             votes.items[starts[block] : starts[block + 1]] = take(block, "items", np.int32)
-            votes.values[starts[block] : starts[block + 1]] = take(block, "values", np.uint8)
+            votes.values[starts[block] : starts[block + 1]] = take(block, "values", kind)
 
         self._each(copy_block)
         return votes
@@ -172,7 +172,7 @@ class Blocks:
             columns = {
                 "row": np.repeat(np.arange(end - first, dtype=np.int32), n_votes[first:end]),
                 "item": self._spill.take(block, "items", np.int32),
-                "value": self._spill.take(block, "values", np.uint8),
+                "value": self._spill.take(block, "values", self.value_type),
             }
             if first == end:
                 return None

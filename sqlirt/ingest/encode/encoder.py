@@ -113,7 +113,9 @@ class Encoder:
     def _has_response(self, answers: _Coded) -> np.ndarray | None:
         """Empty cells need only be counted. Where they are most of a batch, they are not held."""
         side = self._source.roles.answers
-        assert answers.lines and side.response
+        if side.response is None:
+            return None
+        assert answers.lines
         is_filled = answers.lines.columns[side.in_votes.index(side.response)].is_not_null()
         n_filled = answers.lines.counts[is_filled.to_numpy()].sum()
         if self._source.roles.latest or 2 * n_filled > len(answers.codes):

@@ -35,6 +35,7 @@ class Choices:
     item: Indices
     term: Indices
     value: NDArray[np.uint8]  # MISSING only with `latest`, where it can replace an earlier vote
+    amounts: Counts | None = None  # where responses are counts, which also tell choices apart
 
 
 class Items:

@@ -17,6 +17,7 @@ _LATEST = 12
 _ROW = 300
 _ROW_AND_DIM = 100
 _DRAWN_ROW_AND_DIM = 7000
+_ROW_WITH_ZEROS, _BLOCK_VOTE_WITH_ZEROS = 350, 40  # more, under follows and counts
 _LABEL = 40
 _ITEM_AND_DIM = 1000
 
@@ -32,6 +33,7 @@ class Size:
     dims: int
     has_latest: bool
     may_draw: bool = False
+    has_zeros: bool = False
 
     def bytes_needed(self, is_streamed: bool) -> int:
         latest = _LATEST * self.has_latest
@@ -40,6 +42,8 @@ class Size:
             _PROGRAM
             + (drawn * _DRAWN_ROW_AND_DIM if drawn <= MAX_EM_DRAWN else 0)
             + self.rows * (_ROW + _ROW_AND_DIM * self.dims + _LABEL * self.labels)
+            + self.has_zeros * self.rows * _ROW_WITH_ZEROS
+            + self.has_zeros * min(self.votes, BLOCK_VOTES) * _BLOCK_VOTE_WITH_ZEROS
             + self.items * _ITEM_AND_DIM * self.dims
             + min(self.votes, BLOCK_VOTES) * (_VOTE_IN_A_BLOCK + 2 * latest)
             + min(self.votes, _DATABASE_VOTES) * _DATABASE

@@ -91,11 +91,19 @@ class Roles:
             {label: field(name, label, subjects) for label, name in labels.items()},
             weight=field(votes.weight, "weight", subjects) if votes.weight else None,
         )
+        # A row is a follow, unless there is a response to say that it is not.
+        is_implied = (
+            model.occurrence
+            and not model.occurrence.is_count
+            and votes.response == "response"
+            and not votes.yes
+            and not columns.find(votes.response, own.names)
+        )
         answers = SideColumns(
             item_keys,
             term,
             {name: field(name, "an item attribute", items) for name in votes.item_attributes or ()},
-            response=column(votes.response, "response"),
+            response=None if is_implied else column(votes.response, "response"),
             drop_reason=field(votes.drop_items, "drop_items", items) if votes.drop_items else None,
         )
         return cls(voters, answers, column(votes.latest, "latest") if votes.latest else None)

@@ -23,7 +23,7 @@ _STORED_OF_CLASSES = {
     "class_items": ("class_items", "class_items", ["class", "item_index", "level"]),
     "information_criteria": ("information_criteria", "information_criteria", ["serial"]),
 }
-_INTERNAL = ("serial", "item_index", "position", "fit_id", "notes", *TYPED_TERMS)
+_INTERNAL = ("serial", "item_index", "fit_id", "notes", *TYPED_TERMS)
 
 ALWAYS = (*_STORED, "groups", "polarization", "ranks")
 OF_CLASSES = (*_STORED_OF_CLASSES, "class_groups", "memberships")
@@ -45,11 +45,17 @@ def flat_table(contents: Contents, name: str) -> pl.DataFrame:
         return contents.runs()
     table, shape, order = (_STORED | _STORED_OF_CLASSES)[name]
     db = contents.db
-    shown = db.frame(f"FROM {{irt}}.{shape} LIMIT 0").drop(_INTERNAL, strict=False).columns
+    hidden = (*_INTERNAL, "position") if name == "hyperparameters" else _INTERNAL
+    shown = db.frame(f"FROM {{irt}}.{shape} LIMIT 0").drop(hidden, strict=False).columns
     columns = db.tables()[table]
     parts = [contents.lines(table, columns, record) for record in contents.published]
     if name in ("scores", "items"):  # latent classes have no estimates there
         parts = [p if r.dims else p.clear() for p, r in zip(parts, contents.published, strict=True)]
+    if name == "scores" and db.has_table("_intercepts"):
+        intercepts = (contents.lines("_intercepts", {"point"}, r) for r in contents.published)
+        parts = [
+            p.join(i, ["serial", "point"], "left") for p, i in zip(parts, intercepts, strict=True)
+        ]
     if name == "items" and db.has_table("extra_parameters"):
         extras = (contents.lines("extra_parameters", set(), r) for r in contents.published)
         cuts = (contents.lines("_cutpoints", set(), r) for r in contents.published)

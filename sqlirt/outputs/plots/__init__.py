@@ -15,6 +15,7 @@ from sqlirt.outputs.plots import (
     files,
     groups,
     items,
+    occurrences,
     scatter,
     subjects,
     terms,
@@ -80,6 +81,8 @@ class Plots:
     traces = _method("traces", chains.traces)
     chain_ranks = _method("chain_ranks", chains.chain_ranks)
     changes = _method("changes", changes.changes)
+    positions = _method("positions", occurrences.positions)
+    popularity = _method("popularity", occurrences.popularity)
     class_shares = _method("class_shares", classes.class_shares)
     class_profiles = _method("class_profiles", classes.class_profiles)
     class_scores = _method("class_scores", classes.class_scores)
@@ -101,6 +104,10 @@ class Plots:
             )
         if self._version.record.is_mixture and kind in _OF_ONE_TYPE:
             raise Unsuited(f"{kind} is not built for types. Plot class_scores or class_profiles.")
+        if self._version.record.occurrence and kind in ("curves", "vote_count", "item_pairs"):
+            raise Unsuited(
+                f"{kind} is not built for follows or counts. Plot positions or popularity."
+            )
         known = [*inspect.signature(KINDS[kind]).parameters, "width"][1:]
         if unknown := [name for name in options if name not in known]:
             raise SqlirtError(f"{kind} has no option {listed(unknown)}. It takes {listed(known)}.")

@@ -79,6 +79,10 @@ _PUBLISHED = {
         "participant", "comment", "vote", "term", "agreement", ("Disagree", "Agree"), {"0": "pass"}
     ),
 }
+_FOLLOWS = Wording("user", "account", "follow", yes="following it")
+_COUNTS = Wording("document", "word", "word count", yes="using it more")
+_AUTHORS = ("speech", "speaker", "author", "manifesto", "follower", "donor")
+_OCCURRING = ("phrase", "stem", "token", "page", "candidate")
 _MEMBERS = {"Senate": "senator", "House": "representative"}
 
 
@@ -89,6 +93,8 @@ def wording(record: VersionRecord, chamber: str | None, labels: Mapping[str, str
     written = {code_text(code): str(code) for code in _flat([votes.get(role) for role in _CODES])}
     texts = {code: text for code, text in written.items() if code != text} | dict(labels)
     yes, no = (code_text(next(iter(votes.get(side) or [""]))) for side in ("yes", "no"))
+    if record.occurrence:
+        return _of_occurrences(record.occurrence.is_count, subject, str(votes.get("item")), term)
     words = _PUBLISHED.get((subject, response))
     if response == "direction" and words and (yes, no) == ("1", "2"):
         levels, sides = ("Liberal", "Conservative"), ("liberal", "conservative")
@@ -111,6 +117,17 @@ def wording(record: VersionRecord, chamber: str | None, labels: Mapping[str, str
     return replace(words, term=term, meanings={**words.meanings, **texts})
 
 
+def _of_occurrences(is_count: bool, subject: str, item: str, term: str) -> Wording:
+    words = _COUNTS if is_count else _FOLLOWS
+    subject, item = (column.lower().removesuffix("_id") for column in (subject, item))
+    return replace(
+        words,
+        subject=subject if subject in (*_AUTHORS, *_OFFICES) else words.subject,
+        item=item if item in _OCCURRING else words.item,
+        term=term if term in _TERMS else words.term,
+    )
+
+
 def _flat(codes: Any) -> list[Any]:
     if isinstance(codes, dict):
         codes = list(codes.values())
@@ -120,7 +137,7 @@ def _flat(codes: Any) -> list[Any]:
 
 
 def plural(noun: str) -> str:
-    return f"{noun}es" if noun.endswith("s") else f"{noun}s"
+    return f"{noun}es" if noun.endswith(("s", "ch")) else f"{noun}s"
 
 
 def counted(count: int, noun: str) -> str:

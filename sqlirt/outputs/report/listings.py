@@ -60,7 +60,9 @@ def subjects(source: Source) -> Iterator[Table]:
         "Score": "theta",
         _INTERVAL: between(),
         **{name: name for name in further},
-        capital(words.responses): "n_votes",
+        f"Different {words.items}"
+        if source.likelihood == "counts"
+        else capital(words.responses): "n_votes",
         "Note": "flag",
     }
     filters = [Filter.of(when, rows["terms"], source.terms)] if len(source.terms) > 1 else []

@@ -14,8 +14,18 @@ from sqlirt.outputs.plots import careers, groups, items, scatter, subjects, term
 from sqlirt.outputs.plots.classes import class_profiles, class_shares
 from sqlirt.outputs.plots.colours import SERIES
 from sqlirt.outputs.plots.figure import Figure
+from sqlirt.outputs.plots.occurrences import popularity, positions
 from sqlirt.outputs.plots.source import Source, Unsuited
-from sqlirt.outputs.report import answer, classes, listings, moves, summaries, trust, words
+from sqlirt.outputs.report import (
+    answer,
+    classes,
+    listings,
+    moves,
+    occurrences,
+    summaries,
+    trust,
+    words,
+)
 from sqlirt.outputs.report.blocks import Block, Section
 from sqlirt.threads import available_threads
 
@@ -30,7 +40,7 @@ def outline(source: Source) -> dict[Section, list[Part]]:
         return _of_classes(source)
     named, dims = source.words, range(1, min(source.record.dims, words.MOST_DIMS) + 1)
     curves = [_plot(items.curves)] if source.has_votes else []
-    return {
+    sections: dict[Section, list[Part]] = {
         Section("answer", "In short"): [*answer.PARTS, moves.in_short, trust.in_short],
         Section("scores", f"Where the {named.subjects} stand"): _scores(source),
         Section("terms", f"Over the {named.terms}"): _terms(source),
@@ -44,6 +54,25 @@ def outline(source: Source) -> dict[Section, list[Part]]:
         Section("fitted", "What was fitted"): [words.what_was_fitted, summaries.left_out],
         Section("all-subjects", f"Every {named.subject}"): [listings.subjects],
         Section("all-items", f"Every {named.item}"): [listings.items],
+    }
+    own = _of_occurrences() if source.record.occurrence else {}
+    return {section: own.get(section.anchor, parts) for section, parts in sections.items()}
+
+
+def _of_occurrences() -> dict[str, list[Part]]:
+    """The sections that differ, by their anchors."""
+    return {
+        "answer": [
+            *(answer.ends_and_median, answer.parties, answer.ideologies),
+            *(occurrences.what_divides, moves.in_short),
+        ],
+        "items": [_plot(positions), _plot(popularity)],
+        "trust": [
+            *(occurrences.how_well_it_fits, occurrences.held_out),
+            *(occurrences.not_checked, trust.chain_plots),
+        ],
+        "fitted": [occurrences.what_was_fitted, summaries.left_out],
+        "all-items": [occurrences.items],
     }
 
 
@@ -125,7 +154,8 @@ def _scores(source: Source) -> list[Part]:
     for dim in range(2, min(source.record.dims, words.MOST_DIMS) + 1):
         parts.append(_plot(scatter.plane, dims=(1, dim)))
         parts += [_plot(groups.distribution, by=label, dim=dim) for label in labels[:1]]
-    return [*parts, _plot(scatter.vote_count)] if source.has_votes else parts
+    has_sides = source.has_votes and not source.record.occurrence
+    return [*parts, _plot(scatter.vote_count)] if has_sides else parts
 
 
 def _attributes(source: Source, count: int) -> list[str]:

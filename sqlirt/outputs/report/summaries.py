@@ -119,6 +119,8 @@ def _explained(source: Source, reason: str) -> str:
         return f"{capital(meaning)} (code {code})"
     plain = {
         "no response": words.meanings.get("", f"No {words.response} was recorded"),
+        "zero": "Zeros, which count the same whether they are listed or not",
+        "added to a repeat": "Added to another line of the same pair",
         "repeat": f"The same {words.response} was listed again",
         "replaced by a later vote": f"Replaced by a later {words.response}",
         "unanimous": f"Unanimous {words.items}, which tell no one apart",

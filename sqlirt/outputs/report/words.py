@@ -34,7 +34,7 @@ def standfirst(source: Source) -> str:
     when = f" in {words.term_name(terms[0])}" if terms else ""
     if len(terms) > 1:
         when = f" over {len(terms):,} {words.terms}, from {terms[0]} to {terms[-1]}"
-    on = "on" if words.response == "vote" else "to"
+    on = "of" if record.occurrence else "on" if words.response == "vote" else "to"
     subjects = counted(record.n_subjects, words.subject)
     what = f"Where {subjects} stand on {scale}"
     if record.is_mixture:
@@ -87,17 +87,12 @@ def what_was_fitted(source: Source) -> Iterator[Text]:
         first.insert(
             0, "A subject is anyone who votes or answers, and an item is what they vote on."
         )
-    method = (
-        "by EM, which approximates the posterior distribution"
-        if record.method == "em"
-        else f"by Gibbs sampling, with {counted(record.n_chains, 'chain')}"
-    )
     kind = (
         f"{'dynamic' if record.dynamic else 'static'} {'ordinal' if record.ordinal else 'binary'}"
     )
     second = [
         f"It is a {kind} item response model with the {likelihood} likelihood and the "
-        f"{record.link} link, fitted {method}."
+        f"{record.link} link, fitted {how_it_was_fitted(source)}."
     ]
     if model.get("covariates"):
         second.append(
@@ -116,15 +111,22 @@ def what_was_fitted(source: Source) -> Iterator[Text]:
     yield Text(" ".join(second))
 
 
+def how_it_was_fitted(source: Source) -> str:
+    if source.record.method == "em":
+        return "by EM, which approximates the posterior distribution"
+    return f"by Gibbs sampling, with {counted(source.record.n_chains, 'chain')}"
+
+
 def directions(source: Source) -> Iterator[Text]:
     """Who or what marks the ends of each dimension, since the sign is a convention."""
     for dim in range(1, source.record.dims + 1):
         which = "it" if source.record.dims == 1 else f"dimension {dim}"
         named = [f"Higher is more {ends[1]}."] if (ends := poles(source, dim)) else []
         sentences = [*named, *_parties_at_ends(source, dim), *_subjects_at_ends(source, dim)]
-        if not named:
+        if not named and not source.record.occurrence:  # whose opening names them
             sentences += items_at_ends(source, dim)
-        yield Text(" ".join(sentences), f"Which way {which} runs.")
+        if sentences:
+            yield Text(" ".join(sentences), f"Which way {which} runs.")
 
 
 def _parties_at_ends(source: Source, dim: int) -> Iterator[str]:
@@ -197,6 +199,21 @@ def what_it_does_not_mean(source: Source) -> list[Text]:
             "Small differences may be noise.",
         ),
     ]
+    if record.occurrence:
+        is_count = record.occurrence.is_count
+        also = "topic, style or date" if is_count else "region, language or interest"
+        texts[1:3] = [
+            Text(
+                "Drawing on both sides, or on neither, also gives a score in the middle.",
+                "A middle score may be a mixed one.",
+            ),
+            Text(
+                f"It is the pattern that best predicts these {words.responses}, which may be one "
+                f"of {also}. Read the {words.items} at its ends before you name it. Which end is "
+                "positive is a convention.",
+                "The scale need not be ideology.",
+            ),
+        ]
     if record.dynamic:
         texts.append(
             Text(

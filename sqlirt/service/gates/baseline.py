@@ -60,6 +60,8 @@ class Baseline:
 
         A scale that a few votes set is mostly their accident, and is then not worth keeping.
         """
+        if self.record.occurrence:  # its records are long, since the zeros count too
+            return None
         before = self.rows.select("subject", "term", before="n_votes")
         if float(before.select(pl.median("before")).item()) >= _VOTES_TO_SETTLE:
             return None

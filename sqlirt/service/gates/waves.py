@@ -48,7 +48,8 @@ def misfit(
     found = []
     for term, rows in _waves(dataset, previous):
         faults = [
-            *_against_items(dataset, baseline, rows, tolerated),
+            # Follows and counts have no codes that could be reversed.
+            *(() if posterior.occurrences else _against_items(dataset, baseline, rows, tolerated)),
             *_reversed_groups(dataset.rows[rows], posterior.theta.mean[rows, 0], baseline),
             *_other_units(dataset.rows["weight"].gather(rows), baseline),
         ]

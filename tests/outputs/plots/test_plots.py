@@ -45,7 +45,7 @@ def data(version, kind, *columns, **options):
 @pytest.mark.parametrize("body", UNSUITED)
 def test_each_plot_fits_a_phone_or_is_refused(request, tmp_path, body, kind):
     version = request.getfixturevalue(body)
-    if kind in UNSUITED[body] or kind.startswith("class_"):
+    if kind in UNSUITED[body] or kind.startswith(("class_", "positions", "popularity")):
         with pytest.raises(Unsuited):
             getattr(version.plot, kind)()
         return

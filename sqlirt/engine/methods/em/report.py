@@ -117,10 +117,17 @@ def _population(frame: Frame, count: float) -> Affine:
 def _convergence(solution: Solution) -> str:
     if solution.misleads:
         return f"Not converged: EM ended after {solution.sweeps} sweeps. {solution.verdict}"
-    if solution.converged:
-        return f"Converged in {solution.sweeps} sweeps. {solution.verdict}".strip()
+    end = how_sweeps_ended(
+        solution.converged, solution.sweeps, solution.distance, solution.tolerance
+    )
+    return f"{end} {solution.verdict}".strip() if solution.converged else end
+
+
+def how_sweeps_ended(converged: bool, sweeps: int, distance: float, tolerance: float) -> str:
+    if converged:
+        return f"Converged in {sweeps} sweeps."
     return (
-        f"Not converged: after {solution.sweeps} sweeps the estimates still moved by "
-        f"{solution.distance:.2g} posterior SDs a sweep, and the tolerance is "
-        f"{solution.tolerance}. Raise max_sweeps, or fit a simpler model."
+        f"Not converged: after {sweeps} sweeps the estimates still moved by {distance:.2g} "
+        f"posterior SDs a sweep, and the tolerance is {tolerance}. "
+        "Raise max_sweeps, or fit a simpler model."
     )

@@ -1,9 +1,11 @@
 """The loop of `Gibbs()`: warm up, draw, and draw on until every parameter has mixed."""
 
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from operator import methodcaller
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,8 +37,8 @@ _SPARE, _GROWTH = 1.2, (1.3, 3)
 _PEAK_COPIES = 2.5  # of the draws, while they are joined and summarised
 
 
-def check_memory(problem: Problem, method: Gibbs) -> None:
-    needed = _PEAK_COPIES * _bytes_a_draw(problem, method) * method.draws
+def check_memory(n_values: int, method: Gibbs) -> None:
+    needed = _PEAK_COPIES * 4 * n_values * method.chains * method.draws
     if needed > (available := available_memory()):
         raise SqlirtError(
             f"{method.chains} chains of {method.draws:,} draws need {needed / 1e9:,.1f} GB here, "
@@ -44,9 +46,8 @@ def check_memory(problem: Problem, method: Gibbs) -> None:
         )
 
 
-def _bytes_a_draw(problem: Problem, method: Gibbs) -> int:
-    values = len(problem.terms) * problem.dims + problem.parameter_mask.size
-    return 4 * method.chains * values
+def values_a_draw(problem: Problem) -> int:
+    return len(problem.terms) * problem.dims + problem.parameter_mask.size
 
 
 class Mixing(NamedTuple):
@@ -83,37 +84,20 @@ def sample(
     """From any approximation. The first of `methods` sets up the chains. Where they reach its
     cap, the next one's bars and cap apply."""
     problem, first = side.problem, methods[0]
-    wanted = max(2 * first.draws, int(16 * first.min_ess / first.chains))
-    most_kept = max(first.draws, min(wanted, _SPARE_BYTES // _bytes_a_draw(problem, first)))
     with workers(min(resources.n_threads, first.chains)) as (run, stop):
-        chains = Chains(side, start, frame, first, run, stop, progress)
-        chains.warm_up(first.warmup)
-        sweeps, (method, *later) = first.draws, methods
-        while True:
-            chains.draw_until(sweeps, most_kept)
-            if sweeps >= method.draw_cap and later:
-                method, *later = later
-            is_capped = sweeps >= method.draw_cap
-            theta, hypers = summarise(chains.theta, run), summarise(chains.hypers)
-            mixing = Mixing.of((theta, True), (hypers, True))
-            if mixing.shortfall(method) <= 1 or sweeps >= first.draw_cap:  # items take longest
-                items = summarise(chains.items, run)
-                mixing = Mixing.of((theta, True), (hypers, True), (items, problem.parameter_mask))
-            shortfall = mixing.shortfall(method)
-            if shortfall <= 1 or is_capped or (method is not first and mixing.rhat > _HOPELESS):
-                break
-            sweeps = more_sweeps(sweeps, shortfall, method)
+        chains = _VoteChains(side, start, frame, first, run, stop, progress)
+        found = converge(chains, methods, values_a_draw(problem), problem.parameter_mask)
     shared = SharedErrors.of(side, start, not frame.conventions.standard)
     chains.items[..., ~problem.parameter_mask] = np.nan
     return Summary(
-        theta=theta,
-        items=items,
-        item_covariance=item_covariance(chains.items, items.mean),
-        hyperparameters=hyperparameter_table(chains.lines, hypers),
-        draws=Draws(chains.theta, chains.items, chains.hypers),
-        converged=shortfall <= 1,
-        convergence=convergence_of(mixing, method, chains.sweeps, shortfall <= 1),
-        sweeps=first.warmup + chains.sweeps,
+        theta=found.theta,
+        items=found.items,
+        item_covariance=item_covariance(chains.items, found.items.mean),
+        hyperparameters=hyperparameter_table(chains.lines, found.hypers),
+        draws=found.draws,
+        converged=found.converged,
+        convergence=found.convergence,
+        sweeps=found.sweeps,
         method=Gibbs.name,
         term_errors=term_errors(shared, frame.scale),
     )
@@ -121,6 +105,43 @@ def sample(
 
 def more_sweeps(sweeps: int, shortfall: float, method: Gibbs) -> int:
     return min(int(sweeps * np.clip(_SPARE * shortfall, *_GROWTH)), method.draw_cap)
+
+
+class Sampled(NamedTuple):
+    theta: Estimates
+    items: Estimates
+    hypers: Estimates
+    draws: Draws
+    converged: bool
+    convergence: str
+    sweeps: int
+
+
+def converge(
+    chains: "Chains", methods: Sequence[Gibbs], n_values: int, item_mask: Array | bool = True
+) -> Sampled:
+    first, run = methods[0], chains.run
+    wanted = max(2 * first.draws, int(16 * first.min_ess / first.chains))
+    most_kept = max(first.draws, min(wanted, _SPARE_BYTES // (4 * first.chains * n_values)))
+    chains.warm_up(first.warmup)
+    sweeps, (method, *later) = first.draws, methods
+    while True:
+        chains.draw_until(sweeps, most_kept)
+        if sweeps >= method.draw_cap and later:
+            method, *later = later
+        is_capped = sweeps >= method.draw_cap
+        theta, hypers = summarise(chains.theta, run), summarise(chains.hypers)
+        mixing = Mixing.of((theta, True), (hypers, True))
+        if mixing.shortfall(method) <= 1 or sweeps >= first.draw_cap:  # items take longest
+            items = summarise(chains.items, run)
+            mixing = Mixing.of((theta, True), (hypers, True), (items, item_mask))
+        shortfall = mixing.shortfall(method)
+        if shortfall <= 1 or is_capped or (method is not first and mixing.rhat > _HOPELESS):
+            break
+        sweeps = more_sweeps(sweeps, shortfall, method)
+    draws, converged = Draws(chains.theta, chains.items, chains.hypers), shortfall <= 1
+    verdict = convergence_of(mixing, method, chains.sweeps, converged)
+    return Sampled(theta, items, hypers, draws, converged, verdict, first.warmup + chains.sweeps)
 
 
 @contextmanager
@@ -135,7 +156,7 @@ def workers(threads: int) -> Iterator[tuple[Callable[..., Iterable[Any]], thread
         pool.shutdown(cancel_futures=True)
 
 
-class Chains:
+class Chains(ABC):
     """The chains and their aligned draws so far, each array [chains, draws, ...]."""
 
     theta: Array
@@ -144,36 +165,25 @@ class Chains:
 
     def __init__(
         self,
-        side: ItemSide,
-        start: Marginals,
-        frame: Frame,
-        method: Gibbs,
+        chains: Sequence[Any],
+        batch: int,
         run: Callable[..., Iterable[Any]],
         stop: threading.Event,
         progress: Progress,
     ) -> None:
-        self._problem = side.problem
-        self._frame, self._run, self._stop, self._progress = frame, run, stop, progress
-        votes = vote_density(side, start)
-        curvature = Curvature.of(side, start)
-        warping = Warping.of(side, start)
-        kind = BentChain if side.problem.likelihood.bends else Chain
-        self._chains = [
-            kind(side, votes, start, curvature, warping, rng)
-            for rng in np.random.default_rng(method.seed).spawn(method.chains)
-        ]
-        self._batch = max(_BATCH_VOTES // int(side.counts.sum() + 20_000), 1)
+        """A chain has `warm_up` and `draw`, and reports back after `batch` sweeps."""
+        self._chains, self._batch, self.run = chains, batch, run
+        self._stop, self._progress = stop, progress
         self._thin, self.sweeps = 1, 0
-        self.lines: list[Line] = []
 
     def warm_up(self, count: int) -> None:
         for first in range(0, count, self._batch):
             self._progress("Warming up", first, count)
             size = min(self._batch, count - first)
-            self._each(Chain.warm_up, first, size, self._stop)
+            self._each(methodcaller("warm_up", first, size, self._stop))
 
     def _each(self, work: Callable[..., Any], *arguments: Any) -> list[Any]:
-        return list(self._run(lambda chain: work(chain, *arguments), self._chains))
+        return list(self.run(lambda chain: work(chain, *arguments), self._chains))
 
     def draw_until(self, sweeps: int, most_kept: int) -> None:
         kept = [[self.theta, self.items, self.hypers]] if self.sweeps else []
@@ -186,6 +196,36 @@ class Chains:
             self.sweeps += count * self._thin
         parts = zip(*kept, strict=True)
         self.theta, self.items, self.hypers = (np.concatenate(part, axis=1) for part in parts)
+
+    @abstractmethod
+    def _aligned(self, chain: Any, count: int) -> tuple[Array, Array, Array]:
+        """The chain's next draws of the rows, the items and the hyperparameters."""
+
+
+class _VoteChains(Chains):
+    def __init__(
+        self,
+        side: ItemSide,
+        start: Marginals,
+        frame: Frame,
+        method: Gibbs,
+        run: Callable[..., Iterable[Any]],
+        stop: threading.Event,
+        progress: Progress,
+    ) -> None:
+        self._problem = side.problem
+        self._frame = frame
+        votes = vote_density(side, start)
+        curvature = Curvature.of(side, start)
+        warping = Warping.of(side, start)
+        kind = BentChain if side.problem.likelihood.bends else Chain
+        chains = [
+            kind(side, votes, start, curvature, warping, rng)
+            for rng in np.random.default_rng(method.seed).spawn(method.chains)
+        ]
+        batch = max(_BATCH_VOTES // int(side.counts.sum() + 20_000), 1)
+        super().__init__(chains, batch, run, stop, progress)
+        self.lines: list[Line] = []
 
     def _aligned(self, chain: Chain, count: int) -> tuple[Array, Array, Array]:
         theta, items, subject_hypers, item_hypers = chain.draw(count, self._thin, self._stop)

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from scipy.sparse import sparray
 
 
-def long_frame(data: object) -> pl.DataFrame:
+def long_frame(data: object, absent_is_zero: bool = False) -> pl.DataFrame:
     """A frame as it is, or the observed cells of a matrix as `subject`, `item` and `response`.
 
     A matrix has a row for each subject and a column for each item, both numbered from 0. NaN,
@@ -25,7 +25,7 @@ def long_frame(data: object) -> pl.DataFrame:
     if isinstance(data, np.ndarray) and not data.dtype.names:
         return _from_dense(data)
     if sparse and sparse.issparse(data):
-        return _from_sparse(data)
+        return _from_sparse(data, absent_is_zero)
     return to_polars(data)
 
 
@@ -84,10 +84,10 @@ def _from_dense(matrix: np.ndarray) -> pl.DataFrame:
     return _long(subjects, items, responses.astype(str) if cells.dtype == object else responses)
 
 
-def _from_sparse(matrix: "sparray") -> pl.DataFrame:
+def _from_sparse(matrix: "sparray", absent_is_zero: bool) -> pl.DataFrame:
     _check_shape(matrix.shape)
     cells = matrix.tocoo()
-    if cells.nnz and (cells.data == 1).all():
+    if cells.nnz and not absent_is_zero and (cells.data == 1).all():
         raise SqlirtError(
             "The sparse matrix stores only ones, and a cell that it does not store is missing. "
             "Store the zeros too, code no as -1, or pass matrix.toarray()."

@@ -23,7 +23,7 @@ def read_frame(data: object, model: Model, keywords: Mapping[str, Any], **readin
         raise SqlirtError(
             f"{needs_sql[0]} needs a database. Filter or join the frame first, or use Store.fit."
         )
-    frame = long_frame(data)
+    frame = long_frame(data, absent_is_zero=bool(model.occurrence))
     votes = Votes.from_dict({**keywords, "source": "frame"})
     votes = columns.with_roles_by_name(votes, frame.columns, keywords)
     return assemble(_source(frame, votes, model), votes, model, Reading(**reading))

@@ -2,7 +2,7 @@
 
 from importlib import resources
 
-from sqlirt.database.published import SHOWN_TO, Columns, keys_of
+from sqlirt.database.published import ACCOUNT_POSITION, SHOWN_TO, Columns, keys_of
 from sqlirt.database.session import identifier
 
 VIEWS = {"current_scores": "scores", "current_items": "items"}
@@ -43,10 +43,11 @@ def views(layout: dict[str, Columns], present: dict[str, Columns]) -> list[str]:
     made = []
     for view, macro in VIEWS.items():
         wanted = {"model": "text", "version": "bigint"} | layout[macro]
+        wanted, renamed = as_in_macro(wanted)
         # A view that is replaced can gain columns only at its end.
         ordered = {name: wanted[name] for name in (*present.get(view, ()), *wanted)}
         made.append(
-            f"VIEW {{irt}}.{view} WITH (security_barrier) AS SELECT {selected(ordered, {})} "
+            f"VIEW {{irt}}.{view} WITH (security_barrier) AS SELECT {selected(ordered, renamed)} "
             f"FROM {{irt}}.{table_of(macro)} a JOIN {{irt}}.versions v USING (model, version) "
             f"WHERE v.published AND ({_is_readable('a')})"
         )
@@ -65,6 +66,14 @@ def declared(columns: Columns, json: str = "json") -> str:
     return ", ".join(
         f"{identifier(name)} {json if kind == 'json' else kind}" for name, kind in columns.items()
     )
+
+
+def as_in_macro(columns: Columns) -> tuple[Columns, dict[str, str]]:
+    """The columns by their macro's names, and how to select any that the table names otherwise."""
+    if ACCOUNT_POSITION not in columns:
+        return columns, {}
+    named = {"position" if name == ACCOUNT_POSITION else name: t for name, t in columns.items()}
+    return named, {"position": f"a.{ACCOUNT_POSITION} AS position"}
 
 
 def selected(columns: Columns, computed: dict[str, str]) -> str:

@@ -10,7 +10,12 @@ from string import Template
 from sqlirt.database.cells import FILTERS
 from sqlirt.database.published import MACROS, OF_CLASSES, SHOWN_TO, Columns
 from sqlirt.database.session import identifier
-from sqlirt.outputs.warehouse.postgres.definitions import declared, selected, table_columns
+from sqlirt.outputs.warehouse.postgres.definitions import (
+    as_in_macro,
+    declared,
+    selected,
+    table_columns,
+)
 
 NAMES = (*MACROS, "trajectory", "changes")
 
@@ -57,9 +62,10 @@ class Function:
             f"{'$dim' if dim else 1}, '{self.name}', "
             f"{self.name in _NEED_INDIVIDUALS}, {', '.join(filters)}) q"
         )
+        columns, renamed = as_in_macro(columns)
         body = (
             f"{asked};\nWITH q AS MATERIALIZED ({asked})\n"
-            f"SELECT {selected(columns, self.computed)}\nFROM q {self.rows}"
+            f"SELECT {selected(columns, self.computed | renamed)}\nFROM q {self.rows}"
         )
         qualified = {name: identifier(self.name, name) for name in types}
         parameters = ", ".join(f"{identifier(name)} {kind}" for name, kind in types.items())

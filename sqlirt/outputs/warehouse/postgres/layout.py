@@ -171,7 +171,8 @@ class Layout:
             yield f"COMMENT ON {kind} {{irt}}.{relation} IS {literal(text)}"
             own = self._columns[VIEWS[relation]] if relation in VIEWS else tables[relation]
             for column in dict.fromkeys(("model", "version", *own)):
-                if meaning := comments.meaning(key[1], column):
+                owner = comments.ANY if column == "position" else key[1]  # the rows' order here
+                if meaning := comments.meaning(owner, column):
                     place = f"{{irt}}.{identifier(relation, column)}"
                     yield f"COMMENT ON COLUMN {place} IS {literal(meaning)}"
 
