@@ -9,8 +9,8 @@ CREATE OR REPLACE MACRO irt._occurrence_fit(fit) AS TABLE
 SELECT o.*, f.link = 'log' AS is_count
 FROM irt._occurrence_fits o JOIN query_table(fit) f USING (serial);
 
--- For each weighted total `n` of `sums`, the list `zeros`: at each of the `nodes`, what all pairs add
--- to the log likelihood, with the intercept integrated out. A text's length says nothing of its
+-- For each weighted total `n` of `sums`, the list `zeros`: at each of the `nodes`, what all pairs
+-- add to the log likelihood, with the intercept integrated out. A text's length says nothing of its
 -- author, which leaves a multinomial. A follower's intercept has its prior, and is integrated by
 -- Laplace's method from the nearest of its own nodes, to third order.
 CREATE OR REPLACE MACRO irt._zero_terms(own, rates, nodes, sums) AS TABLE
@@ -68,7 +68,7 @@ SELECT n, list_transform(log_sums, lambda x: -n * x) AS zeros
 FROM _totals, _words WHERE log_sums IS NOT NULL
 UNION ALL SELECT n, list(zeros ORDER BY k) FROM _peaks GROUP BY n;
 
--- `who, dim, theta, sd` against frozen items, from `cells`: one line for each `who` and `item`, with
+-- `who, dim, theta, sd` against frozen items, from `cells`: a line for each `who` and `item`, with
 -- its `amount`. A posterior that falls between the nodes is read off a parabola through the best.
 CREATE OR REPLACE MACRO irt._occurrence_posterior(fit, cells) AS TABLE
 WITH
@@ -87,7 +87,8 @@ WITH
         FROM query_table(cells) JOIN _rates USING (item) WHERE amount > 0 GROUP BY who
     ),
     _grid AS MATERIALIZED (
-        SELECT k, centre + spacing * k AS theta FROM (SELECT *, unnest(range(-55, 56)) AS k FROM _own)
+        SELECT k, centre + spacing * k AS theta
+        FROM (SELECT *, unnest(range(-55, 56)) AS k FROM _own)
         WHERE EXISTS (FROM _sums)
     ),
     _heights AS (
@@ -102,7 +103,8 @@ WITH
     ),
     _tops AS (
         SELECT
-            *, list_max(heights) AS top, least(greatest(list_position(heights, top), 2), 110) AS best,
+            *, list_max(heights) AS top,
+            least(greatest(list_position(heights, top), 2), 110) AS best,
             2 * heights[best] - heights[best - 1] - heights[best + 1] AS curvature
         FROM _heights, range(1)
     ),

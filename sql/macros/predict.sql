@@ -23,7 +23,8 @@ WITH
     _pairs AS (
         SELECT
             r.subject, coalesce(r.term, i.term) AS term, i.item, i.likelihood, i.link, i.thresholds,
-            i.extras, list_dot_product(i.slopes, irt._features(r.thetas, i.bends)) AS eta, r.intercept
+            i.extras, list_dot_product(i.slopes, irt._features(r.thetas, i.bends)) AS eta,
+            r.intercept
         FROM _rows r JOIN _offered i ON r.term IS NOT DISTINCT FROM i.meets
     ),
     _predicted AS (

@@ -160,9 +160,11 @@ WITH
         SELECT p.subject, p.term, x.axis, s.theta, s.sd, p.n_votes, p.n_unknown_items
         FROM _people p
         CROSS JOIN (
-            SELECT unnest(range(coalesce(f.dim, 1), coalesce(f.dim, f.dims) + 1)) AS axis FROM _fit f
+            SELECT unnest(range(coalesce(f.dim, 1), coalesce(f.dim, f.dims) + 1)) AS axis
+            FROM _fit f
         ) x
-        LEFT JOIN irt._posterior('_fit', '_voters', '_choices') s ON s.who = p.who AND s.dim = x.axis
+        LEFT JOIN irt._posterior('_fit', '_voters', '_choices') s
+            ON s.who = p.who AND s.dim = x.axis
         UNION ALL BY NAME SELECT *, 1 AS axis FROM irt._new_occurrences('_fit', '_new')
     )
 SELECT

@@ -50,18 +50,22 @@ def log_chances(parts: Split, posterior: Posterior, is_count: bool) -> tuple[Flo
     totals = np.bincount(
         np.arange(seen.n_rows).repeat(np.diff(seen.offsets)), seen.values, seen.n_rows
     )
-    popularity = np.zeros_like(fit.log_rates)
-    popularity[0] = _mean_log_shares(fit.log_rates, theta, totals)
+    uses = np.bincount(seen.items, seen.values, len(parts.training.items)) + 0.5
+    raw = np.log(uses if is_count else uses / (seen.n_rows + 1 - uses))
     taken = None if is_count else seen
+    # Raw rates suit common items, and the fit's shrunken ones suit rare items. The better counts.
+    plain = [
+        np.log(_chances(parts, np.outer([1, 0, 0], levels), 0 * theta, taken))
+        for levels in (raw, _mean_log_shares(fit.log_rates, theta, totals))
+    ]
     fitted = sum(
         weight * _chances(parts, fit.log_rates, theta + node * sd, taken)
         for node, weight in _GAUSS_HERMITE
     )
-    return np.log(_chances(parts, popularity, 0 * theta, taken)), np.log(fitted)
+    return max(plain, key=parts.held["level"].to_numpy().dot), np.log(fitted)
 
 
 def _mean_log_shares(log_rates: Floats, theta: Floats, totals: np.ndarray) -> Floats:
-    """Raw shares would lose to the fit merely because it shrinks those of rare items."""
     nodes, places = np.unique(np.rint(theta / _NODE_SPACING) * _NODE_SPACING, return_inverse=True)
     pairs = zip(nodes, np.bincount(places, totals), strict=True)
     return np.log(sum(total * softmax([1, x, x * x] @ log_rates) for x, total in pairs) + 1e-300)
