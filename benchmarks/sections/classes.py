@@ -24,7 +24,7 @@ def measure_speed(run: Run) -> str:
 
 
 def _speeds(run: Run) -> Iterator[list[str]]:
-    frame, columns = answers(run.data, "ces_2023")
+    frame, columns = answers(run.data / "data", "ces_2023")
     frame = frame[: max(run.size(len(frame)), 3000)]
     model, method = Model(classes=_CLASSES, starts=_STARTS), Auto(threads=1, seed=run.seed)
     seconds, fit = timed(lambda: sqlirt.estimate(frame, model, method, **columns), run.repeats(5))
@@ -60,7 +60,7 @@ def measure_accuracy(run: Run) -> str:
 def _maxima(run: Run) -> Iterator[list[str]]:
     seeds = range(run.seed, run.seed + run.repeats(_SEEDS))
     for name, model, maximum in MAXIMA[:: 7 if run.quick else 1]:
-        frame, columns = answers(run.data, name)
+        frame, columns = answers(run.data / "data", name)
         fits = [sqlirt.estimate(frame, model, Auto(threads=1, seed=s), **columns) for s in seeds]
         found = np.array([fit.information_criteria()["log_likelihood"].item() for fit in fits])
         counts = (found > maximum - rounding(maximum)).sum(), sum(fit.converged for fit in fits)
