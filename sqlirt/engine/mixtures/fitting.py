@@ -184,7 +184,7 @@ def _common_sd(shares: Estimates, memberships: Array, weights: Array) -> Array:
 
 
 def _about_starts(search: Search) -> str:
-    said = f"{search.starts_at_best} of {search.starts} starts reached the highest likelihood."
+    said = f"The best likelihood was reached by {search.starts_at_best} of {search.starts} starts."
     if search.starts_at_best == 1 < search.starts:
         said += " There may be a higher one: raise starts, or fit fewer classes."
     if search.rival_gap:
