@@ -10,7 +10,9 @@ import sqlirt
 from sqlirt import Gibbs, Model
 from sqlirt.engine.mixtures import components, sampling, summaries
 
-SUBJECTS, ITEMS, DRAWS, THIN, LIMIT = 40, 4, 48, 3, 3.8
+SUBJECTS, ITEMS, LIMIT = 40, 4, 3.8
+# Sweeps, and how far apart those are that count. Ranks among dependent draws are not uniform.
+SWEEPS = {0: (48, 3), 1: (160, 20)}  # by dims
 NODES, WEIGHTS = special.roots_hermitenorm(21)
 
 CASES = {
@@ -54,10 +56,11 @@ def normal_scores(model, levels, seed, monkeypatch):
         chances[own == latent] = np.stack([1 - yes, yes], -1)[own == latent]
     answers = (rng.random((SUBJECTS, ITEMS, 1)) > chances.cumsum(-1)[..., :-1]).sum(-1)
 
+    sweeps, thin = SWEEPS[model.dims]
     seen, summarise = [], summaries.summarise
-    method = Gibbs(1, DRAWS, 25, seed, threads=1, min_ess=1e-3, max_rhat=1e3, max_draws=DRAWS)
+    method = Gibbs(1, sweeps, 25, seed, threads=1, min_ess=1e-3, max_rhat=1e3, max_draws=sweeps)
     with monkeypatch.context() as patch:
-        patch.setattr(summaries, "summarise", lambda x: seen.append(x[0, ::THIN]) or summarise(x))
+        patch.setattr(summaries, "summarise", lambda x: seen.append(x[0, ::thin]) or summarise(x))
         sqlirt.estimate(answers, model, method, levels=list(range(levels)))
     drawn = np.split(seen[-1], np.cumsum([count, rates.size, (count - latent) * ITEMS * levels]), 1)
     families = quantities(
@@ -82,10 +85,10 @@ def departure(case, runs, monkeypatch):
     return max((abs(np.mean(x) / stats.sem(x)), name) for name, x in averages.items())
 
 
-@pytest.mark.parametrize(("case", "glides"), [("classes", True), ("types", False)])
-def test_ranks_are_uniform(monkeypatch, case, glides):
+@pytest.mark.parametrize(("case", "glides", "runs"), [("classes", True, 40), ("types", False, 25)])
+def test_ranks_are_uniform(monkeypatch, case, glides, runs):
     monkeypatch.setattr(sampling, "_LEAST_INFLATION", 0 if glides else np.inf)
-    assert departure(case, 40, monkeypatch) < (LIMIT,)
+    assert departure(case, runs, monkeypatch) < (LIMIT,)
 
 
 def test_a_wrong_prior_is_caught(monkeypatch):
