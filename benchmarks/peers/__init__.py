@@ -99,6 +99,7 @@ MCMCPACK = Peer("`MCMCirt1d`", "MCMCpack", "mcmcpack.R")
 MIRT_GUESSING = Peer("3PL", "mirt", "mirt_guessing.R")
 POLCA = Peer("", "poLCA", "po_lca.R")
 STEPMIX = Peer("", "stepmix", "step_mix.py")
+MIRT_TRAITS = Peer("MH-RM", "mirt", "mirt_traits.R")
 THETA_IRT = Peer("", "theta-irt", "theta_irt.py")
 NUTS = Peer("NUTS", "NumPyro", "nuts.py")
 

@@ -21,7 +21,9 @@ from benchmarks.sections import (
     refresh,
     scale,
     threads,
+    traits,
     trends,
+    unfolding,
 )
 
 
@@ -41,6 +43,8 @@ SECTIONS = {
     "occurrences": Section(occurrences.measure_speed, cores=1, needs_public=True),
     "occurrence_memory": Section(occurrences.measure_memory, needs_public=True),
     "occurrence_calibration": Section(occurrences.measure_calibration),
+    "unfolding": Section(unfolding.measure, needs_public=True),
+    "traits": Section(traits.measure, needs_public=True),
     "calibration": Section(calibration.measure),
     "questions": Section(questions.measure),
     "trends": Section(trends.measure, needs_public=True),

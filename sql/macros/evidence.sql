@@ -11,8 +11,10 @@ END;
 -- One line: the `centre` and `variance` of a subject of whom nothing is known.
 CREATE OR REPLACE MACRO irt._population(fit) AS TABLE
 SELECT
-    s.prior_mean[f.dim] AS centre, 1 / s.prior_precision[(f.dim - 1) * f.dims + f.dim] AS variance
-FROM irt._scoring s JOIN query_table(fit) f USING (serial);
+    s.prior_mean[f.dim] AS centre,
+    coalesce(d.sd * d.sd, 1 / s.prior_precision[(f.dim - 1) * f.dims + f.dim]) AS variance
+FROM irt._scoring s JOIN query_table(fit) f USING (serial)
+LEFT JOIN irt.dimensions d ON d.serial = f.serial AND d.dim = f.dim;
 
 -- The noise of votes with this much information. Rounding, or a sampler's error, can leave none.
 CREATE OR REPLACE MACRO irt._noise(information, prior_variance) AS

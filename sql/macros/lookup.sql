@@ -139,7 +139,8 @@ WITH
     -- An argument appears once, since a subquery is planned as often as it is pasted.
     _asked AS MATERIALIZED (
         SELECT
-            _model, _version, _as_of, _dim, [irt._argument(_a), irt._argument(_b)] AS _given,
+            _model, _version, _as_of, irt._argument(_i) AS _axis, typeof(_i) = 'VARCHAR' AS _is_text,
+            [irt._argument(_a), irt._argument(_b)] AS _given,
             [irt._argument(_c), irt._argument(_d), irt._argument(_e), irt._argument(_f),
                 irt._argument(_g)] AS _texts,
             from_json(CASE WHEN typeof(_h) LIKE '%]' THEN to_json(_h) ELSE json_array(_h) END,
@@ -147,7 +148,7 @@ WITH
         FROM (
             SELECT
                 coalesce(m, NULL)::VARCHAR AS _model, version::DOUBLE AS _version,
-                as_of::TIMESTAMPTZ AS _as_of, dim::DOUBLE AS _dim, given AS _a, also AS _b,
+                as_of::TIMESTAMPTZ AS _as_of, dim AS _i, given AS _a, also AS _b,
                 term AS _c, party AS _d, ideology AS _e, pair_a AS _f, pair_b AS _g, by_labels AS _h
         )
     ),
@@ -172,9 +173,11 @@ WITH
     ),
     _judged AS (
         SELECT
-            *, irt._kind(found.facts.dims, found.specification) AS _kind,
-            coalesce(list_contains(kinds::VARCHAR[], _kind), true) AS is_suited
-        FROM _known
+            _known.*, irt._kind(found.facts.dims, found.specification) AS _kind,
+            coalesce(list_contains(kinds::VARCHAR[], _kind), true) AS is_suited,
+            coalesce(d.dim, try_cast(_axis AS DOUBLE), CASE WHEN _axis IS NOT NULL THEN 0 END) AS _dim
+        FROM _known CROSS JOIN (SELECT _axis, _is_text FROM _asked)
+        LEFT JOIN irt.dimensions d ON d.serial = found.serial AND _is_text AND d.name = _axis
     ),
     _typed AS MATERIALIZED (
         FROM (
@@ -216,8 +219,10 @@ SELECT
             'those. Use items, predict, held_out or dimension_gain.'))
         WHEN _dim IS NOT NULL AND NOT list_contains(range(1, found.facts.dims + 1), _dim)
             THEN error(concat(
-            'The model ''', _model, ''' has no dimension ', irt._key(_dim),
-            '. Give dim from 1 to ', found.facts.dims, '.'))
+            'The model ''', _model, ''' has no dimension ', _axis,
+            '. Give dim from 1 to ', found.facts.dims,
+            CASE WHEN json_extract_string(found.specification, '$.model.loadings') IS NOT NULL
+                THEN ', or a name from the table dimensions' END, '.'))
         ELSE found.serial
     END AS serial,
     unnest(found.facts), is_export, _dim::INTEGER AS dim, kept[1] AS term, kept[2] AS party,

@@ -38,7 +38,7 @@ class Checks:
     def surprising_votes(self, n: int = 100, **keywords: Any) -> pl.DataFrame:
         return self.call("surprising_votes", n=n, **keywords)
 
-    def ends_against_middle(self, dim: int = 1) -> pl.DataFrame:
+    def ends_against_middle(self, dim: int | str = 1) -> pl.DataFrame:
         """Who moves to an end of the scale under the unfolding likelihood."""
         exam = Examination(self.record, self.database)
         if dim != 1 or not exam.is_monotone or "ends_against_middle" in exam.stored:

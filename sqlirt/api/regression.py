@@ -23,7 +23,7 @@ class Regression:
     """`names` are as a model's `covariates`. `table` has further labels."""
 
     def __init__(
-        self, db: Schema, record: VersionRecord, names: Names, dim: int, table: str | None
+        self, db: Schema, record: VersionRecord, names: Names, dim: int | str, table: str | None
     ) -> None:
         given = Model(covariates=names).covariates or []
         kinds = given if isinstance(given, dict) else dict.fromkeys(given, "auto")

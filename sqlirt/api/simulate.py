@@ -86,6 +86,7 @@ def simulate(
     link: str | None = None,
     parameters: int = 2,
     dims: int | None = None,
+    correlation: float | None = None,
     classes: int | None = None,
     inattentive: bool = False,
     shares: Sequence[float] | None = None,
@@ -105,6 +106,8 @@ def simulate(
     subjects' first ideal points to mean 0 and SD 1.
 
     `dims`, `classes` and `inattentive` are as in `Model`, and `shares` has one for each class.
+    With a `correlation`, every two dimensions have it, and the items measure one each in turn.
+    `items` then has `dimension`, for `Model(loadings="dimension")`.
 
     Under "follows" and "counts", `length` is a subject's mean number of follows or words, and
     `dispersion` is a count's variance over its mean. `subjects` then has `intercept`.
@@ -123,6 +126,12 @@ def simulate(
         walk_variance=walk_variance,
     )
     dims = max(model.dims, 1)
+    if correlation is not None and not (
+        dims > 1 and is_number(correlation) and 0 <= correlation < 1
+    ):
+        raise SqlirtError(
+            f"correlation is {correlation!r}. Give one from 0 to under 1, and dims above 1."
+        )
     if shares is not None and not model.is_mixture:
         raise SqlirtError("shares are those of classes. Give classes, or leave it out.")
     if model.occurrence:
@@ -154,6 +163,8 @@ def simulate(
 
     holder = _seat_holders(rng, seats, terms, turnover)
     side, start = _subjects(rng, body, holder, dims, standardise=kind != "prior")
+    if correlation:
+        start = start @ np.linalg.cholesky(correlation + (1 - correlation) * np.eye(dims)).T
     theta = _walk(rng, start, holder, step)
 
     recur = kind == "survey"
@@ -162,6 +173,9 @@ def simulate(
     beta, tau = _items(
         rng, body, replace(model, dims=dims), n_levels, item_sd if kind == "prior" else None
     )
+    own = np.arange(len(beta)) % dims
+    if correlation is not None:
+        beta = np.eye(dims)[own] * np.copysign(np.linalg.norm(beta, axis=1), beta[:, 0])[:, None]
     usual, spread = function.usual_extras
     extras = function.reported(rng.normal(usual, spread, (len(beta), len(usual))))
 
@@ -182,6 +196,8 @@ def simulate(
     if terms > 1 and not recur:
         item_table["term"] = _keys(np.arange(len(beta)) // asked)
     item_table |= {"n_levels": n_levels} | _numbered("beta", beta) | _numbered("tau", tau)
+    if correlation is not None:
+        item_table["dimension"] = _keys(own)
     item_table |= {block.name: extras[:, k] for k, block in enumerate(function.extras)}
     frames = (
         pl.concat(blocks),

@@ -147,7 +147,9 @@ class Version(Checks):
             other = other.model
         return self.call("scores_by_class", other, **keywords)
 
-    def regress(self, covariates: "Names", *, dim: int = 1, labels: Any = None) -> pl.DataFrame:
+    def regress(
+        self, covariates: "Names", *, dim: int | str = 1, labels: Any = None
+    ) -> pl.DataFrame:
         """Regress the ideal point itself on labels, free of shrinkage and with survey weights.
 
         `covariates` are as a model's. A category's first level is its baseline, with a `mean` of 0.
@@ -156,12 +158,18 @@ class Version(Checks):
         return self._regression(covariates, dim, labels).coefficients()
 
     def plausible_values(
-        self, given: "Names", *, draws: int = 10, seed: int = 0, dim: int = 1, labels: Any = None
+        self,
+        given: "Names",
+        *,
+        draws: int = 10,
+        seed: int = 0,
+        dim: int | str = 1,
+        labels: Any = None,
     ) -> pl.DataFrame:
         """Draws of each ideal point, for analyses elsewhere that use the labels `given`."""
         return self._regression(given, dim, labels).plausible_values(draws, seed)
 
-    def _regression(self, names: "Names", dim: int, labels: Any) -> "Regression":
+    def _regression(self, names: "Names", dim: int | str, labels: Any) -> "Regression":
         from sqlirt.api.regression import Regression  # SciPy is slow to import
 
         with self._reading(labels) as (db, table):

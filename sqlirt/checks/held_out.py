@@ -164,6 +164,11 @@ def by_dimension(model: Model, dims: int | None) -> list[Model]:
     model.refuse_mixture("dimension_gain")
     if model.occurrence:  # its gain is over no dimension at all
         return [_unoriented(model, 1 if dims is None else dims)]
+    if model.loadings:
+        raise SqlirtError(
+            "dimension_gain is not built for loadings. Fit a model with dims, and compare the two "
+            "with compare_held_out."
+        )
     most = (
         min(model.dims + 1, MAX_DIMS) if dims is None else whole_number("dims", dims, 2, MAX_DIMS)
     )

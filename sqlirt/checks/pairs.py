@@ -37,6 +37,7 @@ _REPLICATES_A_RANK, _MOST_RANKS, _AMPLE_WORK = 40, 5, 1e10
 # this to it.
 _NORMAL_POSTERIOR_ERROR = 0.0075
 
+_TIE_STEPS = 20
 _BLOCK = 256
 _TILE_CELLS = 1 << 23  # a tile with more takes a random sample of its subjects
 # In comparisons of two votes: a pair's own arithmetic, and drawing one response.
@@ -169,12 +170,24 @@ def _parameters(
     theta, sd = (part[rows].astype(np.float32) for part in (summary.theta, summary.theta_sd))
     values, vectors = np.linalg.eigh(summary.item_covariance[columns])
     roots = vectors * np.sqrt(np.maximum(values, 0))[:, None]
+    ties = _error_ties(summary)
     for _ in range(count):
         errors = np.einsum("jab,jb->ja", roots, rng.standard_normal(values.shape))
         yield (
-            theta + sd * rng.standard_normal(sd.shape, np.float32),
+            theta + sd * (rng.standard_normal(sd.shape, np.float32) @ ties),
             summary.items[columns] + errors,
         )
+
+
+def _error_ties(summary: PosteriorSummary) -> Floats:
+    """A root of the correlations of a typical row's errors, from the precision that votes add."""
+    if summary.covariance is None:
+        return np.eye(summary.dims, dtype=np.float32)
+    wanted, precision = np.mean(summary.theta_sd**2, axis=0), np.linalg.inv(summary.covariance)
+    for _ in range(_TIE_STEPS):
+        precision += np.diag(1 / wanted - 1 / np.diag(np.linalg.inv(precision)))
+    root = np.linalg.cholesky(np.linalg.inv(precision))
+    return (root / np.linalg.norm(root, axis=1, keepdims=True)).T.astype(np.float32)
 
 
 def _replicates(

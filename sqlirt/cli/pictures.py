@@ -48,7 +48,7 @@ def plot(
     since: Annotated[int | None, Option(help="The version to compare with.")] = None,
     top: Annotated[int | None, Option(help="How many changes to show.")] = None,
     names: Annotated[bool | None, Option(help="Name the subjects, or do not.")] = None,
-    dim: Annotated[int | None, Option(help="The dimension; 1 by default.")] = None,
+    dim: Annotated[str | None, Option(help="The dimension's number or name; 1 by default.")] = None,
     dims: Annotated[tuple[int, int] | None, Option(help="The two dimensions of a map.")] = None,
     width: Annotated[int | None, Option(help="In pixels; 720 by default.")] = None,
     as_json: options.Json = False,
@@ -67,7 +67,12 @@ def plot(
         "subjects": subjects or None,
     }
     flags |= {"left": left, "right": right, "since": since, "top": top, "names": names}
-    flags |= {"dim": dim, "dims": dims, "width": width, "classes": classes}
+    flags |= {
+        "dim": int(dim) if dim and dim.isdecimal() else dim,
+        "dims": dims,
+        "width": width,
+        "classes": classes,
+    }
     flags |= {"item" if kind == "map" else "items": items or None}
     given = {name: value for name, value in flags.items() if value is not None}
     version = connect(database, schema, lock_timeout=lock_timeout).version(model, number)

@@ -44,7 +44,7 @@ def equated(dataset: Dataset, posterior: Posterior, evidence: Evidence) -> Evide
         y, noise = (location[:, dim] - centre) / unit, evidence.noise[:, dim] / unit**2
         middle, forces, informations = _pulls(waves, weights, size, y, noise)
         # A wave's answers to an item fix its location and log unit as well as they fix the item's.
-        sds = np.nanmin(posterior.tau.sd, axis=1) / unit, beta.sd[:, dim]
+        sds = np.nanmin(posterior.tau.sd, axis=1) / unit, beta.sd[:, dim] + 1e-300
         shift, stretch = (
             _moves(shares * np.square(beta.mean[:, dim] / sd), force, information, size, rng)
             for sd, force, information in zip(sds, forces, informations, strict=True)

@@ -101,6 +101,7 @@ class Posterior:
     scale_map: ScaleMap | None = None
     method: str = "em"  # the one that gave the result: "em" or "gibbs"
     evidence: Evidence | None = None
+    dimensions: tuple[str, ...] = ()  # their names, where they have any
     occurrences: Occurrences | None = None  # under follows and counts
 
     # Latent classes or types. Where none is spatial, `theta` and `items` are one column of NaN.
@@ -134,6 +135,7 @@ class Previous:
     row_state: NDArray[np.float32] | None = None
     item_state: NDArray[np.float32] | None = None
     settles: bool = False  # its scale rests on too few votes to keep, and only its signs are kept
+    dimensions: tuple[str, ...] = ()
     classes: "EarlierClasses | None" = None
 
     @property

@@ -24,6 +24,9 @@ class PosteriorSummary:
     theta_draws: Floats | None = None
     item_draws: Floats | None = None
 
+    # Of the population, where its dimensions are correlated. Then so are a row's errors.
+    covariance: Floats | None = None
+
     @property
     def dims(self) -> int:
         return self.theta.shape[1]
@@ -45,6 +48,7 @@ class PosteriorSummary:
             posterior.item_covariance,
             theta_draws,
             item_draws,
+            posterior.population_covariance if posterior.dimensions else None,
         )
 
 

@@ -345,3 +345,11 @@ def _decoded(name: str, value: Any) -> Any:
 
 def _intent(notes: Mapping[str, Any]) -> Intent | None:
     return Intent.from_dict(notes) if notes else None
+
+
+def dimensions(db: Schema, record: VersionRecord) -> tuple[str, ...]:
+    """Their names, where the model has `loadings`."""
+    if not record.specification["model"].get("loadings"):
+        return ()
+    query = "SELECT name FROM {irt}.dimensions WHERE serial = ? ORDER BY dim"
+    return tuple(name for (name,) in db.rows(query, [record.serial]))

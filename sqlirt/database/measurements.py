@@ -6,7 +6,7 @@ from typing import NamedTuple
 import polars as pl
 
 from sqlirt.data.evidence import Floats
-from sqlirt.database.history import VersionRecord
+from sqlirt.database.history import VersionRecord, dimensions
 from sqlirt.database.interim import current_frame
 from sqlirt.database.results import spelt
 from sqlirt.database.schema import Schema
@@ -25,7 +25,7 @@ def measured_rows(
     db: Schema,
     record: VersionRecord,
     names: list[str],
-    dim: int = 1,
+    dim: int | str = 1,
     table: str | None = None,
     share: float = 1,
 ) -> tuple[pl.DataFrame, list[Label]]:
@@ -47,14 +47,14 @@ def measured_rows(
     return rows.drop("parts", "labels", "places"), labels[: len(names)]
 
 
-def term_errors(db: Schema, record: VersionRecord, dim: int) -> list[Floats]:
+def term_errors(db: Schema, record: VersionRecord, dim: int | str) -> list[Floats]:
     """Draws of each error that the rows of a term share: [draws, terms, dims + 1]."""
     if not db.has_table("_term_errors"):
         return []
     lines = db.frame(
         "SELECT of_evidence, value FROM {irt}._term_errors WHERE serial = ? AND dim = ? "
         "ORDER BY draw, term_order, part",
-        [record.serial, dim],
+        [record.serial, names.index(dim) + 1 if dim in (names := dimensions(db, record)) else dim],
     )
     shape = (-1, record.n_terms, record.dims + 1)
     return [part["value"].to_numpy().reshape(shape) for part in lines.partition_by("of_evidence")]

@@ -41,6 +41,7 @@ class Earlier:
             item_state=(
                 _taken(old.item_state, items) if warm and old.item_state is not None else None
             ),
+            dimensions=old.dimensions,
             classes=self._classes(dataset, rows, items),
         )
 
@@ -83,6 +84,7 @@ def read_earlier(db: Schema, model: str, number: int) -> Earlier:
             tau=tau,
             row_state=_matrix(read("state", "_point_states", "point")["state"]),
             item_state=_matrix(read("state", "_item_states", "item_index")["state"]),
+            dimensions=history.dimensions(db, record),
         ),
         stored_classes(db, record) if record.is_mixture else None,
     )

@@ -57,8 +57,8 @@ def stored_dataset(db: Schema, record: VersionRecord, share: float = 1) -> Datas
     if record.dynamic and _elapses_by_difference(record, rows["term"]):
         rows = rows.with_columns(time=pl.col("term").cast(pl.Float64))
     items = db.frame(
-        f"SELECT item, term, n_levels, n_votes FROM {{irt}}.item_estimates {here} AND dim = 1 "
-        "ORDER BY item_index"
+        f"SELECT item, term, n_levels, n_votes, attributes FROM {{irt}}.item_estimates {here} "
+        "AND dim = 1 ORDER BY item_index"
     )
     value_labels: dict[str, dict[str, str]] = {}
     for label, code, text in db.rows(
@@ -73,7 +73,7 @@ def stored_dataset(db: Schema, record: VersionRecord, share: float = 1) -> Datas
     return Dataset(
         votes=_votes(answers, len(rows), _numbering(db, record)),
         rows=labelled(rows),
-        items=items,
+        items=labelled(items),
         term_labels=cells if len(cells) else None,  # weights count within their term
         dropped=db.frame(
             f"SELECT subject, item, term, reason, n_votes FROM {{irt}}.dropped {here}"
@@ -188,6 +188,11 @@ def stored_summary(db: Schema, record: VersionRecord, points: pl.Series) -> Post
     theta, sd = (column.to_numpy().reshape(-1, record.dims) for column in scores["theta", "sd"])
     means, covariance = stored_items(db, record)
     summary = PosteriorSummary(response_function(record), theta, sd, means, covariance)
+    if history.dimensions(db, record):
+        precision = db.value(f"SELECT prior_precision FROM {{irt}}._scoring {here}")
+        summary = replace(
+            summary, covariance=np.linalg.inv(np.reshape(precision, (record.dims, -1)))
+        )
 
     kept = f"SELECT DISTINCT draw FROM {{irt}}._item_draws {here}"
     if not (numbers := db.frame(f"{kept} ORDER BY draw")["draw"]).len():

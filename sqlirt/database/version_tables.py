@@ -135,11 +135,12 @@ def pack(
             {"ess_bulk": "ess"}, strict=False
         ).with_row_index("position"),
         "dropped": pl.DataFrame() if dataset.dropped is None else dataset.dropped,
+        "dimensions": _dimensions(posterior),
         "_scoring": _scoring(Votes.from_dict(specification["votes"]), posterior),
         **mixture_frames(dataset, posterior.mixture),
     }
-    if model.dims:
-        frames["_nodes"] = nodes(model.dims)
+    if dims := len(posterior.dimensions) or model.dims:
+        frames["_nodes"] = nodes(dims)
     else:
         del frames["thresholds"]
     scale_map = vars(posterior.scale_map) if posterior.scale_map else {}
@@ -150,7 +151,7 @@ def pack(
         convergence=posterior.convergence,
         method=posterior.method,
         link=model.link,
-        dims=model.dims,
+        dims=dims,
         dynamic=model.is_dynamic,
         **_counts(dataset),
         **_fit_statistics(posterior.item_fit, int(dataset.rows["n_votes"].cast(pl.Int64).sum())),
@@ -251,6 +252,13 @@ def _label_frames(dataset: Dataset) -> dict[str, pl.DataFrame]:
         "_label_names": pl.DataFrame({"spelling": list(names), "label": list(names.values())}),
         "value_labels": pl.DataFrame(values, ["label", "code", "value", "position"], orient="row"),
     }
+
+
+def _dimensions(posterior: Posterior) -> pl.DataFrame:
+    if not posterior.dimensions:
+        return pl.DataFrame()
+    sd = np.sqrt(np.diag(posterior.population_covariance))
+    return pl.DataFrame({"name": posterior.dimensions, "sd": sd}).with_row_index("dim", 1)
 
 
 def _scoring(votes: Votes, posterior: Posterior) -> pl.DataFrame:

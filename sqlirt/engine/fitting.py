@@ -10,6 +10,7 @@ from sqlirt.engine.methods.runs import Request, run
 from sqlirt.engine.occurrences.fitting import fit_occurrences
 from sqlirt.engine.problem import pose
 from sqlirt.engine.summary import columns_of
+from sqlirt.engine.traits import fit_traits
 from sqlirt.spec import Method, Model
 
 
@@ -29,6 +30,8 @@ def fit(
         from sqlirt.engine.mixtures import fit_mixture  # SciPy is slow to import
 
         return fit_mixture(dataset, model, method, previous, progress)
+    if model.loadings:
+        return fit_traits(dataset, model, method, previous, progress, em_draws)
     if model.occurrence:
         return fit_occurrences(dataset, model, method, previous, progress)
     problem, conventions = pose(dataset, model), Conventions.of(dataset, model, previous)

@@ -39,6 +39,14 @@ def label_of(dataset: Dataset, name: str, option: str) -> pl.Series:
     )
 
 
+def label_of_items(dataset: Dataset, name: str, option: str) -> pl.Series:
+    items = dataset.items
+    for found in items["attributes"].struct.fields if "attributes" in items.columns else []:
+        if found.lower() == name.lower():
+            return items["attributes"].struct.field(found)
+    raise SqlirtError(f"{option} refers to {name!r}, which the items do not have.")
+
+
 def find_side(dataset: Dataset, selector: Mapping[str, str], option: str) -> Side:
     description = f"{option}={dict(selector)}"
     if "item" in selector:

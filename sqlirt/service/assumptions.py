@@ -30,12 +30,16 @@ def _sign(dataset: Dataset, model: Model) -> str:
         " and ".join(described(name, code) for name, code in selector.items())
         for selector in model.selectors
     ]
-    if sides and model.dims == 1:
+    if sides and (
+        len(sides) == 1 and "item" not in model.selectors[0] if model.loadings else model.dims == 1
+    ):
         return f"The positive side is that of {sides[0]}."
+    if len(sides) == 1 and model.loadings:
+        return f"The positive side of its own dimension is that of {sides[0]}."
     if sides:
         named = "; ".join(f"{side} in dimension {dim}" for dim, side in enumerate(sides, 1))
         rest = " The other signs are arbitrary." * (len(sides) < model.dims)
         return f"The positive side is that of {named}.{rest}"
-    if model.signs or any(mean for mean, _ in (model.subject_priors or {}).values()):
+    if model.signs or model.has_sided_prior:
         return f"The positive side is fixed by {'signs' if model.signs else 'subject_priors'}."
     return "The sign is arbitrary: nothing says which side is positive. Name one with positive."

@@ -60,7 +60,12 @@ class JobContext:
     ) -> Iterator[tuple[Session, Votes]]:
         """A transaction in which the votes can be read, wherever they are."""
         database, family = self.writer.database, specification.family
-        columns = [*specification.model.label_names, by or (family.column if family else None)]
+        model = specification.model
+        columns = [
+            *model.label_names,
+            *model.item_label_names,
+            by or (family.column if family else None),
+        ]
         votes = changed(specification.votes, dict.fromkeys(frames, "frame"))
         is_remote = any(remote_relations(votes, each.kind) for each in self.warehouses)
         database.let_go(unless_shared=not is_remote)

@@ -53,7 +53,7 @@ class Model:
     scale: str = setting(
         "standard", "What fixes the origin and unit.", choices=("standard", "prior")
     )
-    subject_priors: Mapping[Any, Sequence[float]] | None = setting(
+    subject_priors: Mapping[Any, Any] | None = setting(
         None,
         "A mean and a variance, as in Black=-2,0.1.",
         "PRIOR",
@@ -63,6 +63,11 @@ class Model:
         None, "Fit unanimous items. By default, those with few votes."
     )
     dims: int = setting(None, "The number of dimensions. By default 1, or 0 with classes.")
+    loadings: Mapping[str, Any] | str | None = setting(
+        None,
+        "Named dimensions: NAME=PATTERNS for each, or an attribute of the items.",
+        parser=parsers.loadings,
+    )
     anchors: Sequence[Selector] | None = setting(
         None, "Fixes one axis; once for each dimension.", "KEY=VALUE", parser=parsers.selectors
     )
@@ -81,17 +86,28 @@ class Model:
         one_of("keep_unanimous", self.keep_unanimous, (None, False, True))
         one_of("inattentive", self.inattentive, (False, True))
         fewest_dims = int(self.classes is None)
+        loadings = _loadings(self.loadings)
         dims = fewest_dims if self.dims is None else self.dims
+        if loadings and (self.classes or self.inattentive):
+            raise SqlirtError("loadings is not built for classes or types. Leave one out.")
+        if loadings:  # an attribute's values are counted once the items are read
+            named = 1 if isinstance(loadings, str) else len(loadings)
+            if dims not in (1, named):
+                raise SqlirtError(
+                    f"dims is {dims}, and loadings sets the dimensions. Leave dims out."
+                )
+            dims = named
         tidy = {
             "link": self.link or (self.occurrence.link if self.occurrence else "probit"),
             "dims": whole_number("dims", dims, fewest_dims, MAX_DIMS),
             "classes": _count("classes", self.classes, MAX_CLASSES),
             "starts": _count("starts", self.starts, MAX_STARTS),
+            "loadings": loadings,
             "item_sd": _item_sd(self.item_sd),
             "positive": _positive(self.positive),
             "anchors": _selectors("anchors", self.anchors) or None,
             "signs": _signs(self.signs),
-            "subject_priors": _subject_priors(self.subject_priors),
+            "subject_priors": _subject_priors(self.subject_priors, bool(loadings)),
             "walk_variance": _walk_variance(self.walk_variance),
             "covariates": _covariates(self.covariates),
         }
@@ -128,6 +144,15 @@ class Model:
         return f"{', '.join(others)} and {last}" if others else last
 
     @property
+    def has_sided_prior(self) -> bool:
+        """Whether a subject's prior has a mean other than zero."""
+        priors = (self.subject_priors or {}).values()
+        pairs = (
+            p for each in priors for p in (each.values() if isinstance(each, dict) else [each])
+        )
+        return any(mean for mean, _ in pairs)
+
+    @property
     def selectors(self) -> list[dict[str, str]]:
         """What `anchors` or `positive` names for each dimension, from the first on."""
         return _selectors("positive", self.anchors or self.positive)
@@ -155,6 +180,11 @@ class Model:
                 "with held_out and dimension_gain."
             )
 
+    @property
+    def item_label_names(self) -> list[str]:
+        """The same of items."""
+        return [self.loadings] if isinstance(self.loadings, str) else []
+
     def to_dict(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
@@ -173,6 +203,9 @@ class Model:
             self.response_function.check_shape(self.dims)
             if self.parameters == 1 and self.response_function.bends:
                 raise SqlirtError("Items that bend cannot share one slope. Use parameters=2.")
+        if self.loadings:
+            self._check_loadings()
+            return
         if self.positive and self.anchors:
             raise SqlirtError("anchors fix the signs as well as the rotation. Leave out positive.")
         if len(self.selectors) > self.dims:
@@ -204,6 +237,14 @@ class Model:
                     f"Use {name}={usual[name]!r}."
                 )
 
+    def _check_loadings(self) -> None:
+        usual = {"likelihood": "cumulative", "parameters": 2}
+        for name in ("likelihood", "parameters", "anchors", "walk_variance", "covariates"):
+            if (value := getattr(self, name)) != usual.get(name):
+                raise SqlirtError(f"loadings is not built for {name}={value!r}. Leave one out.")
+        if self.item_sd == "pooled":
+            raise SqlirtError('loadings is not built for item_sd="pooled". Leave one out.')
+
     def _check_mixture(self) -> None:
         given = "classes" if self.classes else "inattentive"
         if self.dims > 1:
@@ -226,6 +267,22 @@ class Model:
 
 def _count(name: str, value: Any, most: int) -> int | None:
     return None if value is None else whole_number(name, value, 1, most)
+
+
+def _loadings(value: Any) -> dict[str, list[str]] | str | None:
+    if not value or isinstance(value, str):
+        return value or None
+    given = _by_key(
+        "loadings", value, '{"econ": ["e*"], "social": ["s*"]}, or an attribute\'s name'
+    )
+    if not 2 <= len(given) <= MAX_DIMS:
+        raise SqlirtError(f"loadings names {len(given)} dimension(s). Give 2 to {MAX_DIMS}.")
+    return {
+        name: [
+            key_text(key) for key in (keys if isinstance(keys, list | tuple | range) else [keys])
+        ]
+        for name, keys in given.items()
+    }
 
 
 def _item_sd(value: Any) -> float | str | None:
@@ -272,18 +329,24 @@ def _signs(value: Any) -> dict[str, int] | int | None:
     return {item: int(sign) for item, sign in signs.items()} or None
 
 
-def _subject_priors(value: Any) -> dict[str, list[float]] | None:
-    if value is None:
-        return None
-    priors = _by_key("subject_priors", value, '{"Black": (-2, 0.1)}')
-    for subject, prior in priors.items():
+def _subject_priors(value: Any, by_dimension: bool) -> dict[str, Any] | None:
+    def pair(subject: str, prior: Any) -> list[float]:
         is_pair = isinstance(prior, list | tuple) and len(prior) == 2
         if not (is_pair and all(map(is_number, prior)) and prior[1] > 0):
             raise SqlirtError(
                 f"The prior of subject {subject!r} is {prior!r}. "
                 "Give a mean and a variance above zero, such as (-2, 0.1)."
             )
-    return {subject: [float(mean), float(var)] for subject, (mean, var) in priors.items()} or None
+        return [float(number) for number in prior]
+
+    if value is None:
+        return None
+    return {
+        subject: {key_text(name): pair(subject, each) for name, each in prior.items()}
+        if by_dimension and isinstance(prior, Mapping)
+        else pair(subject, prior)
+        for subject, prior in _by_key("subject_priors", value, '{"Black": (-2, 0.1)}').items()
+    } or None
 
 
 def _walk_variance(value: Any) -> float | dict[str, float] | str | None:

@@ -71,6 +71,11 @@ def levels(texts: list[str]) -> Any:
     )
 
 
+def loadings(texts: list[str]) -> Any:
+    """`econ=tax,wage*`, once for each dimension, an attribute's name, or JSON."""
+    return levels(texts) if any("=" in text or "{" in text for text in texts) else last(texts)
+
+
 def covariates(texts: list[str]) -> Any:
     """`party,age`, where an entry may give its kind, as in `region=categorical`."""
     entries = listing(texts)

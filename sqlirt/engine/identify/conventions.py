@@ -41,12 +41,11 @@ class Conventions:
             if previous is None or not previous.overlaps:
                 raise
             sides = []  # whoever marked the side has left, and the earlier version keeps it
-        has_sided_prior = any(mean for mean, _ in (model.subject_priors or {}).values())
         return cls(
             standard=model.scale == "standard",
             sides=sides,
             anchored=bool(model.anchors),
-            sign_is_fixed=bool(model.signs) or has_sided_prior,
+            sign_is_fixed=bool(model.signs) or model.has_sided_prior,
         )
 
 

@@ -99,10 +99,14 @@ class Roles:
             and not votes.yes
             and not columns.find(votes.response, own.names)
         )
+        attributes = list(votes.item_attributes or ())
+        attributes += [
+            name for name in model.item_label_names if not columns.find(name, attributes)
+        ]
         answers = SideColumns(
             item_keys,
             term,
-            {name: field(name, "an item attribute", items) for name in votes.item_attributes or ()},
+            {name: field(name, "an item attribute", items) for name in attributes},
             response=None if is_implied else column(votes.response, "response"),
             drop_reason=field(votes.drop_items, "drop_items", items) if votes.drop_items else None,
         )

@@ -75,7 +75,7 @@ class Contents:
             query = "SELECT spelling, label FROM {irt}._label_names WHERE serial = ?"
             labels = dict(self.db.rows(query, [record.serial]))
             is_shown = [
-                level is None or (labels.get(covariate.lower()), level) in shown
+                None in (covariate, level) or (labels.get(covariate.lower()), level) in shown
                 for covariate, level in frame.select("covariate", "level").rows()
             ]
         elif table == "_item_shifts":  # its groups may be small

@@ -40,6 +40,6 @@ def _ordered(sides: tuple[str, str], lean: float) -> tuple[str, str]:
 
 
 def scale_title(source: Source, dim: int, what: str = "Ideal point") -> str:
-    title = what if source.record.dims == 1 else f"{what} on dimension {dim}"
+    title = what + source.on(dim)
     ends = poles(source, dim)
     return f"{title} (higher is more {ends[1]})" if ends else title

@@ -72,7 +72,7 @@ def distribution(source: Source, by: Any = None, *, term: Any = None, dim: int =
     )
     if len(shown) < len(groups):
         note += f" Left out as too small: {len(groups) - len(shown):,} of {len(groups):,} groups."
-    where = "" if source.record.dims == 1 else f" on dimension {dim}"
+    where = source.on(dim)
     title = f"Ideal points{where} by {by}{words.in_term(term)}"
     return Figure(title, note, ridges(source, shown, bins, by, dim))
 

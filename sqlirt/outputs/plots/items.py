@@ -8,7 +8,7 @@ from sqlirt.outputs.plots.bins import binned, histogram
 from sqlirt.outputs.plots.colours import ordered
 from sqlirt.outputs.plots.figure import ACCENT, INK, Entry, Figure, Mark, Panel, Rows, Scale, span
 from sqlirt.outputs.plots.source import Source, Unsuited
-from sqlirt.outputs.plots.text import estimate, fixed, interval_tip
+from sqlirt.outputs.plots.text import capital, estimate, fixed, interval_tip
 
 MOST_NAMED = 60
 MOST_CURVES = 12
@@ -20,12 +20,12 @@ _MOST_LEVELS = 7
 def discriminations(source: Source, items: Any = None, *, term: Any = None, dim: int = 1) -> Figure:
     """The items' slopes with 95% intervals, or a histogram of over 60."""
     term, dim, words = None if term is None else source.term(term), source.dim(dim), source.words
-    slopes = source.all_items(dim, term)
+    slopes = source.measuring(dim, term)
     if items is not None:
         slopes = slopes.join(source.items(items, MOST_NAMED), on="item", how="semi")
     if slopes.is_empty():
         raise Unsuited(f"No such item belongs to the term {term!r} alone. Leave term out.")
-    where = "" if source.record.dims == 1 else f" on dimension {dim}"
+    where = source.on(dim)
     title = f"How sharply the {words.items} divide{where}{words.in_term(term)}"
     scale = f"Slope{where}"
     note = (
@@ -59,7 +59,7 @@ def curves(source: Source, items: Any = None, *, dim: int = 1) -> Figure:
     )
     chosen = source.items(_typical(source, dim) if items is None else items, MOST_CURVES, dim)
     lines, shares = _curves_and_shares(source, chosen, dim)
-    x_title = "Ideal point" if source.record.dims == 1 else f"Dimension {dim}"
+    x_title = "Ideal point" if source.record.dims == 1 else capital(source.dimension(dim))
     x = Scale(x_title, span(lines["theta"], shares["theta"], margin=0.01))
     levels, colour, legend = chosen["n_levels"].to_numpy().max(), pl.lit(ACCENT), []
     if levels == 2:
@@ -164,7 +164,7 @@ def _mean(frame: pl.DataFrame, share: str) -> pl.DataFrame:
 
 def _typical(source: Source, dim: int) -> list[str]:
     """Among the better answered items with any dissent, six at even ranks of discrimination."""
-    answered = source.all_items(dim).filter(pl.col("n_votes") >= pl.median("n_votes") / 2)
+    answered = source.measuring(dim).filter(pl.col("n_votes") >= pl.median("n_votes") / 2)
     query = f"SELECT item FROM {source.own('item_estimates')} AND minority = 0"
     divided = answered.join(source.frame(query, is_shown=False), on="item", how="anti")
     keys = (divided if len(divided) else answered).sort(pl.col("beta").abs(), "item")["item"]

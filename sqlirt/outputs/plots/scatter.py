@@ -124,7 +124,8 @@ def plane(
     ends = [*_ends(source, across), *_ends(source, up)]
     cloud = _cloud(source, f"{points}WHERE a.n_votes > 0", source.count(term), ends, responses)
     xs, ys = _to_one_scale(cloud.extent("x"), cloud.extent("y"))
-    title = f"The map of dimensions {across} and {up}{source.words.in_term(term)}"
+    title = f"The map of {source.dimension(across)} and {source.dimension(up)}"
+    title += source.words.in_term(term)
     marks, note = cloud.marks, cloud.note
     if "label" in cloud.frame:
         faint: dict[str, Any] = {"size": 1, "opacity": 0.4 if len(cloud.frame) < 50 else 0.15}

@@ -210,8 +210,25 @@ class Source:
             raise SqlirtError(f"This version has no term {key_text(given)!r}. {remedy}")
         return key_text(given)
 
-    def dim(self, given: int) -> int:
+    @property
+    def dimensions(self) -> list[str]:
+        """Their names, where the model has `loadings`."""
+        if not self.record.specification["model"].get("loadings"):
+            return []
+        query = f"SELECT name FROM {self.own('dimensions', None)} ORDER BY dim"
+        return self.frame(query, is_shown=False)["name"].to_list()
+
+    def dim(self, given: int | str) -> int:
+        if given in self.dimensions:
+            return self.dimensions.index(str(given)) + 1
         return whole_number("dim", given, 1, self.record.dims)
+
+    def dimension(self, dim: int) -> str:
+        return f"dimension “{self.dimensions[dim - 1]}”" if self.dimensions else f"dimension {dim}"
+
+    def on(self, dim: int) -> str:
+        """What a sentence adds about the dimension, where there are several."""
+        return f" on {self.dimension(dim)}" if self.record.dims > 1 else ""
 
     def has(self, label: str) -> bool:
         """Whether any subject has a name, a party, or an ideology."""
@@ -286,6 +303,11 @@ class Source:
         if found["item"].str.contains(r"^\d+$").all():
             key = pl.lit(f"{self.words.item.capitalize()} ") + key
         return found.with_columns(label=pl.coalesce(pl.format("{} ({})", text, "item"), key))
+
+    def measuring(self, dim: int, term: str | None = None) -> pl.DataFrame:
+        """`all_items`, but for those that belong to another named dimension."""
+        found = self.all_items(dim, term)
+        return found.filter(pl.col("upper") > pl.col("lower")) if self.dimensions else found
 
     def items(self, given: Any, most: int, dim: int = 1) -> pl.DataFrame:
         """Those items, in the order given."""

@@ -7,8 +7,8 @@ import polars as pl
 from sqlirt.outputs.plots import groups, terms
 from sqlirt.outputs.plots.direction import poles
 from sqlirt.outputs.plots.source import Source
-from sqlirt.outputs.plots.text import capital, chance, decimal, joined
-from sqlirt.outputs.report.blocks import Text
+from sqlirt.outputs.plots.text import between, capital, chance, decimal, joined
+from sqlirt.outputs.report.blocks import Table, Text
 from sqlirt.outputs.report.summaries import ranked
 
 _MOST_RANKED = 1000  # the largest chambers. In a crowd, no one is the median.
@@ -91,6 +91,15 @@ def sharpest_item(source: Source) -> Iterator[Text]:
     yield Text(text, "What divides them.")
 
 
+def correlations(source: Source) -> Iterator[Table]:
+    if source.dimensions:
+        found = source.frame(
+            f"SELECT level, mean, lower, upper FROM {source.call('hyperparameters')}"
+        ).select(Dimensions="level", Correlation="mean", **{"95% interval": between()})
+        note = f"These are of the {source.words.subjects}' true positions, and not of their scores."
+        yield Table("How the dimensions go together", found, note, figures=["95% interval"])
+
+
 PARTS = [ends_and_median, parties, ideologies, sharpest_item]
 
 
@@ -99,4 +108,6 @@ def _interval(line: dict[str, float]) -> str:
 
 
 def _first_dimension(source: Source) -> str:
-    return "" if source.record.dims == 1 else " on the first dimension"
+    return (
+        source.on(1) if source.dimensions else " on the first dimension" * (source.record.dims > 1)
+    )

@@ -32,7 +32,7 @@ def subjects(source: Source) -> Iterator[Table]:
         f"FROM {source.call('scores')}"
     )
     further = {
-        f"Dimension {dim}": source.frame(
+        capital(source.dimension(dim)): source.frame(
             f"SELECT theta, lower, upper FROM {source.call('scores', dim=dim)}"
         )
         .select(estimate("theta", "\n"))
@@ -57,7 +57,7 @@ def subjects(source: Source) -> Iterator[Table]:
         when: "term",
         "Party": "party",
         "Ideology": "ideology",
-        "Score": "theta",
+        "Score" + source.on(1) * bool(source.dimensions): "theta",
         _INTERVAL: between(),
         **{name: name for name in further},
         f"Different {words.items}"
@@ -112,7 +112,18 @@ def items(source: Source) -> Iterator[Block]:
         .select(estimate("beta", "\n"))
         .to_series()
         for dim in range(2, record.dims + 1)
+        if not source.dimensions
     }
+    own: dict[str, Any] = {}
+    if source.dimensions:
+        named = enumerate(source.dimensions, 1)
+        rows = pl.concat(
+            source.measuring(dim).with_columns(own=pl.lit(name)) for dim, name in named
+        )
+        own = {"Dimension": "own"}
+    elif source.likelihood == "unfolding":
+        shapes = source.frame(f"SELECT shape FROM {source.call('items')}")["shape"]
+        own = {"Shape": shapes.replace({"monotone": "One side", "ends": "Ends against middle"})}
     what, when = capital(words.item), capital(words.term)
     has_text = rows["text"].is_not_null().any()
     terms = [term for term in source.terms if term in rows["term"]]
@@ -121,6 +132,7 @@ def items(source: Source) -> Iterator[Block]:
         "Key": "item" if has_text else None,
         when: "term" if len(terms) > 1 else None,
         capital(words.responses): "n_votes",
+        **own,
         "Slope": "beta",
         _INTERVAL: between(),
         **further,

@@ -38,10 +38,10 @@ _MOST_CAREERS = 60
 def outline(source: Source) -> dict[Section, list[Part]]:
     if source.record.is_mixture:
         return _of_classes(source)
-    named, dims = source.words, range(1, min(source.record.dims, words.MOST_DIMS) + 1)
+    named, dims = source.words, words.drawn_dims(source)
     curves = [_plot(items.curves)] if source.has_votes else []
     sections: dict[Section, list[Part]] = {
-        Section("answer", "In short"): [*answer.PARTS, moves.in_short, trust.in_short],
+        Section("answer", "In short"): [*answer.PARTS, answer.correlations, moves.in_short, trust.in_short],
         Section("scores", f"Where the {named.subjects} stand"): _scores(source),
         Section("terms", f"Over the {named.terms}"): _terms(source),
         Section("changes", "Since the last version"): [moves.in_full],
@@ -151,10 +151,10 @@ def _scores(source: Source) -> list[Part]:
         parts += [_plot(groups.distribution, by=label) for label in _attributes(source, count)]
     if "party" in labels:
         parts.append(summaries.parties)
-    for dim in range(2, min(source.record.dims, words.MOST_DIMS) + 1):
+    for dim in words.drawn_dims(source)[1:]:
         parts.append(_plot(scatter.plane, dims=(1, dim)))
         parts += [_plot(groups.distribution, by=label, dim=dim) for label in labels[:1]]
-    has_sides = source.has_votes and not source.record.occurrence
+    has_sides = source.has_votes and not (source.record.occurrence or source.dimensions)
     return [*parts, _plot(scatter.vote_count)] if has_sides else parts
 
 

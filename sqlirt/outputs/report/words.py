@@ -28,6 +28,10 @@ def components(source: Source) -> str:
     return Model.from_dict(source.record.specification["model"]).components
 
 
+def drawn_dims(source: Source) -> range:
+    return range(1, 1 + (len(source.dimensions) or min(source.record.dims, MOST_DIMS)))
+
+
 def standfirst(source: Source) -> str:
     record, terms, words = source.record, source.terms, source.words
     scale = "one scale" if record.dims == 1 else f"{record.dims} dimensions"
@@ -105,7 +109,9 @@ def what_was_fitted(source: Source) -> Iterator[Text]:
         second.append("Survey weights count in the summaries of groups.")
     if votes.get("where"):
         second.append(f"A filter chose which {words.responses} were read.")
-    if record.dims > MOST_DIMS:
+    if source.dimensions:
+        first.append(f"Each {words.item} measures one of the dimensions, which may be correlated.")
+    elif record.dims > MOST_DIMS:
         second.append(f"The charts show its first {MOST_DIMS} dimensions, and the tables all.")
     yield Text(" ".join(first))
     yield Text(" ".join(second))
@@ -120,7 +126,7 @@ def how_it_was_fitted(source: Source) -> str:
 def directions(source: Source) -> Iterator[Text]:
     """Who or what marks the ends of each dimension, since the sign is a convention."""
     for dim in range(1, source.record.dims + 1):
-        which = "it" if source.record.dims == 1 else f"dimension {dim}"
+        which = "it" if source.record.dims == 1 else source.dimension(dim)
         named = [f"Higher is more {ends[1]}."] if (ends := poles(source, dim)) else []
         sentences = [*named, *_parties_at_ends(source, dim), *_subjects_at_ends(source, dim)]
         if not named and not source.record.occurrence:  # whose opening names them
@@ -130,7 +136,7 @@ def directions(source: Source) -> Iterator[Text]:
 
 
 def _parties_at_ends(source: Source, dim: int) -> Iterator[str]:
-    if not source.has("party") or dim > MOST_DIMS:
+    if not source.has("party") or dim not in drawn_dims(source):
         return
     found = groups.summaries(source, "party", source.term(None), dim)
     large = found.filter(pl.col("n") >= max(source.fewest, found["n"].sum() / 10))

@@ -37,25 +37,38 @@ def _work(side: ItemSide) -> int:
     return int(work * problem.dims) + factor * _SWEEP_WORK
 
 
-def needs_sampling(solution: Solution) -> bool:
-    """False where EM holds, or where the job is too large to sample whole."""
-    side = solution.side
-    if _work(side) * (_SERIES_FACTOR if side.timeline.n_terms > 1 else 1) > _MOST_SAMPLED:
+def needs_sampling(*solutions: Solution) -> bool:
+    """False where EM holds, or where the job is too large to sample whole. A job has several
+    solutions where it has named dimensions."""
+    work, is_series = (
+        sum(_work(each.side) for each in solutions),
+        solutions[0].side.timeline.n_terms > 1,
+    )
+    if work * (_SERIES_FACTOR if is_series else 1) > _MOST_SAMPLED:
         return False
-    return not solution.converged or measure_strain(side, solution.marginals).max() > MOST_STRAIN
+    return not solutions[0].converged or _most_strain(solutions) > MOST_STRAIN
+
+
+def sampling_plan(seed: int, *solutions: Solution) -> tuple[list[Gibbs], str]:
+    """The bars that the chains must reach in turn, and a sentence on why there are chains."""
+    sweeps = min(_CHAIN_WORK // sum(_work(each.side) for each in solutions), 20_000)
+    first = Gibbs(seed=seed, max_draws=sweeps)
+    second = Gibbs(min_ess=_SECOND_ESS, max_rhat=_SECOND_RHAT, max_draws=_SECOND_WORK * sweeps)
+    why = f"EM's approximation does not hold on these votes ({_shown(_most_strain(solutions))})"
+    why = why if solutions[0].converged else "EM did not converge"
+    return [first, second], f" It was sampled because {why}."
 
 
 def sample_instead(
     solution: Solution, frame: Frame, seed: int, resources: Resources, progress: Progress
 ) -> Summary:
-    strain = measure_strain(solution.side, solution.marginals).max()
-    sweeps = min(_CHAIN_WORK // _work(solution.side), 20_000)
-    first = Gibbs(seed=seed, max_draws=sweeps)
-    second = Gibbs(min_ess=_SECOND_ESS, max_rhat=_SECOND_RHAT, max_draws=_SECOND_WORK * sweeps)
-    summary = sample(solution.side, solution.marginals, frame, [first, second], resources, progress)
-    why = f"EM's approximation does not hold on these votes ({_shown(strain)})"
-    why = why if solution.converged else "EM did not converge"
-    return replace(summary, convergence=f"{summary.convergence} It was sampled because {why}.")
+    plan, why = sampling_plan(seed, solution)
+    summary = sample(solution.side, solution.marginals, frame, plan, resources, progress)
+    return replace(summary, convergence=summary.convergence + why)
+
+
+def _most_strain(solutions: tuple[Solution, ...]) -> float:
+    return max(measure_strain(each.side, each.marginals).max() for each in solutions)
 
 
 def mended(solution: Solution, seed: int, resources: Resources, progress: Progress) -> Solution:

@@ -231,14 +231,18 @@ class Chain:
             self.row_steps.tune(sweep)
             self.item_steps.tune(sweep)
 
+    def sweep_on(self) -> None:
+        """A sweep after the warm-up."""
+        self._tuning = False
+        self.sweep()
+
     def draw(self, count: int, thin: int, stop: threading.Event) -> list[Array]:
         """The ideal points, items and both sides' hyperparameters, after every `thin` sweeps."""
-        self._tuning = False
         kept = [np.empty((count, *part.shape), np.float32) for part in self._parts()]
         for sweep in range(count * thin):
             if stop.is_set():
                 break
-            self.sweep()
+            self.sweep_on()
             if sweep % thin == thin - 1:
                 for draws, part in zip(kept, self._parts(), strict=True):
                     draws[sweep // thin] = part

@@ -41,6 +41,9 @@ class DrawnPriors:
             self.set_item_hypers(items.draw(self.item_hypers, item_moments, self._rng))
         self.draw_blocs(theta[:, 0], with_members=True)
 
+    def set_row_prior(self, mean: Array, precision: Array) -> None:
+        self.of_rows = self._usual = mean, precision
+
     def set_item_hypers(self, hypers: Array) -> None:
         self.item_hypers, self.density = hypers, self._side.problem.items.density(hypers)
 

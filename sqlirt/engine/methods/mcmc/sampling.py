@@ -156,6 +156,10 @@ def workers(threads: int) -> Iterator[tuple[Callable[..., Iterable[Any]], thread
         pool.shutdown(cancel_futures=True)
 
 
+def sweeps_at_once(*sides: ItemSide) -> int:
+    return max(_BATCH_VOTES // int(sum(side.counts.sum() + 20_000 for side in sides)), 1)
+
+
 class Chains(ABC):
     """The chains and their aligned draws so far, each array [chains, draws, ...]."""
 
@@ -223,8 +227,7 @@ class _VoteChains(Chains):
             kind(side, votes, start, curvature, warping, rng)
             for rng in np.random.default_rng(method.seed).spawn(method.chains)
         ]
-        batch = max(_BATCH_VOTES // int(side.counts.sum() + 20_000), 1)
-        super().__init__(chains, batch, run, stop, progress)
+        super().__init__(chains, sweeps_at_once(side), run, stop, progress)
         self.lines: list[Line] = []
 
     def _aligned(self, chain: Chain, count: int) -> tuple[Array, Array, Array]:
