@@ -27,12 +27,33 @@ def answers_of(rng, theta, slopes, thresholds):
     return frame.with_row_index("subject")
 
 
-@pytest.fixture(scope="module")
-def poll():
-    rng = np.random.default_rng(SEED)
-    theta = 0.6**0.5 * rng.uniform(-1, 1, (1500, 1)) * 3**0.5 + rng.normal(0, 0.4**0.5, (1500, 2))
+def poll_of(seed, flat=True):
+    rng = np.random.default_rng(seed)
+    common = rng.uniform(-1, 1, (1500, 1)) * 3**0.5 if flat else rng.normal(0, 1, (1500, 1))
+    theta = 0.6**0.5 * common + rng.normal(0, 0.4**0.5, (1500, 2))
     slopes = rng.lognormal(0, 0.3, 12) * np.tile([1, 1, -1], 4)
     return answers_of(rng, theta, slopes, rng.normal(0, 0.5, 12)), theta
+
+
+@pytest.fixture(scope="module")
+def poll():
+    return poll_of(SEED)
+
+
+def correlations(count, flat):
+    model = Model(loadings=NAMED, signs={"a0": 1, "b0": 1})
+    polls = (poll_of(seed, flat)[0] for seed in range(SEED, SEED + count))
+    fits = (sqlirt.estimate(frame, model, wide=["a*", "b*"]) for frame in polls)
+    return pl.concat(fit.hyperparameters().head(1) for fit in fits)
+
+
+def test_the_interval_of_the_correlation_covers_the_truth():
+    found = correlations(60, flat=False)
+    assert ((found["lower"] < 0.6) & (found["upper"] > 0.6)).mean() >= 0.9
+
+
+def test_traits_that_are_not_normal_bias_the_correlation_little():
+    assert correlations(30, flat=True)["mean"].mean() == pytest.approx(0.6, abs=0.03)
 
 
 @pytest.mark.parametrize("method", [EM(), replace(SHORT_GIBBS, draws=1200)], ids=["em", "gibbs"])
@@ -43,8 +64,8 @@ def test_the_correlation_and_the_scores_are_recovered(poll, method, sign):
     fit = sqlirt.estimate(frame, model, method, wide=["a*", "b*"])
     found = fit.hyperparameters().row(0, named=True)
     assert (found["name"], found["level"]) == ("correlation", "a/b")
-    assert found["lower"] < 0.6 * sign < found["upper"] < found["lower"] + 0.15
     true = (theta - theta.mean(0)) / theta.std(0) * [1, sign]
+    assert abs(found["mean"] - 0.6 * sign) < 3 * found["sd"] < 0.12
     assert 0.93 < coverage(fit.scores().with_columns(true=true.ravel())) < 0.97
     others = fit.items().filter(pl.col("item").str.starts_with("a"), dim=2)
     assert not others["beta"].abs().max() and others["cutpoint"].is_null().all()

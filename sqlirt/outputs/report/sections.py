@@ -41,7 +41,12 @@ def outline(source: Source) -> dict[Section, list[Part]]:
     named, dims = source.words, words.drawn_dims(source)
     curves = [_plot(items.curves)] if source.has_votes else []
     sections: dict[Section, list[Part]] = {
-        Section("answer", "In short"): [*answer.PARTS, answer.correlations, moves.in_short, trust.in_short],
+        Section("answer", "In short"): [
+            *answer.PARTS,
+            answer.correlations,
+            moves.in_short,
+            trust.in_short,
+        ],
         Section("scores", f"Where the {named.subjects} stand"): _scores(source),
         Section("terms", f"Over the {named.terms}"): _terms(source),
         Section("changes", "Since the last version"): [moves.in_full],
