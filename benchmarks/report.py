@@ -70,10 +70,21 @@ def provenance(section: str, took: float) -> str:
     )
 
 
+def without_targets(text: str) -> str:
+    """The command prints each figure beside its target. The manual has the figures alone."""
+
+    def cut(found: re.Match[str]) -> str:
+        header, _, *rows = (line[2:-2].split(" | ") for line in found[0].splitlines())
+        kept = [k for k, title in enumerate(header) if title != "target"]
+        return table([header[k] for k in kept], ([row[k] for k in kept] for row in rows))
+
+    return re.sub(r"^\|.*\|(\n\|.*\|)+$", cut, text, flags=re.MULTILINE)
+
+
 def rewrite(section: str, text: str, page: Path = PAGE) -> None:
     """A section that has no place on the page yet goes at its end."""
     begin, end = f"<!-- begin {section} -->", f"<!-- end {section} -->"
     present = page.read_text()
     before, rest = (present if begin in present else f"{present}\n{begin}{end}\n").split(begin)
     _, after = rest.split(end)
-    page.write_text(f"{before}{begin}\n{text}\n{end}{after}")
+    page.write_text(f"{before}{begin}\n{without_targets(text)}\n{end}{after}")

@@ -66,10 +66,7 @@ def measure_calibration(run: Run) -> str:
         _DESIGNS, over_seeds(run, recovery, [(d,) for d in _DESIGNS], 20), strict=True
     ):
         theta, beta, r, converged = pl.DataFrame(found).mean().row(0)
-        verdict = report.verdict(0.92 <= theta <= 0.97)
-        rows.append(
-            [str(design), f"{theta:.1%}: {verdict}", f"{beta:.1%}", f"{r:.3f}", f"{converged:.0%}"]
-        )
+        rows.append([str(design), f"{theta:.1%}", f"{beta:.1%}", f"{r:.3f}", f"{converged:.0%}"])
     header = ["subjects x items", "ideal points covered", "slopes covered", "r", "converged"]
     seeds, columns = range(run.seed, run.seed + run.size(200)), {}
     for likelihood in ("follows", "counts"):

@@ -24,8 +24,9 @@ ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^(<!-- not run -->\n)?```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 LINK = re.compile(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)")
-# Chains take another path on another processor. This is a few of their standard errors.
-LEEWAY = 0.08
+# EM's last digit differs between processors. Chains take another path, which moves their results
+# by a few standard errors.
+LEEWAY = {"em": 0.005, "gibbs": 0.06}
 # The pages whose every question is one statement, on a read-only connection of DuckDB alone.
 FOR_ANY_READER = {"poll.md", "tracker.md"}
 
@@ -62,12 +63,17 @@ def words_and_numbers(line):
     return re.sub(number, "#", line).split(), [float(each) for each in re.findall(number, line)]
 
 
-def assert_shows(shown, printed):
+def leeway_in(path):
+    methods = run("sql", path, "SELECT DISTINCT method FROM irt.versions").output
+    return LEEWAY["gibbs" if "gibbs" in methods else "em"]
+
+
+def assert_shows(shown, printed, leeway):
     lines = [words_and_numbers(line) for line in printed.splitlines()]
     for line in shown.splitlines():
         if line.strip("-. "):
             words, numbers = words_and_numbers(line)
-            assert (words, pytest.approx(numbers, abs=LEEWAY)) in lines, f"{line}\nvs\n{printed}"
+            assert (words, pytest.approx(numbers, abs=leeway)) in lines, f"{line}\nvs\n{printed}"
 
 
 def assert_any_reader_can_ask(path, question):
@@ -87,18 +93,18 @@ def test_the_examples_run(page, demo, tmp_path, monkeypatch, request):
     names, printed = {}, ""
     for block in blocks:
         language, code = block[2], block[3]
+        database = [demo.name, *re.findall(r"\w+\.duckdb", text[: block.start()])][-1]
         if language == "sh":
             printed = run_shell(code)
         elif language == "sql":
-            named = re.findall(r"\w+\.duckdb", text[: block.start()])
-            printed = run("sql", named[-1] if named else demo.name, code).output
+            printed = run("sql", database, code).output
             if page.name in FOR_ANY_READER:
-                assert_any_reader_can_ask(named[-1], code)
+                assert_any_reader_can_ask(database, code)
         elif language == "python":
             padding = "\n" * text.count("\n", 0, block.start(3))  # for a traceback's line numbers
             exec(compile(padding + code, page, "exec"), names)
         elif language == "output":
-            assert_shows(code, printed)
+            assert_shows(code, printed, leeway_in(database))
         else:
             assert language == "text"
 

@@ -37,6 +37,12 @@ def test_each_section_rewrites_only_its_own_part_of_the_page(tmp_path):
     assert block.sub("", page.read_text()).rstrip() == block.sub("", before).rstrip()
 
 
+def test_the_page_has_no_targets():
+    printed = report.table(["", "target", "time"], [["a", "met", ""], ["b", "", "1 s"]])
+    shown = report.table(["", "time"], [["a", ""], ["b", "1 s"]])
+    assert report.without_targets(f"{printed}\n\nText.") == f"{shown}\n\nText."
+
+
 def test_a_peer_that_is_not_installed_has_no_title(monkeypatch, tmp_path):
     assert peers.Peer("", "no-such-peer", "none.py").title() is None
     monkeypatch.setenv("PATH", str(tmp_path))
