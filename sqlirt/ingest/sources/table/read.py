@@ -36,6 +36,8 @@ _SHARE_UNDER_A_LIMIT = 4
 def read_dataset(connection: Connection, votes: Votes, model: Model, **reading: Any) -> Dataset:
     """The keywords are those of `Reading`."""
     session, how = session_of(connection), Reading(**reading)
+    if how.progress:
+        how.progress("read", 0, None)
     binding = bind(session, votes, model)
     cells = _BATCH_CELLS // (_SHARE_UNDER_A_LIMIT if how.memory_bytes else 1)
     with limited_memory(session, how.memory_bytes):
