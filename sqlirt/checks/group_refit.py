@@ -22,6 +22,7 @@ Indices = NDArray[np.int64]
 PRIOR_SD = 2  # of an intercept and of a slope's change, in noise SDs: wide, but keeps both finite
 _PSEUDO_SUBJECTS = 5  # of the whole population, in the distribution of each group and term
 _STEP = 1e-3  # of the numerical derivative
+_HELD = 1e12  # the precision of a slope that must not move
 _ROWS_AT_ONCE = 1 << 12
 
 
@@ -110,7 +111,8 @@ class GroupRefit:
             places = np.arange(len(posterior))
             members = (np.ones(len(places)), (self._cells[rows], places))
             masses += sparse.csr_array(members, (len(masses), len(places))) @ posterior
-        self._log_priors = _normal_log_priors(masses, self._nodes) - self._log_density
+        priors = _normal_log_priors(masses, self._nodes, self._summary)
+        self._log_priors = priors - self._log_density
         expected = expected.reshape(log_p.shape)
         pull = (expected * gradient).sum(1)
         information = expected.sum(1) * (np.exp(log_p) * gradient**2).sum(1)
@@ -172,6 +174,9 @@ class GroupRefit:
         places, matrices = self._places(), np.tile(self._prior, (len(self._changes), 1, 1))
         where = self._item[:, None, None], places[:, :, None], places[:, None]
         np.add.at(matrices, where, squares.reshape(len(places), places.shape[1], -1))
+        if self._summary.covariance is not None:  # an item keeps to its named dimension
+            item, dim = np.nonzero(self._summary.items[:, : self._summary.dims] == 0)
+            matrices[item, dim, dim] += _HELD
         return matrices
 
     def _by_item(self, values: Indices, shape: tuple[int, int]) -> Indices:
@@ -200,10 +205,27 @@ def _nodes(summary: PosteriorSummary) -> tuple[Floats, Floats]:
     return summary.theta.mean(0) + z * units, log_density
 
 
-def _normal_log_priors(masses: Floats, nodes: Floats) -> Floats:
+def _normal_log_priors(masses: Floats, nodes: Floats, summary: PosteriorSummary) -> Floats:
     """[cells, nodes]: the normals with the moments of these masses, up to a constant each."""
-    masses = masses + _PSEUDO_SUBJECTS * masses.sum(0) / masses.sum()
+    whole = masses.sum(0) / masses.sum()
+    masses = masses + _PSEUDO_SUBJECTS * whole
     masses /= masses.sum(1, keepdims=True)
     centred = nodes - (masses @ nodes)[:, None]
     precision = np.linalg.inv(centred.swapaxes(1, 2) @ (masses[..., None] * centred))
+    if summary.dims > 1:
+        centred = _on_held_scale(nodes, whole, summary) - (masses @ nodes)[:, None]
     return -np.sum((centred @ precision) * centred, axis=2) / 2
+
+
+def _on_held_scale(nodes: Floats, masses: Floats, summary: PosteriorSummary) -> Floats:
+    """Where to read the normals, so that the whole population keeps its mean and its spread.
+
+    The answers fix neither. Sobol's points miss the moments slightly, and that would add up over
+    the sweeps, until the population lay on a few nodes. Named dimensions may still correlate.
+    """
+    covariance, units = np.cov(nodes.T, aweights=masses, ddof=0), _units(summary)
+    if summary.covariance is not None:
+        covariance = np.diag(np.diag(covariance))
+    values, axes = np.linalg.eigh(covariance / np.outer(units, units))
+    root = (axes * np.sqrt(values)) @ axes.T
+    return masses @ nodes + ((nodes - summary.theta.mean(0)) / units) @ root * units

@@ -56,3 +56,22 @@ def test_the_command_stores_it_for_sql(path):
     printed = json.loads(run("check", path, "m", *arguments).stdout)
     assert {line["item"] for line in printed["dif"]} == {"q0", "q1"}
     assert_frame_equal(store.sql("FROM irt.dif('m', 'gender')"), computed, check_dtypes=False)
+
+
+def test_the_scale_of_several_dimensions_holds_while_the_items_are_fitted_again():
+    """Women lie a unit higher on the first of three traits, and a0 is 1.5 easier besides."""
+    rng, count = np.random.default_rng(2_000_000), 400
+    is_woman = rng.random(count) < 0.5
+    theta = rng.normal(0, 0.7, (count, 3)) + rng.normal(0, 0.7, (count, 1))
+    theta[:, 0] += is_woman - 0.5
+    utility = 1.3 * theta.repeat(7, axis=1) + rng.standard_normal((count, 21))
+    utility[:, 0] += 1.5 * (is_woman - 0.5)
+    answers = pl.DataFrame((utility > 0).astype(int), [f"{t}{k}" for t in "abc" for k in range(7)])
+    answers = answers.with_row_index("subject").with_columns(woman=is_woman.astype(int))
+    version = sqlirt.connect(":memory:").fit(
+        "m", answers, method=sqlirt.EM(), wide="??", attributes=["woman"],
+        loadings={trait: f"{trait}*" for trait in "abc"},
+    )  # fmt: skip
+    women = version.dif("woman").filter(value="1")
+    assert women.filter("flagged")["item"].to_list() == ["a0"]
+    assert ((women["shift"] - 1.5 * women["flagged"]) / women["se"]).abs().max() < 3.5
