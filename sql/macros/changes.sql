@@ -33,6 +33,12 @@ SELECT CASE
     WHEN v.dims <> w.dims OR v.dynamic <> w.dynamic THEN error(
         'The two versions differ in dimensions or in being dynamic, so their scores cannot be '
         || 'compared. Give two versions of one kind.')
+    WHEN (SELECT list(d.name ORDER BY d.dim) FROM irt.dimensions d WHERE d.serial = v.serial)
+        IS DISTINCT FROM
+        (SELECT list(d.name ORDER BY d.dim) FROM irt.dimensions d WHERE d.serial = w.serial)
+    THEN error(
+        'The two versions differ in the names or the order of their dimensions. Join their '
+        || 'scores yourself, with version := and dim := for each.')
     ELSE v.serial
 END AS serial, w.dim, w.is_export, NOT w.is_export
     AND NOT EXISTS (FROM irt._reduced r WHERE r.serial IN (w.serial, v.serial)) AS has_votes

@@ -14,6 +14,7 @@ import polars as pl
 
 from sqlirt.database.audiences import for_whom
 from sqlirt.database.cells import FILTERS, Cells
+from sqlirt.database.history import are_comparable
 from sqlirt.database.published import (
     OF_CLASSES,
     OF_GROUPS,
@@ -206,7 +207,7 @@ class _Gathering:
 
     def _own_votes(self, dim: int) -> None:
         since, record = self._one.since, self._record
-        if since and (since.dims, since.dynamic) == (record.dims, record.dynamic):
+        if since and are_comparable(self._db, since, record):
             changes = self._macro("own_votes", "changes", dim, since.number)
             self._keep("own_votes", changes.drop_nulls("own_votes"), dim)
 

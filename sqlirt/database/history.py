@@ -353,3 +353,9 @@ def dimensions(db: Schema, record: VersionRecord) -> tuple[str, ...]:
         return ()
     query = "SELECT name FROM {irt}.dimensions WHERE serial = ? ORDER BY dim"
     return tuple(name for (name,) in db.rows(query, [record.serial]))
+
+
+def are_comparable(db: Schema, one: VersionRecord, other: VersionRecord) -> bool:
+    """Whether `irt.changes` takes the two."""
+    kinds = {(each.dims, each.dynamic, dimensions(db, each)) for each in (one, other)}
+    return len(kinds) == 1

@@ -27,7 +27,7 @@ def earlier_versions(db: Schema, current: VersionRecord, count: int) -> list[Ver
 
 def changes_since(db: Schema, current: VersionRecord, earlier: VersionRecord) -> list[pl.DataFrame]:
     """For each dimension, and for none where the two are different kinds of model."""
-    if (earlier.dims, earlier.dynamic) != (current.dims, current.dynamic):
+    if not history.are_comparable(db, earlier, current):
         return []
     return [
         macro_frame(db, current, "changes", [], {"since": earlier.number, "dim": dim}).select(

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import polars as pl
 
 from sqlirt.data.tables import with_extras
-from sqlirt.database.history import VersionRecord
+from sqlirt.database.history import VersionRecord, dimensions
 from sqlirt.database.results import TYPED_TERMS, labelled, macro_frame
 from sqlirt.outputs.export.contents import Contents
 
@@ -31,6 +31,27 @@ HISTORY = ("changes", "publications", "runs")
 
 
 def flat_table(contents: Contents, name: str) -> pl.DataFrame:
+    """Where a model has named dimensions, `dim_name` follows `dim`."""
+    table = _table(contents, name)
+    if "dim" not in table.columns:
+        return table
+    names = [
+        (record.model, record.number, dim, text)
+        for record in contents.published
+        for dim, text in enumerate(dimensions(contents.db, record), 1)
+    ]
+    if not names:
+        return table
+    keys = ["model", "version", "dim"]
+    schema = {key: table.schema[key] for key in keys} | {"dim_name": pl.String()}
+    table = table.rename({"dim_name": "attribute_dim_name"}, strict=False)
+    named = table.join(
+        pl.DataFrame(names, schema, orient="row"), keys, "left", maintain_order="left"
+    )
+    return table.insert_column(table.columns.index("dim") + 1, named["dim_name"])
+
+
+def _table(contents: Contents, name: str) -> pl.DataFrame:
     if name in ("groups", "polarization", "class_groups"):
         return _summary(contents, name)
     if name == "ranks":
