@@ -49,7 +49,7 @@ def plot(
     top: Annotated[int | None, Option(help="How many changes to show.")] = None,
     names: Annotated[bool | None, Option(help="Name the subjects, or do not.")] = None,
     dim: Annotated[str | None, Option(help="The dimension's number or name; 1 by default.")] = None,
-    dims: Annotated[tuple[int, int] | None, Option(help="The two dimensions of a map.")] = None,
+    dims: Annotated[tuple[str, str] | None, Option(help="The two dimensions of a map.")] = None,
     width: Annotated[int | None, Option(help="In pixels; 720 by default.")] = None,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
@@ -68,7 +68,7 @@ def plot(
     }
     flags |= {"left": left, "right": right, "since": since, "top": top, "names": names}
     flags |= {
-        "dim": int(dim) if dim and dim.isdecimal() else dim,
+        "dim": dim,
         "dims": dims,
         "width": width,
         "classes": classes,

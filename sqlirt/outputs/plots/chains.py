@@ -79,7 +79,7 @@ def chain_ranks(
 
 
 def worst_items(source: Source, dim: int = 1) -> list[str]:
-    items = source.all_items(dim).sort(-pl.col("rhat"), "item", nulls_last=True)
+    items = source.measuring(dim).sort(-pl.col("rhat"), "item", nulls_last=True)
     return items["item"].head(_SHOWN).to_list()
 
 
@@ -128,6 +128,7 @@ def _slopes(source: Source, items: Any, dim: int) -> list[tuple[str, str]]:
     if not source.value(f"SELECT EXISTS (FROM {table} WHERE serial = {record.serial})"):
         raise Unsuited("It has no draws of items, which exports and old refreshes leave out.")
     chosen = source.items(items, MOST_PANELS, dim)
+    source.check_measured(chosen["item"], dim)
     indices = source.frame(
         f"SELECT item, item_index FROM {source.own('item_estimates')} "
         f"AND {among('item', chosen['item'])}",

@@ -40,15 +40,14 @@ def earlier_version(source: Source) -> int:
     """The version that `irt.changes` compares with by default."""
     record = source.record
     found = source.frame(
-        f"SELECT version, dims, dynamic FROM {source.table('versions')} "
+        f"SELECT version FROM {source.table('versions')} "
         f"WHERE model = {literal(record.model)} AND version < {record.number} "
         f"ORDER BY version = {record.linked_to or 0} DESC, version DESC LIMIT 1",
         is_shown=False,
     )
     if found.is_empty():
         raise Unsuited("There is no earlier version here to compare with. Refresh the model first.")
-    number, *kind = found.row(0)
-    if kind != [record.dims, record.dynamic]:
+    if not source.compares_with(number := found.item()):
         raise Unsuited(
             f"Version {number} is another kind of model, so their scores cannot be compared. "
             "Give another version as since."
@@ -94,7 +93,7 @@ def changes(
     dim, top, words = source.dim(dim), whole_number("top", top, 1, MOST_NAMED), source.words
     one_of("names", names, (False, True))
     comparison = compared(source, since, dim)
-    title, shared = f"moved since version {comparison.since}", comparison.shared
+    title, shared = f"moved{source.on(dim)} since version {comparison.since}", comparison.shared
     mirrored = (
         " The sign was reversed, so the earlier scores are mirrored." * comparison.is_reversed
     )
@@ -121,8 +120,9 @@ def changes(
     if moves["n_changed"].null_count() < len(moves):  # a pruned version has no votes to compare
         figures[f"Own {words.responses} changed"] = whole("n_in_all")
         note += (
-            f" A {words.response} has changed if it was added, removed or corrected. What those do "
-            f"not explain comes from others' {words.responses}, and from the {words.items}."
+            f" Each {words.response} counts as changed if it was added, removed or corrected. "
+            f"What those do not explain comes from others' {words.responses}, and from the "
+            f"{words.items}."
         )
         if source.record.dynamic:
             figures[f"In this {words.term}"] = whole("n_changed")

@@ -22,7 +22,9 @@ def discriminations(source: Source, items: Any = None, *, term: Any = None, dim:
     term, dim, words = None if term is None else source.term(term), source.dim(dim), source.words
     slopes = source.measuring(dim, term)
     if items is not None:
-        slopes = slopes.join(source.items(items, MOST_NAMED), on="item", how="semi")
+        chosen = source.items(items, MOST_NAMED)
+        source.check_measured(chosen["item"], dim)
+        slopes = slopes.join(chosen, on="item", how="semi")
     if slopes.is_empty():
         raise Unsuited(f"No such item belongs to the term {term!r} alone. Leave term out.")
     where = source.on(dim)
@@ -58,6 +60,7 @@ def curves(source: Source, items: Any = None, *, dim: int = 1) -> Figure:
         "with similar scores, with 95% intervals."
     )
     chosen = source.items(_typical(source, dim) if items is None else items, MOST_CURVES, dim)
+    source.check_measured(chosen["item"], dim)
     lines, shares = _curves_and_shares(source, chosen, dim)
     x_title = "Ideal point" if source.record.dims == 1 else capital(source.dimension(dim))
     x = Scale(x_title, span(lines["theta"], shares["theta"], margin=0.01))
@@ -85,7 +88,7 @@ def curves(source: Source, items: Any = None, *, dim: int = 1) -> Figure:
         note += f" The {words.items} range from the weakest to the sharpest."
         if _bent(source):
             note = f"{note[:-1]}, and on the last ones both ends stand against the middle."
-    if source.record.dims > 1:
+    if source.record.dims > 1 and not source.dimensions:
         note += " The lines follow this dimension alone."
     lines, shares = (frame.with_columns(colour=colour, series="level") for frame in (lines, shares))
     y, panels = Scale(y_title, [-0.02, 1.02], is_share=True), []

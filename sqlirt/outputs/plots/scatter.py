@@ -63,11 +63,13 @@ def vote_count(source: Source, *, term: Any = None, dim: int = 1) -> Figure:
         items = f" JOIN (FROM {estimates}) i USING (item)\n            WHERE {_HAS_DIRECTION}"
         x_title = f"{words.responses.capitalize()} on the positive side"
         asked = "" if term is None else f" AND coalesce({among('term', [term])}, true)"
+        asked += " AND beta_sd > 0" * bool(source.dimensions)
         query = f"SELECT count(*), count(*) FILTER ({_HAS_DIRECTION}) FROM {estimates}{asked}"
         n_items, n_counted = source.frame(query, is_shown=False).row(0)
         if not n_counted:
             raise Unsuited("No item has a clear direction, so there is no side to count.")
         counted = f"Each {words.item} has the direction of its slope."
+        counted += " Only those of this dimension count." * bool(source.dimensions)
         if n_counted < n_items:
             counted += (
                 f" Of the {n_items:,}, {n_items - n_counted:,} are not counted, as the "
@@ -100,9 +102,11 @@ def plane(
     """Two dimensions at one scale. With an `item`, its cutting lines and the responses to it."""
     if source.record.dims < 2:
         raise Unsuited("A map needs two dimensions, and this version has one. Fit with dims=2.")
-    if not isinstance(dims, tuple | list) or len(dims) != 2 or dims[0] == dims[1]:
-        raise SqlirtError(f"dims is {dims!r}. Give two different dimensions, such as (1, 2).")
+    if not isinstance(dims, tuple | list) or len(dims) != 2:
+        raise SqlirtError(f"dims is {dims!r}. Give two dimensions, such as (1, 2).")
     across, up = map(source.dim, dims)
+    if across == up:
+        raise SqlirtError(f"dims is {dims!r}. Give two different dimensions, such as (1, 2).")
     about = None if item is None else source.items(item, 1).row(0, named=True)
     term = source.term(about["term"] if about and term is None and source.record.dynamic else term)
     points = (
@@ -114,6 +118,7 @@ def plane(
     )
     responses = None
     if about:
+        source.check_measured([about["item"]], across, up)
         wanted = among("item", [about["item"]])
         when = "" if term is None else f" AND {among('term', [term])}"
         points += (
@@ -135,6 +140,11 @@ def plane(
             *marks,
         ]
         note += " Its lines are the 95% intervals."
+    if source.dimensions:
+        note += (
+            f" Each score also draws on the {source.words.responses} of the other dimensions, so "
+            "the scores tend to go together more closely than the true positions."
+        )
     if about:
         cuts, explained = _cuts(source, about["item"], (across, up), xs, ys)
         marks.append(Mark("rule", cuts, x="x", y="y", x2="x2", y2="y2", colour=INK))
@@ -243,7 +253,9 @@ def _cuts(
         return lines, "The line of even odds lies outside the map."
     side = ("left", "right")[a > 0] if abs(a) > abs(b) else ("bottom", "top")[b > 0]
     answer = capital(source.words.yes)
-    others = ", with the other dimensions at zero" if source.record.dims > 2 else ""
+    others = ", with the other dimensions at zero" * (
+        source.record.dims > 2 and not source.dimensions
+    )
     return (
         lines,
         f"On a black line the odds are even{others}. {answer} is likelier toward the {side}.",

@@ -13,7 +13,7 @@ from typing import Any, Protocol, TypeVar
 import polars as pl
 
 from sqlirt.database.connection import Database
-from sqlirt.database.history import VersionRecord, is_reduced, published
+from sqlirt.database.history import VersionRecord, are_comparable, is_reduced, published, records
 from sqlirt.database.interim import current_frame
 from sqlirt.database.schema import Schema
 from sqlirt.database.session import Session, identifier, literal
@@ -79,6 +79,12 @@ class Source:
         other = copy.copy(self)
         other.record, other._results, other._turns = record, {}, {}
         return other
+
+    def compares_with(self, number: int) -> bool:
+        with self.version.database.read() as session:
+            db = Schema(session)
+            other = next(r for r in records(db, self.record.model) if r.number == number)
+            return are_comparable(db, self.record, other)
 
     def interrupt(self) -> None:
         """Stop the queries of every branch, which Ctrl-C does not reach."""
@@ -221,7 +227,18 @@ class Source:
     def dim(self, given: int | str) -> int:
         if given in self.dimensions:
             return self.dimensions.index(str(given)) + 1
+        if isinstance(given, str) and given.isdecimal():
+            given = int(given)
+        elif isinstance(given, str) and self.dimensions:
+            raise SqlirtError(
+                f"This version has no dimension {given!r}. Use one of {listed(self.dimensions)}."
+            )
         return whole_number("dim", given, 1, self.record.dims)
+
+    @property
+    def main_dims(self) -> range:
+        """Named dimensions are equals. Of principal axes, the first is the answer."""
+        return range(1, 1 + (len(self.dimensions) or 1))
 
     def dimension(self, dim: int) -> str:
         return f"dimension “{self.dimensions[dim - 1]}”" if self.dimensions else f"dimension {dim}"
@@ -308,6 +325,15 @@ class Source:
         """`all_items`, but for those that belong to another named dimension."""
         found = self.all_items(dim, term)
         return found.filter(pl.col("upper") > pl.col("lower")) if self.dimensions else found
+
+    def check_measured(self, keys: Iterable[str], *dims: int) -> None:
+        """On a named dimension that is not its own, an item has nothing to draw."""
+        for other in (dim for dim in self.main_dims if self.dimensions and dim not in dims):
+            if astray := [key for key in keys if key in self.measuring(other)["item"]]:
+                raise SqlirtError(
+                    f"The item {listed(astray)} measures {self.dimension(other)}. Name that one "
+                    f"in {'dim' if len(dims) == 1 else 'dims'}, or give other items."
+                )
 
     def items(self, given: Any, most: int, dim: int = 1) -> pl.DataFrame:
         """Those items, in the order given."""

@@ -67,7 +67,7 @@ def trend(source: Source, by: Any = None, *, dim: int = 1) -> Figure:
     if n_left_out:
         note += f" Left out as too small: {n_left_out:,} of {n_left_out + len(groups):,} groups."
     whose = f"Means by {joined(names)}" if names else "The mean ideal point"
-    return Figure(f"{whose} over the {words.terms}", note, chart)
+    return Figure(f"{whose}{source.on(dim)} over the {words.terms}", note, chart)
 
 
 def gaps(source: Source, left: Any = None, right: Any = None, dim: int = 1) -> pl.DataFrame:
@@ -98,7 +98,7 @@ def polarization(source: Source, *, left: Any = None, right: Any = None, dim: in
         which[2:] = [f"and {len(which) - 2} other pairs"]
     note = f"The gap is {'; '.join(which)}. The band shows {source.intervals}.{pooled(source)}"
     panel = Panel(x, Scale("Gap between the party means", domain), banded(source, lines))
-    return Figure(f"Polarization over the {source.words.terms}", note, panel)
+    return Figure(f"Polarization{source.on(dim)} over the {source.words.terms}", note, panel)
 
 
 def pooled(source: Source) -> str:

@@ -31,7 +31,10 @@ def ends_and_median(source: Source) -> Iterator[Text]:
     )
     yield Text(text, "The ends.")
     (first, best), *others = ranks.sort(-pl.col("p_median"), "rank")["label", "p_median"].rows()[:3]
-    text = f"The likeliest median {words.subject} is {first}, with a chance of {chance(best)}."
+    text = (
+        f"The likeliest median {words.subject}{source.on(1) * bool(source.dimensions)} is {first}, "
+        f"with a chance of {chance(best)}."
+    )
     if rivals := [f"{label} ({chance(p)})" for label, p in others if p >= _RIVAL]:
         text += f" Next {'comes' if len(rivals) == 1 else 'come'} {joined(rivals)}."
     if len(ranks) % 2 == 0:
@@ -42,15 +45,20 @@ def ends_and_median(source: Source) -> Iterator[Text]:
 
 
 def parties(source: Source) -> Iterator[Text]:
-    gaps, words = terms.gaps(source), source.words
+    return (_parties(source, dim) for dim in source.main_dims)
+
+
+def _parties(source: Source, dim: int) -> Text:
+    gaps, words = terms.gaps(source, dim=dim), source.words
+    where = source.on(dim) if source.dimensions else _first_dimension(source)
     last = gaps.row(-1, named=True)
     when = f"in {words.term_name(last['term'])}, " if len(source.terms) > 1 else ""
     text = capital(
         f"{when}the mean of the {last['right']} {words.subjects} lies {decimal(last['gap'])} above "
-        f"that of the {last['left']} {words.subjects}{_first_dimension(source)} "
+        f"that of the {last['left']} {words.subjects}{where} "
         f"(95% interval {_interval(last)})."
     )
-    if source.record.specification.get("model", {}).get("scale") != "prior":
+    if dim == 1 and source.record.specification.get("model", {}).get("scale") != "prior":
         text += f" One unit is about the standard deviation of all {words.subjects}."
     if len(same := gaps.filter(label=last["label"])) > 1:
         first = same.row(0, named=True)
@@ -58,7 +66,7 @@ def parties(source: Source) -> Iterator[Text]:
             f" In {words.term_name(first['term'])}, the gap was {decimal(first['gap'])} "
             f"({_interval(first)})."
         )
-    yield Text(text, "The parties.")
+    return Text(text, "The parties.")
 
 
 def ideologies(source: Source) -> Iterator[Text]:
@@ -71,7 +79,10 @@ def ideologies(source: Source) -> Iterator[Text]:
             f"{decimal(end['mean'])} for “{end['value']}” ({_interval(end)})"
             for end in found[[0, -1]].to_dicts()
         )
-        yield Text(f"The larger groups' means run from {low} to {high}.", "By ideology.")
+        yield Text(
+            f"The larger groups' means{_first_dimension(source)} run from {low} to {high}.",
+            "By ideology.",
+        )
 
 
 def sharpest_item(source: Source) -> Iterator[Text]:

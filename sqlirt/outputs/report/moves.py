@@ -14,7 +14,11 @@ _VISIBLE = 0.005  # the least move that shows in two decimals
 
 
 def in_short(source: Source) -> Iterator[Text]:
-    comparison, words = compared(source), source.words
+    return (_in_short(source, dim) for dim in source.main_dims)
+
+
+def _in_short(source: Source, dim: int) -> Text:
+    comparison, words = compared(source, dim=dim), source.words
     text = _how_far(source, comparison)
     if source.individuals and _has_moved(comparison):
         top = source.named(comparison.largest(1)).row(0, named=True)
@@ -23,7 +27,7 @@ def in_short(source: Source) -> Iterator[Text]:
         if top["n_in_all"] is not None:
             text += f", with {top['n_in_all'] or 'none'} of their own {words.responses} changed"
         text += "."
-    yield Text(text, f"Since version {comparison.since}.")
+    return Text(text, f"Since version {comparison.since}{source.on(dim)}.")
 
 
 def in_full(source: Source) -> Iterator[Block]:
@@ -45,13 +49,14 @@ def in_full(source: Source) -> Iterator[Block]:
             f"changed {words.responses}: {changed}" if changed else f"the same {words.responses}"
         )
         text += f" The shared ones rest on {these}."
-    if len(shared) >= source.fewest:
+    if len(shared) >= source.fewest and source.record.dims == 1:  # else the opening has each
         text += f" {_how_far(source, comparison)}"
     if source.record.linked_to != comparison.since and _has_moved(comparison):
         text += " The two were scaled separately, so part of each move is a change of scale."
     yield Text(text)
-    if _has_moved(comparison) and shared["subject"].n_unique() >= source.fewest:
-        yield changes(source, names=source.individuals)
+    for dim in source.main_dims if shared["subject"].n_unique() >= source.fewest else ():
+        if _has_moved(compared(source, dim=dim)):
+            yield changes(source, names=source.individuals, dim=dim)
 
 
 def _has_moved(comparison: Comparison) -> bool:

@@ -155,10 +155,11 @@ def _scores(source: Source) -> list[Part]:
         ]
         parts += [_plot(groups.distribution, by=label) for label in _attributes(source, count)]
     if "party" in labels:
-        parts.append(summaries.parties)
+        parts += [partial(summaries.parties, dim=dim) for dim in source.main_dims]
     for dim in words.drawn_dims(source)[1:]:
         parts.append(_plot(scatter.plane, dims=(1, dim)))
-        parts += [_plot(groups.distribution, by=label, dim=dim) for label in labels[:1]]
+        if labels or (source.dimensions and count > _SMALL_BODY):
+            parts.append(_plot(groups.distribution, by=next(iter(labels), None), dim=dim))
     has_sides = source.has_votes and not (source.record.occurrence or source.dimensions)
     return [*parts, _plot(scatter.vote_count)] if has_sides else parts
 
@@ -182,6 +183,7 @@ def _terms(source: Source) -> list[Part]:
         if len(SERIES) < source.record.n_subjects <= _MOST_CAREERS:
             parts.append(_plot(careers.careers, names=True))
     parts += [_plot(terms.trend), _plot(terms.polarization), summaries.crosstab]
+    parts += [_plot(terms.trend, dim=dim) for dim in source.main_dims[1:]]
     if source.has("ideology"):
         parts += [_plot(terms.trend, by="ideology"), lambda s: summaries.crosstab(s, "ideology")]
     return parts

@@ -30,13 +30,16 @@ def ranks(source: Source) -> Iterator[Table]:
         "95% range": pl.format("{} to {}", "rank_lower", "rank_upper"),
         "Chance of being the median": pl.Series(map(chance, found["p_median"])),
     }
-    title, note = f"Ranks{words.in_term(source.term(None))}", "Ranks count from the lowest score."
+    title, note = (
+        f"Ranks{source.on(1)}{words.in_term(source.term(None))}",
+        "Ranks count from the lowest score.",
+    )
     yield Table(title, found.select(**columns), note, figures=list(columns)[1:])
 
 
-def parties(source: Source) -> Iterator[Table]:
+def parties(source: Source, dim: int = 1) -> Iterator[Table]:
     term, words = source.term(None), source.words
-    found = groups.summaries(source, "party", term, 1).filter(pl.col("n") >= source.fewest)
+    found = groups.summaries(source, "party", term, dim).filter(pl.col("n") >= source.fewest)
     if found.is_empty():
         return
     columns: dict[str, Any] = {
@@ -54,7 +57,8 @@ def parties(source: Source) -> Iterator[Table]:
     if len(found) > _MOST_PARTIES:
         note += f" These are the {_MOST_PARTIES} largest of {len(found):,} parties."
     shown = found.top_k(_MOST_PARTIES, by="n").sort("mean").select(**columns)
-    yield Table(f"The parties{words.in_term(term)}", shown, note, figures=["95% interval"])
+    title = f"The parties{source.on(dim)}{words.in_term(term)}"
+    yield Table(title, shown, note, figures=["95% interval"])
 
 
 def crosstab(source: Source, by: str | None = None) -> Iterator[Table]:
@@ -80,7 +84,7 @@ def crosstab(source: Source, by: str | None = None) -> Iterator[Table]:
         headings.append(f"{label} (group)" if label in headings else label)
     if table.null_count().sum_horizontal().item():
         note += " A cell is empty where its group is absent or too small."
-    title = f"Means by {' and '.join([*names, words.term])}"
+    title = f"Means{source.on(1)} by {' and '.join([*names, words.term])}"
     table.columns = headings
     yield Table(title, table, note, figures=headings[1:])
 
