@@ -22,8 +22,12 @@ def require(name: str, purpose: str, columns: Collection[str], place: str = "the
         return found
     close = get_close_matches(name, list(columns), 1)
     remedy = f"Did you mean {close[0]!r}? " if close else "Name one that is there. "
-    if purpose in ("subject", "item", "response") and not close:
-        remedy = f"Name the column with {purpose} or, if each item is a column, those with wide. "
+    if name == purpose and purpose in ("subject", "item", "response"):  # nothing was named
+        remedy = (
+            f"{remedy if close else ''}Where a row is a vote, name the columns with subject, item "
+            "and response. Where each item is a column, name those with wide. Where each subject "
+            "is one, load the file with subjects_in_columns. "
+        )
     raise SqlirtError(
         f"There is no column {name!r} in {place}, for {purpose}. "
         f"{remedy}The columns are {listed(columns, 30)}."

@@ -200,6 +200,8 @@ class Items:
         items = take(self.keys, np.unique(self._item_of[is_unknown]))
         votes = self._votes
         plain = "" if votes.yes or votes.levels else " Only 0/1 and words like yes/no need none."
+        if votes.wide and len(items) < len(self.keys):
+            plain += " A column that is no item goes in name, party or attributes, or out of wide."
         if any("," in self._codes[code] for code in commonest):
             plain += """ In a flag, give a code with a comma as JSON: --yes '["Yes, Sir"]'."""
         return SqlirtError(

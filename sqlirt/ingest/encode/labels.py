@@ -62,9 +62,10 @@ def label_texts(column: Column, texts: Mapping[str, str] | None) -> Column:
 
 
 def in_one_case(texts: pl.Series, counts: Counts) -> pl.Series:
-    """Texts that differ only in letter case take the spelling that has the most votes."""
+    """Texts that differ only in letter case or width take the spelling that has the most votes."""
     distinct = texts.drop_nulls().unique()
-    if distinct.str.to_lowercase().n_unique() == len(distinct):
+    folded = pl.col("text").str.normalize("NFKC").str.to_lowercase()
+    if pl.DataFrame({"text": distinct}).select(folded).n_unique() == len(distinct):
         return texts
     spellings = (
         pl.DataFrame({"text": texts, "votes": counts})
@@ -72,7 +73,7 @@ def in_one_case(texts: pl.Series, counts: Counts) -> pl.Series:
         .agg(pl.sum("votes"))
         .drop_nulls()
         .sort("votes", "text")
-        .with_columns(usual=pl.col("text").last().over(pl.col("text").str.to_lowercase()))
+        .with_columns(usual=pl.col("text").last().over(folded))
     )
     return texts.replace(spellings["text"], spellings["usual"])
 

@@ -4,6 +4,7 @@ A column of plain numerals or ISO dates takes that type, which changes no value.
 is converted only where the column's role needs a number or a date.
 """
 
+from bisect import bisect_left
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
 
@@ -40,7 +41,7 @@ def may_hold(cells: pl.Series, pattern: str) -> bool:
 def recode(cells: pl.Series, convert: Conversion) -> pl.Series:
     """Convert each distinct text of a column once. An enum stays one, if the result is text."""
     name, cells = cells.name, cells.alias("")
-    used = cells.unique().drop_nulls()
+    used = cells.unique(maintain_order=True).drop_nulls()
     new = convert(used.cast(pl.String))
     if used.is_empty():
         return new.clear(len(cells)).alias(name)
@@ -111,7 +112,7 @@ def required(
         values = _without_markers(texts)
         cast, expected = _cast(values, dtype, is_month_first)
         if len(unread := texts.filter(cast.is_null() & values.is_not_null())):
-            row = text.cast(pl.String).is_in(unread.implode()).arg_true()[0]
+            row = text.cast(pl.String).eq(unread[0]).arg_true()[0]
             raise SqlirtError(
                 f"Data row {row + 1} of {sheet.label} has {text[row]!r} in the column "
                 f"{column.name!r}, which holds {expected}. Correct it, or download the file again."
@@ -139,14 +140,20 @@ def _cast(
 
 
 def _as_days(values: pl.Series, is_month_first: bool = False) -> pl.Series:
-    """Where the column has no one reading as days, all but its ISO dates are null."""
+    """Where the column has no one reading as days, null begins at the value that rules it out."""
     present = values.drop_nulls()
     readings = read_dates(present) if len(present) else []
+    if not readings:
+        n_read = bisect_left(
+            range(len(present)), True, key=lambda k: not read_dates(present[: k + 1])
+        )
+        present = present[:n_read]
+        readings = read_dates(present)[:1] if n_read else []
     if readings and (len(readings) == 1 or is_month_first):
         days = readings[0].dt.date()
         if (readings[0] == days.cast(pl.Datetime)).all():
             return values.replace_strict(present, days, default=None, return_dtype=pl.Date)
-    return values.str.to_date("%Y-%m-%d", strict=False)
+    return pl.Series(dtype=pl.Date).clear(len(values))
 
 
 def _as_key(texts: pl.Series) -> pl.Series:

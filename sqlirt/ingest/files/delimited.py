@@ -161,7 +161,6 @@ def _parse(label: str, data: bytes, separator: str, width: int, lines_above: int
                 column_types=dict.fromkeys(names, pa.string()),
                 null_values=[""],
                 strings_can_be_null=True,
-                check_utf8=False,
             ),
         )
         batches = list(map_ahead(_encoded, reader, min(available_threads(), _THREADS)))

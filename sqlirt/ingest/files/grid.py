@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from sqlirt.ingest.files.columns import distinct, may_hold, recode
+from sqlirt.ingest.files.columns import distinct, may_hold, recode, typed
 from sqlirt.ingest.files.doubts import LAYOUT_OPTIONS, NUMBER, doubt_about
 from sqlirt.ingest.files.sheet import (
     MOST_HEADER_ROWS,
@@ -92,6 +92,21 @@ def from_grid(label: str, grid: pl.DataFrame, options: ReadOptions, *notes: str)
     )
 
 
+def can_turn(sheet: Sheet) -> bool:
+    """Whether it is a table of plain values that has its types, and does not say what they mean."""
+    is_plain = not any(kind.is_nested() or kind == pl.Binary for kind in sheet.frame.dtypes)
+    return is_plain and not sheet.is_text and sheet.mapping.keys() <= {"user_missing"}
+
+
+def turned(sheet: Sheet, options: ReadOptions) -> Sheet:
+    """A typed table with its subjects in columns, read as the same cells of a CSV file are."""
+    columns = [
+        pl.concat([pl.Series([cells.name]), cells.alias("").cast(pl.String)]).alias(str(position))
+        for position, cells in enumerate(typed(sheet))
+    ]
+    return from_grid(sheet.label, pl.DataFrame(columns), options, *sheet.notes)
+
+
 def _tidy(cells: pl.Series) -> pl.Series:
     """No spaces around a value, and one spelling of each accent and digit."""
     if not may_hold(cells, r"^\s|\s$|^$|[^\x01-\x7f]"):
@@ -119,9 +134,11 @@ def _count_header_rows(grid: pl.DataFrame, options: ReadOptions) -> int:
     if options.header_rows is not None:
         return options.header_rows
     if options.subjects_in_columns:
-        # A date may stand before each item's number.
+        # A date may stand before each item's number, and a bare matrix has neither.
         rows = grid.head(MOST_HEADER_ROWS).rows()
-        return next((count for count, row in enumerate(rows, 1) if _names_all(row)), 1)
+        is_bare = set(rows[0][1:]) <= {cell for row in rows[1:] for cell in row}
+        naming = (count for count, row in enumerate(rows, 1) if _names_all(row))
+        return next(naming, 0 if is_bare else 1)
     is_qualtrics = grid.height > 2 and all(_QUALTRICS.match(cell or "") for cell in grid.row(2))
     return 3 if is_qualtrics else 1
 

@@ -17,7 +17,7 @@ _MEMBERS = Layout(
     "",
     {"cong": _KEY, "id": _KEY, "state": _NUMBER, "dist": _NUMBER, "party": _NUMBER}
     | {"name": Column(pl.String, "")},
-    marks=["cong", "id", "state", "dist", "lstate", "party", "name"],
+    marks=["cong", "id", "state", "lstate", "party", "name"],
 )
 _AS_TODAY = {
     "cong": "congress",
@@ -27,22 +27,35 @@ _AS_TODAY = {
     "party": "party_code",
     "name": "bioname",
 }
+# The Stata files were made by hand over the years, and their names vary.
+_SYNONYMS = {
+    "congress": "cong",
+    "idno": "id",
+    "statenm": "lstate",
+    "district": "dist",
+    "cd": "dist",
+}
 _PRESIDENT_STATE = 99
+_LARGEST_SENATE = 150  # with those who left in mid-term
 
 
 def recognise(sheet: Sheet, votes: Layout, members: Layout) -> list[Piece]:
     """The pieces of each congress, in the layouts of today's files."""
-    numbered = {
-        name: int(match[1])
-        for name in sheet.frame.columns
-        if (match := re.fullmatch("[vV]([0-9]{1,6})", name))
-    }
-    if not (_MEMBERS.matches(sheet) and (numbered or "votes" in sheet.frame)):
+    numbered = _rollnumbers(sheet.frame.columns)
+    if not (numbered or "votes" in sheet.frame):
         return []
-    about = sheet.frame[
-        :, [k for k, name in enumerate(sheet.frame.columns) if name not in numbered]
-    ]
-    people = _MEMBERS.rows(replace(sheet, frame=about)).select(*_AS_TODAY).rename(_AS_TODAY)
+    labels = {
+        _SYNONYMS.get(column.name.lower(), column.name): column
+        for column in sheet.frame
+        if column.name not in numbered
+    }
+    about = replace(sheet, frame=pl.DataFrame(labels))
+    if not _MEMBERS.matches(about):
+        return []
+    people = _MEMBERS.rows(about)
+    if "dist" not in people:
+        people = people.with_columns(dist=pl.lit(0, pl.Int32))
+    people = people.select(*_AS_TODAY).rename(_AS_TODAY)
     pieces = []
     for congress in people["congress"].unique(maintain_order=True):
         is_in = people["congress"] == congress
@@ -59,13 +72,24 @@ def recognise(sheet: Sheet, votes: Layout, members: Layout) -> list[Piece]:
     return pieces
 
 
+def _rollnumbers(names: list[str]) -> dict[str, int]:
+    """V1 is the first roll call. Stata's own var9 counts the members' columns too."""
+
+    def numbered(pattern: str) -> dict[str, int]:
+        return {name: int(match[1]) for name in names if (match := re.fullmatch(pattern, name))}
+
+    unnamed = numbered("var([0-9]{1,6})")
+    before = min(unnamed.values(), default=1) - 1
+    return numbered("[vV]([0-9]{1,6})") or {name: n - before for name, n in unnamed.items()}
+
+
 def _of_congress(
     members: pl.DataFrame, codes: np.ndarray, rollnumbers: np.ndarray
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     is_president = pl.col("state_icpsr") == _PRESIDENT_STATE
     # The file does not name its chamber, but senators have no district.
     has_districts = members.filter(~is_president & (pl.col("district_code") > 0)).height > 0
-    chamber = pl.lit("House" if has_districts else "Senate")
+    chamber = pl.lit("House" if has_districts or members.height > _LARGEST_SENATE else "Senate")
     seat, column = np.nonzero(codes)  # 0 pads the line of one who was not a member then
     votes = pl.DataFrame(
         {

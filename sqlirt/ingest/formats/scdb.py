@@ -1,10 +1,12 @@
 """The Supreme Court Database, justice-centred, by citation, docket, issue or vote."""
 
+from dataclasses import replace
+
 import polars as pl
 
 from sqlirt.data.delivery import Delivery, Source, View
 from sqlirt.errors import SqlirtError
-from sqlirt.ingest.files.sheet import Sheet
+from sqlirt.ingest.files.sheet import Sheet, folded
 from sqlirt.ingest.formats.layout import Column, Format, Layout, Piece, recogniser, rows_of
 
 VOTES = Layout(
@@ -30,6 +32,9 @@ VOTES = Layout(
 )
 _BY_CASE = Layout("cases", "", {}, marks=["caseId", "voteId", "term", "majVotes", "minVotes"])
 
+# The legacy database holds the place of a case whose votes are unknown with such a row.
+_NO_JUSTICE = "-99"
+
 # The larger editions repeat one decision for each docket, issue and vote. The edition by
 # citation is their first row, so every edition gives the same model. A justice who sat only in a
 # companion case has a later first row, and takes the name and the area of the case's first.
@@ -43,6 +48,10 @@ WINDOW same_case AS (PARTITION BY "caseId" ORDER BY "voteId")
 
 
 def _recognise(sheet: Sheet) -> list[Piece]:
+    if VOTES.matches(sheet):
+        justice = next(column for column in sheet.frame if folded(column.name) == "justicename")
+        is_vote = justice.alias("").cast(pl.String).ne_missing(_NO_JUSTICE)
+        sheet = replace(sheet, frame=sheet.frame.filter(is_vote))
     pieces = recogniser(VOTES)(sheet)
     if not pieces and _BY_CASE.matches(sheet):
         raise SqlirtError(

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from sqlirt.errors import SqlirtError, listed
 from sqlirt.ingest.files.readers import read_file
-from sqlirt.ingest.files.sheet import ReadOptions, Sheet, no_rows
+from sqlirt.ingest.files.sheet import ReadOptions, Sheet, folded, no_rows
 from sqlirt.ingest.files.unpack import File, stem_of, unpack
 from sqlirt.ingest.formats import FORMATS
 from sqlirt.ingest.formats.layout import Format, Piece
@@ -16,7 +16,7 @@ _FILES_THAT_TAKE = {
     "encoding": "a text, Stata, SPSS or R file",
     "separator": "a CSV file",
     "header_rows": "a CSV file or a workbook",
-    "subjects_in_columns": "a CSV file or a workbook",
+    "subjects_in_columns": "a plain table",
 }
 
 
@@ -76,7 +76,7 @@ class Contents:
         self.notes += sheet.notes
         self.options_taken |= taken
         for kind in FORMATS:
-            if pieces := kind.recognise(sheet):
+            if pieces := _pieces(kind, sheet, options):
                 if sheet.frame.is_empty() and not kind.without_empty:
                     raise no_rows(file.label)
                 self.published.setdefault(kind, []).extend(pieces)
@@ -89,6 +89,20 @@ class Contents:
             for kind, pieces in self.published.items()
             for piece in pieces
         )
+
+
+def _pieces(kind: Format, sheet: Sheet, options: ReadOptions) -> list[Piece]:
+    """People recode a published file and keep its columns. With a mapping, that is any table."""
+    try:
+        return kind.recognise(sheet)
+    except SqlirtError as error:
+        wanted = set(map(folded, options.wanted))
+        if wanted and wanted <= set(map(folded, sheet.frame.columns)):
+            return []
+        raise SqlirtError(
+            f"{error} If it is a table of your own that only has the columns of {kind.name} files, "
+            "give its --subject, --item, --response and codes."
+        ) from error
 
 
 def _is_extra(file: File, kind: Format) -> bool:

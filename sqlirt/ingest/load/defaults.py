@@ -84,7 +84,8 @@ def _chosen(sources: dict[str, Source], name: str | None, given: Mapping[str, An
         candidates = [source for source in candidates if is_mapped(source.mapping)] or candidates
     if len(candidates) != 1:
         raise SqlirtError(
-            f"Several sources are loaded: {listed(names, 30)}. Choose one with --source."
+            f"Several sources are loaded: {listed(names, 30)}. Choose one with --source. "
+            "Files that make one table are loaded together, under one --source."
         )
     return candidates[0]
 

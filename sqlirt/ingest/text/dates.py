@@ -1,5 +1,7 @@
 """The one reader of dates. It gives every reading that fits a whole column, and guesses none."""
 
+from datetime import date
+
 import polars as pl
 
 _YEAR = r"(1[7-9]|2[01])\d\d"
@@ -53,6 +55,10 @@ def read_dates(texts: pl.Series, with_months: bool = False) -> list[pl.Series]:
     for shape, first_day, form in attempts:
         if all(part.str.contains(f"^{shape}$").all() for part in (days[:1], days)):
             dates = (first_day + days).str.to_date(form, strict=False)
+            if "%y" in form:  # 1/9/46 is in 1946, as no vote lies years ahead
+                dates = dates.dt.offset_by("-100y").zip_with(
+                    dates.dt.year() > date.today().year + 1, dates
+                )
             if not dates.has_nulls() and not any(dates.equals(other) for other in readings):
                 readings.append(dates)
     if not readings:

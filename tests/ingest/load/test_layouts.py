@@ -47,6 +47,31 @@ def test_subjects_in_columns_under_their_labels():
     }
 
 
+@pytest.mark.parametrize(
+    ("numbers", "names"),
+    [("10 + i AS bill,", ["bill", "10", "11", "12"]), ("", [f"column_{k}" for k in range(1, 5)])],
+)
+def test_subjects_in_the_columns_of_a_typed_file(loader, tmp_path, numbers, names):
+    votes = "(i % 2)::double AS Ann, nullif(1, i) AS Bo, 1 AS Cy"
+    loader.rows(f"COPY (SELECT {numbers} {votes} FROM range(3) t(i)) TO '{tmp_path}/f.parquet'")
+    cells = [["Ann", "Bo", "Cy"], [0, 1, 1], [1, None, 1], [0, 1, 1]]
+    expected = dict(zip(names, cells, strict=True))
+    assert table_of(tmp_path / "f.parquet", subjects_in_columns=True) == expected
+
+
+def test_an_item_that_is_named_twice_does_not_make_the_names_a_subject():
+    with pytest.raises(SqlirtError, match="repeats 'HB1'"):
+        table_of("bill,Ann,Bo\nHB1,1,0\nHB1,1,0\nHB2,1,1\n", subjects_in_columns=True)
+
+
+def test_a_fit_with_no_mapping_names_each_layout(loader, write):
+    loader(write("a.csv", "subject_id,a,b\n" + BODY))
+    with pytest.raises(SqlirtError, match=r"item and response.*wide.*subjects_in_columns"):
+        loader.dataset()
+    with pytest.raises(SqlirtError, match=r"'subject_id'.*no item goes in name"):
+        loader.dataset(wide="*")
+
+
 def test_fixed_width_fields_are_refused():
     with pytest.raises(SqlirtError, match=r"one column.*fixed-width"):
         table_of("Ann       1661\nBo        6116\nCy        1166\n")

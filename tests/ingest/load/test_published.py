@@ -43,6 +43,24 @@ def test_a_justice_who_sat_only_in_the_companion_case(loader, write):
     assert dataset.items["attributes"].struct["caseName"].to_list() == ["§ 2022-001"]
 
 
+@pytest.mark.parametrize("vote_id", ["NULL", ""])
+def test_the_legacy_courts_placeholders_are_no_justice(loader, write, vote_id):
+    loader(write("a", f"{SCDB}{BY_CITATION}1811-001,{vote_id},1811,A v. B,-99,,\n"))
+    assert loader.rows("SELECT count(*), min(term) FROM scdb_votes") == [(9, 2021)]
+
+
+def test_the_courts_dates_are_in_the_past_and_a_bad_one_is_named(loader, write):
+    def dated(*days):
+        lines = zip(BY_CITATION.splitlines(), days, strict=False)
+        return SCDB.replace("\n", ",dateDecision\n") + "".join(f"{a},{b}\n" for a, b in lines)
+
+    loader(write("a", dated("1/9/46", "1/2/02")))
+    days = loader.rows("SELECT dateDecision::text FROM scdb_votes ORDER BY voteId")
+    assert days == [("1946-01-09",), ("2002-01-02",)]
+    with pytest.raises(SqlirtError, match=r"Data row 3 .* '2/30/2002'"):
+        loader(write("a", dated("1/9/2002", "1/2/2002", "2/30/2002", "1/3/2002")))
+
+
 def test_the_court_by_case_is_refused(loader, write):
     with pytest.raises(SqlirtError, match="justice-centred"):
         loader(write("a", "caseId,voteId,term,majVotes,minVotes\n1,1,2022,6,3\n"))

@@ -142,5 +142,17 @@ def test_named_encoding():
             table_of(content, encoding=wrong)
 
 
+@pytest.mark.parametrize("text", ["a,b\n1,Peña\n2,José", '{"a": "Peña"}\n{"a": "José'])
+def test_a_file_that_ends_in_mid_letter_is_refused(text):
+    with pytest.raises(SqlirtError, match="cannot be read as utf-8"):
+        table_of(text.encode()[:-1])
+
+
+def test_a_code_page_is_reported_with_what_it_gave():
+    [note] = sheet_of(("a,b\n" + "1,Lee\n" * 50_000 + "2,Peña\n").encode("cp1252")).notes
+    assert "Windows-1252" in note and "2,Peña" in note and "--encoding" in note
+    assert not sheet_of(CLEAN.encode("cp1252"), encoding="Windows-1252").notes
+
+
 def test_a_dropped_total_is_reported():
     assert sheet_of(SAME["total"]).notes == ("sample: the last row, 'Total', was left out.",)

@@ -166,6 +166,35 @@ def test_the_older_stata_layout_is_voteview(loader, tmp_path):
     assert loader.settings()[1].positive == {"party": "200"}
 
 
+@pytest.mark.parametrize(
+    ("names", "rollcalls"),
+    [
+        (["congress", "idno", "state", "statenm", "party", "name"], ["var7", "var8"]),
+        (["cong", "id", "state", "lstate", "party", "name"], ["V1", "V2"]),
+    ],
+)
+@pytest.mark.parametrize(("n_members", "chamber"), [(4, "Senate"), (400, "House")])
+def test_stata_matrices_with_other_names_and_no_district(
+    loader, tmp_path, names, rollcalls, n_members, chamber
+):
+    rows = [(106, k + 1, 41, "X", 100, "A", 1 + k % 2 * 5, 6 - k % 2 * 5) for k in range(n_members)]
+    pyreadstat.write_dta(pd.DataFrame(rows, columns=names + rollcalls), path := tmp_path / "kh.dta")
+    loader(path)
+    assert loader.rows(
+        "SELECT congress, chamber, rollnumber, cast_code FROM voteview_votes WHERE icpsr = 2 "
+        "ORDER BY rollnumber"
+    ) == [(106, chamber, 1, 6), (106, chamber, 2, 1)]
+
+
+def test_a_recoded_file_loads_with_the_mapping_that_its_refusal_asks_for(loader, write):
+    lines = "".join(f"114,Senate,1,{k},{word}\n" for k, word in enumerate(["Yes", "No"]))
+    path = write("mine.csv", "congress,chamber,rollnumber,icpsr,cast_code\n" + lines)
+    with pytest.raises(SqlirtError, match=r"'Yes'.*give its --subject, --item, --response"):
+        loader(path)
+    loader(path, subject="icpsr", item="rollnumber", response="cast_code")
+    assert loader.dataset().votes.values.tolist() == [1, 0]
+
+
 def test_by_person_a_switcher_has_one_career_and_the_later_party(loader, write):
     records = {9: "1100", 2: "0011", 3: "6666"}
     people = "24,Senate,9,KY,100,CLAY,C1,\n24,Senate,2,KY,200,CLAY,C1,\n24,Senate,3,MO,100,BO,B1,\n"

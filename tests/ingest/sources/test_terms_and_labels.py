@@ -27,6 +27,7 @@ def over(terms):
         (["13/12/2023", "1/2/2024", "2/2/2024"], [0, 1, 2]),
         (["Dec 2023", "Jan 2024", "April 2024"], [0, 1, 2]),
         ([20211231, 20220115, 20220201], [0, 1, 2]),
+        (["11/18/66", "1/13/70", "1/13/02"], [0, 1, 2]),
         (["202111", "202112", "202201"], [0, 1, 2]),
         ([100_000, 100_001, 100_005], [100_000, 100_001, 100_005]),
         (["30sep2021", "15jan2022", "2feb2022"], [0, 1, 2]),
@@ -154,7 +155,7 @@ def test_texts_for_a_column_that_is_not_there_are_refused(read):
 
 def test_a_party_is_one_in_any_letter_case_and_an_id_is_not(read):
     votes = body([1, 2, 3], [1, 2]).with_columns(
-        party=pl.Series(["LEFT", "Left", "Left", "Left", "left", "left"]),
+        party=pl.Series(["LEFT", "Left", "Left", "Left", "\uff4ceft", "\uff4ceft"]),
         name=pl.Series(["ANN", "Ann", "Bo", "Bo", "Cy", "Cy"]),
         code=pl.Series(list("aaAAbb")),
     )
@@ -170,6 +171,8 @@ def test_a_party_is_one_in_any_letter_case_and_an_id_is_not(read):
         (["0,55", "1,250"], [0.55, 1.25]),
         (["1.234,5", "2"], [1234.5, 2]),
         (["1,234.5", "987"], [1234.5, 987]),
+        (["1 200,5", "12\u202f000"], [1200.5, 12000]),
+        (["1'200.5", "2"], [1200.5, 2]),
         (["1.5", " 2 "], [1.5, 2]),
     ],
 )
@@ -184,7 +187,7 @@ def test_text_is_a_number_where_it_is_used_as_one(read, texts, numbers):
         assert dataset.rows["attributes"].struct["w"].cast(pl.Float64).to_list() == numbers
 
 
-@pytest.mark.parametrize("text", ["about 0.55", "1,234"])
+@pytest.mark.parametrize("text", ["about 0.55", "1,234", "1 2"])
 def test_a_weight_that_is_no_plain_number_is_shown(read, text):
     with pytest.raises(SqlirtError, match=f"weight 'w' is '{text}' for subject '2'"):
         read(body([1, 2], [1]).with_columns(w=pl.Series(["1", text])), weight="w")
