@@ -1,5 +1,7 @@
 -- Reads `given` (`names` and `cells`, one line a row of the user's table) as the fit read its
 -- votes. Gives `subject, term, item, latest, response`. A row with no item is a subject's answers.
+-- Its unused columns come too, as new items: those that the fit's `wide` patterns match or, where
+-- it had none, all of them, with `may_be_label`.
 CREATE OR REPLACE MACRO irt._new_votes(fit, given) AS TABLE
 WITH
     _items AS (
@@ -24,8 +26,17 @@ WITH
                 SELECT list(i.item) FROM _items i WHERE list_contains(g.names, i.item)
                     OR (i.is_unlike_others AND list_contains(
                         list_transform(g.names, lambda entry: lower(entry)), lower(i.item)))
-            ) AS wide
-        FROM irt._scoring s JOIN query_table(fit) f USING (serial),
+            ) AS wide,
+            list_filter(v.specification ->> '$.votes.wide[*]',
+                lambda entry: regexp_matches(entry, '[*?[]')) AS patterns,
+            list_concat(
+                s.subject_columns, ['subject', 'term', s.term_column, s.latest_column],
+                v.specification ->> ['$.votes.name', '$.votes.party', '$.votes.ideology',
+                    '$.votes.weight'],
+                v.specification ->> '$.votes.attributes[*]',
+                v.specification ->> '$.model.covariates[*]') AS used
+        FROM irt._scoring s JOIN query_table(fit) f USING (serial)
+            JOIN irt.versions v USING (serial),
             (SELECT names FROM query_table(given) LIMIT 1) g
     ),
     _layout AS MATERIALIZED (
@@ -37,26 +48,35 @@ WITH
                 THEN error(concat(
                     'The new votes have no column ', array_to_string(subject_columns, ', '),
                     ', which keys the subjects of the fit. Add it, or one named subject.'))
-            WHEN wide IS NOT NULL THEN wide
+            WHEN wide IS NOT NULL THEN asked
             ELSE error(concat(
                 'The new votes have the columns ', irt._listed(names), '. They need ',
                 array_to_string(subject_columns || item_columns || [response_column], ', '),
                 ' as in the fit, or subject, item, response, or a column for each item.'))
         END AS wide,
-        list_transform(wide, lambda entry: list_position(lowered, lower(entry))) AS wide_at
-        FROM _found
+        list_transform(asked, lambda entry: list_position(lowered, lower(entry))) AS wide_at,
+        coalesce(len(patterns), 0) = 0 AS has_no_pattern
+        FROM (
+            SELECT *, wide || list_filter(names, lambda entry:
+                NOT list_contains(list_transform(wide || used, lambda c: lower(c)), lower(entry))
+                AND coalesce(list_bool_or(list_transform(
+                    patterns, lambda pattern: lower(entry) GLOB lower(pattern))), true)
+            ) AS asked
+            FROM _found
+        )
     ),
     _long AS (
         SELECT
             CASE WHEN subject_at IS NULL THEN line::VARCHAR ELSE irt._key_at(cells, subject_at)
             END AS subject,
             irt._key_at(cells, term_at) AS term, cells[latest_at] AS latest,
+            wide IS NOT NULL AND has_no_pattern AS may_be_label,
             unnest(coalesce(wide, [irt._key_at(cells, item_at)])) AS item,
             unnest(CASE WHEN wide IS NULL THEN [coalesce(implied, cells[response_at])]
                 ELSE list_select(cells, wide_at) END) AS response
         FROM (SELECT cells, row_number() OVER () AS line FROM query_table(given)), _layout
     )
-SELECT subject, term, item, latest, response FROM _long
+SELECT subject, term, item, latest, response, may_be_label FROM _long
 WHERE CASE
     WHEN response IS NULL THEN subject IS NOT NULL
     WHEN subject IS NULL OR item IS NULL THEN error(
@@ -72,10 +92,14 @@ WITH
     _read AS MATERIALIZED (
         SELECT
             item, response, code, i.item_index, c.choice,
-            NOT list_contains(s.missing_codes, coalesce(code, '')) AS is_cast
+            NOT list_contains(s.missing_codes, coalesce(code, '')) AS is_given,
+            -- A column with other values than the fit's codes, such as an age, is no item.
+            is_given AND (i.item_index IS NOT NULL OR NOT may_be_label OR bool_and(
+                NOT is_given OR code IN (SELECT unnest(codes) FROM _choices)
+            ) OVER (PARTITION BY item)) AS is_cast
         FROM (
             SELECT *, irt._key(lower(regexp_replace(response, '^\s+|\s+$', '', 'g'))) AS code
-            FROM (SELECT DISTINCT item, response FROM _lines)
+            FROM (SELECT DISTINCT item, response, may_be_label FROM _lines)
         )
         CROSS JOIN (
             SELECT s.missing_codes FROM irt._scoring s SEMI JOIN query_table(fit) f USING (serial)

@@ -152,6 +152,20 @@ def test_a_wide_table_is_scored_like_a_long_one(shelf):
     assert_allclose(numbered["theta"], expected["theta"])
 
 
+@pytest.mark.parametrize(
+    ("wide", "expected"),
+    [(["q*"], [2, 1]), (["*"], [4, 3]), (["q0", "q1"], [2, 1]), (None, [2, 1])],
+)
+def test_new_questions_of_a_wide_table_are_counted(database, wide, expected):
+    fitted = Votes("v", subject="id", wide=wide, weight="w", attributes=["urban"], missing=[9])
+    version = made_up(votes=fitted).write(database)
+    known = pl.DataFrame({"id": [1, 2], "q0": [1, 0], "q1": [0, 0], "W": 1, "urban": [0, 1]})
+    new = {"Q98": [1, 9], "q99": [0, None], "q100": [None, 1], "age": [1, 40], "city": "Ayr"}
+    found = version.score(pl.DataFrame(known.to_dict() | new))
+    assert found["n_unknown_items"].to_list() == expected
+    assert_frame_equal(found["n_votes", "theta"], version.score(known)["n_votes", "theta"])
+
+
 def test_a_wide_table_needs_the_key_that_the_fit_had(database):
     version = made_up(votes=Votes("v", subject="case_id")).write(database)
     with pytest.raises(SqlirtError, match="no column case_id"):

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import chain
 
 import polars as pl
 
@@ -136,7 +137,7 @@ def _count_header_rows(grid: pl.DataFrame, options: ReadOptions) -> int:
     if options.subjects_in_columns:
         # A date may stand before each item's number, and a bare matrix has neither.
         rows = grid.head(MOST_HEADER_ROWS).rows()
-        is_bare = set(rows[0][1:]) <= {cell for row in rows[1:] for cell in row}
+        is_bare = set(rows[0][1:]) <= {None, *chain(*rows[1:])}
         naming = (count for count, row in enumerate(rows, 1) if _names_all(row))
         return next(naming, 0 if is_bare else 1)
     is_qualtrics = grid.height > 2 and all(_QUALTRICS.match(cell or "") for cell in grid.row(2))

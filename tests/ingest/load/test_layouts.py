@@ -52,9 +52,9 @@ def test_subjects_in_columns_under_their_labels():
     [("10 + i AS bill,", ["bill", "10", "11", "12"]), ("", [f"column_{k}" for k in range(1, 5)])],
 )
 def test_subjects_in_the_columns_of_a_typed_file(loader, tmp_path, numbers, names):
-    votes = "(i % 2)::double AS Ann, nullif(1, i) AS Bo, 1 AS Cy"
+    votes = "(i % 2)::double AS Ann, nullif(1, i) AS Bo, 0 AS Cy"
     loader.rows(f"COPY (SELECT {numbers} {votes} FROM range(3) t(i)) TO '{tmp_path}/f.parquet'")
-    cells = [["Ann", "Bo", "Cy"], [0, 1, 1], [1, None, 1], [0, 1, 1]]
+    cells = [["Ann", "Bo", "Cy"], [0, 1, 0], [1, None, 0], [0, 1, 0]]
     expected = dict(zip(names, cells, strict=True))
     assert table_of(tmp_path / "f.parquet", subjects_in_columns=True) == expected
 
