@@ -134,6 +134,14 @@ FROM (
 JOIN (SELECT DISTINCT choice, question FROM query_table(choices)) USING (choice)
 GROUP BY who, question;
 
+-- How far a score in a career moves when one record of its term's votes replaces another that says
+-- less. `vague` and `sharp` are those records scored alone, and `fitted` is the score with `vague`.
+-- What `fitted` has beyond `vague` is the pull of the other terms, which both records are given.
+-- From the sharper record that pull would be a small difference of large numbers.
+CREATE OR REPLACE MACRO irt._career_move(vague, sharp, fitted) AS
+((sharp.theta - fitted.theta) / pow(sharp.sd, 2) - (vague.theta - fitted.theta) / pow(vague.sd, 2))
+    / (pow(sharp.sd, -2) + greatest(0, pow(fitted.sd, -2) - pow(vague.sd, -2)));
+
 -- One line for each line of either version's scores. `own_votes` is how far the subject's added,
 -- removed and corrected votes move the score with the later items held fixed. Where the fit knew
 -- more of the subject than these votes tell, from other terms or covariates, it shrinks to match.
@@ -181,14 +189,34 @@ WITH
         UNION ALL BY NAME FROM irt._occurrence_posterior('_fit', '_cells')
     ),
     _unknown AS (
-        SELECT s.prior_mean[f.dim] AS theta FROM irt._scoring s JOIN _fit f USING (serial)
+        SELECT s.prior_mean[f.dim] AS theta, f.dynamic FROM irt._scoring s JOIN _fit f USING (serial)
+    ),
+    _own AS (
+        SELECT who, CASE
+            WHEN NOT dynamic THEN (later.theta - earlier.theta) * least(1, pow(sd_after / later.sd, 2))
+            WHEN earlier.sd > later.sd
+                THEN irt._career_move(earlier, later, {theta: side * theta_before, sd: sd_before})
+            ELSE -irt._career_move(later, earlier, {theta: theta_after, sd: sd_after})
+        END AS moved
+        FROM (
+            SELECT
+                p.*, u.dynamic, side,
+                {theta: coalesce(o.theta, u.theta), sd: coalesce(o.sd, 1)} AS earlier,
+                {theta: coalesce(n.theta, u.theta), sd: coalesce(n.sd, 1)} AS later
+            FROM _people p SEMI JOIN _movers USING (who)
+            CROSS JOIN _unknown u
+            CROSS JOIN (  -- two fits that were not equated may have opposite signs
+                SELECT CASE WHEN covar_pop(theta_before, theta_after) < 0 THEN -1 ELSE 1 END AS side
+                FROM _people
+            )
+            LEFT JOIN _scored o ON o.who = 2 * p.who
+            LEFT JOIN _scored n ON n.who = 2 * p.who + 1
+        )
     )
 SELECT
     p.subject, p.name, p.term, p.party, p.ideology, p.theta_before, p.theta_after,
     p.theta_after - p.theta_before AS change,
-    CASE WHEN v.who IS NOT NULL
-        THEN (coalesce(n.theta, u.theta) - coalesce(o.theta, u.theta))
-            * least(1, pow(p.sd_after / coalesce(n.sd, 1), 2))
+    CASE WHEN v.who IS NOT NULL THEN w.moved
         WHEN change IS NOT NULL AND e.has_votes THEN 0 ELSE k.moved
     END AS own_votes,
     change - own_votes AS everything_else, p.sd_before, p.sd_after,
@@ -199,11 +227,9 @@ SELECT
     CASE WHEN change IS NOT NULL AND e.has_votes THEN coalesce(v.n_corrected, 0) ELSE k.corrected END
         AS n_corrected
 FROM _people p
-CROSS JOIN _unknown u
 CROSS JOIN _old e
 LEFT JOIN _movers v USING (who)
-LEFT JOIN _scored o ON o.who = 2 * p.who
-LEFT JOIN _scored n ON n.who = 2 * p.who + 1
+LEFT JOIN _own w USING (who)
 LEFT JOIN (
     SELECT k.subject AS whose, k.term AS its_term, k.own_votes AS moved, k.n_added AS added,
         k.n_removed AS removed, k.n_corrected AS corrected

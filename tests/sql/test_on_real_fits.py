@@ -46,3 +46,28 @@ def test_corrected_votes_explain_their_owners_move_and_no_one_elses(walk_varianc
     assert moved["change"][0] > 0.05
     assert moved["own_votes"][0] == pytest.approx(moved["change"][0], rel=0.25)
     assert (changes["own_votes"] != 0).sum() == 1
+
+
+def test_a_large_move_in_a_career_is_all_its_own_where_the_items_stay():
+    """In a small body the items would give way, and take a part of the move back."""
+    truth = sqlirt.simulate(
+        "legislature",
+        subjects=600,
+        items=50,
+        terms=3,
+        turnover=0,
+        walk_variance=0.05,
+        seed=2_000_015,
+    )
+    connection, store = store_of(truth.votes)
+    first = store.fit("m", Votes("votes"), Model(walk_variance=0.05), "em", max_moved=1)
+    ends = (
+        first.scores(term=2).sort("theta")["subject"].gather([0, 20, -100, -1]).cast(int).to_list()
+    )
+    flip = "UPDATE votes SET response = 1 - response WHERE subject IN ? AND term = 2"
+    for _ in ("spoilt", "mended"):  # the earlier record says less, and then the later
+        connection.execute(f"{flip} AND (item + subject) % 4 = 0", [ends])
+        moved = store.refresh("m").changes().filter(pl.col("n_corrected") > 0)
+        assert len(moved) == 4
+        assert moved["change"].abs().min() > 0.2
+        assert np.allclose(moved["own_votes"], moved["change"], rtol=0.25)

@@ -124,6 +124,8 @@ def changes(
             f"What those do not explain comes from others' {words.responses}, and from the "
             f"{words.items}."
         )
+        if (moves["own_votes"].abs() > moves["change"].abs()).any():
+            note += " They can explain more than the move, where the rest pulls the other way."
         if source.record.dynamic:
             figures[f"In this {words.term}"] = whole("n_changed")
             note += (
