@@ -174,8 +174,11 @@ def _as_written(texts: pl.Series, by_role: Conversion | None) -> pl.Series:
         return _as_integers(values)
     if values.str.contains(_DECIMAL).all():
         numbers = _whole_if_exact(values.cast(pl.Float64))
-        # 1.1 and 1.10 may be two questions.
-        is_merged = numbers.dtype.is_float() and numbers.n_unique() < values.n_unique()
+        # 1.1 and 1.10 may be two questions, but -0.0 is only what rounding leaves.
+        nonzero = numbers != 0
+        is_merged = numbers.dtype.is_float() and (
+            numbers.filter(nonzero).n_unique() < values.filter(nonzero).n_unique()
+        )
         return values if is_merged and by_role is not read_numbers else numbers
     if convert := by_role or (_as_days if values.str.contains(_ISO_DAY).all() else None):
         converted = convert(values)
