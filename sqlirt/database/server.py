@@ -12,6 +12,7 @@ from sqlirt.database.session import identifier
 from sqlirt.database.tokens import tokens, words
 from sqlirt.errors import WarehouseError
 
+_NO_TABLE = re.compile(r'no such table|relation ".*" does not exist')
 _QUERY_STARTS = ("select", "with", "values", "table", "(")
 _QUOTE_WITH_BACKTICKS = ("bigquery", "mysql", "mariadb", "databricks", "spark")
 
@@ -112,6 +113,8 @@ def transaction(address: Address, failure: str) -> Iterator[Server]:
     except (Error, pa.ArrowException, OSError) as error:
         said = re.search(r"(?:ERROR|FATAL): +(.*)", text := str(error))
         reason = f"The server said: {said[1]}." if said else text.partition("\n")[0]
+        if _NO_TABLE.search(reason):
+            reason = f"{reason.rstrip('.')}. Check the table's name, and the address's database."
         raise WarehouseError(f"{failure} {address.without_secrets(reason)}") from None
     finally:
         with suppress(Error):

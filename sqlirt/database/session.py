@@ -18,6 +18,11 @@ Parameters = Sequence[Any] | Mapping[str, Any] | None
 _OUT_OF_SPACE = re.compile("No space left on device|Disk quota exceeded|File too large")
 
 
+def is_frame(name: str) -> bool:
+    """Whether `Session.registered` gave the name, which then means nothing to a user."""
+    return bool(re.fullmatch("sqlirt_[0-9a-f]{32}", name))
+
+
 def identifier(*parts: str) -> str:
     """Quote a name, or the parts of a qualified one."""
     return ".".join('"' + part.replace('"', '""') + '"' for part in parts)

@@ -165,6 +165,8 @@ def test_a_frame_gets_the_gates_and_the_steady_scale(bare):
         store.refresh("m", votes=first)
     assert store.refresh("m", votes=first.reverse().to_pandas(), subjects=members) is None
     assert "shrank" in store.refresh("m", votes=first[::2], subjects=members).held_reason
+    with pytest.raises(SqlirtError, match="no column 'item' in the frame of votes,"):
+        store.refresh("m", votes=votes.drop("item"), subjects=members)
     version = store.refresh("m", votes=votes, subjects=members)
     assert (version.published, version.record.linked_to) == (True, 1)
     assert version.record.n_votes > store.version("m", 1).record.n_votes

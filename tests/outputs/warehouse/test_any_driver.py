@@ -129,6 +129,7 @@ def failing():
         (f"absent://me:{PASSWORD}@place", "warehouse:votes", "no connection"),
         (f"sqlite:file:/no/such/folder?password={PASSWORD}", "warehouse:votes", "no connection"),
         (f"sqlite:file:x?mode=memory&key={PASSWORD}", f'warehouse:"{PASSWORD}"', "no such table"),
+        ("sqlite::memory:", "warehouse:votes", "no such table: votes. Check the table's name"),
         (failing, "warehouse:votes", "raised ValueError"),
         (object, "warehouse:votes", "no connection of ADBC"),
         (None, "warehouse:votes", "Set SQLIRT_WAREHOUSE"),

@@ -8,7 +8,7 @@ from typing import cast
 import duckdb
 from duckdb.sqltypes import DuckDBPyType
 
-from sqlirt.database.session import Session, explained, identifier
+from sqlirt.database.session import Session, explained, identifier, is_frame
 from sqlirt.errors import DatabaseError
 from sqlirt.ingest.encode.columns import find, require
 from sqlirt.ingest.encode.keys import WHOLE_NUMBER
@@ -59,6 +59,8 @@ def open_relation(session: Session, text: str, setting: str) -> Relation:
     text = text.strip().rstrip("; \t\r\n")
     query = _as_query(session, text)
     place = f"the {setting}" if query == text else f"the {setting} table {text!r}"
+    if is_frame(text):
+        place = f"the frame of {setting}"
     try:
         check_one_select(session, query)
         return describe(session, f"(\n{query}\n)", place)
