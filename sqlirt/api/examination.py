@@ -78,7 +78,7 @@ class Examination:
     def is_monotone(self) -> bool:
         """In one dimension. Bends would take a second one for ends against the middle."""
         model = self.model
-        return model.likelihood == "cumulative" and model.dims == 1 and not model.is_mixture
+        return model.likelihood == "cumulative" and self.record.dims == 1 and not model.is_mixture
 
     def rescored(self) -> pl.DataFrame:
         from sqlirt.checks.ends import rescored

@@ -116,7 +116,8 @@ def hold_out(
     )
     predict = _predictor(parts.training, model, posterior)
     chance, is_likeliest = np.empty(len(rows)), np.empty(len(rows), bool)
-    size = _CHANCES_AT_ONCE // (model.dims + dataset.items["n_levels"].to_numpy().max())
+    dims = len(posterior.dimensions) or model.dims
+    size = _CHANCES_AT_ONCE // (dims + dataset.items["n_levels"].to_numpy().max())
     for start in range(0, len(rows), size):
         part = slice(start, start + size)
         table = predict(rows[part], items[part])
@@ -125,7 +126,7 @@ def hold_out(
     votes = parts.held.with_columns(
         log_p=np.log(np.maximum(chance, _LEAST_CHANCE)), is_likeliest=is_likeliest
     )
-    return HeldOut(model.dims, trial, bool(posterior.converged), votes, weights / weights.max())
+    return HeldOut(dims, trial, bool(posterior.converged), votes, weights / weights.max())
 
 
 def _hold_out_occurrences(

@@ -65,7 +65,9 @@ class Specification:
         stored = self.to_dict()
         defaults = Specification(Votes("votes"), Model(), type(self.method)()).to_dict()
         defaults["votes"]["source"], defaults["method"]["method"] = None, Auto.name
-        defaults["model"]["dims"] = Model(classes=self.model.classes).dims
+        defaults["model"]["dims"] = Model(
+            classes=self.model.classes, loadings=self.model.loadings
+        ).dims
         return {
             key: value
             for part in ("votes", "model", "method")
@@ -184,6 +186,8 @@ def changed(part: Part, changes: Mapping[str, Any]) -> Part:
         # dims follows classes as they come or go, unless it is given too.
         is_toggled = bool(values.get("classes", part.classes)) != bool(part.classes)
         values = ({"dims": None} if is_toggled else {}) | values
+    if isinstance(part, Model) and "loadings" in values and (values["loadings"] or part.loadings):
+        values = {"dims": None} | values  # as it does the named dimensions
     if isinstance(part, Model) and values.get("likelihood", part.likelihood) != part.likelihood:
         has_own_link = part.occurrence or values["likelihood"] in OCCURRENCES
         values = ({"link": None} if has_own_link else {}) | values

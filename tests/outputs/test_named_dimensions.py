@@ -6,6 +6,7 @@ import pytest
 
 import sqlirt
 from sqlirt import EM, SqlirtError
+from sqlirt.api.examination import Examination
 from sqlirt.outputs.plots.source import Source
 from sqlirt.outputs.report import answer, moves
 
@@ -55,6 +56,21 @@ def test_the_opening_speaks_of_every_dimension(store):
     assert f"{gap:.2f} above" in (last := list(answer.parties(source))[-1].text)
     assert "“women's”" in last
     assert "that of Subject 7" in list(moves.in_short(source))[-1].text
+
+
+def test_dims_follows_the_loadings_as_they_change(store):
+    row = store.sql("SELECT specification FROM irt.specifications WHERE model = 'm'").item()
+    assert "loadings" in row and "dims" not in row
+    assert store.fit("m", loadings=None, publish=False).record.dims == 1
+
+
+def test_scores_by_issue_are_checked_in_all_their_dimensions(store):
+    source = "SELECT *, item[1] AS issue FROM votes"
+    store.fit("issues", source, method=EM(), loadings="issue", individuals=True)
+    version = store.check("issues", pairs=False)
+    assert not Examination(version.record, version.database).is_monotone
+    assert version.held_out()["dims"].item() == 2
+    store.drop("issues")
 
 
 def test_an_item_is_drawn_only_on_its_own_dimension(store):
