@@ -39,7 +39,11 @@ def _sign(dataset: Dataset, model: Model) -> str:
     if sides:
         named = "; ".join(f"{side} in dimension {dim}" for dim, side in enumerate(sides, 1))
         rest = " The other signs are arbitrary." * (len(sides) < model.dims)
+        if isinstance(model.loadings, str):
+            rest = " Any further sign is arbitrary."
         return f"The positive side is that of {named}.{rest}"
+    if model.loadings and isinstance(model.signs, dict):
+        return "The positive side is fixed by signs, in each dimension where they name an item."
     if model.signs or model.has_sided_prior:
         return f"The positive side is fixed by {'signs' if model.signs else 'subject_priors'}."
     return "The sign is arbitrary: nothing says which side is positive. Name one with positive."

@@ -102,8 +102,9 @@ class Refresh:
     def _job(self, task: Task, is_named: bool) -> Job:
         specification, state = task.specification, task.state
         changes = self.changes
-        # In a run over many models, Gibbs is spared the resources that it cannot use.
-        if not is_named and isinstance(specification.method, Gibbs):
+        # In a run over many models, those that cannot stream are spared the other resources.
+        cannot_stream = isinstance(specification.method, Gibbs) or specification.model.loadings
+        if not is_named and cannot_stream:
             changes = {key: value for key, value in changes.items() if key == "threads"}
         method = chosen_method(specification.method, None, changes)
         policy = {} if state.newest else state.policy.to_dict()

@@ -33,6 +33,10 @@ def test_a_fit_prints_them(tmp_path, monkeypatch):
         (Model(positive={"pid": 2}), "The positive side is that of pid Right."),
         (Model(signs=1), "The positive side is fixed by signs."),
         (
+            Model(loadings="topic", signs={"3": 1}),
+            "The positive side is fixed by signs, in each dimension where they name an item.",
+        ),
+        (
             Model(dims=2, positive={"item": "3"}),
             "The positive side is that of a yes on item 3 in dimension 1. "
             "The other signs are arbitrary.",

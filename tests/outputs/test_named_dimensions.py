@@ -81,3 +81,8 @@ def test_an_item_is_drawn_only_on_its_own_dimension(store):
             plot(item)
     with pytest.raises(SqlirtError, match=r"no dimension 'war'\. Use one of 'économie'"):
         version.plot.map(dims=("2", "war"))
+
+
+def test_a_memory_limit_for_all_models_passes_over_named_dimensions(store):
+    (outcome,) = store.try_refresh(force=True, memory_limit="8GB")
+    assert outcome.outcome == "published"

@@ -142,7 +142,7 @@ def plane(
         note += " Its lines are the 95% intervals."
     if source.dimensions:
         note += (
-            f" Each score also draws on the {source.words.responses} of the other dimensions, so "
+            f" Each score also draws on the {source.words.responses} on the other dimensions, so "
             "the scores tend to go together more closely than the true positions."
         )
     if about:
