@@ -168,9 +168,10 @@ WITH
             sqrt(spread / (weighted_avg(variance + mean ** 2, total) - found_centre ** 2))
                 AS stretch,
             centre - stretch * found_centre AS shift,
+            weighted_avg(own_noise, total) AS mean_noise,
             -- The slope of the scores' variance on the score, which lopsided items make.
-            (sum(xv) / size - centre * weighted_avg(own_noise, total))
-                / greatest(spread - weighted_avg(own_noise, total), 0.05 * spread) AS noise_slope,
+            (sum(xv) / size - centre * mean_noise) / greatest(spread - mean_noise, 0.05 * spread)
+                AS noise_slope,
             weighted_avg(trust * amplification * correction * mean, total)
                 - found_centre * weighted_avg(trust * amplification * correction, total) AS usual
         FROM _moments WHERE NOT is_weighted
@@ -222,6 +223,7 @@ SELECT
     centre_error, cross_error, unit_error + item_error AS unit_error, unexplained,
     -- The group's means of the second and third Hermite polynomials, times its share of noise.
     blur * (z * z + excess) / sqrt(2) AS bend, blur * z * (z * z + 3 * excess) / sqrt(6) AS twist,
+    trust * greatest(mean_noise - own_noise, 0) * z / sqrt(spread) AS sharper,
     coalesce(trust * (1 - (1 - least(own_noise / own_variance, 1)) ** 3), 0) AS unseen_skew
 FROM _rescaled JOIN _pulls USING (grp), _scale_errors, _items;
 

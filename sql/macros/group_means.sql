@@ -8,6 +8,11 @@
 CREATE OR REPLACE MACRO irt._shape_error(bend, twist) AS
 (0.15e0 * bend) ** 2 + (0.07e0 * twist) ** 2;
 
+-- Noisy scores set the unit for sharp ones too, as where a battery grows over waves, and a population
+-- that is not normal stretches the two unequally. `sharper` is the share of noise that a group lacks,
+-- times its distance from the centre. The factor matches simulated waves of 4 to 20 items.
+CREATE OR REPLACE MACRO irt._unit_error(sharper) AS (0.3e0 * sharper) ** 2;
+
 -- On long records the priors' shapes decide how much of the spread within groups is real, and so
 -- how far apart the groups lie on a standard scale. In simulated chambers and courts whose items
 -- and members were unlike the priors, that left a gap with a relative error of one to two times the
@@ -92,6 +97,7 @@ WITH
             level * level * any_value(spread) + reach * reach / 2 AS drift,
             sum(coefficient * correction) AS corrected,
             irt._shape_error(sum(coefficient * bend), sum(coefficient * twist))
+                + irt._unit_error(sum(coefficient * sharper))
                 + sum(coefficient * lopsided) ** 2 + irt._stretch_error(
                     reach * (1 - trusted), any_value(unexplained),
                     sum(coefficient * correction * (trust - trust_by_size))) AS shape
