@@ -51,8 +51,8 @@ def needs_sampling(*solutions: Solution) -> bool:
 
 def sampling_plan(seed: int, *solutions: Solution) -> tuple[list[Gibbs], str]:
     """The bars that the chains must reach in turn, and a sentence on why there are chains."""
-    sweeps = _CHAIN_WORK // sum(_work(each.side) for each in solutions)
-    first = Gibbs(seed=seed, max_draws=min(sweeps, 20_000))
+    sweeps = min(_CHAIN_WORK // sum(_work(each.side) for each in solutions), 20_000)
+    first = Gibbs(seed=seed, max_draws=sweeps)
     second = Gibbs(min_ess=_SECOND_ESS, max_rhat=_SECOND_RHAT, max_draws=_SECOND_WORK * sweeps)
     why = f"EM's approximation does not hold on these votes ({_shown(_most_strain(solutions))})"
     why = why if solutions[0].converged else "EM did not converge"
