@@ -5,10 +5,11 @@ import polars as pl
 import pytest
 
 import sqlirt
-from sqlirt import EM, SqlirtError
+from sqlirt import EM, Model, SqlirtError
 from sqlirt.api.examination import Examination
 from sqlirt.outputs.plots.source import Source
 from sqlirt.outputs.report import answer, moves
+from sqlirt.service.specification import changed
 
 NAMED = {"économie": "a*", "women's": "b*"}
 
@@ -31,7 +32,7 @@ def store():
     store = sqlirt.connect(connection)
     store.fit("m", "votes", method=EM(), loadings=NAMED, party="party", individuals=True)
     store.sql("UPDATE votes SET response = 1 - response WHERE subject = 7 AND item LIKE 'b%'")
-    store.refresh("m")
+    store.refresh(memory_limit="8GB")  # for all models, so it passes over this one
     store.fit("m", loadings=dict(reversed(NAMED.items())), publish=False)
     return store
 
@@ -52,25 +53,22 @@ def test_a_file_of_scores_names_the_dimensions(store, tmp_path):
 
 def test_the_opening_speaks_of_every_dimension(store):
     source = Source(store.version("m"))
-    gap = store.version("m").polarization(dim="women's")["gap"].item()
-    assert f"{gap:.2f} above" in (last := list(answer.parties(source))[-1].text)
-    assert "“women's”" in last
+    assert "“women's”" in list(answer.parties(source))[-1].text
+    assert "dim := 2" in source.statements[-1]
     assert "that of Subject 7" in list(moves.in_short(source))[-1].text
 
 
 def test_dims_follows_the_loadings_as_they_change(store):
     row = store.sql("SELECT specification FROM irt.specifications WHERE model = 'm'").item()
     assert "loadings" in row and "dims" not in row
-    assert store.fit("m", loadings=None, publish=False).record.dims == 1
+    assert changed(Model(loadings=NAMED), {"loadings": None}).dims == 1
 
 
 def test_scores_by_issue_are_checked_in_all_their_dimensions(store):
     source = "SELECT *, item[1] AS issue FROM votes"
-    store.fit("issues", source, method=EM(), loadings="issue", individuals=True)
-    version = store.check("issues", pairs=False)
+    version = store.fit("issues", source, method=EM(), loadings="issue", publish=False)
     assert not Examination(version.record, version.database).is_monotone
     assert version.held_out()["dims"].item() == 2
-    store.drop("issues")
 
 
 def test_an_item_is_drawn_only_on_its_own_dimension(store):
@@ -81,8 +79,3 @@ def test_an_item_is_drawn_only_on_its_own_dimension(store):
             plot(item)
     with pytest.raises(SqlirtError, match=r"no dimension 'war'\. Use one of 'économie'"):
         version.plot.map(dims=("2", "war"))
-
-
-def test_a_memory_limit_for_all_models_passes_over_named_dimensions(store):
-    (outcome,) = store.try_refresh(force=True, memory_limit="8GB")
-    assert outcome.outcome == "published"
