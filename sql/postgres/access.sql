@@ -2,7 +2,8 @@
 
 ALTER TABLE {irt}.versions
     ADD COLUMN individuals boolean NOT NULL DEFAULT false, ADD COLUMN revision text,
-    ADD COLUMN dynamic boolean NOT NULL DEFAULT false, ADD COLUMN since bigint;
+    ADD COLUMN dynamic boolean NOT NULL DEFAULT false, ADD COLUMN since bigint,
+    ADD COLUMN dimensions jsonb NOT NULL DEFAULT '[]';
 
 DROP FUNCTION IF EXISTS {irt}._find(text, bigint, bigint, text);
 

@@ -170,7 +170,8 @@ BEGIN
     IF NOT FOUND THEN
         RAISE 'The model % has no earlier published version% here to compare with.',
             quote_literal(m), coalesce(' ' || number, '');
-    ELSIF (ours.dims, ours.dynamic) <> (theirs.dims, theirs.dynamic) THEN
+    ELSIF (ours.dims, ours.dimensions, ours.dynamic)
+        <> (theirs.dims, theirs.dimensions, theirs.dynamic) THEN
         RAISE 'The two versions differ in dimensions or in being dynamic, so their scores cannot '
             'be compared. Give two versions of one kind.';
     END IF;

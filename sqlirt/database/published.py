@@ -70,6 +70,7 @@ class Publication:
     individuals: bool
     since: VersionRecord | None
     revision: str  # changes with anything that changes the version's answers or their audience
+    dimensions: tuple[str, ...]
 
     @property
     def key(self) -> tuple[str, int]:
@@ -88,7 +89,8 @@ def publications(db: Schema, models: Iterable[str]) -> list[Publication]:
             since = earlier.get(record.linked_to) or next(reversed(earlier.values()), None)
             revision = f"{record.fit_id} {record.n_rows} {individuals} {macros}"
             revision += f" {since.number}" if since else ""
-            found.append(Publication(record, individuals, since, revision))
+            names = history.dimensions(db, record)
+            found.append(Publication(record, individuals, since, revision, names))
             earlier[record.number] = record
     return sorted(found, key=lambda one: one.record.serial)
 

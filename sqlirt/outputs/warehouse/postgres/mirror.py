@@ -108,8 +108,9 @@ class PostgresMirror(Mirror):
         record, since = one.record, one.since.number if one.since else 0
         self._server.execute(
             f"INSERT INTO {self._home}.versions "
-            "(model, version, published, dims, fit_id, individuals, revision, dynamic, since) "
-            "VALUES ($1, $2, false, $3, $4, $5, $6, $7, nullif($8::bigint, 0))",
+            "(model, version, published, dims, fit_id, individuals, revision, dynamic, since, "
+            "dimensions) "
+            "VALUES ($1, $2, false, $3, $4, $5, $6, $7, nullif($8::bigint, 0), $9::jsonb)",
             [
                 *one.key,
                 record.dims,
@@ -118,6 +119,7 @@ class PostgresMirror(Mirror):
                 one.revision,
                 record.dynamic,
                 since,
+                json.dumps(one.dimensions),
             ],
         )
         for table, pairs in {"_refusals": answers.refusals.items(), "_sources": sources}.items():
