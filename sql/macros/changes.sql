@@ -63,7 +63,7 @@ FROM (
 FULL JOIN (
     SELECT p.* FROM irt.ideal_points p SEMI JOIN query_table(later) f USING (serial, dim)
 ) n ON o.subject = n.subject AND o.term IS NOT DISTINCT FROM n.term
-CROSS JOIN _who w WHERE w.subject_index IS NULL OR n.subject_index = w.subject_index;
+JOIN _who w ON true WHERE w.subject_index IS NULL OR n.subject_index = w.subject_index;
 
 -- One line for each level of an item in either version. `choice` numbers the responses, and each
 -- takes the later version's parameters where that has them.
@@ -204,11 +204,11 @@ WITH
                 {theta: coalesce(o.theta, u.theta), sd: coalesce(o.sd, 1)} AS earlier,
                 {theta: coalesce(n.theta, u.theta), sd: coalesce(n.sd, 1)} AS later
             FROM _people p SEMI JOIN _movers USING (who)
-            CROSS JOIN _unknown u
-            CROSS JOIN (  -- two fits that were not equated may have opposite signs
+            JOIN _unknown u ON true
+            JOIN (  -- two fits that were not equated may have opposite signs
                 SELECT CASE WHEN covar_pop(theta_before, theta_after) < 0 THEN -1 ELSE 1 END AS side
                 FROM _people
-            )
+            ) ON true
             LEFT JOIN _scored o ON o.who = 2 * p.who
             LEFT JOIN _scored n ON n.who = 2 * p.who + 1
         )
@@ -227,7 +227,7 @@ SELECT
     CASE WHEN change IS NOT NULL AND e.has_votes THEN coalesce(v.n_corrected, 0) ELSE k.corrected END
         AS n_corrected
 FROM _people p
-CROSS JOIN _old e
+JOIN _old e ON true
 LEFT JOIN _movers v USING (who)
 LEFT JOIN _own w USING (who)
 LEFT JOIN (

@@ -161,7 +161,7 @@ SELECT
     coalesce(e.location, p.theta + (p.theta - a.centre) / a.variance
         * irt._noise(1 / (p.sd * p.sd + 1e-12) - 1 / a.variance, a.variance)) AS location
 FROM query_table(points) p
-CROSS JOIN irt._population(fit) a
+JOIN irt._population(fit) a ON true
 LEFT JOIN (
     SELECT m.* REPLACE (
         coalesce(k.location, m.location) AS location, coalesce(k.pooled, m.noise) AS noise)

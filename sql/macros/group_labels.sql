@@ -66,7 +66,7 @@ WITH
     ),
     _joined AS (
         SELECT p.*, o.picked
-        FROM irt._points(scope) p CROSS JOIN (SELECT count(term) > 0 AS has_terms FROM _offered)
+        FROM irt._points(scope) p JOIN (SELECT count(term) > 0 AS has_terms FROM _offered) ON true
         LEFT JOIN _offered o ON o.subject = p.subject
             AND o.term IS NOT DISTINCT FROM CASE WHEN has_terms THEN p.term END
     )

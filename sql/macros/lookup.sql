@@ -169,14 +169,14 @@ WITH
                     n_chains: v.n_chains, n_draws: v.n_draws, linked_to: v.linked_to
                 }
             }) FILTER (v.model = _model AND v.version = w.wanted) AS found
-        FROM _asked CROSS JOIN _wanted w LEFT JOIN irt.versions v ON true
+        FROM _asked JOIN _wanted w ON true LEFT JOIN irt.versions v ON true
     ),
     _judged AS (
         SELECT
             _known.*, irt._kind(found.facts.dims, found.specification) AS _kind,
             coalesce(list_contains(kinds::VARCHAR[], _kind), true) AS is_suited,
             coalesce(d.dim, try_cast(_axis AS DOUBLE), CASE WHEN _axis IS NOT NULL THEN 0 END) AS _dim
-        FROM _known CROSS JOIN (SELECT _axis, _is_text FROM _asked)
+        FROM _known JOIN (SELECT _axis, _is_text FROM _asked) ON true
         LEFT JOIN irt.dimensions d ON d.serial = found.serial AND _is_text AND d.name = _axis
     ),
     _typed AS MATERIALIZED (

@@ -107,7 +107,7 @@ SELECT
     sqrt(((s.mass + c.usual) / (z.n_effective + 1)) ** 2 * greatest(i.x - 1 / (z.n_effective + 1), 0)
         + (c.common_sd * s.doubt / z.n_effective / (d.usual_doubt + 1e-6)) ** 2) AS se,
     z.n, z.n_effective
-FROM irt._group_names(scope, '_numbered') g JOIN _sizes z USING (grp) CROSS JOIN _classes c
+FROM irt._group_names(scope, '_numbered') g JOIN _sizes z USING (grp) JOIN _classes c ON true
 JOIN _doubts d USING (class) LEFT JOIN _found s ON s.grp = g.grp AND s.class = c.class
 LEFT JOIN irt._inverted('_information') i ON i.grp = g.grp AND i.a = c.class AND i.b = c.class
 ORDER BY g.place, c.class;

@@ -90,7 +90,7 @@ SELECT
     coalesce(l.n, 0) AS n_left, coalesce(r.n, 0) AS n_right, NOT f.dynamic AS pooled,
     irt._term_number(s.term) AS term_number, irt._term_date(s.term) AS term_date
 FROM _sides s
-CROSS JOIN _fit f
+JOIN _fit f ON true
 LEFT JOIN _chosen l ON l.contrast = s.period AND l.coefficient < 0
 LEFT JOIN _chosen r ON r.contrast = s.period AND r.coefficient > 0
 LEFT JOIN irt._contrasts('_fit', '_members', '_chosen', '_pairs') c ON c.contrast = s.period

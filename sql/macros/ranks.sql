@@ -19,7 +19,7 @@ FROM (
     )
 )
 JOIN (SELECT DISTINCT grp, n FROM query_table(members)) USING (grp)
-CROSS JOIN (SELECT n_draws::BIGINT AS n_draws FROM query_table(fit)) f
+JOIN (SELECT n_draws::BIGINT AS n_draws FROM query_table(fit)) f ON true
 GROUP BY point;
 
 -- For a large group of independent normals. There the others' places barely vary, so one draw of

@@ -101,9 +101,9 @@ WITH
             SELECT *, irt._key(lower(regexp_replace(response, '^\s+|\s+$', '', 'g'))) AS code
             FROM (SELECT DISTINCT item, response, may_be_label FROM _lines)
         )
-        CROSS JOIN (
+        JOIN (
             SELECT s.missing_codes FROM irt._scoring s SEMI JOIN query_table(fit) f USING (serial)
-        ) s
+        ) s ON true
         LEFT JOIN (SELECT item, item_index FROM query_table(options) WHERE level = 0) i USING (item)
         LEFT JOIN (SELECT item, choice, unnest(codes) AS code FROM query_table(options)) c
             USING (item, code)
@@ -183,10 +183,10 @@ WITH
     _scored AS (
         SELECT p.subject, p.term, x.axis, s.theta, s.sd, p.n_votes, p.n_unknown_items
         FROM _people p
-        CROSS JOIN (
+        JOIN (
             SELECT unnest(range(coalesce(f.dim, 1), coalesce(f.dim, f.dims) + 1)) AS axis
             FROM _fit f
-        ) x
+        ) x ON true
         LEFT JOIN irt._posterior('_fit', '_voters', '_choices') s
             ON s.who = p.who AND s.dim = x.axis
         UNION ALL BY NAME SELECT *, 1 AS axis FROM irt._new_occurrences('_fit', '_new')

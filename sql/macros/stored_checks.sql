@@ -62,7 +62,7 @@ JOIN (SELECT p.* FROM irt.ideal_points p SEMI JOIN _run r USING (serial) WHERE p
     USING (point)
 JOIN (SELECT i.* FROM irt.item_estimates i SEMI JOIN _run r USING (serial) WHERE i.dim = 1) i
     USING (item_index)
-CROSS JOIN (SELECT t.* FROM irt._held_out_fits t SEMI JOIN _run r USING (serial, run)) t
+JOIN (SELECT t.* FROM irt._held_out_fits t SEMI JOIN _run r USING (serial, run)) t ON true
 LEFT JOIN irt._occurrence_fits o ON o.serial = t.serial;
 
 -- One line that compares two tables like `_held_votes`, on the votes that both hold.

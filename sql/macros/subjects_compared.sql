@@ -48,7 +48,7 @@ WITH
             x.subject AS key_a, y.subject AS key_b, x.name AS name_a, y.name AS name_b, x.term,
             y.term AS other_term, x.term_order, x.point AS point_a, y.point AS point_b,
             x.theta - y.theta AS difference, x.sd AS sd_a, y.sd AS sd_b
-        FROM _both x CROSS JOIN _fit f
+        FROM _both x JOIN _fit f ON true
         JOIN _both y ON y.term IS NOT DISTINCT FROM coalesce(f.pair[1], x.term)
         WHERE x.subject_index = x.first AND y.subject_index = y.second
             AND (f.term IS NULL OR x.term = f.term)

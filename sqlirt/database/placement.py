@@ -5,6 +5,7 @@ with its place, as in `"#irt"."004_find"`. EXPORT DATABASE writes macros schema 
 order of their names, and IMPORT DATABASE fails at a call of what comes later. DuckDB can record
 the calls as dependencies, but a restored database has lost them, and its own backup would fail.
 So helpers sort before their callers, no macro calls a public one, and no view reads another.
+DuckDB 1.4 writes a CROSS JOIN back as a comma, which binds more loosely, so macros join ON true.
 
 A macro's body resolves in the caller's database, so only the public macro itself can tell which
 copy of a store it belongs to. It carries the store's stamp, and must be defined again when that

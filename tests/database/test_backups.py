@@ -1,5 +1,7 @@
 """DuckDB's own backup of a warehouse with a store in it, by a client that has no sqlirt."""
 
+from importlib.resources import files
+
 import pytest
 from support.backups import CLIENTS, answers, restored
 from support.commands import run
@@ -50,3 +52,8 @@ def test_loads_go_on_after_a_restore_and_still_spare_a_users_table(tmp_path):
     copy.sql("CREATE OR REPLACE TABLE first AS SELECT 'mine'")
     with pytest.raises(sqlirt.SqlirtError, match="load did not make"):
         copy.load(files[0])
+
+
+def test_no_macro_has_a_join_that_an_old_client_writes_back_wrongly():
+    texts = [file.read_text() for file in (files("sqlirt.sql") / "macros").iterdir()]
+    assert texts and not any("CROSS JOIN" in text for text in texts)

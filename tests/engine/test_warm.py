@@ -35,7 +35,7 @@ def as_previous(earlier, dataset):
         old.item_state,
     )  # fmt: skip
     rows, items = earlier.dataset.rows["subject", "term"], earlier.dataset.items["item", "n_levels"]
-    return Earlier(rows, items, estimates).line_up(dataset)
+    return Earlier(rows, items, estimates, None).line_up(dataset)
 
 
 def fits(case):

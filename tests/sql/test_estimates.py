@@ -31,7 +31,7 @@ def test_the_macros_and_the_pure_tables_agree(each_kind):
         version.items(dim=None),
         with_extras(item_table(*given), extra_table(*given), cutpoint_table(given[1])),
     )
-    assert_frame_equal(version.thresholds().drop("cutpoint"), threshold_table(*given))
+    assert_frame_equal(version.thresholds().drop("cutpoint", "cutpoint_2"), threshold_table(*given))
     last = version.record.dims
     assert_allclose(version.scores(dim=last)["theta"], fit.theta[:, -1])
     assert_allclose(version.items(dim=last)["beta"], fit.posterior.beta.mean[:, -1])
