@@ -91,14 +91,14 @@ def senate():
     """Three congresses in Voteview's columns, refreshed after corrections to the member 14116.
 
     Members 14100 to 14163 stand in that order, from Democrats to Republicans. The first three
-    protest by joining the Republicans in a sixth of the votes, and 14163 is absent from every tenth.
+    protest by joining the Republicans in a twelfth of the votes, and 14163 is absent from every tenth.
     """
     rng = np.random.default_rng(6)
     theta = np.concatenate([np.linspace(-2, -0.5, 33), np.linspace(0.5, 2, 31)])
     cuts, sides = rng.uniform(-1.8, 1.8, (3, 1, 120)), rng.choice([-1, 1], (3, 1, 120))
     cuts[:, :, ::3] = 0
     is_right = 4 * (theta[:, None] - cuts) + rng.standard_normal((3, 64, 120)) > 0
-    is_right[:, :3, ::6] = True
+    is_right[:, :3, ::12] = True
     codes = np.where(is_right == (sides > 0), 1, 6)
     codes[:, 63, ::10] = 9
     congress, member, roll = np.indices(codes.shape).reshape(3, -1)

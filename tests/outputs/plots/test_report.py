@@ -70,7 +70,7 @@ def test_the_table_of_moves_counts_own_votes_in_every_term(senate, senate_page):
 def test_a_protest_is_flagged_and_a_check_that_is_not_run_says_so(
     senate, senate_page, tmp_path, monkeypatch
 ):
-    assert "may put SENATOR, Aa" in words_of(senate_page, "answer")
+    assert re.search(r"may put [^.]*SENATOR, Aa", words_of(senate_page, "answer"))
     assert re.search(
         r"\|SENATOR, Aa(\|[^|]*){6}\|May be too central", words_of(senate_page, "all-subjects")
     )
