@@ -24,9 +24,9 @@ ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^(<!-- not run -->\n)?```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 LINK = re.compile(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)")
-# EM's last digit differs between processors. Chains take another path, which moves their results
-# by a few standard errors.
-LEEWAY = {"em": 0.005, "gibbs": 0.06}
+# On another processor a last digit may differ. Chains take another path there, which moves their
+# results by a few standard errors: less where they only mend EM's answer.
+LEEWAY = {"It was sampled": 0.04, "mended by sampling": 0.015}
 # The pages whose every question is one statement, on a read-only connection of DuckDB alone.
 FOR_ANY_READER = {"poll.md", "tracker.md"}
 
@@ -64,8 +64,8 @@ def words_and_numbers(line):
 
 
 def leeway_in(path):
-    methods = run("sql", path, "SELECT DISTINCT method FROM irt.versions").output
-    return LEEWAY["gibbs" if "gibbs" in methods else "em"]
+    verdicts = run("sql", path, "SELECT convergence FROM irt.versions", "--json").output
+    return max((leeway for words, leeway in LEEWAY.items() if words in verdicts), default=0)
 
 
 def assert_shows(shown, printed, leeway):
@@ -73,7 +73,9 @@ def assert_shows(shown, printed, leeway):
     for line in shown.splitlines():
         if line.strip("-. "):
             words, numbers = words_and_numbers(line)
-            assert (words, pytest.approx(numbers, abs=leeway)) in lines, f"{line}\nvs\n{printed}"
+            digits = min(map(len, re.findall(r"\d\.(\d+)", line)), default=0)
+            close = pytest.approx(numbers, abs=max(leeway, 0.003, 1.5 * 10**-digits))
+            assert (words, close) in lines, f"{line}\nvs\n{printed}"
 
 
 def assert_any_reader_can_ask(path, question):
