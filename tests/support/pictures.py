@@ -91,7 +91,7 @@ def senate():
     """Three congresses in Voteview's columns, refreshed after corrections to the member 14116.
 
     Members 14100 to 14163 stand in that order, from Democrats to Republicans. The first three
-    protest by joining the Republicans in a twelfth of the votes, and 14163 is absent from every tenth.
+    protest by joining the Republicans in every twelfth vote, and 14163 is absent from every tenth.
     """
     rng = np.random.default_rng(6)
     theta = np.concatenate([np.linspace(-2, -0.5, 33), np.linspace(0.5, 2, 31)])
