@@ -160,11 +160,11 @@ def _without_tracebacks() -> Iterator[None]:
     def is_plain(record: logging.LogRecord) -> bool:
         return not record.exc_info
 
-    (logger := logging.getLogger("distributed.client")).addFilter(is_plain)
-    try:
+    with ExitStack() as stack:
+        for name in ("distributed.client", "distributed.batched"):
+            (logger := logging.getLogger(name)).addFilter(is_plain)
+            stack.callback(logger.removeFilter, is_plain)
         yield
-    finally:
-        logger.removeFilter(is_plain)
 
 
 @contextmanager
