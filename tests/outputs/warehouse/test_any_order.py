@@ -16,8 +16,6 @@ from support.polls import people_in, text_of, wave
 import sqlirt
 from sqlirt.errors import WarehouseError
 
-ROUNDS = 2
-
 
 class Warehouse:
     """`told` has the scores of each version that was ever published, by subject."""
@@ -144,11 +142,14 @@ STEPS = (
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("SQLIRT_TEST_SEEDS", 1))))
-def test_published_answers_never_change_unasked_and_nobody_is_exposed(remote, tmp_path, seed):
+@pytest.mark.parametrize("rounds", [1, 2])
+def test_published_answers_never_change_unasked_and_nobody_is_exposed(
+    remote, tmp_path, rounds, seed
+):
     remote.psql("DROP ROLE IF EXISTS passer_by", "CREATE ROLE passer_by")
     rng = random.Random(seed)
     warehouse = Warehouse(tmp_path, remote, rng)
-    for step in rng.sample(STEPS * ROUNDS, len(STEPS) * ROUNDS):
+    for step in rng.sample(STEPS * rounds, len(STEPS) * rounds):
         print(step)
         getattr(warehouse, step)()
         warehouse.check()
