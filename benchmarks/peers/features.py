@@ -168,7 +168,7 @@ def results(bench: Bench) -> None:
     python("check", lambda: store.check("m"), once=True)  # a second would find it stored
     python("report", lambda: version.report(folder / "report.html"))
     shell("report", bench.command("report", path, "m", "-o", folder / "page.html"))
-    shell("plot", bench.command("plot", path, "m", "scores", "-o", folder / "scores.png"))
+    shell("plot", bench.command("plot", path, "m", "ideal-points", "-o", folder / "scores.png"))
     python("export to DuckDB", lambda: store.export(folder / "export.duckdb"))
     python("export to Parquet", lambda: store.export(folder / "export", format="parquet"))
     shell("export to DuckDB", bench.command("export", path, folder / "dashboard.duckdb"))

@@ -36,7 +36,7 @@ def measure(run: Run) -> str:
                 theirs = figures(other, folder, run.repeats(3))
                 header.append(f"sqlirt {_version(other)}")
                 columns.append({key: _compared(theirs[key], own.get(key, {})) for key in theirs})
-    keys = dict.fromkeys(key for column in columns for key in column)
+    keys = dict.fromkeys(key for column in columns for key, cell in column.items() if cell)
     interfaces = list(dict.fromkeys(interface for interface, _ in keys))
     ordered = sorted(keys, key=lambda key: interfaces.index(key[0]))
     return report.table(header, ([*key, *(c.get(key, "") for c in columns)] for key in ordered))
@@ -85,7 +85,7 @@ def _cell(found: dict[str, Any]) -> str:
     if "bytes" in found:
         return report.size(found["bytes"])
     if "seconds" not in found:
-        return "does not apply" if "refused" in found else ""
+        return ""
     engine = f" (engine {report.seconds(found['engine'])})" if "engine" in found else ""
     return report.seconds(found["seconds"]) + engine
 
