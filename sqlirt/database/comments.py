@@ -55,8 +55,13 @@ def meaning(owner: str, column: str) -> str | None:
     return next(own, sections[(ANY,)].get(column))
 
 
-def help_statements(parameters: Mapping[str, str]) -> Iterator[str]:
-    """The macro `help`, and the comments on the public macros, which have these `parameters`."""
+def help_sources() -> list[str]:
+    """All that the comments and the macro `help` are made from."""
+    return [_text("names.toml"), _text("columns.toml"), *extra_meanings().values()]
+
+
+def help_macro(parameters: Mapping[str, str]) -> str:
+    """The macro `help`, where the public macros have these `parameters`."""
     parameters = {**parameters, "help": "topic := NULL"}
     lines: list[tuple[str | None, ...]] = [
         (name, kind, parameters[name] if kind == "macro" else None, description, example)
@@ -69,11 +74,14 @@ def help_statements(parameters: Mapping[str, str]) -> Iterator[str]:
         for column, text in texts.items()
     ]
     values = ", ".join(f"({', '.join(map(literal, line))})" for line in lines)
-    yield f"""CREATE OR REPLACE MACRO irt.help(topic := NULL) AS TABLE
+    return f"""CREATE OR REPLACE MACRO irt.help(topic := NULL) AS TABLE
         SELECT h.* FROM (SELECT lower(topic::VARCHAR) AS _topic),
             (VALUES {values}) h(name, kind, arguments, description, example)
         WHERE coalesce(contains(lower(h.name || ' ' || h.description), _topic), kind <> 'column')"""
-    for name in parameters:
+
+
+def macro_comments(names: Iterable[str]) -> Iterator[str]:
+    for name in names:
         if entry := entries().get(("macro", name)):
             yield f"COMMENT ON MACRO TABLE irt.{name} IS {literal(entry.description)}"
 
@@ -89,4 +97,8 @@ def relation_comments(schema: str, columns: Mapping[str, Iterable[str]]) -> Iter
 
 
 def _read(file: str) -> dict[str, Any]:
-    return tomllib.loads(resources.files("sqlirt.sql").joinpath("help", file).read_text("utf-8"))
+    return tomllib.loads(_text(file))
+
+
+def _text(file: str) -> str:
+    return resources.files("sqlirt.sql").joinpath("help", file).read_text("utf-8")

@@ -3,16 +3,20 @@
 The files of `sql/formats/N` take the tables from format N - 1 to N. Those of `sql/macros` hold
 definitions, which are replaced whenever their text changes. All are written for a schema named
 `irt`. A macro whose name starts with an underscore is private.
+
+A semicolon at the end of a line ends a statement. So the files are split without the lexer, and a
+write that only changes the stamp reads no more than the first words of each statement.
 """
 
 import hashlib
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache, cached_property
 from importlib import resources
 from itertools import islice
 
-from sqlirt.database.comments import help_statements
+from sqlirt.database.comments import help_macro, help_sources, macro_comments
 from sqlirt.database.tokens import Tokens, tokens, words
 from sqlirt.likelihoods.sql import filled_in
 
@@ -26,19 +30,16 @@ _LAST = ("mixtures.sql", "mixtures_by_group.sql")
 _MODIFIERS = ("OR", "REPLACE", "IF", "NOT", "EXISTS")
 _LONGEST_HEAD = 12  # words, as in CREATE OR REPLACE TABLE IF NOT EXISTS irt . name
 _DEPTHS = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}
+_COMMENT_LINE = re.compile(r"^ *--.*\n", re.MULTILINE)
 
 
 @dataclass(frozen=True, eq=False)
 class Statement:
-    tokens: Tokens
-
-    @classmethod
-    def of(cls, text: str) -> "Statement":
-        return cls(tokens(text))
+    text: str
 
     @cached_property
-    def text(self) -> str:
-        return "".join(self.tokens).strip()
+    def tokens(self) -> Tokens:
+        return tokens(self.text)
 
     @cached_property
     def kind(self) -> str:
@@ -47,8 +48,12 @@ class Statement:
             return ""
         if self._head[1] != "MACRO":
             return self._head[1]
-        returns_table = list(islice(words(self.body), 2)) == ["AS", "TABLE"]
-        return "MACRO TABLE" if returns_table else "MACRO"
+        following = islice(words(self._opening[self._brackets[1] :]), 2)
+        return "MACRO TABLE" if list(following) == ["AS", "TABLE"] else "MACRO"
+
+    @property
+    def is_macro(self) -> bool:
+        return self._head[:2] == ["CREATE", "MACRO"]
 
     @cached_property
     def target(self) -> str:
@@ -59,11 +64,11 @@ class Statement:
     @property
     def name(self) -> str:
         """What it creates."""
-        return self.target if self.kind else ""
+        return self.target if self._head[:1] == ["CREATE"] else ""
 
     @property
     def is_public_macro(self) -> bool:
-        return self.kind == "MACRO TABLE" and not self.name.startswith("_")
+        return not self.name.startswith("_") and self.kind == "MACRO TABLE"
 
     @property
     def is_comment_on_macro(self) -> bool:
@@ -76,7 +81,7 @@ class Statement:
 
     @property
     def signature(self) -> Tokens:
-        return self.tokens[: self._brackets[1]]
+        return self._opening[: self._brackets[1]]
 
     @property
     def parameters(self) -> str:
@@ -89,14 +94,18 @@ class Statement:
 
     @cached_property
     def _head(self) -> list[str]:
-        first = islice(words(self.tokens), _LONGEST_HEAD)
+        first = islice(words(tokens(self.text.partition("(")[0])), _LONGEST_HEAD)
         return [word for word in first if word not in _MODIFIERS]
+
+    @cached_property
+    def _opening(self) -> Tokens:
+        return tokens("".join(self.text.partition(" AS TABLE")[:2]))
 
     @cached_property
     def _brackets(self) -> tuple[list[str], int]:
         names: list[str] = []
         depth, is_first = 0, False
-        for at, token in enumerate(self.tokens):
+        for at, token in enumerate(self._opening):
             if not (word := token.strip()):
                 continue
             depth += _DEPTHS.get(word, 0)
@@ -104,7 +113,7 @@ class Statement:
                 return names, at + 1
             names += [word.strip('"')] if is_first else []
             is_first = depth == 1 and word in ("(", ",")
-        return [], len(self.tokens)
+        return [], len(self._opening)
 
 
 Statements = tuple[Statement, ...]
@@ -112,8 +121,8 @@ Statements = tuple[Statement, ...]
 
 @cache
 def statements(file: str) -> Statements:
-    source = filled_in(resources.files("sqlirt.sql").joinpath(file).read_text(encoding="utf-8"))
-    return tuple(Statement(part) for part in _split(tokens(source)) if any(words(part)))
+    parts = _COMMENT_LINE.sub("", _source(file)).split(";\n")
+    return tuple(Statement(text) for part in parts if (text := part.strip()))
 
 
 @cache
@@ -124,24 +133,36 @@ def steps(to_format: int) -> Statements:
 
 @cache
 def definitions() -> Statements:
-    between = (file for file in _files("macros") if file not in _LAST)
-    ordered = dict.fromkeys([*_HELPERS_FIRST, *between, *_LAST])
-    written = [statement for file in ordered for statement in statements(f"macros/{file}")]
-    parameters = {entry.name: entry.parameters for entry in written if entry.is_public_macro}
-    return (*written, *map(Statement.of, help_statements(parameters)))
+    parameters = {entry.name: entry.parameters for entry in _written() if entry.is_public_macro}
+    return (*without_help(), Statement(help_macro(parameters)), *_comments(["help"]))
 
 
 @cache
-def digest(written: Statements) -> str:
-    return hashlib.sha256("\n".join(entry.text for entry in written).encode()).hexdigest()[:16]
+def without_help() -> Statements:
+    """All but the macro `help`, which takes long to put together and carries no stamp."""
+    return (*_written(), *_comments(entry.name for entry in _written() if entry.is_public_macro))
 
 
-def _split(script: Tokens) -> Iterator[Tokens]:
-    start = 0
-    for at in (at for at, token in enumerate(script) if token[0] == ";"):
-        yield script[start:at]
-        start = at + 1
-    yield script[start:]
+@cache
+def digest(written: Statements | None = None) -> str:
+    """Of these definitions, or of the usual ones."""
+    texts = [entry.text for entry in written or _written()] + help_sources()
+    return hashlib.sha256("\n".join(texts).encode()).hexdigest()[:16]
+
+
+@cache
+def _written() -> Statements:
+    between = (file for file in _files("macros") if file not in _LAST)
+    ordered = dict.fromkeys([*_HELPERS_FIRST, *between, *_LAST])
+    return tuple(statement for file in ordered for statement in statements(f"macros/{file}"))
+
+
+def _comments(macros: Iterable[str]) -> Statements:
+    return tuple(map(Statement, macro_comments(macros)))
+
+
+def _source(file: str) -> str:
+    return filled_in(resources.files("sqlirt.sql").joinpath(file).read_text(encoding="utf-8"))
 
 
 def _files(folder: str) -> list[str]:

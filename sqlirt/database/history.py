@@ -145,11 +145,12 @@ def record(db: Schema, model: str, number: int) -> VersionRecord:
 
 
 def published(db: Schema, model: str) -> VersionRecord | None:
-    return _picked(db, model, "published")
+    return next(iter(_records(db, "model = $1 AND published", model)), None)
 
 
 def latest(db: Schema, model: str) -> VersionRecord | None:
-    return _picked(db, model, "latest")
+    newest = "SELECT max(version) FROM {irt}.versions WHERE model = $1"
+    return next(iter(_records(db, f"model = $1 AND version = ({newest})", model)), None)
 
 
 def withdrawn(db: Schema, model: str) -> VersionRecord | None:
@@ -311,11 +312,6 @@ def _no_model(db: Schema, model: str) -> SqlirtError:
     known = models(db)
     remedy = f"Fit it, or use one of {listed(known)}." if known else "Fit it first."
     return SqlirtError(f"The model {model!r} has no version. {remedy}")
-
-
-def _picked(db: Schema, model: str, which: str) -> VersionRecord | None:
-    number = f"SELECT {which} FROM {{irt}}.models WHERE model = $1"
-    return next(iter(_records(db, f"model = $1 AND version = ({number})", model)), None)
 
 
 def _records(db: Schema, condition: str, *parameters: Any) -> list[VersionRecord]:

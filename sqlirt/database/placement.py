@@ -31,12 +31,9 @@ _REMEDY = " (to call it on an attached store, first run USE with the name of tha
 
 @dataclass(frozen=True)
 class Placed:
-    """`is_stamped` says that it must run again when the stamp changes."""
-
     kind: str
     name: str
     text: str
-    is_stamped: bool
 
 
 def private_schema(schema: str) -> str:
@@ -49,32 +46,32 @@ def qualified(schema: str, stored_name: str) -> str:
 
 
 @cache
-def placed(written: Statements, schema: str) -> tuple[Placed, ...]:
-    private = [s.name for s in written if s.kind.startswith("MACRO") and s.name.startswith("_")]
+def placed(written: Statements, schema: str, stamped_only: bool = False) -> tuple[Placed, ...]:
+    """With `stamped_only`, just what must run again when the stamp changes."""
+    private = [s.name for s in written if s.is_macro and s.name.startswith("_")]
     names = {name: f"{place:03}{name}" for place, name in enumerate(private)}
-    stamped = {s.name for s in written if s.kind.startswith("MACRO") and STAMP in s.text}
+    stamped = {s.name for s in written if s.is_macro and STAMP in s.text}
 
     def parts(entry: Statement) -> Iterator[Placed]:
-        if entry.is_public_macro and entry.name in stamped:
-            yield from _body_and_call(entry, f"{len(private):03}_{entry.name}", schema, names)
+        if entry.name in stamped and entry.is_public_macro:
+            body = f"{len(private):03}_{entry.name}{_REMEDY}"
+            if not stamped_only:
+                yield Placed(entry.kind, body, _body(entry, body, schema, names))
+            text = f"{_text(entry.signature, schema, names)} AS TABLE {_call(entry, schema, body)}"
+            yield Placed(entry.kind, entry.name, text)
             return
         is_stamped = STAMP in entry.text or (entry.is_comment_on_macro and entry.target in stamped)
-        name = names.get(entry.name, entry.name) if entry.kind.startswith("MACRO") else entry.name
-        yield Placed(entry.kind, name, _text(entry.tokens, schema, names), is_stamped)
+        if is_stamped or not stamped_only:
+            name = names.get(entry.name, entry.name) if entry.is_macro else entry.name
+            yield Placed(entry.kind, name, _text(entry.tokens, schema, names))
 
     return tuple(part for entry in written for part in parts(entry))
 
 
-def _body_and_call(
-    macro: Statement, name: str, schema: str, names: Mapping[str, str]
-) -> Iterator[Placed]:
-    name += _REMEDY
+def _body(macro: Statement, name: str, schema: str, names: Mapping[str, str]) -> str:
     opening = f"{qualified(schema, name)}({', '.join(map(identifier, macro.entries))}"
     body = tuple("_own_stamp " if t.rstrip() == f"'{STAMP}'" else t for t in macro.body)
-    text = f"CREATE OR REPLACE MACRO {opening}, _own_stamp) {_text(body, schema, names)}"
-    yield Placed(macro.kind, name, text, False)
-    text = f"{_text(macro.signature, schema, names)} AS TABLE {_call(macro, schema, name)}"
-    yield Placed(macro.kind, macro.name, text, True)
+    return f"CREATE OR REPLACE MACRO {opening}, _own_stamp) {_text(body, schema, names)}"
 
 
 def _call(macro: Statement, schema: str, body: str) -> str:

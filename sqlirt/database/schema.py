@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 from uuid import uuid4
 
 from sqlirt.database.comments import relation_comments
-from sqlirt.database.definitions import Statements, definitions, digest, steps
+from sqlirt.database.definitions import Statements, definitions, digest, steps, without_help
 from sqlirt.database.placement import STAMP, Placed, placed, private_schema, qualified
 from sqlirt.database.session import Parameters, Session, identifier, literal
 from sqlirt.errors import SqlirtError, listed
@@ -135,7 +136,8 @@ class Schema:
     def restamp_macros(self) -> None:
         """Let the macros answer inside a transaction that has changed the store."""
         if self._are_macros_behind:
-            self._define(stamped_only=True)
+            written = self._written or without_help()
+            self._run(placed(written, self.name, stamped_only=True), self.stamp())
             self._are_macros_behind = False
 
     def _stamp_anew(self) -> None:
@@ -144,7 +146,7 @@ class Schema:
         self.insert("_lineage", {"stamp": stamp})
 
     def _hash(self) -> str:
-        return digest(self._written or definitions())
+        return digest(self._written)
 
     def _definitions(self) -> tuple[Placed, ...]:
         return placed(self._written or definitions(), self.name)
@@ -153,26 +155,28 @@ class Schema:
         return statement.replace("{irt}", self._quoted)
 
     def _state(self) -> _State | None:
-        [(is_ambiguous, has_marker)] = self.session.rows(
+        [(is_ambiguous, has_table)] = self.session.rows(
             "SELECT EXISTS (FROM duckdb_databases() WHERE lower(database_name) = $name), "
-            "EXISTS (FROM duckdb_columns() WHERE database_name = current_database() "
-            "AND lower(schema_name) = $name AND table_name = 'store' "
-            "AND column_name = 'definitions_hash')".replace("$name", f"lower({literal(self.name)})")
+            "EXISTS (FROM duckdb_tables() WHERE database_name = current_database() "
+            "AND lower(schema_name) = $name AND table_name = 'store')".replace(
+                "$name", f"lower({literal(self.name)})"
+            )
         )
         if is_ambiguous:
             raise SqlirtError(
                 f"A database and the store's schema are both named {self.name!r}, which DuckDB "
                 "cannot tell apart. Rename the file, or choose another schema."
             )
-        if not has_marker:
+        # The table may be a user's own, or have the columns of a newer format.
+        line = self.value("SELECT s FROM {irt}.store s LIMIT 1") if has_table else None
+        if not (isinstance(line, dict) and "definitions_hash" in line):
             return None
-        # The format is read alone, since a newer one may have other columns.
-        if (found := self.value("SELECT format FROM {irt}.store")) > FORMAT:
+        if (found := line["format"]) > FORMAT:
             raise SqlirtError(
                 f"The store {self.name!r} has format {found}, and this sqlirt knows formats up to "
                 f"{FORMAT}. Upgrade sqlirt to use it."
             )
-        return _State(*self.rows(f"SELECT {', '.join(_State._fields)} FROM {{irt}}.store")[0])
+        return _State(*(line[name] for name in _State._fields))
 
     def _install(self) -> None:
         old = self._state()
@@ -180,7 +184,7 @@ class Schema:
         self._is_known = True
         if old and (old.format, old.definitions_hash) == (FORMAT, self._hash()):
             if not self._has_comments():  # a backup keeps none
-                self._define(stamped_only=False)
+                self._define()
             return
         state = old or _State(0, False, "", [])
         due = tuple(step for number in range(state.format, FORMAT) for step in steps(number + 1))
@@ -189,7 +193,7 @@ class Schema:
         self._refuse_takeover(is_new | {step.name for step in due}, state.definitions)
         self.execute("CREATE SCHEMA IF NOT EXISTS {irt}")
         self.execute(f"CREATE SCHEMA IF NOT EXISTS {identifier(private_schema(self.name))}")
-        self._run(placed(due, self.name), "")
+        self._run(placed(due, self.name))
         if state.format == 1:
             self.execute(f"INSERT INTO {{irt}}._lineage FROM {_FIRST_LINEAGE}")
         for entry in set(state.definitions) - set(defined):
@@ -201,7 +205,7 @@ class Schema:
             "INSERT INTO {irt}.store VALUES (?, false, '', ?, ?)", [FORMAT, self._hash(), defined]
         )
         self._stamp_anew()
-        self._define(stamped_only=False)
+        self._define()
         if state.format == 1:
             self._recover_evidence()
 
@@ -235,11 +239,9 @@ class Schema:
                 "will not replace. Rename them, or choose another schema for the store."
             )
 
-    def _define(self, stamped_only: bool) -> None:
-        chosen = [entry for entry in self._definitions() if entry.is_stamped or not stamped_only]
-        self._run(chosen, self.value("SELECT stamp FROM {irt}.store"))
-        if not stamped_only:
-            self.session.execute(";\n".join(relation_comments(self.name, self._columns())))
+    def _define(self) -> None:
+        self._run(self._definitions(), self.stamp())
+        self.session.execute(";\n".join(relation_comments(self.name, self._columns())))
 
     def _has_comments(self) -> bool:
         query = (
@@ -248,9 +250,9 @@ class Schema:
         )
         return bool(self.session.rows(query, [self.name]))
 
-    def _run(self, statements: Iterable[Placed], stamp: str) -> None:
+    def _run(self, statements: Iterable[Placed], stamp: str | None = None) -> None:
         if text := ";\n".join(entry.text for entry in statements):
-            self.session.execute(text.replace(STAMP, stamp))
+            self.session.execute(text.replace(STAMP, stamp or ""))
 
 
 def versioned_tables() -> list[str]:
@@ -261,7 +263,9 @@ def versioned_tables() -> list[str]:
 
 def macro_parameters(name: str) -> list[str]:
     """The names of a public macro's parameters."""
-    macros = {s.name: s for s in definitions() if s.is_public_macro}
+    macros = {s.name: s for s in without_help() if s.is_public_macro}
+    if name not in macros:
+        macros = {s.name: s for s in definitions() if s.is_public_macro}
     if name not in macros:
         raise SqlirtError(f"There is no macro {name!r}. Use one of {listed(sorted(macros), 50)}.")
     return macros[name].entries
@@ -273,6 +277,7 @@ def _kind_and_name(entry: str) -> tuple[str, str]:
     return kind, entry[len(kind) + 1 :]
 
 
+@cache
 def _tables(format: int) -> set[str]:
     return {s.name for number in range(format) for s in steps(number + 1) if s.kind == "TABLE"}
 

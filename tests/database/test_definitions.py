@@ -1,5 +1,7 @@
 """How the files of `sql/` become a store's macros."""
 
+from importlib import resources
+
 import duckdb
 import pytest
 from support.stores import run_sql
@@ -7,6 +9,8 @@ from support.stores import run_sql
 from sqlirt.database.connection import Session
 from sqlirt.database.definitions import Statement, definitions, statements
 from sqlirt.database.schema import Schema, macro_parameters
+from sqlirt.database.tokens import tokens, words
+from sqlirt.likelihoods.sql import filled_in
 
 OWN = "FROM duckdb_functions() WHERE NOT internal"
 MACROS = f"SELECT schema_name, function_name, function_oid {OWN}"
@@ -24,12 +28,12 @@ def test_a_statement_is_what_duckdb_makes_of_it(path):
 def test_texts_and_comments_are_no_syntax():
     written = (
         *definitions(),
-        Statement.of(
+        Statement(
             """CREATE OR REPLACE MACRO irt.odd(a := ['),', 'é'], /* x, */ "left" := 1)
             AS TABLE -- irt._key(
             SELECT 'sqlirt.io: irt._key(1);', irt._key(1.0), len('{stamp}') FROM irt.store"""
         ),
-        Statement.of("COMMENT ON MACRO TABLE irt.odd IS 'Odd.'"),
+        Statement("COMMENT ON MACRO TABLE irt.odd IS 'Odd.'"),
     )
     assert written[-2].entries == ["a", "left"]
     db = Schema(Session(duckdb.connect(), "it's"), written)
@@ -58,3 +62,13 @@ def test_a_macro_of_an_attached_store_names_the_remedy(path):
             with pytest.raises(duckdb.Error, match=r"(?i)attached store, first run USE"):
                 connection.execute(f"FROM w.irt.{macro}('m')")
         assert len(connection.execute("USE w; FROM irt.scores('m')").fetchall()) == 40
+
+
+def test_the_files_split_where_duckdb_splits_them():
+    root = resources.files("sqlirt.sql")
+    for folder in ("formats/1", "formats/2", "macros", "export"):
+        for file in root.joinpath(folder).iterdir():
+            whole = [*words(tokens(filled_in(file.read_text())))]
+            parts = [[*words(part.tokens)] for part in statements(f"{folder}/{file.name}")]
+            assert [word for part in parts for word in (*part, ";")] == whole
+            assert not any(";" in part for part in parts)

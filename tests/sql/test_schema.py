@@ -137,7 +137,7 @@ def test_older_formats_and_macros_are_brought_up_to_date(monkeypatch):
         "definitions = list_append(definitions, 'MACRO TABLE retired')"
     )
     newer = schema.FORMAT + 1
-    steps = {newer: [Statement.of("ALTER TABLE irt.runs ADD COLUMN host VARCHAR")]}
+    steps = {newer: [Statement("ALTER TABLE irt.runs ADD COLUMN host VARCHAR")]}
     monkeypatch.setattr(schema, "FORMAT", newer)
     monkeypatch.setattr(schema, "steps", lambda number: steps.get(number, ()))
     assert not Schema(Session(connection)).is_current()

@@ -61,7 +61,7 @@ def _without_individuals(models: list[str]) -> Statements:
     # In hexadecimal, since the texts in a definition are given the store's schema and stamp.
     names = ", ".join(f"decode(unhex({literal(model.encode().hex())}))" for model in models)
     own = [
-        Statement.of(entry.text.replace("{withheld}", f"[{names}]"))
+        Statement(entry.text.replace("{withheld}", f"[{names}]"))
         for entry in statements("export/groups.sql")
     ]
     replaced = {entry.name for entry in own if entry.kind}
@@ -79,4 +79,4 @@ def _without_individuals(models: list[str]) -> Statements:
 
 def _calling(entry: Statement, old: str, new: str) -> Statement:
     changed = renamed(entry.tokens, "irt", lambda name, _: f"irt.{new}" if name == old else None)
-    return Statement.of("".join(changed))
+    return Statement("".join(changed))
