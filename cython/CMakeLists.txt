@@ -47,6 +47,7 @@ endfunction()
 add_kernel(ingest/distinct.pyx ingest.kernels _distinct)
 add_kernel(ingest/sorting.pyx ingest.kernels _sorting)
 add_kernel(ingest/connectivity.pyx ingest.kernels _connectivity)
+add_kernel(ingest/differences.pyx ingest.kernels _differences)
 
 # Fitting
 add_kernel(engine/items.pyx engine.kernels _items ${unrolled})

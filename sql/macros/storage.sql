@@ -51,6 +51,19 @@ FROM (SELECT v.* FROM irt._votes v SEMI JOIN query_table(fit) f USING (serial)) 
 JOIN query_table(points) p USING (point)
 UNION ALL BY NAME FROM irt._inherited_votes('_bases', '_shared');
 
+-- `point, dim, counter, steps`: the fit's rounded draws, whether they are its own or a base's.
+CREATE OR REPLACE MACRO irt._stored_steps(fit) AS TABLE
+SELECT d.point, d.dim, counter, coalesce(c.steps, d.steps) AS steps
+FROM (
+    FROM irt._rounded_draws WHERE serial = (
+        SELECT coalesce(b.base, serial) FROM query_table(fit) f JOIN irt.versions v USING (serial)
+        LEFT JOIN irt._draw_bases b USING (serial) WHERE v.draws_stored
+    )
+) d
+LEFT JOIN (
+    SELECT c.* FROM irt._changed_draws c SEMI JOIN query_table(fit) f USING (serial)
+) c USING (counter);
+
 -- `point, dim, draw, theta`. The rounded ones are decoded as thinning.py describes.
 CREATE OR REPLACE MACRO irt._stored_draws(fit) AS TABLE
 SELECT d.point, d.dim, d.draw, d.theta
@@ -59,7 +72,7 @@ UNION ALL
 SELECT
     d.point, d.dim, counter % n_draws + 1,
     (p.theta + p.sd * (steps + (counter * 40503::BIGINT & 65535) / 65536e0 - 0.5) / 16)::FLOAT
-FROM (SELECT d.* FROM irt._rounded_draws d SEMI JOIN query_table(fit) f USING (serial)) d
+FROM irt._stored_steps(fit) d
 JOIN (
     SELECT p.point, p.dim, p.theta, p.sd, v.n_draws
     FROM (SELECT p.* FROM irt.ideal_points p SEMI JOIN query_table(fit) f USING (serial)) p

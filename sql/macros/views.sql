@@ -75,8 +75,14 @@ JOIN irt.versions v USING (serial)
 UNION ALL
 SELECT
     p.model, p.version, p.subject, p.term, p.dim,
-    counter % v.n_draws // (v.n_draws // v.n_chains) + 1, counter % v.n_draws + 1,
-    (p.theta + p.sd * (steps + (counter * 40503::BIGINT & 65535) / 65536e0 - 0.5) / 16)::FLOAT
-FROM irt._rounded_draws d
-JOIN irt.ideal_points p USING (serial, point, dim)
-JOIN irt.versions v USING (serial);
+    d.counter % v.n_draws // (v.n_draws // v.n_chains) + 1, d.counter % v.n_draws + 1,
+    (p.theta + p.sd * (
+        coalesce(c.steps, d.steps) + (d.counter * 40503::BIGINT & 65535) / 65536e0 - 0.5
+    ) / 16)::FLOAT
+FROM irt.versions v
+LEFT JOIN irt._draw_bases b USING (serial)
+JOIN irt.ideal_points p USING (serial)
+JOIN irt._rounded_draws d
+    ON d.serial = coalesce(b.base, v.serial) AND d.point = p.point AND d.dim = p.dim
+LEFT JOIN irt._changed_draws c ON c.serial = v.serial AND c.counter = d.counter
+WHERE v.draws_stored;

@@ -21,6 +21,8 @@ JSON_COLUMNS = ("scale_link", "specification", "notes")
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _COLUMNS = {"number": "version", "intent": "notes"}  # where they are not named as their fields
+# A base's lines in these tables stay until the last version that rests on them is pruned.
+_SHARED = {"_votes": "_vote_bases", "_rounded_draws": "_draw_bases"}
 _RUN_TIMES = ("started_at", "finished_at")
 
 
@@ -227,11 +229,11 @@ def prune(db: Schema, model: str, keep: int) -> list[int]:
     once_live = _published_numbers(db, model)
     remove_versions(db, [entry for entry in doomed if entry.number not in once_live])
     _drop_bulk(db, [entry for entry in doomed if entry.number in once_live])
-    # The votes of a base stay until the last version that rests on them is pruned.
-    db.execute(
-        "DELETE FROM {irt}._votes WHERE serial IN "
-        "(SELECT serial FROM {irt}._reduced EXCEPT SELECT base FROM {irt}._vote_bases)"
-    )
+    for table, bases in _SHARED.items():
+        db.execute(
+            f"DELETE FROM {{irt}}.{table} WHERE serial IN "
+            f"(SELECT serial FROM {{irt}}._reduced EXCEPT SELECT base FROM {{irt}}.{bases})"
+        )
     return [entry.number for entry in doomed]
 
 
@@ -271,7 +273,7 @@ def _drop_bulk(db: Schema, doomed: list[VersionRecord]) -> None:
     db.mark_changed()
     these = among(doomed)
     for table, columns in db.tables().items():
-        if is_bulk(columns) and table != "_votes":
+        if is_bulk(columns) and table not in _SHARED:
             db.execute(f"DELETE FROM {{irt}}.{table} WHERE {these}")
     db.execute(f"UPDATE {{irt}}.versions SET draws_stored = false WHERE {these}")
     db.execute(

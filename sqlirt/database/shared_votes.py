@@ -9,15 +9,13 @@ from numpy.typing import NDArray
 
 from sqlirt.database.history import VersionRecord
 from sqlirt.database.schema import Schema
+from sqlirt.ingest.kernels._differences import match_votes
 
 # Where votes are added at a steady rate, each version repeats all that came since its base. This
 # share makes those repeats and the new bases about equally costly, at half a percent a night.
 _MOST_CHANGED = 0.1
 _MOST_HELD = 20_000_000  # changed votes, which wait in memory
 
-_ANSWER_BITS = 31
-
-Keys = NDArray[np.int64]  # of votes: the point, followed by the answer's bits
 Numbers = NDArray[np.int32]
 
 
@@ -39,8 +37,8 @@ def from_base(
     if not (base := _base(db, record)) or record.n_votes - base[1] > allowed:
         return None
     serial = base[0]
-    points = _renumbering(db, record.serial, serial, "point")
-    answers = _renumbering(db, record.serial, serial, "answer")
+    points = renumbering(db, record.serial, serial, "point")
+    answers = renumbering(db, record.serial, serial, "answer")
     # It ascends unless the order of the keys has changed, and then a slice's range is only wider.
     base_points = np.full(record.n_rows, -1, np.int32)
     base_points[points[points >= 0]] = np.flatnonzero(points >= 0)
@@ -51,17 +49,15 @@ def from_base(
             f"SELECT point, answer FROM {{irt}}._votes WHERE serial = {serial} AND point BETWEEN "
             f"{known[known >= 0].min(initial=len(points))} AND {known.max(initial=-1)}"
         )
-        point = points.take(old["point"].to_numpy(), mode="clip")
-        answer = answers.take(old["answer"].to_numpy(), mode="clip")
-        is_shared = (point >= rows.start) & (point < rows.stop) & (answer >= 0)
-        after = _keys(votes["point"].to_numpy(), votes["answer"].to_numpy())
-        changed = _in_one_only(_keys(point, answer)[is_shared], after)
-        is_added = after.searchsorted(changed, "right") > after.searchsorted(changed)
-        added.append(changed[is_added])
-        removed.append(changed[~is_added])
-        if (allowed := allowed - len(changed)) < 0:
+        here = np.where((points >= rows.start) & (points < rows.stop), points, np.int32(-1))
+        is_added, is_removed = np.ones(len(votes), bool), np.zeros(len(old), bool)
+        match_votes(*_arrays(votes), *_arrays(old), here, answers, is_added, is_removed)
+        point, answer = _arrays(old.filter(is_removed))
+        added.append(votes.filter(is_added))
+        removed.append(pl.DataFrame({"point": points[point], "answer": answers[answer]}))
+        if (allowed := allowed - len(added[-1]) - len(removed[-1])) < 0:
             return None
-    return Difference(serial, _votes(added), _votes(removed))
+    return Difference(serial, pl.concat(added), pl.concat(removed))
 
 
 def _base(db: Schema, record: VersionRecord) -> tuple[int, int] | None:
@@ -79,30 +75,17 @@ def _base(db: Schema, record: VersionRecord) -> tuple[int, int] | None:
     return found[0] if found else None
 
 
-def _renumbering(db: Schema, serial: int, base: int, what: str) -> Numbers:
-    """The new number of each point or answer of the base, or -1. So is the last, for any beyond."""
+def renumbering(db: Schema, serial: int, base: int, what: str) -> Numbers:
+    """The new number of each point or answer of the base, or -1, up to the last that has one."""
     pairs = db.frame(
         f"WITH _bases AS MATERIALIZED (SELECT {serial} AS serial, {base} AS base) "
         f"FROM {db.helper(f'_shared_{what}s')}('_bases')"
     )
     new, old = (column.to_numpy() for column in pairs)
-    numbers = np.full(old.max(initial=-1) + 2, -1, np.int32)
+    numbers = np.full(old.max(initial=-1) + 1, -1, np.int32)
     numbers[old] = new
     return numbers
 
 
-def _keys(points: Numbers, answers: Numbers) -> Keys:
-    return points.astype(np.int64) << _ANSWER_BITS | answers
-
-
-def _in_one_only(before: Keys, after: Keys) -> Keys:
-    """A stable sort only has to merge the two, which are nearly always in order."""
-    both = np.concatenate([before, after])
-    both.sort(kind="stable")
-    differs = np.concatenate([[True], both[1:] != both[:-1], [True]])
-    return both[differs[:-1] & differs[1:]] if len(both) else both
-
-
-def _votes(parts: list[Keys]) -> pl.DataFrame:
-    points, answers = np.divmod(np.concatenate(parts), 1 << _ANSWER_BITS)
-    return pl.DataFrame({"point": points, "answer": answers})
+def _arrays(votes: pl.DataFrame) -> tuple[Numbers, Numbers]:
+    return votes["point"].to_numpy(), votes["answer"].to_numpy()

@@ -19,6 +19,12 @@ from sqlirt.ingest.text.dates import elapse_by_difference
 from sqlirt.likelihoods import Likelihood
 from sqlirt.spec import Model
 
+_READERS = {
+    "_votes": "_stored_votes",
+    "_theta_draws": "_stored_draws",
+    "_rounded_draws": "_stored_steps",
+}
+
 
 def _elapses_by_difference(record: VersionRecord, terms: pl.Series) -> bool:
     """Other terms elapse by one step each. The first release took 20220115 for a number."""
@@ -108,13 +114,13 @@ def holds_these_votes(db: Schema, record: VersionRecord, dataset: Dataset) -> bo
             (dataset.term_labels, labels, f"term_labels {here} ORDER BY point, term_order")
         )
     for given, columns, source in sides:
-        stored = labelled(db.frame(f"SELECT {', '.join(columns)} FROM {{irt}}.{source}"))
-        if not stored.equals(given.select(name for name in columns if name in given.columns)):
+        found = labelled(db.frame(f"SELECT {', '.join(columns)} FROM {{irt}}.{source}"))
+        if not found.equals(given.select(name for name in columns if name in given.columns)):
             return False
     numbering = _numbering(db, record)
     for first_row, votes in in_slices(dataset.votes):
         span = f"point BETWEEN {first_row} AND {first_row + votes.n_rows - 1}"
-        source = _stored(db, record, "_votes")
+        source = stored(db, record, "_votes")
         query = f"SELECT answer FROM {source} WHERE {span} ORDER BY point, answer"
         items, values = numbering.votes(db.frame(query)["answer"].to_numpy())
         if not (np.array_equal(items, votes.items) and np.array_equal(values, votes.values)):
@@ -130,9 +136,9 @@ def in_slices(votes: SparseVotes | tuple[VoteSlice, ...]) -> Iterator[tuple[int,
         yield from ((part.first_row, part.load()) for part in votes)
 
 
-def _stored(db: Schema, record: VersionRecord, table: str) -> str:
+def stored(db: Schema, record: VersionRecord, table: str) -> str:
     """A version's lines of a table, as a subquery. Format 1 has no compact form of any."""
-    reader = {"_votes": "_stored_votes", "_theta_draws": "_stored_draws"}.get(table)
+    reader = _READERS.get(table)
     if not (reader and db.has_table("_vote_bases")):
         return f"(FROM {{irt}}.{table} WHERE serial = {record.serial})"
     fit = f"SELECT {record.serial} AS serial"
@@ -143,7 +149,7 @@ def _lines(
     db: Schema, record: VersionRecord, points: pl.Series, columns: str, table: str, rest: str
 ) -> pl.DataFrame:
     """A table's lines for these points. `row` is the place of each among them."""
-    source = _stored(db, record, table)
+    source = stored(db, record, table)
     rows = points.to_frame().with_columns(row=pl.int_range(pl.len(), dtype=pl.Int32))
     with db.session.registered(rows) as wanted:
         return db.frame(f"SELECT row, {columns} FROM {source} JOIN {wanted} USING (point) {rest}")

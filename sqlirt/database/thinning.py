@@ -47,23 +47,35 @@ def thin(posterior: Posterior, exact: bool = True) -> Thinned:
         affordable = min(affordable, max(_SUMMARY_BUDGET // width, _FEWEST_FOR_SUMMARIES))
     kept = _spaced(length, chains, affordable)
     numbers = np.arange(1, chains * len(kept) + 1).reshape(chains, -1)
-    thetas = _long(draws.theta[:, kept], numbers, "point", "dim", "theta")
-    frames = {"_theta_draws": thetas} if exact else _rounded(thetas, posterior.theta)
+    thetas = draws.theta if len(kept) == length else draws.theta[:, kept]
+    if exact:
+        frames = {"_theta_draws": _long(thetas, numbers, "point", "dim", "theta")}
+    else:
+        frames = {"_rounded_draws": _rounded(thetas, posterior.theta)}
     if draws.hyperparameters is not None and draws.hyperparameters.size:
         values = draws.hyperparameters[:, kept, :, None]
         frames["_hyperparameter_draws"] = _long(values, numbers, "position").drop("part")
     return Thinned(chains, numbers.size, frames | _item_frames(draws, kept, numbers))
 
 
-def _rounded(long: pl.DataFrame, theta: Estimates) -> dict[str, pl.DataFrame]:
-    values = long["theta"].to_numpy().reshape(theta.mean.size, -1)
+def _rounded(draws: Floats, theta: Estimates) -> pl.DataFrame:
+    rows, dims = theta.mean.shape
+    values = draws.reshape(-1, rows * dims).T.astype(np.float32, order="C")
     # An ideal point that is fixed has an SD of 0, and any count of steps gives its value.
     unit = np.where(theta.sd > 0, theta.sd, 1).reshape(-1, 1) / _STEPS_IN_AN_SD
-    units = ((values - theta.mean.reshape(-1, 1)) / unit).ravel()
-    counter = np.arange(len(long), dtype=np.int32)
-    dither = counter.astype(np.uint16) * np.uint16(_GOLDEN) / np.float32(1 << 16)
-    steps = np.floor(units - dither + 1).astype(np.int16)
-    return {"_rounded_draws": long.select("point", "dim", counter=counter, steps=steps)}
+    values -= theta.mean.reshape(-1, 1).astype(np.float32)
+    values /= unit.astype(np.float32)
+    dither = np.arange(1 << 16, dtype=np.uint16) * np.uint16(_GOLDEN) / np.float32(1 << 16)
+    units = values.ravel()
+    units += np.resize(1 - dither, len(units))
+    return pl.DataFrame(
+        {
+            "point": np.arange(rows, dtype=np.int32).repeat(len(units) // rows),
+            "dim": np.tile(np.arange(1, dims + 1, dtype=np.int8), rows).repeat(values.shape[1]),
+            "counter": np.arange(len(units), dtype=np.int32),
+            "steps": np.floor(units, out=units).astype(np.int16),
+        }
+    )
 
 
 def _item_frames(

@@ -12,6 +12,7 @@ import polars as pl
 from sqlirt.database.history import JSON_COLUMNS, VersionRecord
 from sqlirt.database.numbering import Numbering
 from sqlirt.database.schema import Schema
+from sqlirt.database.shared_draws import changed_draws
 from sqlirt.database.shared_votes import from_base
 from sqlirt.database.version_tables import VersionTables
 
@@ -32,7 +33,11 @@ def append_version(db: Schema, packed: VersionTables, held_reason: str | None = 
         return int(written)
     record = replace(packed.record, number=number, serial=serial, held_reason=held_reason)
     for table, frame in packed.frames():
-        _append(db, table, frame, record)
+        if table == "_rounded_draws" and (shared := changed_draws(db, record, frame)):
+            db.insert("_draw_bases", {"serial": serial, "base": shared[0]})
+            _append(db, "_changed_draws", shared[1], record)
+        else:
+            _append(db, table, frame, record)
         if table == "_item_parameters":
             numbering = Numbering.of(frame["codes"], record.link == "log")
     _append_votes(db, packed, numbering, record)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import duckdb
 import numpy as np
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from polars.testing import assert_frame_equal
@@ -13,7 +14,7 @@ from support.stores import VOTES, add_items, make_congress, run_sql
 
 import sqlirt
 from sqlirt import Auto, SqlirtError
-from sqlirt.database import point_tables, version_tables
+from sqlirt.database import point_tables, shared_draws, version_tables
 from sqlirt.database.connection import Database
 
 NIGHTS = [
@@ -142,3 +143,55 @@ def test_subjects_are_written_and_saved_a_slice_at_a_time(tmp_path, monkeypatch)
             columns = "COLUMNS(lambda c: c NOT IN ('serial', 'model'))"
             query = f"SELECT {columns} FROM irt.{table} WHERE serial = ?"
             assert session.rows(query, [1]) == session.rows(query, [2]) != []
+
+
+@pytest.fixture
+def corrected(tmp_path, monkeypatch):
+    """Two stores with the same three versions. Only the first may share draws."""
+    stores = []
+    for name, most in (("shared", 1), ("whole", -1)):
+        monkeypatch.setattr(shared_draws, "_MOST_CHANGED", most)
+        store = sqlirt.connect(make_congress(tmp_path / f"{name}.duckdb"))
+        store.fit("m", VOTES, method="em")
+        store.configure("m", individuals=True)
+        for item in (3, 4):
+            store.sql(
+                f"UPDATE votes SET response = 1 - response WHERE (subject, item) = (7, {item})"
+            )
+            store.refresh("m")
+        stores.append(store)
+    return stores
+
+
+def test_shared_draws_read_as_whole_ones_through_a_models_life(corrected, tmp_path):
+    shared, whole = corrected
+
+    def agree(first, second):
+        for query in ("FROM irt.draws('m') ORDER BY ALL", "FROM irt.draws ORDER BY ALL"):
+            assert len(first.sql(query))
+            assert_frame_equal(first.sql(query), second.sql(query), check_exact=True)
+
+    assert shared.sql("FROM irt._draw_bases ORDER BY serial").rows() == [(2, 1), (3, 1)]
+    assert serials(shared.database.path, "_rounded_draws") == [1]
+    assert serials(whole.database.path, "_rounded_draws") == [1, 2, 3]
+    agree(shared, whole)
+    for step in (lambda s: s.forget("m", ["3", "20"]), lambda s: s.prune(keep=1)):
+        step(shared), step(whole)
+        agree(shared, whole)
+    pruned = "FROM irt.ranks('m', version := 1) ORDER BY ALL"
+    assert_frame_equal(shared.sql(pruned), whole.sql(pruned))
+    shared.export(tmp_path / "export.duckdb")
+    agree(sqlirt.connect(tmp_path / "export.duckdb"), whole)
+    shared.refresh("m", force=True)
+    shared.prune(keep=1)
+    assert serials(shared.database.path, "_rounded_draws") == [4]
+    assert not serials(shared.database.path, "_changed_draws")
+
+
+def test_a_night_of_new_roll_calls_leaves_most_draws_as_they_were():
+    votes = sqlirt.simulate(subjects=100, items=800, seed=2_000_016).votes
+    last = votes["item"].unique().sort()[-2:].implode()
+    store = sqlirt.connect(":memory:")
+    store.fit("m", votes.filter(~pl.col("item").is_in(last)), method="em")
+    store.refresh("m", votes=votes)
+    assert store.sql("FROM irt._draw_bases").rows() == [(2, 1)]

@@ -6,6 +6,12 @@ CREATE TABLE irt._rounded_draws (
     steps SMALLINT USING COMPRESSION bitpacking
 );
 
+-- A version that is listed here has the rounded draws of the version `base`, but for those in
+-- `_changed_draws`. A base keeps its own for as long as another version rests on them.
+CREATE TABLE irt._draw_bases (serial INTEGER, base INTEGER);
+
+CREATE TABLE irt._changed_draws (serial INTEGER, point INTEGER, counter INTEGER, steps SMALLINT);
+
 -- A version that is listed here has the votes of the version `base`, as far as it has their
 -- subjects and items, less those in `_removed_votes`. `_votes` holds only what it adds to them.
 -- A base has all its own votes, and keeps them for as long as another version rests on them.

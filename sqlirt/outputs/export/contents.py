@@ -11,6 +11,7 @@ from sqlirt.database.erasure import without_subjects
 from sqlirt.database.history import VersionRecord
 from sqlirt.database.privacy import shareable_runs
 from sqlirt.database.schema import Schema
+from sqlirt.database.stored_fit import stored
 from sqlirt.outputs.export.past import changes_since
 from sqlirt.outputs.export.summaries import Summaries
 
@@ -54,13 +55,17 @@ class Contents:
         conditions = [f"serial = {record.serial}"]
         if (
             is_for_refits(columns)
+            or table == "_changed_draws"
             or (is_withheld and (is_personal(columns) or is_bulk(columns)))
             or (record in self.earlier and is_bulk(columns))
         ):
             conditions.append("false")
         elif is_withheld and "subject" in columns:
             conditions.append("subject IS NULL")
-        frame = self.db.frame(f"FROM {{irt}}.{table} WHERE {' AND '.join(conditions)}")
+        source = f"{{irt}}.{table}"
+        if table == "_rounded_draws":  # whole, since their base may stay behind
+            source = f"(SELECT {record.serial} AS serial, * FROM {stored(self.db, record, table)})"
+        frame = self.db.frame(f"FROM {source} WHERE {' AND '.join(conditions)}")
         if table == "versions" and record in self.earlier:
             return frame.with_columns(draws_stored=False)
         return self._scrubbed(table, frame, record) if is_withheld else frame

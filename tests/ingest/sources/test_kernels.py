@@ -10,6 +10,7 @@ from scipy.sparse.csgraph import connected_components
 
 from sqlirt.ingest.kernels import _distinct, _sorting
 from sqlirt.ingest.kernels._connectivity import Blocks, Clusters
+from sqlirt.ingest.kernels._differences import match_votes
 
 
 def components(records, n_items):
@@ -95,3 +96,19 @@ def test_no_input_reaches_outside_an_array():
                 kernel(*(noise(kind) if isinstance(kind, type) else kind for kind in kinds))
                 passed += 1
         assert 0 < passed < 300, kernel
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_votes_are_matched_with_those_of_a_base_in_any_order(seed):
+    rng = np.random.default_rng(seed)
+    votes = np.unique(rng.integers(0, 5, (rng.integers(20), 2), np.int32), axis=0)
+    base = rng.integers(-1, 7, (30, 2), np.int32)
+    new_point, new_answer = (rng.permutation(np.arange(-1, 5, dtype=np.int32)) for _ in "pa")
+    is_added, is_removed = np.ones(len(votes), bool), np.zeros(len(base), bool)
+    match_votes(*votes.T.copy(), *base.T.copy(), new_point, new_answer, is_added, is_removed)
+    before = [
+        (new_point[p], new_answer[a]) if 0 <= p < 6 and 0 <= a < 6 else (-1, -1) for p, a in base
+    ]
+    after = [*map(tuple, votes)]
+    assert is_added.tolist() == [vote not in before for vote in after]
+    assert is_removed.tolist() == [min(vote) >= 0 and vote not in after for vote in before]

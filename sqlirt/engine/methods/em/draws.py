@@ -3,7 +3,7 @@
 import numpy as np
 
 from sqlirt.data import Draws
-from sqlirt.engine.arrays import Array, even_normals, with_one
+from sqlirt.engine.arrays import Array, even_normals, nearest_rotation, with_one
 from sqlirt.engine.identify.conventions import Frame
 from sqlirt.engine.methods.em.solution import Solution
 from sqlirt.engine.uncertainty.shared_errors import SharedErrors
@@ -36,13 +36,20 @@ def joint_draws(
     theta = np.einsum("rab,srb->sra", roots, noise)
     theta += mean
     if len(warps):
-        theta[..., 0] += even_normals(count, len(warps), rng=rng) @ warps
+        theta[..., 0] += even_normals(count, len(warps), rng=rng) @ _steadied(warps)
     if shared:
         maps, x = shared.draws(count, rng), with_one(mean)
         for term in range(side.timeline.n_terms):
             rows = np.flatnonzero(side.problem.terms == term)
             theta[:, rows] += (maps[:, term] @ x[rows].T).swapaxes(1, 2) * shared.followed[rows]
     return Draws(frame.align(theta).rows(theta)[None])
+
+
+def _steadied(warps: Array) -> Array:
+    """Any rotation of the warps gives the same errors. This one turns little when a few votes
+    change, so that a refresh's draws stay close to the last, and the store can share them."""
+    fixed = np.random.default_rng(1).standard_normal(warps.shape)
+    return nearest_rotation(fixed @ warps.T) @ warps
 
 
 def _tie_careers(noise: Array, variances: Array, follows: Array) -> None:
