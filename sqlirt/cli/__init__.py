@@ -3,59 +3,27 @@
 import gc
 import io
 import sys
-from typing import Annotated
 
-import typer
+import click
 
 from sqlirt.cli import check, demo, fitting, load, models, pictures, query, versions
-from sqlirt.cli.output import say
 from sqlirt.cli.running import Commands
 
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
-app = typer.Typer(
-    cls=Commands, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False
+_COMMANDS = [
+    *(demo.demo, models.init, load.load, fitting.fit, query.sql, check.check),
+    *(pictures.plot, pictures.report, query.export, fitting.refresh, fitting.status),
+    *(versions.versions, versions.publish, versions.pin, versions.unpin, versions.prune),
+    *(versions.configure, models.rename, models.drop, models.forget),
+]
+
+
+@click.group(cls=Commands, commands=_COMMANDS, context_settings={"max_content_width": 120})
+@click.version_option(
+    package_name="sqlirt", message="sqlirt %(version)s", help="Print the version."
 )
-
-app.command()(demo.demo)
-app.command()(models.init)
-app.command()(load.load)
-app.command()(fitting.fit)
-app.command()(query.sql)
-app.command()(check.check)
-app.command()(pictures.plot)
-app.command()(pictures.report)
-app.command()(query.export)
-app.command()(fitting.refresh)
-app.command()(fitting.status)
-app.command()(versions.versions)
-app.command()(versions.publish)
-app.command()(versions.pin)
-app.command()(versions.unpin)
-app.command()(versions.prune)
-app.command()(versions.configure)
-app.command()(models.rename)
-app.command()(models.drop)
-app.command()(models.forget)
-
-
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        from importlib.metadata import version
-
-        say(f"sqlirt {version('sqlirt')}")
-        raise typer.Exit
-
-
-@app.callback()
-def _describe(
-    version: Annotated[
-        bool,
-        typer.Option(
-            "--version", callback=_print_version, is_eager=True, help="Print the version."
-        ),
-    ] = False,
-) -> None:
+def app() -> None:
     """Ideal points from votes in DuckDB, kept as versions and queried in SQL.
 
     Start with: sqlirt demo

@@ -1,13 +1,15 @@
 """`sqlirt check`."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from typer import Option
+import click
 
 from sqlirt.cli import options
+from sqlirt.cli.help import command, option
 from sqlirt.cli.output import print_json, print_records, say
 from sqlirt.cli.running import progress_display
-from sqlirt.limits import DEFAULT_LOCK_TIMEOUT
 
 if TYPE_CHECKING:
     import polars as pl
@@ -15,7 +17,7 @@ if TYPE_CHECKING:
     from sqlirt.api.examination import Examination
     from sqlirt.api.version import Version
 
-_HELD_OUT = "Held-out votes"
+_held_out = partial(option, section="Held-out votes")
 
 _TITLES = {
     "check_summary": "Summary",
@@ -35,73 +37,84 @@ _TITLES = {
 _FLAGS = {"item_misfit": "misfit", "subject_misfit": "misfit"}
 
 
+@command
+@options.database
+@options.model
+@option("--version", metavar="N", type=int, help="By default, the published version.")
+@option(
+    "--top",
+    metavar="N",
+    type=click.IntRange(1, 10_000),
+    default=5,
+    show_default=True,
+    help="How many of the worst lines to show.",
+)
+@option(
+    "--pairs/--no-pairs",
+    default=None,
+    help="Check every pair of items. By default, where the model allows.",
+)
+@option(
+    "--ends/--no-ends",
+    default=True,
+    show_default=True,
+    help="Look for extremists who are scored as moderates.",
+)
+@option(
+    "--dif",
+    metavar="LABEL",
+    multiple=True,
+    help="Find items that its groups answer differently. Repeatable.",
+)
+@option(
+    "--memory-limit",
+    metavar="SIZE",
+    help="Check as many subjects as fit. By default the model's own.",
+)
+@_held_out(
+    "--held-out/--no-held-out",
+    default=True,
+    show_default=True,
+    help="Fit again, and predict held-out votes.",
+)
+@_held_out("--dims", metavar="N", type=int, help="Also try 1 to N dimensions.")
+@_held_out(
+    "--classes", metavar="N", type=int, help="Try 1 to N classes. By default, one more than it has."
+)
+@_held_out("--against", metavar="MODEL", help="Compare with this model.")
+@_held_out("--share", type=float, help="Of the votes. By default 0.1.")
+@_held_out("--seed", type=int, help="Of the split. By default 0.")
+@_held_out("--method", help="auto, em or gibbs. By default the version's own.")
+@options.as_json
+@options.quiet
+@options.connection
 def check(
-    database: options.DatabasePath,
-    model: options.ModelName,
-    version: Annotated[
-        int | None, Option(metavar="N", help="By default, the published version.")
-    ] = None,
-    top: Annotated[
-        int, Option(metavar="N", min=1, max=10_000, help="How many of the worst lines to show.")
-    ] = 5,
-    pairs: Annotated[
-        bool | None,
-        Option(help="Check every pair of items. By default, where the model allows."),
-    ] = None,
-    ends: Annotated[bool, Option(help="Look for extremists who are scored as moderates.")] = True,
-    dif: Annotated[
-        list[str] | None,
-        Option(metavar="LABEL", help="Find items that its groups answer differently. Repeatable."),
-    ] = None,
-    held_out: Annotated[
-        bool, Option(help="Fit again, and predict held-out votes.", rich_help_panel=_HELD_OUT)
-    ] = True,
-    dims: Annotated[
-        int | None,
-        Option(metavar="N", help="Also try 1 to N dimensions.", rich_help_panel=_HELD_OUT),
-    ] = None,
-    classes: Annotated[
-        int | None,
-        Option(
-            metavar="N",
-            help="Try 1 to N classes. By default, one more than it has.",
-            rich_help_panel=_HELD_OUT,
-        ),
-    ] = None,
-    against: Annotated[
-        str | None,
-        Option(metavar="MODEL", help="Compare with this model.", rich_help_panel=_HELD_OUT),
-    ] = None,
-    share: Annotated[
-        float | None, Option(help="Of the votes. By default 0.1.", rich_help_panel=_HELD_OUT)
-    ] = None,
-    seed: Annotated[
-        int | None, Option(help="Of the split. By default 0.", rich_help_panel=_HELD_OUT)
-    ] = None,
-    method: Annotated[
-        str | None,
-        Option(help="auto, em or gibbs. By default the version's own.", rich_help_panel=_HELD_OUT),
-    ] = None,
-    memory_limit: Annotated[
-        str | None,
-        Option(metavar="SIZE", help="Check as many subjects as fit. By default the model's own."),
-    ] = None,
-    as_json: options.Json = False,
-    quiet: options.Quiet = False,
-    schema: options.Schema = "irt",
-    lock_timeout: options.LockTimeout = DEFAULT_LOCK_TIMEOUT,
+    database: Path,
+    model: str,
+    version: int | None,
+    top: int,
+    pairs: bool | None,
+    ends: bool,
+    dif: tuple[str, ...],
+    memory_limit: str | None,
+    held_out: bool,
+    dims: int | None,
+    classes: int | None,
+    against: str | None,
+    as_json: bool,
+    quiet: bool,
+    **typed: Any,
 ) -> None:
     """Check how well a model describes its votes, and store the results for SQL."""
     from sqlirt.api.examination import Examination
-    from sqlirt.api.store import connect
     from sqlirt.errors import SqlirtError
 
     if against is not None and not held_out:
         raise SqlirtError("--against compares held-out votes. Leave out --no-held-out.")
-    store = connect(database, schema, lock_timeout=lock_timeout)
+    store = options.store(database, typed)
     rival = None if against is None else store.version(against)
     with progress_display(quiet=quiet) as progress:
-        trial: dict[str, Any] = {"share": share, "seed": seed, "method": method}
+        trial = {name: typed[name] for name in ("share", "seed", "method")}
         trial |= {"memory_limit": memory_limit, "progress": progress}
         checked = store.check(
             model,
@@ -111,7 +124,7 @@ def check(
             held_out=held_out,
             dims=dims,
             classes=classes,
-            dif=dif or (),
+            dif=dif,
             **trial,
         )
         if rival:
@@ -171,7 +184,7 @@ def _findings(exam: "Examination", top: int) -> dict[str, "pl.DataFrame"]:
     return tables | {name: each.worst for name, each in found.items()}
 
 
-def _shifts(checked: "Version", labels: list[str], top: int) -> "pl.DataFrame":
+def _shifts(checked: "Version", labels: tuple[str, ...], top: int) -> "pl.DataFrame":
     import polars as pl
 
     return pl.concat(

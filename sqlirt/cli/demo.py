@@ -2,11 +2,13 @@
 
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-from typer import Argument
+import click
 
 from sqlirt.cli.fitting import report
+from sqlirt.cli.help import command
+from sqlirt.cli.options import PATH
 from sqlirt.cli.output import print_table, say
 from sqlirt.cli.running import progress_display
 from sqlirt.errors import SqlirtError
@@ -25,12 +27,15 @@ _QUERIES = {
 }
 
 
-def demo(
-    database: Annotated[
-        Path,
-        Argument(metavar="[DB]", help="A new file, or one that the demo made.", readable=False),
-    ] = Path("demo.duckdb"),
-) -> None:
+@command
+@click.argument(
+    "database",
+    metavar="[DB]",
+    default="demo.duckdb",
+    type=PATH,
+    help="A new file, or one that the demo made.",
+)
+def demo(database: Path) -> None:
     """Simulate a legislature, fit it, and query the scores."""
     from sqlirt.api.store import connect
     from sqlirt.database.query import query_rows

@@ -1,15 +1,14 @@
 """`sqlirt fit`, `refresh` and `status`."""
 
+import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
-
-from typer import Exit, Option
+from typing import TYPE_CHECKING, Any
 
 from sqlirt.cli import flags, options
+from sqlirt.cli.help import command, option
 from sqlirt.cli.output import print_json, print_records, say
 from sqlirt.cli.running import ExitCode, code_of, progress_display
 from sqlirt.errors import SqlirtError, listed
-from sqlirt.limits import DEFAULT_LOCK_TIMEOUT
 from sqlirt.spec import document
 
 if TYPE_CHECKING:
@@ -19,30 +18,35 @@ if TYPE_CHECKING:
 _FOR_ONE_RUN = {name: flags.ALL[name] for name in ("threads", "memory_limit", "cluster")}
 
 
+@command
+@options.database
+@options.model
+@option(
+    "--spec", metavar="FILE", type=options.PATH, help="A TOML file with the keys of these flags."
+)
+@option("--by", metavar="COLUMN", help="Fit one model for each value, as MODEL/VALUE.")
+@options.unset
+@option(
+    "--publish/--no-publish",
+    default=None,
+    help="With --no-publish, the version is a trial that stays unpublished.",
+)
+@options.as_json
+@options.quiet
+@options.verbose
+@options.pushing
+@options.scratch
 @flags.with_flags(flags.PANELS)
 def fit(
-    database: options.DatabasePath,
-    model: options.ModelName,
-    spec: Annotated[
-        Path | None, Option(metavar="FILE", help="A TOML file with the keys of these flags.")
-    ] = None,
-    by: Annotated[
-        str | None, Option(metavar="COLUMN", help="Fit one model for each value, as MODEL/VALUE.")
-    ] = None,
-    unset: options.Unset = None,
-    publish: Annotated[
-        bool | None,
-        Option(help="With --no-publish, the version is a trial that stays unpublished."),
-    ] = None,
-    as_json: options.Json = False,
-    quiet: options.Quiet = False,
-    verbose: options.Verbose = False,
-    schema: options.Schema = "irt",
-    lock_timeout: options.LockTimeout = DEFAULT_LOCK_TIMEOUT,
-    scratch: options.Scratch = None,
-    postgres: options.Postgres = None,
-    warehouse: options.Warehouse = None,
-    push: options.Push = True,
+    database: Path,
+    model: str,
+    spec: Path | None,
+    by: str | None,
+    unset: tuple[str, ...],
+    publish: bool | None,
+    as_json: bool,
+    quiet: bool,
+    verbose: bool,
     **typed: Any,
 ) -> None:
     """Fit a new version, and publish it if it converged.
@@ -60,79 +64,54 @@ def fit(
         raise SqlirtError(f"There is no setting {listed(unknown)}. See `sqlirt fit --help`.")
 
     with progress_display(quiet=quiet or verbose) as progress:
-        from sqlirt.api.store import connect
-
-        store = connect(
-            database,
-            schema,
-            lock_timeout=lock_timeout,
-            scratch=scratch,
-            postgres=postgres,
-            warehouse=warehouse,
-            push=push,
-        )
+        store = options.store(database, typed)
         outcomes = store.try_fit(
             model, by=by, inherit=not spec, publish=publish, progress=progress, **keywords
         )
     report(outcomes, as_json, quiet, with_fit=True)
 
 
+@command
+@options.database
+@options.any_model
+@option("--force", is_flag=True, help="Refit even where nothing changed.")
+@options.as_json
+@options.quiet
+@options.verbose
+@options.pushing
+@options.scratch
 @flags.with_flags({"For this run only": _FOR_ONE_RUN})
 def refresh(
-    database: options.DatabasePath,
-    model: options.AnyModel = None,
-    force: Annotated[bool, Option("--force", help="Refit even where nothing changed.")] = False,
-    as_json: options.Json = False,
-    quiet: options.Quiet = False,
-    verbose: options.Verbose = False,
-    schema: options.Schema = "irt",
-    lock_timeout: options.LockTimeout = DEFAULT_LOCK_TIMEOUT,
-    scratch: options.Scratch = None,
-    postgres: options.Postgres = None,
-    warehouse: options.Warehouse = None,
-    push: options.Push = True,
+    database: Path,
+    model: str | None,
+    force: bool,
+    as_json: bool,
+    quiet: bool,
+    verbose: bool,
     **typed: Any,
 ) -> None:
     """Fit the models whose votes or specifications changed, and publish what passes the gates."""
     with progress_display(quiet=quiet or verbose) as progress:
-        from sqlirt.api.store import connect
-
-        store = connect(
-            database,
-            schema,
-            lock_timeout=lock_timeout,
-            scratch=scratch,
-            postgres=postgres,
-            warehouse=warehouse,
-            push=push,
-        )
+        store = options.store(database, typed)
         outcomes = store.try_refresh(model, force=force, progress=progress, **flags.given(typed))
     if not outcomes:
         raise SqlirtError(
-            f"{database} has no model in the schema {schema!r}. Run `sqlirt fit`, or insert a row "
-            "into its table specifications."
+            f"{database} has no model in the schema {typed['schema']!r}. Run `sqlirt fit`, or "
+            "insert a row into its table specifications."
         )
     report(outcomes, as_json, quiet)
 
 
-def status(
-    database: options.DatabasePath,
-    model: options.AnyModel = None,
-    check: Annotated[
-        bool, Option("--check", help="Exit with 5 unless every model is fresh or skipped.")
-    ] = False,
-    as_json: options.Json = False,
-    schema: options.Schema = "irt",
-    lock_timeout: options.LockTimeout = DEFAULT_LOCK_TIMEOUT,
-    postgres: options.Postgres = None,
-    warehouse: options.Warehouse = None,
-) -> None:
+@command
+@options.database
+@options.any_model
+@option("--check", is_flag=True, help="Exit with 5 unless every model is fresh or skipped.")
+@options.as_json
+@options.connection
+@options.warehouses
+def status(database: Path, model: str | None, check: bool, as_json: bool, **typed: Any) -> None:
     """Show which models are behind their votes."""
-    from sqlirt.api.store import connect
-
-    frame = connect(
-        database, schema, lock_timeout=lock_timeout, postgres=postgres, warehouse=warehouse
-    ).status(model)
+    frame = options.store(database, typed).status(model)
     lines = frame.to_dicts()
     behind = [line for line in lines if line["state"] not in ("fresh", "skipped")]
     if as_json:
@@ -145,7 +124,7 @@ def status(
             if line["state"] != "fresh":
                 say(f"{line['model']}: {line['detail']}")
     if check and (behind or not lines):
-        raise Exit(ExitCode.STALE)
+        sys.exit(ExitCode.STALE)
 
 
 def report(outcomes: list["Outcome"], as_json: bool, quiet: bool, with_fit: bool = False) -> None:
@@ -164,7 +143,7 @@ def report(outcomes: list["Outcome"], as_json: bool, quiet: bool, with_fit: bool
     codes = {code_of(o.error) if o.error else ExitCode.HELD for o in outcomes if not o.ok}
     for code in (ExitCode.FAILED, ExitCode.LOCKED, ExitCode.HELD):
         if code in codes:
-            raise Exit(code)
+            sys.exit(code)
 
 
 def _say_how_it_fits(record: "VersionRecord") -> None:

@@ -1,83 +1,119 @@
 """Arguments and flags that several commands share."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-from typer import Argument, Option
+import click
 
 from sqlirt.cli import running
+from sqlirt.cli.help import option
+from sqlirt.limits import DEFAULT_LOCK_TIMEOUT
 
 if TYPE_CHECKING:
     from sqlirt.api.store import Store
 
+Decorator = Callable[[Any], Any]
+
+PATH = click.Path(readable=False, path_type=Path)  # whoever opens it says what is wrong
+
 _CONNECTION = "Connection"
 _OUTPUT = "Output"
+_FOR_CONNECT = ("schema", "lock_timeout", "scratch", "postgres", "warehouse", "push")
 
-DatabasePath = Annotated[Path, Argument(metavar="DB", help="A DuckDB file.", readable=False)]
-ModelName = Annotated[str, Argument(metavar="MODEL", help="The model's name.")]
-AnyModel = Annotated[
-    str | None, Argument(metavar="[MODEL]", help="A model or a family. By default, all models.")
-]
 
-Unset = Annotated[
-    list[str] | None, Option(metavar="KEYS", help="Put stored settings back to their defaults.")
-]
+def together(*decorators: Decorator) -> Decorator:
+    def decorate(command: Any) -> Any:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
 
-Schema = Annotated[str, Option(help="The store's schema.", rich_help_panel=_CONNECTION)]
-LockTimeout = Annotated[
-    float,
-    Option(help="Seconds to wait for a file that is in use.", rich_help_panel=_CONNECTION),
-]
-Postgres = Annotated[
-    str | None,
-    Option(
+    return decorate
+
+
+database = click.argument("database", metavar="DB", type=PATH, help="A DuckDB file.")
+model = click.argument("model", help="The model's name.")
+any_model = click.argument(
+    "model", required=False, help="A model or a family. By default, all models."
+)
+
+unset = option(
+    "--unset", metavar="KEYS", multiple=True, help="Put stored settings back to their defaults."
+)
+
+lock_timeout = option(
+    "--lock-timeout",
+    type=float,
+    default=DEFAULT_LOCK_TIMEOUT,
+    show_default=True,
+    help="Seconds to wait for a file that is in use.",
+    section=_CONNECTION,
+)
+connection = together(
+    option(
+        "--schema",
+        default="irt",
+        show_default=True,
+        help="The store's schema.",
+        section=_CONNECTION,
+    ),
+    lock_timeout,
+)
+warehouses = together(
+    option(
+        "--postgres",
         metavar="URL",
         help="PostgreSQL to read from and publish to. Prefer to set SQLIRT_POSTGRES.",
-        rich_help_panel=_CONNECTION,
+        section=_CONNECTION,
     ),
-]
-Warehouse = Annotated[
-    str | None,
-    Option(
+    option(
+        "--warehouse",
         metavar="ADDRESS",
         help="The same for any ADBC driver, as in sqlite:FILE. Prefer to set SQLIRT_WAREHOUSE.",
-        rich_help_panel=_CONNECTION,
+        section=_CONNECTION,
     ),
-]
-Push = Annotated[
-    bool,
-    Option(help="Push the models that go to a warehouse.", rich_help_panel=_CONNECTION),
-]
-Scratch = Annotated[
-    Path | None,
-    Option(help="Where slices of votes go. By default, beside DB.", rich_help_panel=_CONNECTION),
-]
-
-Json = Annotated[
-    bool,
-    Option(
-        "--json",
-        help="Print JSON, for scripts.",
-        callback=running.report_errors_as_json,
-        rich_help_panel=_OUTPUT,
+)
+pushing = together(
+    connection,
+    warehouses,
+    option(
+        "--push/--no-push",
+        default=True,
+        show_default=True,
+        help="Push the models that go to a warehouse.",
+        section=_CONNECTION,
     ),
-]
-Quiet = Annotated[
-    bool, Option("--quiet", "-q", help="Print only what needs attention.", rich_help_panel=_OUTPUT)
-]
-Verbose = Annotated[
-    bool,
-    Option(
-        "--verbose",
-        "-v",
-        help="Log each step to standard error.",
-        callback=running.log_each_step,
-        rich_help_panel=_OUTPUT,
-    ),
-]
+)
+scratch = option(
+    "--scratch",
+    type=PATH,
+    help="Where slices of votes go. By default, beside DB.",
+    section=_CONNECTION,
+)
+
+as_json = option(
+    "--json",
+    "as_json",
+    is_flag=True,
+    callback=lambda _, __, wanted: running.report_errors_as_json(wanted),
+    help="Print JSON, for scripts.",
+    section=_OUTPUT,
+)
+quiet = option(
+    "--quiet", "-q", is_flag=True, help="Print only what needs attention.", section=_OUTPUT
+)
+verbose = option(
+    "--verbose",
+    "-v",
+    is_flag=True,
+    callback=lambda _, __, wanted: running.log_each_step(wanted),
+    help="Log each step to standard error.",
+    section=_OUTPUT,
+)
 
 
-def store(database: Path, schema: str, lock_timeout: float, **others: Any) -> "Store":
+def store(path: Path, typed: dict[str, Any]) -> "Store":
+    """`typed` holds a command's flags, those of the connection among them."""
     from sqlirt.api.store import connect
 
-    return connect(database, schema, lock_timeout=lock_timeout, **others)
+    return connect(path, **{name: typed[name] for name in _FOR_CONNECT if name in typed})

@@ -10,8 +10,7 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
-import typer
-from rich.cells import cell_len
+import click
 
 # Control characters, and those that reverse the direction of the text after them.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -26,11 +25,11 @@ def visible(text: str) -> str:
 
 def say(text: str = "", *, is_error: bool = False, bold: bool = False) -> None:
     lines = "\n".join(visible(line) for line in text.split("\n"))
-    typer.echo(typer.style(lines, bold=True) if bold else lines, err=is_error)
+    click.echo(click.style(lines, bold=True) if bold else lines, err=is_error)
 
 
 def print_json(value: Any) -> None:
-    typer.echo(json.dumps(_for_json(value), indent=2, default=str))
+    click.echo(json.dumps(_for_json(value), indent=2, default=str))
 
 
 def print_records(records: Sequence[Mapping[str, Any]], columns: Sequence[str]) -> None:
@@ -61,6 +60,8 @@ def _blocks(columns: list[list[str]], room: float) -> Iterator[list[list[str]]]:
 
 def _column(name: str, values: list[Any]) -> list[str]:
     """The header, a rule and the cells, padded to one width."""
+    from rich.cells import cell_len
+
     header, *cells = (visible(_cell(value)) for value in (name, *values))
     width = min(max(map(cell_len, (header, *cells))), _WIDEST_PADDING)
     is_numeric = any(type(value) in (int, float, Decimal) for value in values)

@@ -2,36 +2,37 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-from typer import Argument, Option
+import click
 
 from sqlirt.cli import options
+from sqlirt.cli.help import command, option
 from sqlirt.cli.output import print_json, print_table, say
 from sqlirt.errors import SqlirtError, listed
-from sqlirt.limits import DEFAULT_LOCK_TIMEOUT
 
 _ROWS_ON_A_TERMINAL = 200
 
 
+@command
+@options.database
+@click.argument("query", help="SQL, or - to read standard input.")
+@option(
+    "--limit",
+    metavar="N",
+    type=click.IntRange(1, 10**12),
+    help=f"Most rows to print: {_ROWS_ON_A_TERMINAL} on a terminal, else all.",
+)
+@option("--csv", "as_csv", is_flag=True, help="Print CSV that is safe in a spreadsheet.")
+@options.as_json
+@options.lock_timeout
 def sql(
-    database: options.DatabasePath,
-    query: Annotated[str, Argument(metavar="QUERY", help="SQL, or - to read standard input.")],
-    limit: Annotated[
-        int | None,
-        Option(
-            min=1,
-            max=10**12,
-            help=f"Most rows to print: {_ROWS_ON_A_TERMINAL} on a terminal, else all.",
-        ),
-    ] = None,
-    as_csv: Annotated[
-        bool, Option("--csv", help="Print CSV that is safe in a spreadsheet.")
-    ] = False,
-    as_json: options.Json = False,
-    lock_timeout: options.LockTimeout = DEFAULT_LOCK_TIMEOUT,
+    database: Path, query: str, limit: int | None, as_csv: bool, as_json: bool, lock_timeout: float
 ) -> None:
-    """Run SQL and print the result, as in: sqlirt sql demo.duckdb "FROM irt.scores('demo')"."""
+    """Run SQL and print the result.
+
+    For example: sqlirt sql demo.duckdb "FROM irt.scores('demo')"
+    """
     from sqlirt.database.connection import Database
     from sqlirt.database.query import query_rows, query_to_csv
 
@@ -55,30 +56,37 @@ def sql(
         say(f"These are the first {limit:,} rows. Raise --limit to see more.", is_error=True)
 
 
+@command
+@options.database
+@click.argument(
+    "target",
+    metavar="PATH",
+    type=options.PATH,
+    help="A DuckDB file, or a folder for Parquet or CSV files.",
+)
+@option("--model", multiple=True, help="A model or family; repeat for more. By default, all.")
+@option("--format", help="duckdb, parquet or csv. By default, the suffix of PATH says.")
+@option(
+    "--history",
+    metavar="N",
+    type=int,
+    help="So many published versions, what changed since each, and runs.",
+)
+@options.as_json
+@options.quiet
+@options.connection
 def export(
-    database: options.DatabasePath,
-    target: Annotated[
-        Path, Argument(metavar="PATH", help="A DuckDB file, or a folder for Parquet or CSV files.")
-    ],
-    model: Annotated[
-        list[str] | None, Option(help="A model or family; repeat for more. By default, all.")
-    ] = None,
-    format: Annotated[
-        str | None, Option(help="duckdb, parquet or csv. By default, the suffix of PATH says.")
-    ] = None,
-    history: Annotated[
-        int | None,
-        Option(metavar="N", help="So many published versions, what changed since each, and runs."),
-    ] = None,
-    as_json: options.Json = False,
-    quiet: options.Quiet = False,
-    schema: options.Schema = "irt",
-    lock_timeout: options.LockTimeout = DEFAULT_LOCK_TIMEOUT,
+    database: Path,
+    target: Path,
+    model: tuple[str, ...],
+    format: str | None,
+    history: int | None,
+    as_json: bool,
+    quiet: bool,
+    **typed: Any,
 ) -> None:
     """Copy the published results out, replacing an earlier export in one step."""
-    from sqlirt.api.store import connect
-
-    store = connect(database, schema, lock_timeout=lock_timeout)
+    store = options.store(database, typed)
     files = store.export(target, format=format, models=model or None, history=history)
     listings = [store.versions(name) for name in model] if model else [store.versions()]
     names = dict.fromkeys(name for each in listings for name in each.filter("published")["model"])

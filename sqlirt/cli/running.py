@@ -8,8 +8,7 @@ from contextvars import ContextVar
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any
 
-import typer
-from typer.core import TyperGroup
+import click
 
 from sqlirt.cli.output import print_json, say, visible
 from sqlirt.errors import LockedError, SqlirtError
@@ -22,7 +21,7 @@ _WANTS_JSON: ContextVar[bool] = ContextVar("wants_json", default=False)
 
 
 class ExitCode(IntEnum):
-    """2 is Typer's, for a command line that cannot be parsed."""
+    """2 is Click's, for a command line that cannot be parsed."""
 
     OK = 0
     FAILED = 1
@@ -32,8 +31,11 @@ class ExitCode(IntEnum):
     INTERRUPTED = 130
 
 
-class Commands(TyperGroup):
+class Commands(click.Group):
     """Ends each failure that a user can cause with one message and an exit code."""
+
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(self.commands)
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         for argument in args:
@@ -47,7 +49,7 @@ class Commands(TyperGroup):
         try:
             return super().invoke(ctx)
         except BrokenPipeError:
-            raise  # as under `| head`, which Typer ends quietly
+            raise  # as under `| head`, which Click ends quietly
         except (SqlirtError, OSError) as error:
             _fail(str(error), code_of(error))
         except UnicodeError as error:
@@ -80,7 +82,7 @@ def _fail(message: str, code: ExitCode) -> None:
     if _WANTS_JSON.get():
         print_json({"error": message, "exit_code": int(code)})
     say(f"Error: {message}", is_error=True)
-    raise typer.Exit(code)
+    sys.exit(code)
 
 
 class _ToStandardError(logging.Handler):

@@ -1,11 +1,12 @@
 from dataclasses import dataclass, fields
 
+import click
 import pytest
-import typer
-from typer.testing import CliRunner
+from click.testing import CliRunner
+from support.commands import run
 
 from sqlirt import EM, Gibbs, Model, SqlirtError, Votes
-from sqlirt.cli import flags
+from sqlirt.cli import app, flags
 from sqlirt.cli.output import print_table
 from sqlirt.spec import Policy
 from sqlirt.spec.settings import check_choices, setting, settings_of
@@ -25,16 +26,16 @@ def test_a_new_field_brings_its_flag_and_help(monkeypatch):
         rooms: list[str] | None = setting(None, "Where.")
 
     monkeypatch.setattr(flags, "ALL", settings_of(Part))
-    app, seen = typer.Typer(), {}
+    seen = {}
 
-    @app.command()
+    @click.command()
     @flags.with_flags({"Part": flags.ALL})
     def paint(**typed):
         seen.update(flags.given(typed))
 
-    CliRunner().invoke(app, ["--colour", "blue", "--coats", "2", "--no-dry", "--rooms", "a,b"])
+    CliRunner().invoke(paint, ["--colour", "blue", "--coats", "2", "--no-dry", "--rooms", "a,b"])
     assert seen == {"colour": "blue", "coats": 2, "dry": False, "rooms": ["a", "b"]}
-    shown = CliRunner().invoke(app, ["--help"], env={"COLUMNS": "200"}).output
+    shown = CliRunner().invoke(paint, ["--help"], terminal_width=200).output
     assert "The paint. One of red, blue. By default, red." in shown
     with pytest.raises(SqlirtError, match="colour is 'green'"):
         check_choices(Part("green"))
@@ -82,9 +83,17 @@ def test_flags_become_keywords(name, typed, keyword):
 def test_a_narrow_terminal_gets_every_value_whole(capsys, monkeypatch):
     monkeypatch.setattr("sys.stdout.isatty", lambda: True)
     monkeypatch.setenv("COLUMNS", "20")
-    monkeypatch.setattr("typer.style", lambda text, bold: text)
+    monkeypatch.setattr("click.style", lambda text, bold: text)
     print_table(["who", "theta", "n_votes"], [["議員", -1.23456, 1234567], ["Ann Lee", None, 5]])
     assert capsys.readouterr().out.split("\n\n") == [
         "who       theta\n-------  ------\n議員     -1.235\nAnn Lee",
         "who      n_votes\n-------  -------\n議員     1234567\nAnn Lee        5\n",
     ]
+
+
+def test_each_command_has_its_own_help_with_every_flag():
+    listing = " ".join(run("--help").output.split())
+    for name, command in app.commands.items():
+        assert f"{name} {command.callback.__doc__.splitlines()[0]}" in listing
+        shown = run(name, "--help").output
+        assert all(p.opts[0] in shown for p in command.params if isinstance(p, click.Option))

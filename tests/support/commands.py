@@ -1,6 +1,6 @@
 """Runs the command line in this process."""
 
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 from sqlirt.cli import app
 
