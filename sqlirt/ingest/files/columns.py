@@ -24,12 +24,23 @@ _WHOLE = r"^(0|-?[1-9][0-9]{0,17})(\.0+)?$"
 _DECIMAL = r"^[-+]?((0|[1-9][0-9]{0,14})(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,2})?$"
 _ISO_DAY = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}( 00:00:00)?$"
 _LARGEST_EXACT = 2**53
+_CELLS_AT_ONCE = 1 << 18
 
 Conversion = Callable[[pl.Series], pl.Series]
 
 
 def distinct(cells: pl.Series) -> pl.Series:
-    return cells.alias("").unique().drop_nulls().cast(pl.String)
+    return _used(cells.alias("")).cast(pl.String)
+
+
+def _used(cells: pl.Series) -> pl.Series:
+    """The distinct cells. An enum's are ticked off, which is several times quicker than hashing."""
+    if not isinstance(cells.dtype, pl.Enum):
+        return cells.unique(maintain_order=True).drop_nulls()
+    is_used = np.zeros(len(cells.dtype.categories), bool)
+    for first in range(0, len(cells), _CELLS_AT_ONCE):
+        is_used[cells.slice(first, _CELLS_AT_ONCE).to_physical().drop_nulls().to_numpy()] = True
+    return cells.dtype.categories.alias("").filter(is_used).cast(cells.dtype)
 
 
 def may_hold(cells: pl.Series, pattern: str) -> bool:
@@ -41,7 +52,7 @@ def may_hold(cells: pl.Series, pattern: str) -> bool:
 def recode(cells: pl.Series, convert: Conversion) -> pl.Series:
     """Convert each distinct text of a column once. An enum stays one, if the result is text."""
     name, cells = cells.name, cells.alias("")
-    used = cells.unique(maintain_order=True).drop_nulls()
+    used = _used(cells)
     new = convert(used.cast(pl.String))
     if used.is_empty():
         return new.clear(len(cells)).alias(name)

@@ -173,6 +173,8 @@ def _parse(label: str, data: bytes, separator: str, width: int, lines_above: int
             f"header has {width}: {row.text[:120]!r}. Put quotes around a value that holds "
             f"{separator!r}, fill in a row that is cut short, or delete a row that is not data."
         ) from error
+    del reader
+    pa.default_memory_pool().release_unused()
     # Each column's parts are freed once they are joined.
     columns = [_as_enum([batch.pop() for batch in batches]).alias(name) for name in names[::-1]]
     pa.default_memory_pool().release_unused()
@@ -183,20 +185,22 @@ def _encoded(batch: pa.RecordBatch) -> list[_Part]:
     parts = []
     for column in batch.columns:
         cells = column.dictionary_encode(null_encoding="encode")
-        codes = cells.indices.to_numpy().astype(np.min_scalar_type(len(cells.dictionary)))
-        parts.append(_Part(cells.dictionary, codes))
+        codes = np.from_dlpack(cells.indices)  # `to_numpy` would import pandas
+        parts.append(
+            _Part(cells.dictionary, codes.astype(np.min_scalar_type(len(cells.dictionary))))
+        )
     return parts
 
 
 def _as_enum(parts: list[_Part]) -> pl.Series:
     texts = pl.Series(pa.concat_arrays([part.texts for part in parts]))
-    texts = texts.cast(pl.Enum(texts.drop_nulls().unique()))
-    starts = np.cumsum([0, *(len(part.texts) for part in parts)], dtype=np.uint32)
-    cells = (
-        texts.gather(pl.Series(part.codes + start))
-        for part, start in zip(parts, starts, strict=False)
-    )
-    return pl.concat(cells, rechunk=True)
+    texts = texts.cast(pl.Enum(texts.drop_nulls().unique(maintain_order=True)))
+    cells, start = [], 0
+    while parts:
+        part = parts.pop(0)
+        cells.append(texts.slice(start, len(part.texts)).gather(pl.Series(part.codes)))
+        start += len(part.texts)
+    return pl.concat(cells, rechunk=False)
 
 
 def _check_quotes(label: str, data: bytes, separator: str, lines_above: int) -> None:

@@ -56,15 +56,15 @@ def _in_utf8(file: File, given: str | None) -> tuple[File, list[str]]:
             f"{file.label} is not Parquet, Excel, Stata, SPSS or R, nor text in UTF-8, UTF-16 or "
             f"Windows-1252. {remedy}"
         )
+    if encoding == "ascii" and not given:  # a large file is not copied
+        return file, []
     try:
         text = file.data.decode(encoding).removeprefix("\ufeff")
-        data = text.encode()
+        data = file.data if encoding == "utf-8" and not given else text.encode()
     except (LookupError, UnicodeError) as error:
         raise SqlirtError(
             f"{file.label} cannot be read as {encoding} ({error}). {remedy}"
         ) from error
-    if data == file.data:  # a large file is not held twice
-        return file, []
     notes = []
     if encoding == "Windows-1252" and not given and (accent := re.search(r"[^\x00-\x7f]", text)):
         sample = text[max(accent.start() - 12, 0) : accent.end() + 12]
