@@ -5,6 +5,7 @@ stand in an order that depends on their keys alone, so the input's row order nev
 """
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -38,10 +39,9 @@ class SparseVotes:
 
 @dataclass(frozen=True)
 class VoteSlice:
-    """The votes of whole subjects, left in a Parquet file until they are needed.
+    """The votes of whole subjects, left in a file until they are needed.
 
-    The file has `item` (Int32) and `value`, as they are in `SparseVotes`, and `row`
-    (Int32), which counts from `first_row`.
+    The file is the three arrays of `SparseVotes` as they lie in memory, since every sweep reads it.
     """
 
     path: str
@@ -49,15 +49,44 @@ class VoteSlice:
     n_rows: int
     n_votes: int
 
+    @classmethod
+    def write(cls, path: Path, first_row: int, votes: SparseVotes) -> "VoteSlice":
+        with path.open("wb") as file:
+            file.writelines(array.data for array in (votes.offsets, votes.items, votes.values))
+        return cls(str(path), first_row, votes.n_rows, votes.n_votes)
+
+    def load(self, is_brief: bool = False) -> SparseVotes:
+        """For a brief use the file is mapped, which copies nothing but holds it open."""
+        data = np.memmap(self.path, mode="c") if is_brief else np.fromfile(self.path, np.uint8)
+        ends = 8 * (self.n_rows + 1) + np.array([0, 4 * self.n_votes])
+        offsets, items, values = np.split(np.asarray(data), ends)
+        kind = np.uint8 if len(values) == self.n_votes else np.int32
+        return SparseVotes(offsets.view(np.int64), items.view(np.int32), values.view(kind))
+
+    def frame(self) -> pl.DataFrame:
+        """`row` (Int32), which counts from `first_row`, and `item` and `value`."""
+        votes = self.load(is_brief=True)
+        rows = np.arange(self.n_rows, dtype=np.int32).repeat(np.diff(votes.offsets))
+        return pl.DataFrame({"row": rows, "item": votes.items, "value": votes.values})
+
+
+class SavedSlice(VoteSlice):
+    """One of a fit that waits to be written, whose file is its `frame` as Parquet."""
+
     def frame(self) -> pl.DataFrame:
         # A folder's name may look like a pattern, or like a partition such as row=1.
         return pl.read_parquet(self.path, glob=False, hive_partitioning=False)
 
-    def load(self) -> SparseVotes:
+    def load(self, is_brief: bool = False) -> SparseVotes:
         frame = self.frame()
         starts = np.arange(self.n_rows + 1, dtype=np.int32)
         offsets = np.searchsorted(frame["row"].to_numpy(), starts).astype(np.int64)
         return SparseVotes(offsets, frame["item"].to_numpy(), frame["value"].to_numpy())
+
+
+def folder_of(votes: SparseVotes | tuple[VoteSlice, ...]) -> Path | None:
+    """Where a streamed job keeps its votes, and pages what it has for each row."""
+    return None if isinstance(votes, SparseVotes) else Path(votes[0].path).parent
 
 
 @dataclass(frozen=True)
@@ -100,3 +129,7 @@ class Dataset:
 
     # For each label with coded values, its texts by code, in order: {"party": {"1": "Democrat"}}.
     value_labels: dict[str, dict[str, str]] = field(default_factory=dict)
+
+    @property
+    def folder(self) -> Path | None:
+        return folder_of(self.votes)

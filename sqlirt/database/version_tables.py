@@ -15,6 +15,7 @@ import numpy as np
 import polars as pl
 
 from sqlirt.data import Dataset, FitCounts, Posterior, SparseVotes, VoteSlice
+from sqlirt.data.dataset import SavedSlice
 from sqlirt.data.tables import cutpoint_table, extra_table, item_table, threshold_table
 from sqlirt.database.evidence import evidence_frames
 from sqlirt.database.history import VersionRecord
@@ -88,7 +89,7 @@ class VersionTables:
             tables = saved["tables"]
             files = [_file(folder, name, tables[:at].count(name)) for at, name in enumerate(tables)]
             votes = tuple(
-                VoteSlice(str(folder / f"votes-{number}.parquet"), *counts)
+                SavedSlice(str(folder / f"votes-{number}.parquet"), *counts)
                 for number, counts in enumerate(saved["slices"])
             )
             for file in files + [Path(part.path) for part in votes]:

@@ -47,7 +47,7 @@ class Shard:
 
     def block(self) -> passes.Block:
         if isinstance(self.votes, VoteSlice):
-            return _block(self.votes.load(), slice(0, self.votes.n_rows), self)
+            return _block(self.votes.load(is_brief=True), slice(0, self.votes.n_rows), self)
         assert not isinstance(self.votes, SparseVotes)
         return self.votes
 
@@ -99,7 +99,7 @@ def open_votes(shard: Shard, keep_slices: bool) -> tuple[Shard, None]:
     votes = shard.votes
     streamed = isinstance(votes, VoteSlice)
     rows = slice(0, votes.n_rows) if streamed else shard.rows
-    loaded = votes.load() if isinstance(votes, VoteSlice) else votes
+    loaded = votes.load(not keep_slices) if isinstance(votes, VoteSlice) else votes
     assert isinstance(loaded, SparseVotes)
     n_votes = np.diff(loaded.offsets[rows.start : rows.stop + 1]).astype(np.int32)
     held = votes if streamed and not keep_slices else _block(loaded, rows, shard)

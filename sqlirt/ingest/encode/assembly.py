@@ -10,7 +10,8 @@ import numpy as np
 import polars as pl
 
 from sqlirt.data import Dataset, Progress
-from sqlirt.errors import SqlirtError, StorageError
+from sqlirt.data.pages import release, writing_to
+from sqlirt.errors import SqlirtError
 from sqlirt.ingest.encode.blocks import Blocks, Deduplicated
 from sqlirt.ingest.encode.chronology import NO_TERMS, Terms, number_terms
 from sqlirt.ingest.encode.columns import label_roles
@@ -42,7 +43,7 @@ _THREADS_UNDER_A_LIMIT = 2
 
 @dataclass(frozen=True)
 class Reading:
-    """How to read. With `slices_to`, the votes go to Parquet files in that folder."""
+    """How to read. With `slices_to`, the votes go to files in that folder."""
 
     slices_to: Path | None = None
     memory_bytes: int | None = None
@@ -72,7 +73,8 @@ def assemble(source: Source, votes: Votes, model: Model, reading: Reading) -> Da
         dataset, row_starts = _from_encoding(encoding, votes, model, reading, folder, threads)
     if model.occurrence:  # the zeros connect everybody
         return dataset
-    starts = row_starts[np.diff(row_starts, prepend=-1) > 0]
+    starts = row_starts[np.append(True, row_starts[1:] > row_starts[:-1])]
+    release()
     check_connectivity(dataset, starts, votes.min_bridges or model.dims + 1 + _SPARE_BRIDGES)
     return dataset
 
@@ -92,7 +94,7 @@ def _from_encoding(
     if model.occurrence:
         kind = CountedItems if model.occurrence.is_count else OccurrenceItems
     items = kind(answers, answer_terms, terms, votes, model.is_dynamic)
-    subjects = Subjects(voters, voter_terms, terms, votes, model.is_dynamic, reading.kept_out)
+    subjects = Subjects(voters, voter_terms, terms, votes, model.is_dynamic, reading.kept_out, folder)
     dropped = Dropped()
     items.account_for_unusable(dropped)
 
@@ -162,15 +164,10 @@ def _scratch(slices_to: Path | None) -> Iterator[Path | None]:
     if slices_to is None:
         yield None
         return
-    try:
+    with writing_to(slices_to):
         slices_to.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(dir=slices_to) as folder:
             yield Path(folder)
-    except OSError as error:
-        raise StorageError(
-            f"The votes cannot be written to {slices_to}: {error.strerror or error}. "
-            "Streaming needs up to 12 bytes of disk a vote there. Free some space."
-        ) from error
 
 
 def _refuse_conflicts(

@@ -6,15 +6,14 @@ on disk. So one path serves a survey in memory and a hundred million votes under
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from io import BytesIO
 from pathlib import Path
 from threading import Lock
 from typing import TypeVar
 
 import numpy as np
-import polars as pl
 
 from sqlirt.data import SparseVotes, VoteSlice
+from sqlirt.data.pages import release, stacked
 from sqlirt.ingest.encode.encoding import Batch, Counts, Indices, Mask, offsets_of
 from sqlirt.ingest.encode.items import Choices
 from sqlirt.ingest.encode.spill import FileSpill, MemorySpill
@@ -26,6 +25,9 @@ BLOCK_VOTES = 2_000_000
 FEWEST_SLICES = 4
 
 _EXAMPLES = 3
+
+# Each block takes its part of a batch in one write, which costs as much as a few thousand votes.
+_FEWEST_FOR_A_BLOCK, _LARGEST_BATCH = 8192, 4_000_000
 
 T = TypeVar("T")
 
@@ -59,11 +61,12 @@ class Blocks:
         room = 0 if self._n_blocks == 1 else BLOCK_VOTES * 3 // 2
         self._spill = FileSpill(folder) if folder else MemorySpill(room)
         self._locks = [Lock() for _ in range(self._n_blocks)]
-        self._has_latest = False
+        self._folder, self._has_latest = folder, False
 
     def partition(self, batches: Iterable[Batch]) -> Iterator[int]:
         """Hand votes to their blocks. Yields each batch's count of those with a needed answer."""
-        return map_ahead(self._add, batches, min(self._threads, self._n_blocks))
+        fewest = min(_FEWEST_FOR_A_BLOCK * self._n_blocks, _LARGEST_BATCH)
+        return map_ahead(self._add, _joined(batches, fewest), min(self._threads, self._n_blocks))
 
     def _add(self, batch: Batch) -> int:
         lines = _recode(batch.voters, self._subjects.line_of)
@@ -146,7 +149,7 @@ class Blocks:
             self._spill.add(block, "values", values)
             return by_term if has_several_terms else by_line
 
-        return np.concatenate(self._each(decode_block))
+        return stacked(self._folder, ((counts,) for counts in self._in_turn(decode_block)))[0]
 
     def gather(self, rows: Rows) -> SparseVotes:
         offsets = offsets_of(rows.frame["n_votes"].to_numpy())
@@ -164,24 +167,17 @@ class Blocks:
         return votes
 
     def write(self, rows: Rows, folder: Path) -> tuple[VoteSlice, ...]:
-        n_votes = rows.frame["n_votes"].to_numpy()
         row_starts = rows.starts[self._subject_starts].tolist()
 
         def write_block(block: int) -> VoteSlice | None:
             first, end = row_starts[block : block + 2]
-            columns = {
-                "row": np.repeat(np.arange(end - first, dtype=np.int32), n_votes[first:end]),
-                "item": self._spill.take(block, "items", np.int32),
-                "value": self._spill.take(block, "values", self.value_type),
-            }
-            if first == end:
-                return None
-            path = folder.resolve() / f"slice-{block:05}.parquet"
-            # A slice is read again in every sweep, so speed counts for more than size.
-            pl.DataFrame(columns).write_parquet(packed := BytesIO(), compression="lz4")
-            # Python reports a full disk as an OSError, where Polars blames the file's format.
-            path.write_bytes(packed.getbuffer())
-            return VoteSlice(str(path), first, end - first, len(columns["item"]))
+            votes = SparseVotes(
+                offsets_of(rows.frame["n_votes"][first:end].to_numpy()),
+                self._spill.take(block, "items", np.int32),
+                self._spill.take(block, "values", self.value_type),
+            )
+            path = folder.resolve() / f"slice-{block:05}"
+            return VoteSlice.write(path, first, votes) if first < end else None
 
         return tuple(piece for piece in self._each(write_block) if piece)
 
@@ -198,7 +194,12 @@ class Blocks:
         return offsets, columns["choices"], columns.get("latest")
 
     def _each(self, work: Callable[[int], T]) -> list[T]:
-        return list(map_ahead(work, range(self._n_blocks), min(self._threads, self._n_blocks)))
+        return list(self._in_turn(work))
+
+    def _in_turn(self, work: Callable[[int], T]) -> Iterator[T]:
+        for result in map_ahead(work, range(self._n_blocks), min(self._threads, self._n_blocks)):
+            release()
+            yield result
 
 
 def _cut(subjects: Subjects, n_blocks: int) -> Counts:
@@ -206,9 +207,24 @@ def _cut(subjects: Subjects, n_blocks: int) -> Counts:
     n_subjects = len(subjects.keys)
     if n_blocks == 1 or not n_subjects:
         return np.array([0, n_subjects])
-    before = offsets_of(subjects.votes_read())
+    before = subjects.votes_before()
     cuts = np.searchsorted(before, before[-1] * np.arange(n_blocks) // n_blocks)
     return np.unique(np.append(cuts, n_subjects))
+
+
+def _joined(batches: Iterable[Batch], fewest: int) -> Iterator[Batch]:
+    """The same votes, in batches of at least so many but for the last."""
+    remaining = iter(batches)
+    for first in remaining:
+        parts, count = [first], len(first.voters)
+        while count < fewest and (part := next(remaining, None)):
+            parts.append(part)
+            count += len(part.voters)
+        if len(parts) > 1:
+            columns = zip(*parts, strict=True)
+            first = Batch._make(c[0] if c[0] is None else np.concatenate(c) for c in columns)
+        del parts
+        yield first
 
 
 def _recode(codes: Indices, table: Indices) -> Indices:

@@ -13,6 +13,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from sqlirt.data.pages import row_slices
+
 Indices = NDArray[np.int32]
 Counts = NDArray[np.int64]
 Mask = NDArray[np.bool_]
@@ -61,4 +63,7 @@ def offsets_of(counts: NDArray[np.integer]) -> Counts:
 
 def sum_by(groups: Indices, counts: Counts, n_groups: int) -> Counts:
     """Sum `counts` within groups, leaving out group -1."""
-    return np.bincount(groups + 1, counts, n_groups + 1)[1:].astype(np.int64)
+    sums = np.zeros(n_groups + 1, np.int64)
+    for rows in row_slices(len(groups)):
+        np.add.at(sums, groups[rows], counts[rows])
+    return sums[:-1]

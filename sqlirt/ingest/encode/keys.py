@@ -1,9 +1,13 @@
 """Spells keys as text and numbers them, in an order that depends on that text alone."""
 
+from collections.abc import Callable
+from pathlib import Path
+
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from sqlirt.data.pages import row_slices, stacked_series
 from sqlirt.errors import SqlirtError
 from sqlirt.ingest.encode.encoding import Counts, Indices
 from sqlirt.ingest.kernels import _distinct
@@ -60,6 +64,22 @@ def take(values: pl.Series, positions: NDArray[np.integer]) -> pl.Series:
     return values[pl.Series(positions.astype(np.uint32))]
 
 
+def take_paged(folder: Path | None, values: pl.Series, positions: NDArray[np.integer]) -> pl.Series:
+    """The same, a slice at a time and paged where there is a folder."""
+    if folder is None:
+        return take(values, positions)
+    return stacked_series(folder, (take(values, positions[at]) for at in row_slices(len(positions))))
+
+
+def mapped(
+    folder: Path | None, function: Callable[[pl.Series], pl.Series], values: pl.Series
+) -> pl.Series:
+    """`function(values)`, which goes value by value, paged where there is a folder."""
+    if folder is None:
+        return function(values)
+    return stacked_series(folder, (function(values[at]) for at in row_slices(len(values))))
+
+
 def rank(values: NDArray[np.integer]) -> tuple[Indices, Counts]:
     """Each value's place among the distinct ones, and a position at which each of those stands."""
     rises = values[1:] > values[:-1]
@@ -86,9 +106,9 @@ def rank_where(values: NDArray[np.integer], valid: NDArray[np.bool_]) -> tuple[I
     return places, np.flatnonzero(valid)[positions]
 
 
-def number_keys(parts: list[pl.Series]) -> tuple[Indices, pl.Series]:
+def number_keys(parts: list[pl.Series], folder: Path | None = None) -> tuple[Indices, pl.Series]:
     """Each key's number, or -1 where a part is null, and the distinct keys as text."""
-    parts = [_sortable(part) for part in parts]
+    parts = [_sortable(part, folder) for part in parts]
     valid = np.ones(len(parts[0]), bool)
     for part in parts:
         if part.null_count():
@@ -97,16 +117,23 @@ def number_keys(parts: list[pl.Series]) -> tuple[Indices, pl.Series]:
     for part in parts[1:]:
         within = rank(_order(part))[0]
         numbers, positions = rank_where(numbers.astype(np.int64) * len(part) + within, valid)
-    return numbers, _joined([take(part, positions).cast(pl.String) for part in parts])
+    parts = [take_paged(folder, part, positions) for part in parts]
+    return numbers, _joined([mapped(folder, _as_text, part) for part in parts], folder)
 
 
-def _sortable(part: pl.Series) -> pl.Series:
+def _as_text(values: pl.Series) -> pl.Series:
+    return values.cast(pl.String)
+
+
+def _sortable(part: pl.Series, folder: Path | None) -> pl.Series:
     """Whole numbers, where all the keys are, however they are stored; otherwise text."""
     if part.dtype in (pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32):
         return part
-    text = spell(part)
+    text = mapped(folder, spell, part)
     numbers = text.cast(pl.Int64, strict=False)
-    is_whole = numbers.null_count() == text.null_count() and numbers.cast(pl.String).equals(text)
+    is_whole = numbers.null_count() == text.null_count() and all(
+        _as_text(numbers[rows]).equals(text[rows]) for rows in row_slices(len(text))
+    )
     return numbers if is_whole else text
 
 
@@ -115,13 +142,18 @@ def _order(part: pl.Series) -> NDArray[np.integer]:
     return (numbers.fill_null(0) if numbers.null_count() else numbers).to_numpy()
 
 
-def _joined(parts: list[pl.Series]) -> pl.Series:
+def _joined(parts: list[pl.Series], folder: Path | None) -> pl.Series:
     if len(parts) == 1:
         return parts[0]
     frame = pl.DataFrame({str(place): part for place, part in enumerate(parts)})
-    keys = frame.select(pl.concat_str(pl.all(), separator="/")).to_series()
+
+    def joined(texts: pl.Expr) -> pl.Series:
+        key = pl.concat_str(texts, separator="/")
+        slices = (frame[rows].select(key).to_series() for rows in row_slices(len(frame)))
+        return stacked_series(folder, slices)
+
+    keys = joined(pl.all())
     if keys.n_unique() == len(keys):
         return keys
     # ("a/b", "c") and ("a", "b/c") are both there, and must stay two keys.
-    escaped = pl.all().str.replace_all(r"[\\/]", r"\$0")
-    return frame.select(pl.concat_str(escaped, separator="/")).to_series()
+    return joined(pl.all().str.replace_all(r"[\\/]", r"\$0"))

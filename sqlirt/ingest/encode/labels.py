@@ -1,15 +1,17 @@
 """Gives each subject, or item, one value of each label."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 
+from sqlirt.data.pages import row_slices
 from sqlirt.errors import SqlirtError, listed
 from sqlirt.ingest.encode.columns import find
 from sqlirt.ingest.encode.encoding import Column, Counts, DictionaryEncoding, Indices
-from sqlirt.ingest.encode.keys import spell, take
+from sqlirt.ingest.encode.keys import mapped, spell, take, take_paged
 from sqlirt.ingest.text.numbers import read_numbers
 from sqlirt.limits import MAX_WEIGHT_UNITS
 from sqlirt.spec import Model, Votes
@@ -56,14 +58,19 @@ def value_labels(labels: Mapping[str, Column], votes: Votes) -> dict[str, dict[s
     return texts
 
 
-def label_texts(column: Column, texts: Mapping[str, str] | None) -> Column:
-    spelt = spell(column.values)
-    return Column(column.name, spelt.replace(dict(texts)) if texts else spelt)
+def label_texts(
+    column: Column, texts: Mapping[str, str] | None, folder: Path | None = None
+) -> Column:
+    def spelt(values: pl.Series) -> pl.Series:
+        return spell(values).replace(dict(texts)) if texts else spell(values)
+
+    return Column(column.name, mapped(folder, spelt, column.values))
 
 
 def in_one_case(texts: pl.Series, counts: Counts) -> pl.Series:
     """Texts that differ only in letter case or width take the spelling that has the most votes."""
-    distinct = texts.drop_nulls().unique()
+    parts = [texts[rows].drop_nulls().unique() for rows in row_slices(len(texts))]
+    distinct = pl.concat(parts).unique() if parts[1:] else parts[0]
     folded = pl.col("text").str.normalize("NFKC").str.to_lowercase()
     if pl.DataFrame({"text": distinct}).select(folded).n_unique() == len(distinct):
         return texts
@@ -79,19 +86,29 @@ def in_one_case(texts: pl.Series, counts: Counts) -> pl.Series:
 
 
 def one_each(
-    column: Column, counts: Counts, owners: Indices, n_owners: int, describe: Describe, remedy: str
+    column: Column, counts: Counts, owners: Indices, n_owners: int, describe: Describe, remedy: str, folder: Path | None = None
 ) -> pl.Series:
     """The value of each owner. Owner -1 is ignored, and neither null nor letter case conflicts."""
     name, values = column
-    holders = np.flatnonzero((owners >= 0) & values.is_not_null().to_numpy())
-    chosen = np.full(n_owners, len(values))
-    chosen[owners[holders]] = holders
+
+    def holders() -> Iterator[Counts]:
+        for rows in row_slices(len(values)):
+            has_value = values[rows].is_not_null().to_numpy()
+            yield rows.start + np.flatnonzero((owners[rows] >= 0) & has_value)
+
+    chosen, n_holders = np.full(n_owners, len(values), np.int32), 0
+    for some in holders():
+        chosen[owners[some]] = some
+        n_holders += len(some)
 
     def in_conflict(values: pl.Series) -> Indices:
-        differs = take(values, holders) != take(values, chosen[owners[holders]])
-        return np.unique(owners[holders[differs.to_numpy()]])
+        torn = [
+            owners[some[(take(values, some) != take(values, chosen[owners[some]])).to_numpy()]]
+            for some in holders()
+        ]
+        return np.unique(np.concatenate(torn))
 
-    if len(holders) > np.count_nonzero(chosen < len(values)) and len(torn := in_conflict(values)):
+    if n_holders > np.count_nonzero(chosen < len(values)) and len(torn := in_conflict(values)):
         if values.dtype == pl.String:
             values = in_one_case(values, counts)
             torn = in_conflict(values)
@@ -102,7 +119,7 @@ def one_each(
                 f"The column {name!r} conflicts for {describe(int(torn[0]))}: "
                 f"it holds {listed(both)}{others}. {remedy}"
             )
-    return values.extend_constant(None, 1).gather(chosen)
+    return take_paged(folder, pl.concat([values, values.clear(1)]), chosen)
 
 
 def weights_as_numbers(weight: Column, owners: Indices, describe: Describe) -> Column:

@@ -8,7 +8,8 @@ import pytest
 from support.reading import assert_same, cells, dropped, from_database, from_frame
 
 from sqlirt import Model
-from sqlirt.ingest.encode import blocks, dictionary
+from sqlirt.data import pages
+from sqlirt.ingest.encode import blocks
 from sqlirt.ingest.sources.table import read
 
 
@@ -65,7 +66,7 @@ def test_every_path_follows_the_rules(seed, is_dynamic, has_latest, tmp_path, mo
     assert_same(dataset, from_database(shuffled, model, **keywords))
     monkeypatch.setattr(blocks, "BLOCK_VOTES", 100)
     monkeypatch.setattr(read, "_BATCH_CELLS", 500)
-    monkeypatch.setattr(dictionary, "_FEWEST_WAITING", 0)
+    monkeypatch.setattr(pages, "ROWS_AT_ONCE", 7)
     assert_same(dataset, from_database(shuffled, model, threads=3, **keywords))
     as_text = shuffled.cast(pl.Float64).cast(pl.String)
     assert_same(dataset, from_frame(as_text, model, threads=3, **keywords))
