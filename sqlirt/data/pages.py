@@ -64,6 +64,13 @@ def mean_of(array: Array) -> Array:
     return np.asarray(summed(lambda part: part.sum(0, dtype=float), array) / len(array))
 
 
+def moments_of(array: Array) -> tuple[Array, Array]:
+    """The mean and the covariance of the rows."""
+    mean = mean_of(array)
+    squares = summed(lambda part: np.einsum("ra,rb->ab", *[part - mean] * 2), array)
+    return mean, squares / len(array)
+
+
 def by_rows(folder: Path | None, function: Callable[..., Array], *arrays: Any) -> Array:
     """`function(*arrays)`, where each row of the result depends on that row alone."""
     parts = (function(*(array[rows] for array in arrays)) for rows in row_slices(len(arrays[0])))

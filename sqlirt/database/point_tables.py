@@ -11,11 +11,10 @@ import polars as pl
 
 from sqlirt.data import Dataset, Estimates, FitCounts, Posterior
 from sqlirt.data.mixture import membership_table
+from sqlirt.data.pages import row_slices
 from sqlirt.data.tables import intercept_table, score_table
 
 Frames = dict[str, pl.DataFrame]  # by table, without the columns that name the version
-
-_ROWS_AT_ONCE = 1 << 18
 
 
 def point_slices(dataset: Dataset, posterior: Posterior, dynamic: bool) -> Iterator[Frames]:
@@ -24,9 +23,11 @@ def point_slices(dataset: Dataset, posterior: Posterior, dynamic: bool) -> Itera
         terms = dataset.terms["term"]
         places = pl.int_range(len(terms), dtype=pl.Int32, eager=True)
         term_order = pl.col("term").replace_strict(terms, places, default=None)
-    subjects, dims = dataset.rows["subject"].rle_id(), posterior.theta.mean.shape[1]
-    for first in range(0, len(subjects), _ROWS_AT_ONCE):
-        rows = slice(first, first + _ROWS_AT_ONCE)
+    keys, dims = dataset.rows["subject"], posterior.theta.mean.shape[1]
+    subjects = np.zeros(1, np.uint32)
+    for rows in row_slices(len(keys)):
+        first, overlap = rows.start, min(rows.start, 1)
+        subjects = subjects[-1] + keys[first - overlap : rows.stop].rle_id().to_numpy()[overlap:]
         theta = {name: v[rows] for name, v in vars(posterior.theta).items() if v is not None}
         fit = FitCounts(
             **{name: v[rows] for name, v in vars(posterior.row_fit).items() if v is not None}
@@ -36,7 +37,7 @@ def point_slices(dataset: Dataset, posterior: Posterior, dynamic: bool) -> Itera
         )
         yield {
             "ideal_points": indexed(scores, "point", fit, first).with_columns(
-                subject_index=subjects[rows].to_numpy().repeat(dims), term_order=term_order
+                subject_index=subjects.repeat(dims), term_order=term_order
             ),
             "_point_states": states("point", posterior.row_state[rows], first),
         }
@@ -45,8 +46,8 @@ def point_slices(dataset: Dataset, posterior: Posterior, dynamic: bool) -> Itera
         if posterior.mixture:
             yield {"_memberships": membership_table(posterior.mixture, rows)}
     if dataset.term_labels is not None and not dynamic:
-        for labels in dataset.term_labels.iter_slices(_ROWS_AT_ONCE):
-            named = labels.drop("time", strict=False).rename({"row": "point"})
+        for rows in row_slices(len(dataset.term_labels)):
+            named = dataset.term_labels[rows].drop("time", strict=False).rename({"row": "point"})
             yield {"term_labels": named.with_columns(term_order=term_order)}
 
 

@@ -154,7 +154,7 @@ def pack(
         link=model.link,
         dims=dims,
         dynamic=model.is_dynamic,
-        **_counts(dataset),
+        **_counts(dataset, model.is_dynamic),
         **_fit_statistics(posterior.item_fit, int(dataset.rows["n_votes"].cast(pl.Int64).sum())),
         max_rhat=None if theta.rhat is None else float(theta.rhat.max()),
         min_ess=None if theta.ess_bulk is None else float(theta.ess_bulk.min()),
@@ -181,11 +181,12 @@ def pack(
     return VersionTables(record, slices, dataset.votes)
 
 
-def _counts(dataset: Dataset) -> dict[str, Any]:
+def _counts(dataset: Dataset, is_dynamic: bool) -> dict[str, Any]:
+    keys = dataset.rows["subject"]
     return {
         "ordinal": (dataset.items["n_levels"] > 2).any(),
         "weighted": dataset.rows["weight"].is_not_null().any(),
-        "n_subjects": dataset.rows["subject"].rle_id()[-1] + 1,
+        "n_subjects": keys.rle_id()[-1] + 1 if is_dynamic else len(keys),
         "n_rows": len(dataset.rows),
         "n_items": len(dataset.items),
         "n_terms": 0 if dataset.terms is None else len(dataset.terms),

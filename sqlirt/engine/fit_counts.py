@@ -35,9 +35,9 @@ def count_fit(
         items = np.where(problem.parameter_mask, items, np.inf)
     arguments = problem.likelihood, items, is_minority.reshape(-1, 1)
     (by_slot,) = executor.total(_tally, *arguments, by_row=[theta])
-    by_row = np.concatenate(executor.each(_tallied_rows))[of_row]
+    by_row = FitCounts(*(column[of_row] for column in executor.stacked(_tallied_rows)))
     by_item = by_slot.reshape(*counts.shape, -1).sum(1)
-    return _counts(by_row, by_row[:, -1]), _counts(by_item, (counts * is_minority).sum(1))
+    return by_row, FitCounts(*_counts(by_item, (counts * is_minority).sum(1)))
 
 
 def _tally(
@@ -80,10 +80,11 @@ def _tally_any(
             np.add.at(by_slot[:, at], item * block.levels + level, values * copies[row])
 
 
-def _tallied_rows(shard: Shard) -> tuple[Shard, Array]:
-    return shard.holding(None), shard.held(np.ndarray)
+def _tallied_rows(shard: Shard) -> tuple[Shard, tuple[Array, Array, Array]]:
+    table = shard.held(np.ndarray)
+    return shard.holding(None), _counts(table, table[:, -1])
 
 
-def _counts(table: Array, minority: Array) -> FitCounts:
+def _counts(table: Array, minority: Array) -> tuple[Array, Array, Array]:
     errors, minority = np.round([table[:, passes.ERRORS_AT], minority]).astype(np.int64)
-    return FitCounts(table[:, passes.LOG_P_AT].copy(), errors, minority)
+    return table[:, passes.LOG_P_AT].copy(), errors, minority

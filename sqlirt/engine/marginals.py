@@ -1,6 +1,6 @@
 """An approximation of the posterior: what is reported after EM, and where any sampler starts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -36,6 +36,17 @@ class Marginals:
     def variances(self) -> Array:
         """[2, rows, dims]: each row's variance, and its covariance with the row before."""
         return np.array([diagonal(self.covariance), diagonal(self.lag_covariance)])
+
+    def of_rows(self, rows: Array | slice) -> "Marginals":
+        return replace(
+            self,
+            theta=self.theta[rows],
+            covariance=self.covariance[rows],
+            lag_covariance=self.lag_covariance[rows],
+            curvature=self.curvature[rows],
+            row_state=self.row_state[rows],
+            blocs=self.blocs and self.blocs.take(rows),
+        )
 
     def items_on(self, scale: Affine) -> Array:
         """With their extras."""

@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
 from sqlirt.data import Dataset, SparseVotes, VoteSlice
+from sqlirt.data.dataset import folder_of
+from sqlirt.data.pages import paged
 from sqlirt.engine.arrays import Array
 from sqlirt.engine.naming import placed
 from sqlirt.engine.priors import ItemPrior, SubjectPrior, item_prior, subject_prior
@@ -32,6 +35,10 @@ class Problem:
     is_standard: bool  # whether the reported scale is
     is_body: bool  # static, unweighted, in one dimension, and no larger than a chamber
     may_have_blocs: bool
+
+    @property
+    def folder(self) -> Path | None:
+        return folder_of(self.votes)
 
     @property
     def link(self) -> Link:
@@ -76,6 +83,7 @@ def pose(dataset: Dataset, model: Model) -> Problem:
     terms = np.zeros(len(dataset.rows), np.int32)
     if model.is_dynamic:
         terms = np.unique(dataset.rows["time"].to_numpy(), return_inverse=True)[1].astype(np.int32)
+        terms = paged(dataset.folder, terms)
     likelihood, subjects = model.response_function, subject_prior(dataset, model)
     likelihood.check_shape(model.dims, int(n_levels.max()))
     is_unweighted = len(terms) <= _LARGEST_BODY and bool((subjects.careers.weights == 1).all())

@@ -14,7 +14,8 @@ from support.stores import VOTES, add_items, make_congress, run_sql
 
 import sqlirt
 from sqlirt import Auto, SqlirtError
-from sqlirt.database import point_tables, shared_draws, version_tables
+from sqlirt.data import pages
+from sqlirt.database import shared_draws, version_tables
 from sqlirt.database.connection import Database
 
 NIGHTS = [
@@ -132,7 +133,7 @@ def test_draws_that_were_not_asked_for_are_rounded_finely_and_without_bias():
 def test_subjects_are_written_and_saved_a_slice_at_a_time(tmp_path, monkeypatch):
     fit, database = made_up(dims=2, terms=True), Database(duckdb.connect())
     fit.write(database, "whole")
-    monkeypatch.setattr(point_tables, "_ROWS_AT_ONCE", 5)
+    monkeypatch.setattr(pages, "ROWS_AT_ONCE", 5)
     fit.packed("sliced").save(tmp_path)
     loaded = version_tables.VersionTables.load(tmp_path)
     assert max(len(frame) for table, frame in loaded.frames() if "point" in frame) == 10

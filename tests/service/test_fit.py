@@ -140,7 +140,7 @@ def test_slices_go_beside_the_file_and_are_removed_with_those_of_dead_runs(store
     seen = set()
     with working_folder(scratch) as in_use:
         streamed = store.fit(
-            "m", memory_limit="1GB", progress=lambda *_: seen.update(scratch.glob("*/*.parquet"))
+            "m", memory_limit="1GB", progress=lambda *_: seen.update(scratch.glob("*/slice-*"))
         )
         assert [entry for entry in scratch.iterdir() if entry.is_dir()] == [in_use]
     assert seen

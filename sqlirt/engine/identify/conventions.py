@@ -1,11 +1,13 @@
 """The one place that fixes location, scale, rotation and sign."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from sqlirt.data import Dataset, Previous, ScaleMap
+from sqlirt.data.pages import mean_of, moments_of, summed
 from sqlirt.engine.arrays import Array, inverse_root, nearest_rotation
 from sqlirt.engine.identify.affine import Affine
 from sqlirt.engine.identify.matching import map_to
@@ -67,8 +69,13 @@ class Frame:
 
     conventions: Conventions
     own: Affine
-    reference: Array  # the marginals' ideal points on their own scale, centred
+    theta: Array  # of the marginals
     scale_map: ScaleMap | None
+
+    @cached_property
+    def reference(self) -> Array:
+        """The marginals' ideal points on their own scale, centred."""
+        return (self.theta - self.theta.mean(0)) @ self.own.matrix
 
     @property
     def scale(self) -> Affine:
@@ -99,14 +106,13 @@ def identify(
     theta, covariance = marginals.theta, marginals.covariance
     count, dims = theta.shape
     own = Affine.linear(np.eye(dims))
-    mean = theta.mean(0)
     if conventions.standard:
-        spread = np.einsum("ra,rb->ab", theta - mean, theta - mean) / count
-        own = _standardising(mean, spread + covariance.mean(0) * (1 - 1 / count))
+        mean, spread = moments_of(theta)
+        own = _standardising(mean, spread + mean_of(covariance) * (1 - 1 / count))
     # An earlier version decides the sign, so a side that has reached the centre stops no refresh.
     own = own.then(Affine.linear(_axes(conventions, marginals, own, strict=previous is None)))
     scale_map = _map_to(previous, marginals, own) if previous and previous.overlaps else None
-    return Frame(conventions, own, (theta - mean) @ own.matrix, scale_map)
+    return Frame(conventions, own, theta, scale_map)
 
 
 def _map_to(previous: Previous, marginals: Marginals | StraightNormals, own: Affine) -> ScaleMap:
@@ -117,7 +123,7 @@ def _map_to(previous: Previous, marginals: Marginals | StraightNormals, own: Aff
     for _ in range(_BENT_MATCHES if bends else 1):
         scale = own.then(onward)
         items = marginals.items_on(scale)[:, : marginals.items.shape[1]]
-        step = map_to(previous, scale.rows(marginals.theta), items)
+        step = map_to(previous, marginals.theta, scale, items)
         onward = onward.then(Affine(step.matrix, step.shift))
     return replace(step, matrix=onward.matrix, shift=onward.shift)
 
@@ -172,10 +178,13 @@ def _leaning(
         to_slopes, item = scale.slope_matrix, side.item
         covariance = to_slopes.T @ marginals.item_covariance[item, :dims, :dims] @ to_slopes
         return marginals.items[item, :dims] @ to_slopes, covariance, 0.0
-    theta = marginals.theta
-    covariance = matrix.T @ marginals.covariance[side.rows].mean(0) @ matrix / len(side.rows)
-    least = _LEAST_LEAN * float((theta @ matrix).std(0).mean())
-    return (theta[side.rows].mean(0) - theta.mean(0)) @ matrix, covariance, least
+    centre, spread = moments_of(marginals.theta)
+    own = marginals.theta, marginals.covariance
+    mean, covariance = (
+        summed(lambda rows, x=x: x[rows].sum(0), side.rows) / len(side.rows) for x in own
+    )
+    least = _LEAST_LEAN * float(np.sqrt(np.diag(matrix.T @ spread @ matrix)).mean())
+    return (mean - centre) @ matrix, matrix.T @ covariance @ matrix / len(side.rows), least
 
 
 def _default_sign(slopes: Array) -> float:

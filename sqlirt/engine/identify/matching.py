@@ -1,9 +1,13 @@
 """Puts a new fit on the scale of an earlier one, through the rows and items that they share."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from sqlirt.data import Previous, ScaleMap
+from sqlirt.data.pages import summed
 from sqlirt.engine.arrays import Array, diagonal, nearest_rotation, with_one
+from sqlirt.engine.identify.affine import Affine
 
 # In units of one precise observation. It decides only what the shared parts leave open.
 _RIDGE = 1.0
@@ -13,7 +17,7 @@ _RIDGE = 1.0
 _COMMON_ERROR = 0.1
 
 
-def map_to(previous: Previous, theta: Array, items: Array) -> ScaleMap:
+def map_to(previous: Previous, theta: Array, scale: Affine, items: Array) -> ScaleMap:
     """Weighted least squares for `back` and `offset` in
 
         new theta = old theta @ back + offset
@@ -22,18 +26,36 @@ def map_to(previous: Previous, theta: Array, items: Array) -> ScaleMap:
 
     Further votes move an estimate by something that the old one cannot predict, so regressing
     new on old is unbiased, where matching spreads would shrink the scale with every refresh.
+
+    The items are on `scale` already, and `theta` is put on it.
     """
     dims = theta.shape[1]
-    rows, shared = ~np.isnan(previous.theta[:, 0]), ~np.isnan(previous.beta[:, 0])
-    old, new = with_one(previous.theta[rows]), theta[rows]
-    counts = int(rows.sum()), int(shared.sum())
+    shared = ~np.isnan(previous.beta[:, 0])
+
+    def over_rows(terms: Callable[[Array, Array, Array], Array]) -> Array:
+        """The sum over the shared rows, given their old variance, (old theta, 1) and new theta."""
+
+        def of_slice(old: Array, old_sd: Array, new: Array) -> Array:
+            rows = ~np.isnan(old[:, 0])
+            variance = np.square(old_sd[rows]).mean(1) + 1e-6
+            return terms(variance, with_one(old[rows]), scale.rows(new[rows]))
+
+        return np.asarray(summed(of_slice, previous.theta, previous.theta_sd, theta))
+
+    def products(weights: Array, old: Array, new: Array) -> Array:
+        return np.einsum("r,ra,rb->ab", weights, old, np.c_[old, new])
+
+    n_rows, variances = over_rows(lambda variance, *_: np.array([len(variance), variance.sum()]))
+    counts = int(n_rows), int(shared.sum())
     if previous.settles:
-        agreement = (old[:, :dims] - old[:, :dims].mean(0)) * new
-        return ScaleMap(np.diag(np.where(agreement.sum(0) < 0, -1.0, 1)), np.zeros(dims), *counts)
+        sums = over_rows(lambda variance, *rest: products(np.ones_like(variance), *rest))
+        means = sums[:dims, dims] / max(n_rows, 1)
+        agreement = np.diag(sums[:dims, dims + 1 :]) - means * sums[dims, dims + 1 :]
+        return ScaleMap(np.diag(np.where(agreement < 0, -1.0, 1)), np.zeros(dims), *counts)
 
     # The best placed, such as those beside a gap, err together, and must not decide alone.
-    variance = np.square(previous.theta_sd).mean(1)[rows] + 1e-6
-    row_weights = 1 / np.maximum(variance, variance.sum() / max(len(variance), 1))
+    least = variances / max(n_rows, 1)
+    sums = over_rows(lambda variance, *rest: products(1 / np.maximum(variance, least), *rest))
     old_beta, beta = previous.beta[shared], items[shared, :dims]
     # A shared slope's SD is that of one parameter, which all the items repeat.
     is_one_slope = shared.any() and np.ptp(np.abs(old_beta)) < 1e-6
@@ -42,9 +64,8 @@ def map_to(previous: Previous, theta: Array, items: Array) -> ScaleMap:
     tau_change = np.nanmean(items[shared, dims:] - previous.tau[shared], axis=1)
 
     # The unknowns are [dims + 1, dims]: `back` above `offset`.
-    row_gram = np.einsum("r,ra,rb->ab", row_weights, old, old)
+    row_gram, right = np.split(sums, [dims + 1], axis=1)
     slope_gram = np.einsum("j,ja,jb->ab", item_weights, beta, beta)
-    right = np.einsum("r,ra,rb->ab", row_weights, old, new)
     right[:dims] += np.einsum("j,ja,jb->ab", item_weights, old_beta, beta)
     right[dims] += np.einsum("j,j,jb->b", item_weights, tau_change, beta)
     right[:dims] += _RIDGE * nearest_rotation(right[:dims])

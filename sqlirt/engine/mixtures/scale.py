@@ -50,7 +50,7 @@ class Scale:
         conventions = replace(conventions, standard=False, sides=sides)
         frame = identify(conventions, normals, None)
         if earlier:
-            onward = map_to(earlier, frame.own.rows(normals.theta), frame.own.items(own.mean))
+            onward = map_to(earlier, normals.theta, frame.own, frame.own.items(own.mean))
             frame = replace(frame, scale_map=onward)
         scale = frame.scale
         mean, sd = scale.rows(normals.theta), np.sqrt(theta[:, 1:]) * abs(scale.matrix.item())

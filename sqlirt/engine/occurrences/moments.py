@@ -107,7 +107,7 @@ def approximate_moments(cells: Cells, state: State, step: float) -> Moments:
 def standardised_errors(moments: Moments) -> Moments:
     """Draws are standardised one by one. This does the same for an approximation."""
     theta, (variance, both, own) = moments.rows.mean[0], moments.rows.covariance
-    left = once_standardised(variance[:, None], (theta - theta.mean())[:, None])[:, 0]
+    left = once_standardised(variance[:, None], theta[:, None])[:, 0]
     rows = np.r_[moments.rows.mean, [left, both * np.sqrt(left / variance), own]]
     return replace(moments, rows=Normals(rows))
 

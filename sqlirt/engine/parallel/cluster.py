@@ -8,10 +8,13 @@ import logging
 from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any
 
 from sqlirt.data import SparseVotes
-from sqlirt.engine.parallel.executor import Executor, Step
+from sqlirt.data.pages import release
+from sqlirt.engine.parallel.executor import RESULTS_AT_ONCE, Executor, Step, parking_folder
+from sqlirt.engine.parallel.parking import park
 from sqlirt.engine.parallel.shards import Shard, open_votes
 from sqlirt.errors import SqlirtError
 
@@ -21,10 +24,16 @@ _FAN_IN = 16
 
 
 class ClusterExecutor(Executor):
-    def __init__(self, shards: list[Shard], client: Any) -> None:
-        super().__init__(shards)
-        self._client = client
-        self._shards = [self._submit(_first, _Sealed(shard)) for shard in shards]
+    def __init__(self, shards: list[Shard], client: Any, folder: Path) -> None:
+        super().__init__(shards, folder=folder)
+        self._client, self._parking = client, folder
+        self._shards = [self._submit(_first, self._parked(shard)) for shard in shards]
+
+    def _parked(self, thing: Any) -> "_Sealed":
+        """The scheduler keeps each task's arguments for a replay, so those by row go by file."""
+        parked = park(thing, self._parking)
+        release()
+        return _Sealed(parked)
 
     def _submit(self, function: Any, *arguments: Any) -> Any:
         return self._client.submit(function, *arguments, pure=False)
@@ -32,13 +41,14 @@ class ClusterExecutor(Executor):
     def _start(self, step: Step, shared: tuple[Any, ...], own: Sequence[Any]) -> list[Any]:
         # As a task and not scattered data, the message outlives any worker.
         message = self._submit(_unsealed, _Sealed((step, shared)))
-        sealed = [_Sealed(part) for part in own]
+        sealed = [self._parked(part) for part in own]
         self._shards = self._client.map(_next, self._shards, sealed, message=message, pure=False)
         return self._shards
 
     def _run(self, step: Step, shared: tuple[Any, ...], own: Sequence[Any]) -> Iterator[Any]:
         results = self._client.map(_result, self._start(step, shared, own), pure=False)
-        return iter(self._gather(results))
+        for first in range(0, len(results), RESULTS_AT_ONCE):
+            yield from self._gather(results[first : first + RESULTS_AT_ONCE])
 
     def total(self, step: Step, *shared: Any, by_row: Sequence[Any] = ()) -> tuple[Any, ...]:
         sums = self._client.map(_result, self._start(step, shared, self._parts(by_row)), pure=False)
@@ -81,13 +91,17 @@ def _unsealed(sealed: _Sealed) -> Any:
     return sealed.content
 
 
+def _unparked(sealed: _Sealed) -> Any:
+    return sealed.content.restored(sealed.content.arrays(is_brief=False))
+
+
 def _first(sealed: _Sealed) -> tuple[Shard, None]:
-    return sealed.content, None
+    return _unparked(sealed), None
 
 
 def _next(last: tuple[Shard, Any], own: _Sealed, message: Any) -> tuple[Shard, Any]:
     step, shared = message
-    return step(last[0], *own.content, *shared)
+    return step(last[0], *_unparked(own), *shared)
 
 
 def _result(pair: tuple[Shard, Any]) -> Any:
@@ -183,6 +197,8 @@ def cluster_executor(
             )
         cleanup.enter_context(_loss_explained())
         _check_installed(cluster)
-        executor = ClusterExecutor(shards, cluster)
+        folder = cleanup.enter_context(parking_folder(shards))
+        assert folder
+        executor = ClusterExecutor(shards, cluster, folder)
         executor.each(opening, keep_slices)
         yield executor

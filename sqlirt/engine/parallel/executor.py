@@ -3,28 +3,65 @@ which OpenMP does not."""
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from copy import deepcopy
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
+from sqlirt.data import VoteSlice
+from sqlirt.data.pages import release, stacked, writing_to
+from sqlirt.engine.arrays import Array
+from sqlirt.engine.parallel.parking import Parked, park
 from sqlirt.engine.parallel.shards import Shard, open_votes
 
 Step = Callable[..., tuple[Any, Any]]
 
 
+RESULTS_AT_ONCE = 32
+
+
 class Executor:
     """Holds the shards. Results come in the shards' order, however the work was shared out."""
 
-    def __init__(self, shards: list[Shard], pool: ThreadPoolExecutor | None = None) -> None:
+    def __init__(
+        self,
+        shards: list[Shard],
+        pool: ThreadPoolExecutor | None = None,
+        folder: Path | None = None,
+    ) -> None:
         self.rows = [shard.rows for shard in shards]
         self._shards: list[Any] = shards
-        self._pool = pool
+        self._pool, self._folder = pool, folder
 
     def _run(self, step: Step, shared: tuple[Any, ...], own: Sequence[Any]) -> Iterator[Any]:
         def work(index: int) -> Any:
-            self._shards[index], result = step(self._shards[index], *own[index], *shared)
+            self._shards[index], result = self._step(
+                step, self._shards[index], *own[index], *shared
+            )
             return result
 
-        return (self._pool.map if self._pool else map)(work, range(len(self.rows)))
+        indices = range(len(self.rows))
+        at_once = RESULTS_AT_ONCE if self._folder else len(indices)
+        for first in indices[::at_once]:
+            yield from (self._pool.map if self._pool else map)(
+                work, indices[first : first + at_once]
+            )
+
+    def _step(self, step: Step, shard: Any, *arguments: Any) -> tuple[Any, Any]:
+        """With a folder, a shard is in memory only during its step."""
+        if not self._folder:
+            return step(shard, *arguments)
+        files, known = [], {}
+        if isinstance(shard, Parked):
+            files, arrays = shard.files, shard.arrays(is_brief=True)
+            known, shard = dict(zip(map(id, arrays), files, strict=True)), shard.restored(arrays)
+        shard, result = step(shard, *arguments)
+        parked = park(shard, self._folder, known)
+        for file in set(files) - set(parked.files):
+            Path(file.path).unlink()
+        release()
+        return parked, deepcopy(result)  # which could otherwise hold a file open
 
     def each(self, step: Step, *shared: Any, by_row: Sequence[Any] = ()) -> list[Any]:
         """Every shard's result. A step gets its own rows of each of `by_row`, then `shared`."""
@@ -39,6 +76,11 @@ class Executor:
                 total += part
         return totals
 
+    def stacked(self, step: Step, *shared: Any) -> list[Array]:
+        """The shards' results, which are tuples of arrays by row, joined. They are paged where the
+        votes are streamed."""
+        return stacked(self._folder, self._run(step, shared, self._parts(())))
+
     def _parts(self, by_row: Sequence[Any]) -> list[list[Any]]:
         return [[array[rows] for array in by_row] for rows in self.rows]
 
@@ -48,11 +90,22 @@ def local_executor(
     shards: list[Any], threads: int, opening: Step = open_votes
 ) -> Iterator[Executor]:
     workers = min(threads, len(shards))
-    pool = ThreadPoolExecutor(workers, "sqlirt") if workers > 1 else None
-    try:
-        executor = Executor(shards, pool)
+    with parking_folder(shards) as folder, ExitStack() as stack:
+        pool = ThreadPoolExecutor(workers, "sqlirt") if workers > 1 else None
+        if pool:
+            stack.callback(pool.shutdown, cancel_futures=True)
+        executor = Executor(shards, pool, folder)
         executor.each(opening, False)
         yield executor
-    finally:
-        if pool:
-            pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def parking_folder(shards: list[Any]) -> Iterator[Path | None]:
+    """Beside the slices of the votes, if they are streamed."""
+    if not isinstance(votes := shards[0].votes, VoteSlice):
+        yield None
+        return
+    with writing_to(parent := Path(votes.path).parent):
+        own = TemporaryDirectory(dir=parent, ignore_cleanup_errors=True)
+    with own as folder:
+        yield Path(folder)

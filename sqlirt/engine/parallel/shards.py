@@ -12,6 +12,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from sqlirt.data import SparseVotes, VoteSlice
+from sqlirt.data.pages import ones
 from sqlirt.engine.arrays import Array
 from sqlirt.engine.kernels import passes
 from sqlirt.engine.priors import SubjectPrior
@@ -34,7 +35,7 @@ class Whole(NamedTuple):
 
 @dataclass(frozen=True)
 class Shard:
-    votes: "passes.Block | SparseVotes | VoteSlice"  # no longer SparseVotes once it is opened
+    votes: "passes.Block | SparseVotes | VoteSlice"  # once it is opened, only its own
     n_items: int
     levels: int
     rows: slice  # its place among all rows
@@ -46,10 +47,10 @@ class Shard:
     whole: Whole | None = None  # where this is a part of another shard
 
     def block(self) -> passes.Block:
-        if isinstance(self.votes, VoteSlice):
-            return _block(self.votes.load(is_brief=True), slice(0, self.votes.n_rows), self)
-        assert not isinstance(self.votes, SparseVotes)
-        return self.votes
+        votes = self.votes.load(is_brief=True) if isinstance(self.votes, VoteSlice) else self.votes
+        if isinstance(votes, SparseVotes):
+            return _block(votes, slice(0, votes.n_rows), self)
+        return votes
 
     def holding(self, work: object) -> "Shard":
         return replace(self, work=work)
@@ -66,13 +67,14 @@ class Shard:
 
 def cut(problem: Problem, copies: Array | None = None, most: int = _MOST_SHARDS) -> list[Shard]:
     votes, count = problem.votes, len(problem.terms)
-    ones = np.ones(count) if copies is None else copies
+    copies = ones(problem.folder, count) if copies is None else copies
+    unknown = np.zeros(count, np.int32)
 
     def shard(first: int, stop: int, held: SparseVotes | VoteSlice) -> Shard:
         rows = slice(first, stop)
-        prior, unknown = problem.subjects.take(rows), np.zeros(stop - first, np.int32)
+        prior = problem.subjects.take(rows)
         return Shard(
-            held, problem.n_items, problem.levels, rows, prior, ones[rows], unknown,
+            held, problem.n_items, problem.levels, rows, prior, copies[rows], unknown[rows],
             problem.terms[rows],
         )  # fmt: skip
 

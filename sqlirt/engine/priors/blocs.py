@@ -36,7 +36,7 @@ class Blocs:
     hypers: Array
     is_member: Array  # by row
 
-    def take(self, rows: slice) -> "Blocs":
+    def take(self, rows: slice | Array) -> "Blocs":
         return replace(self, is_member=self.is_member[rows])
 
     def approximate(self, state: Array, usual: tuple[Array, Array]) -> tuple[Array, Array, Array]:

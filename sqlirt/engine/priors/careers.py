@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from sqlirt.data import Dataset
+from sqlirt.data.pages import ones, paged
 from sqlirt.engine.arrays import Array
 from sqlirt.engine.naming import placed
 from sqlirt.errors import SqlirtError, listed
@@ -44,7 +45,7 @@ class Careers:
 def careers_of(dataset: Dataset, model: Model) -> Careers:
     rows = dataset.rows
     count = len(rows)
-    follows, prior_precision = np.zeros(count, bool), np.ones(count)
+    follows, prior_precision = np.zeros(count, bool), ones(dataset.folder, count)
     prior_mean, has_own_prior = np.zeros((count, model.dims)), np.zeros(count, bool)
     if model.is_dynamic:
         follows = (rows["subject"] == rows["subject"].shift()).fill_null(False).to_numpy()
@@ -81,7 +82,7 @@ def _weights(dataset: Dataset) -> Array:
     """Each term's sum to its Kish effective sample size, so that their unit does not matter."""
     rows, cells = dataset.rows, dataset.term_labels
     if rows["weight"].null_count() == len(rows):
-        return np.ones(len(rows))
+        return ones(dataset.folder, len(rows))
     share = pl.col("weight") / pl.col("weight").max()
     scaled = (share * share.sum() / share.pow(2).sum()).fill_nan(0)
     given = rows["weight"].forward_fill()  # a gap in a career has none of its own
@@ -101,4 +102,4 @@ def _weights(dataset: Dataset) -> Array:
             f"too few to learn the items. Subject {rows['subject'][int(weights.argmax())]!r} "
             "has the largest. Trim the weights, or fit without them."
         )
-    return weights
+    return paged(dataset.folder, weights)

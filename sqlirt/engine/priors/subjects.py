@@ -177,8 +177,11 @@ class SubjectPrior:
 
     def population(self, hypers: Array) -> Array:
         """The covariance, about zero, of a subject of whom nothing is known."""
+        count, dims = self.careers.prior_mean.shape
+        if not (self.regression or self.drift):
+            return np.eye(dims)
         prior_mean = self.gaussian(hypers)[0] - self.careers.prior_mean
-        return np.eye(prior_mean.shape[1]) + prior_mean.T @ prior_mean / len(prior_mean)
+        return np.eye(dims) + prior_mean.T @ prior_mean / count
 
     def report(self, draws: Array, scale: Affine) -> list[Line]:
         lines = []

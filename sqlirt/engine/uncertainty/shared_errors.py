@@ -1,9 +1,11 @@
 """What independent marginals miss of the posterior's spread, and what standardising takes away."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
+from sqlirt.data.pages import by_rows, mean_of, moments_of, summed
 from sqlirt.engine.arrays import Array, even_normals, with_one
 from sqlirt.engine.identify.affine import Affine
 from sqlirt.engine.item_side import ItemSide
@@ -112,10 +114,21 @@ def _squared(roots: Array) -> Array:
     return roots @ roots.swapaxes(-1, -2)
 
 
-def once_standardised(variance: Array, centred: Array) -> Array:
+def once_standardised(variance: Array, theta: Array, folder: Path | None = None) -> Array:
     """Standardising a draw takes its errors' regression on (theta, 1) out of them."""
-    x = with_one(centred / np.sqrt(centred.var(0) + variance.mean(0)))
-    leverage = np.einsum("ra,ra->r", x, x)[:, None] / len(x)
-    spread = np.einsum("rk,ra,rb->kab", variance, x, x) / len(x) ** 2
-    left = variance * (1 - 2 * leverage) + np.einsum("ra,kab,rb->rk", x, spread, x)
-    return np.maximum(left, _LEAST_LEFT * variance)
+    count, (centre, covariance) = len(theta), moments_of(theta)
+    unit = np.sqrt(np.diag(covariance) + mean_of(variance))
+
+    def squares(variance: Array, theta: Array) -> Array:
+        x = with_one((theta - centre) / unit)
+        return np.einsum("rk,ra,rb->kab", variance, x, x)
+
+    spread = summed(squares, variance, theta) / count**2
+
+    def left(variance: Array, theta: Array) -> Array:
+        x = with_one((theta - centre) / unit)
+        leverage = np.einsum("ra,ra->r", x, x)[:, None] / count
+        rest = variance * (1 - 2 * leverage) + np.einsum("ra,kab,rb->rk", x, spread, x)
+        return np.maximum(rest, _LEAST_LEFT * variance)
+
+    return by_rows(folder, left, variance, theta)

@@ -94,7 +94,9 @@ def _from_encoding(
     if model.occurrence:
         kind = CountedItems if model.occurrence.is_count else OccurrenceItems
     items = kind(answers, answer_terms, terms, votes, model.is_dynamic)
-    subjects = Subjects(voters, voter_terms, terms, votes, model.is_dynamic, reading.kept_out, folder)
+    subjects = Subjects(
+        voters, voter_terms, terms, votes, model.is_dynamic, reading.kept_out, folder
+    )
     dropped = Dropped()
     items.account_for_unusable(dropped)
 

@@ -67,7 +67,10 @@ class Dictionary:
     def encode(self, columns: list[pl.Series]) -> Coded:
         count = len(columns[0])
         if self._is_scattered:  # a batch has so few repeats that it does not pay to find them
-            codes, lines = np.arange(count, dtype=np.int32), Lines(columns, np.ones(count, np.int64))
+            codes, lines = (
+                np.arange(count, dtype=np.int32),
+                Lines(columns, np.ones(count, np.int64)),
+            )
         else:
             codes, lines = encode_lines(columns, self._n_keys)
         return Coded(codes, *self._with_words(lines)) if self._first else Coded(codes, lines)
@@ -92,7 +95,9 @@ class Dictionary:
         if self._table is None:
             return self._first
         counts, columns = paged(folder, self._table.finish()), []
-        for first, pieces in zip(self._first.columns, zip(*self._new_lines, strict=True), strict=True):
+        for first, pieces in zip(
+            self._first.columns, zip(*self._new_lines, strict=True), strict=True
+        ):
             whole = pl.concat(pieces)
             parts = (whole[rows].rechunk().cast(first.dtype) for rows in row_slices(len(whole)))
             columns.append(stacked_series(folder, parts))

@@ -47,7 +47,9 @@ class Encoder:
             return None
         ranks = recency(self._stamps.finish(None).columns[0]) if len(self._stamps) else None
         return DictionaryEncoding(
-            _side(roles.voters, self._voters.finish(self._folder), source.join_subjects, self._folder),
+            _side(
+                roles.voters, self._voters.finish(self._folder), source.join_subjects, self._folder
+            ),
             _side(roles.answers, self._answers.finish(None), source.join_items),
             self._batches(ranks),
         )
@@ -87,7 +89,9 @@ class Encoder:
         """Values that can be ranked only among all others go through a dictionary."""
         assert self._source.roles.latest
         values = _column(batch, self._source.roles.latest)
-        return self._stamps.encode([values]) if is_text(values) or is_wide(values) else recency(values)
+        return (
+            self._stamps.encode([values]) if is_text(values) or is_wide(values) else recency(values)
+        )
 
     def _add(self, voters: Coded, answers: Coded, latest: Coded | Counts | None = None) -> None:
         is_kept = self._has_response(answers)
@@ -154,7 +158,9 @@ def _side(side: SideColumns, lines: Lines, join: Join | None, folder: Path | Non
         order = np.argsort(line, kind="stable")
         is_repeat = np.append(False, np.diff(line[order]) == 0)
         order = np.concatenate([order[~is_repeat], order[is_repeat]])
-        joined = {name: take_paged(folder, matches.to_series(k), order) for k, name in enumerate(names, 1)}
+        joined = {
+            name: take_paged(folder, matches.to_series(k), order) for k, name in enumerate(names, 1)
+        }
         if is_repeat.any():
             own = {name: take_paged(folder, values, line[order]) for name, values in own.items()}
             counts = np.append(counts, np.zeros(is_repeat.sum(), np.int64))

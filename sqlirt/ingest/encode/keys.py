@@ -68,7 +68,9 @@ def take_paged(folder: Path | None, values: pl.Series, positions: NDArray[np.int
     """The same, a slice at a time and paged where there is a folder."""
     if folder is None:
         return take(values, positions)
-    return stacked_series(folder, (take(values, positions[at]) for at in row_slices(len(positions))))
+    return stacked_series(
+        folder, (take(values, positions[at]) for at in row_slices(len(positions)))
+    )
 
 
 def mapped(

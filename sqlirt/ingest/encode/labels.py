@@ -86,7 +86,13 @@ def in_one_case(texts: pl.Series, counts: Counts) -> pl.Series:
 
 
 def one_each(
-    column: Column, counts: Counts, owners: Indices, n_owners: int, describe: Describe, remedy: str, folder: Path | None = None
+    column: Column,
+    counts: Counts,
+    owners: Indices,
+    n_owners: int,
+    describe: Describe,
+    remedy: str,
+    folder: Path | None = None,
 ) -> pl.Series:
     """The value of each owner. Owner -1 is ignored, and neither null nor letter case conflicts."""
     name, values = column

@@ -65,9 +65,16 @@ class Subjects:
             is_kept = ~self.keys.is_in(left_out).to_numpy()
             places = np.append(np.where(is_kept, is_kept.cumsum() - 1, -1), -1).astype(np.int32)
             subject_of, self.keys = places[subject_of], self.keys.filter(is_kept)
-        subject_of, in_order = paged(folder, subject_of), paged(folder, np.arange(len(self.keys) + 1))
+        subject_of, in_order = (
+            paged(folder, subject_of),
+            paged(folder, np.arange(len(self.keys) + 1)),
+        )
         if voters.term is None and not is_dynamic:
-            self._cell_of, self.cell_subjects, self.cell_starts = subject_of, in_order[:-1], in_order
+            self._cell_of, self.cell_subjects, self.cell_starts = (
+                subject_of,
+                in_order[:-1],
+                in_order,
+            )
             self.cell_terms = np.zeros(len(self.keys), np.int32)
         else:
             cells = _cells(subject_of, term_of, len(terms), is_dynamic)
@@ -101,7 +108,7 @@ class Subjects:
             return Rows(cells, None, starts)
         subject, term = self.cell_subjects[used], self.cell_terms[used]
         first, last = _runs(subject)
-        row = starts[subject]
+        row: Counts = starts[subject]
         if self.is_dynamic:
             row = row + term - np.repeat(term[first], last - first + 1)
             frame = self._fill_gaps(cells, row, term, starts[-1])

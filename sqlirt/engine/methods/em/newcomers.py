@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from sqlirt.data import SparseVotes, VoteSlice
 from sqlirt.engine.arrays import Array, diagonal
 from sqlirt.engine.item_side import ItemSide
 from sqlirt.engine.kernels import gauge, passes
@@ -77,7 +78,6 @@ def _narrow(
     taken = np.union1d(np.flatnonzero(np.diff(offsets)), [0])
     offsets = np.append(offsets[taken], offsets[-1])
     items, n_items = (np.cumsum(touched, dtype=np.int32) - 1)[items], int(touched.sum())
-    block = passes.Block(offsets, items, values, np.arange(len(offsets)), n_items, shard.levels)
 
     state, careers = shard.held(rows.Work).state[taken], shard.prior.careers.take(taken)
     prior_mean, prior_precision = (part[taken] for part in shard.prior.gaussian(hypers))
@@ -91,9 +91,12 @@ def _narrow(
         Careers(nobody, 1 / variance, prior_mean, careers.weights, nobody), False, None
     )
     part = replace(
-        shard, votes=block, prior=prior, copies=shard.copies[taken], terms=shard.terms[taken],
-        work=rows.Work(state), whole=Whole(shard, taken),
+        shard, votes=SparseVotes(offsets, items, values), n_items=n_items, prior=prior,
+        copies=shard.copies[taken], terms=shard.terms[taken], work=rows.Work(state),
+        whole=Whole(shard, taken),
     )  # fmt: skip
+    if not isinstance(shard.votes, VoteSlice):  # a streamed shard is parked, and a block cannot be
+        part = replace(part, votes=part.block())
     return part, None
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from sqlirt.engine.arrays import Array
+from sqlirt.engine.arrays import Array, with_one
 from sqlirt.engine.item_side import ItemSide
 from sqlirt.engine.marginals import Marginals
 from sqlirt.engine.methods.em.loadings import by_slot, level_scores
@@ -66,20 +66,16 @@ def _between_levels(
     """With no careers to follow, a breadth-first search from one end lays the votes out in
     levels. The items of a level join its rows to those of the level before, and the rows join its
     items to those of the next. Returns the joints' agreement, and each row's place among them."""
-    far_end = _levels(side, executor, 0)[0].argmax()
-    item_levels, row_levels = _levels(side, executor, int(far_end))
+    far_end = _item_levels(side, executor, 0).argmax()
+    item_levels = _item_levels(side, executor, int(far_end))
     count, dims = int(item_levels.max()) + 1, theta.shape[1]
     if count < 3:
-        return np.ones((1, dims)), 0 * row_levels
-    is_odd = (item_levels % 2)[:, None]
-    even, odd = np.split(
-        _row_scores(side, executor, np.c_[beta * (1 - is_odd), beta * is_odd]), 2, 1
-    )
-    through_rows = _summed(row_levels, even * odd, count)
-
-    is_odd, scores = (row_levels % 2)[:, None], level_scores(side)
-    x = np.c_[theta, np.ones(len(theta))]
-    (sums,) = executor.total(_by_slot, by_row=[np.c_[x * (1 - is_odd), x * is_odd]])
+        return np.ones((1, dims)), np.zeros(len(theta), np.int32)
+    table = np.repeat(np.c_[item_levels, np.ones(len(item_levels))], side.problem.levels, axis=0)
+    (row_levels,) = executor.stacked(_row_levels, table)
+    is_odd, scores = (item_levels % 2)[:, None], level_scores(side)
+    table = by_slot(scores, np.tanh(np.c_[beta * (1 - is_odd), beta * is_odd]))
+    through_rows, sums = executor.total(_joint_sums, table, count, by_row=[row_levels, theta])
     sums = sums.reshape(*scores.shape, 2, dims + 1)
     totals, products = sums.sum(1), np.einsum("jk,jkha->jha", scores, sums)
     means = totals[..., :-1] / np.maximum(totals[..., -1:], 1)
@@ -106,22 +102,25 @@ def _row_scores(side: ItemSide, executor: Executor, beta: Array) -> Array:
     return np.concatenate(executor.each(_by_row, table))
 
 
-def _levels(side: ItemSide, executor: Executor, first_item: int) -> tuple[Array, Array]:
-    """Of the items and of the rows, where a row has the level of its nearest item."""
+def _item_levels(side: ItemSide, executor: Executor, first_item: int) -> Array:
     item_levels = np.full(side.problem.n_items, -1)
     item_levels[first_item] = 0
     for level in range(_MOST_LEVELS):
         front = np.repeat(item_levels == level, side.problem.levels)[:, None]
         (reached,) = executor.total(_reach, front)
         is_new = reached.reshape(len(item_levels), -1).any(1) & (item_levels < 0)
-        if not is_new.any():
-            break
         item_levels[is_new] = level + 1
+        if not is_new.any() or item_levels.min() >= 0:
+            break
     item_levels[item_levels < 0] = item_levels.max()
-    # A row's items lie in two neighbouring levels at most, so their mean rounds down to the nearer.
-    table = np.repeat(np.c_[item_levels, np.ones(len(item_levels))], side.problem.levels, axis=0)
-    total, count = np.concatenate(executor.each(_by_row, table)).T
-    return item_levels, (total // np.maximum(count, 1)).astype(int)
+    return item_levels
+
+
+def _row_levels(shard: Shard, table: Array) -> tuple[Shard, tuple[Array]]:
+    """A row has the level of its nearest item. Its items lie in two neighbouring levels at most, so
+    their mean rounds down to that."""
+    total, count = row_totals(shard.block(), table).T
+    return shard, ((total // np.maximum(count, 1)).astype(np.int32),)
 
 
 def _reach(shard: Shard, front: Array) -> tuple[Shard, tuple[Array]]:
@@ -133,8 +132,15 @@ def _by_row(shard: Shard, table: Array) -> tuple[Shard, Array]:
     return shard, row_totals(shard.block(), table)
 
 
-def _by_slot(shard: Shard, columns: Array) -> tuple[Shard, tuple[Array]]:
-    return shard, (slot_totals(shard.block(), columns * shard.copies[:, None]),)
+def _joint_sums(
+    shard: Shard, levels: Array, theta: Array, table: Array, count: int
+) -> tuple[Shard, tuple[Array, Array]]:
+    """By level, the products of the rows' scores on even and odd items. By slot, the sums of
+    (theta, 1) over even and odd rows."""
+    block, is_odd, x = shard.block(), (levels % 2)[:, None], with_one(theta)
+    even, odd = np.split(row_totals(block, table), 2, 1)
+    columns = np.c_[x * (1 - is_odd), x * is_odd] * shard.copies[:, None]
+    return shard, (_summed(levels, even * odd, count), slot_totals(block, columns))
 
 
 def row_divergence(side: ItemSide, marginals: Marginals) -> float:

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from sqlirt.data import Estimates
+from sqlirt.data.pages import by_rows, row_slices, stacked
 from sqlirt.engine.arrays import Array, diagonal, even_normals
 from sqlirt.engine.extras import Extras
 from sqlirt.engine.identify.affine import Affine
@@ -25,17 +26,11 @@ _DRAWS = 2000
 
 def report(solution: Solution, frame: Frame, em_draws: bool) -> Summary:
     marginals, scale = solution.marginals, frame.scale
-    theta = scale.rows(marginals.theta)
     shared = SharedErrors.of(solution.side, marginals, not frame.conventions.standard)
-    variance = diagonal(scale.row_covariance(marginals.covariance))
-    if frame.conventions.standard:
-        variance = once_standardised(variance, theta - theta.mean(0))
     warps = warp_errors(solution.side, marginals)
-    variance = variance + np.square(warps).sum(0)[:, None] * scale.matrix[0] ** 2
     extras, size = marginals.extras, solution.side.problem.item_size
     item_covariance = extras.with_unknown_mean(extras.joint(marginals.item_covariance)).copy()
     if shared:
-        variance = variance + shared.of_rows(marginals.theta) @ scale.matrix**2
         item_covariance[:, :size, :size] += shared.of_items(marginals.items)
     item_covariance = scale.item_covariance(item_covariance, extras.blocks)
     items = _normal(marginals.items_on(scale), diagonal(item_covariance))
@@ -43,7 +38,7 @@ def report(solution: Solution, frame: Frame, em_draws: bool) -> Summary:
     _keep_signs(items, solution.side.problem.signs != 0)
     has_draws = em_draws and needs_draws(solution, frame)
     return Summary(
-        theta=_normal(theta, variance),
+        theta=_ideal_points(solution, frame, shared, warps),
         items=items,
         item_covariance=item_covariance,
         hyperparameters=_hyperparameters(solution, frame),
@@ -54,6 +49,24 @@ def report(solution: Solution, frame: Frame, em_draws: bool) -> Summary:
         method=EM.name,
         term_errors=term_errors(shared, scale),
     )
+
+
+def _ideal_points(
+    solution: Solution, frame: Frame, shared: SharedErrors | None, warps: Array
+) -> Estimates:
+    marginals, scale, folder = solution.marginals, frame.scale, solution.side.problem.folder
+    theta = by_rows(folder, scale.rows, marginals.theta)
+    variance = by_rows(
+        folder, lambda own: diagonal(scale.row_covariance(own)), marginals.covariance
+    )
+    if frame.conventions.standard:
+        variance = once_standardised(variance, theta, folder)
+    if len(warps):
+        variance = variance + np.square(warps).sum(0)[:, None] * scale.matrix[0] ** 2
+    if shared:
+        variance = variance + shared.of_rows(marginals.theta) @ scale.matrix**2
+    parts = (_normal(theta[rows], variance[rows]) for rows in row_slices(len(theta)))
+    return Estimates(theta, *stacked(folder, ((p.sd, p.lower, p.upper) for p in parts)))
 
 
 def _as_shares(items: Estimates, covariance: Array, extras: Extras) -> None:

@@ -73,7 +73,7 @@ def solved(
                 mode = _best_reflection(side, executor, mode, method, progress)
         except np.linalg.LinAlgError as error:
             raise _out_of_range() from error
-        marginals = _by_row(mode.marginals, patterns.of_row)
+        marginals = mode.marginals.of_rows(patterns.of_row)
         whole = side
         if patterns.copies is not None:
             whole = replace(side, problem=replace(problem, items=side.problem.items))
@@ -172,14 +172,3 @@ def executor_for(shards: list[Shard], resources: Resources) -> AbstractContextMa
     from sqlirt.engine.parallel.cluster import cluster_executor
 
     return cluster_executor(shards, resources.cluster, keep_slices=resources.memory_bytes is None)
-
-
-def _by_row(marginals: Marginals, of_row: Array | slice) -> Marginals:
-    return replace(
-        marginals,
-        theta=marginals.theta[of_row],
-        covariance=marginals.covariance[of_row],
-        lag_covariance=marginals.lag_covariance[of_row],
-        curvature=marginals.curvature[of_row],
-        row_state=marginals.row_state[of_row],
-    )

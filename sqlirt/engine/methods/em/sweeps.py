@@ -319,8 +319,7 @@ class Sweeps:
             averaged = sums[:, : side.kernel.sums_size].copy()
             covariance = side.covariance(averaged, self.state, density)
             side.kernel.widen(sums, self.state, covariance)
-        parts = zip(*self.executor.each(rows.collect), strict=True)
-        theta, row_covariance, lag, curvature, row_state = map(np.concatenate, parts)
+        theta, row_covariance, lag, curvature, row_state = self.executor.stacked(rows.collect)
         row_tables, excess_force = self._gauge_tables(walk)
         return Marginals(
             theta=theta,

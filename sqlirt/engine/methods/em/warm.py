@@ -3,6 +3,7 @@
 import numpy as np
 
 from sqlirt.data import Previous
+from sqlirt.data.pages import by_rows, row_slices, stacked
 from sqlirt.engine.arrays import Array, as_state
 from sqlirt.engine.extras import Extras
 from sqlirt.engine.item_side import ItemSide
@@ -20,8 +21,11 @@ _NEW_SD = 0.3  # of a new row, until its own votes are fitted
 def stored_states(problem: Problem, marginals: Marginals) -> tuple[Array, Array]:
     """Each row's state with what is remembered of the prior, and each item's with its extras."""
     remembered = problem.subjects.remembered(marginals.subject_hypers).astype(np.float32)
-    state = marginals.row_state
-    by_row = np.column_stack([state, np.broadcast_to(remembered, (len(state), len(remembered)))])
+    by_row = by_rows(
+        problem.folder,
+        lambda state: np.c_[state, np.broadcast_to(remembered, (len(state), len(remembered)))],
+        marginals.row_state,
+    )
     return by_row, np.c_[marginals.item_state, marginals.extras.by_item].astype(np.float32)
 
 
@@ -45,7 +49,11 @@ def warm_start(
         return None
     items, known = items[:, : size + size * size].copy(), items[:, size + size * size :]
     remembered = state[np.argmin(new_rows), row_size:]
-    state = _filled(state[:, :row_size], new_rows, problem)
+    state, follows = state[:, :row_size], problem.subjects.careers.follows
+    if new_rows.any():
+        slices = row_slices(len(state), follows)
+        parts = ([_filled(state[at], new_rows[at], follows[at], dims)] for at in slices)
+        (state,) = stacked(problem.folder, parts)
     executor.each(rows.with_state, by_row=[state])
     gaps = np.diff(items[:, dims:size])  # the store keeps float32, in which a gap may vanish
     new_items |= ((gaps <= 0) & problem.item_mask[:, dims + 1 :]).any(1)
@@ -64,11 +72,8 @@ def warm_start(
     return items, Learned(hypers[0], hypers[1], extras)
 
 
-def _filled(state: Array, new: Array, problem: Problem) -> Array:
+def _filled(state: Array, new: Array, follows: Array, dims: int) -> Array:
     """A new row starts as the row before it in the career, or at the centre."""
-    if not new.any():
-        return state
-    dims, follows = problem.dims, problem.subjects.careers.follows
     state = state.copy()
     state[new & ~follows] = as_state(np.zeros((1, dims)), _NEW_SD)
     return state[np.maximum.accumulate(np.where(new & follows, 0, np.arange(len(new))))]
