@@ -6,7 +6,7 @@
 CREATE OR REPLACE MACRO irt._find_individuals(
     m, version, as_of, dim, stamp, term := NULL, party := NULL, ideology := NULL, by_term := false,
     given := NULL, also := NULL, pair_of := NULL, pair_a := NULL, pair_b := NULL, by_labels := NULL,
-    kinds := ['scale'], by_level := false
+    kinds := ['scale'], by_level := false, resolve := false
 ) AS TABLE
 SELECT _found.* REPLACE (CASE
     WHEN list_contains({withheld}, _found.model) THEN error(concat(
@@ -16,7 +16,7 @@ SELECT _found.* REPLACE (CASE
 END AS serial)
 FROM irt._find(
     m, version, as_of, dim, stamp, term, party, ideology, by_term, given, also, pair_of, pair_a,
-    pair_b, by_labels, kinds, by_level
+    pair_b, by_labels, kinds, by_level, resolve
 ) _found;
 
 -- The stored call for the label that the fit names, under its filter. `source` is a table of labels.
@@ -85,7 +85,8 @@ CREATE OR REPLACE MACRO irt.scores_by_party(
     m, version := NULL, as_of := NULL, dim := 1, term := NULL, ideology := NULL
 ) AS TABLE
 WITH _ours AS MATERIALIZED (FROM irt._find(
-    m, version, as_of, irt._one(dim), '{stamp}', term, NULL, ideology, by_labels := 'party'
+    m, version, as_of, irt._one(dim), '{stamp}', term, NULL, ideology, by_labels := 'party',
+    resolve := true
 ))
 FROM irt._live_scores_by_party(m, version, as_of, dim, term, ideology)
 WHERE NOT list_contains({withheld}, m::VARCHAR)
@@ -97,7 +98,8 @@ CREATE OR REPLACE MACRO irt.scores_by_ideology(
     m, version := NULL, as_of := NULL, dim := 1, term := NULL, party := NULL
 ) AS TABLE
 WITH _ours AS MATERIALIZED (FROM irt._find(
-    m, version, as_of, irt._one(dim), '{stamp}', term, party, by_labels := 'ideology'
+    m, version, as_of, irt._one(dim), '{stamp}', term, party, by_labels := 'ideology',
+    resolve := true
 ))
 FROM irt._live_scores_by_ideology(m, version, as_of, dim, term, party)
 WHERE NOT list_contains({withheld}, m::VARCHAR)
@@ -109,7 +111,8 @@ CREATE OR REPLACE MACRO irt.scores_by_term(
     m, version := NULL, as_of := NULL, dim := 1, party := NULL, ideology := NULL
 ) AS TABLE
 WITH _ours AS MATERIALIZED (FROM irt._find(
-    m, version, as_of, irt._one(dim), '{stamp}', NULL, party, ideology, by_labels := 'term'
+    m, version, as_of, irt._one(dim), '{stamp}', NULL, party, ideology, by_labels := 'term',
+    resolve := true
 ))
 FROM irt._live_scores_by_term(m, version, as_of, dim, party, ideology)
 WHERE NOT list_contains({withheld}, m::VARCHAR)
@@ -122,7 +125,8 @@ CREATE OR REPLACE MACRO irt.scores_by(
     ideology := NULL, labels := NULL
 ) AS TABLE
 WITH _ours AS MATERIALIZED (FROM irt._find(
-    m, version, as_of, irt._one(dim), '{stamp}', term, party, ideology, by_labels := attribute
+    m, version, as_of, irt._one(dim), '{stamp}', term, party, ideology, by_labels := attribute,
+    resolve := true
 ))
 FROM irt._live_scores_by(m, attribute, version, as_of, dim, term, party, ideology, labels)
 WHERE NOT list_contains({withheld}, m::VARCHAR)
@@ -134,7 +138,7 @@ CREATE OR REPLACE MACRO irt.polarization(
 ) AS TABLE
 WITH _ours AS MATERIALIZED (FROM irt._find(
     m, version, as_of, irt._one(dim), '{stamp}', pair_of := 'party', pair_a := "left",
-    pair_b := "right"
+    pair_b := "right", resolve := true
 ))
 FROM irt._live_polarization(m, "left", "right", version, as_of, dim)
 WHERE NOT list_contains({withheld}, m::VARCHAR)
@@ -154,7 +158,7 @@ CREATE OR REPLACE MACRO irt.classes_by(
 ) AS TABLE
 WITH _ours AS MATERIALIZED (FROM irt._find(
     m, version, as_of, NULL, '{stamp}', term, party, ideology, by_labels := attribute,
-    kinds := ['classes', 'types']
+    kinds := ['classes', 'types'], resolve := true
 ))
 FROM irt._live_classes_by(m, attribute, version, as_of, term, party, ideology, labels)
 WHERE NOT list_contains({withheld}, m::VARCHAR)

@@ -68,7 +68,7 @@ CREATE OR REPLACE MACRO irt.test_information(
 ) AS TABLE
 WITH
     _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, irt._one(dim), '{stamp}', term,
-        kinds := ['scale', 'types'], by_level := true)),
+        kinds := ['scale', 'types'], by_level := true, resolve := true)),
     _grid AS MATERIALIZED (SELECT irt._whole(points, 'points', 2, 10000) AS _points)
 SELECT c.theta, sum(c.information) AS information, 1 / sqrt(sum(c.information)) AS sd
 FROM irt._along('_fit', '_grid') c SEMI JOIN irt._items_in_term('_fit') USING (item_index)

@@ -38,7 +38,7 @@ CREATE OR REPLACE MACRO irt.draws(
 WITH
     _fit AS MATERIALIZED (
         FROM irt._find(m, version, as_of, dim, '{stamp}', term, given := subject,
-            kinds := ['scale', 'types'])
+            kinds := ['scale', 'types'], resolve := true)
     ),
     _chosen AS MATERIALIZED (
         SELECT p.dim AS grp, p.point, p.dim, p.theta, p.sd, p.weight, p.subject, p.term

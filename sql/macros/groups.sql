@@ -37,7 +37,8 @@ CREATE OR REPLACE MACRO irt.scores_by_party(
     m, version := NULL, as_of := NULL, dim := 1, term := NULL, ideology := NULL
 ) AS TABLE
 WITH _fit AS MATERIALIZED (FROM irt._find(
-    m, version, as_of, irt._one(dim), '{stamp}', term, NULL, ideology, by_labels := 'party'
+    m, version, as_of, irt._one(dim), '{stamp}', term, NULL, ideology, by_labels := 'party',
+    resolve := true
 ))
 SELECT s.value AS party, s.* EXCLUDE (value)
 FROM irt._summary_of_one('_fit') s;
@@ -47,7 +48,8 @@ CREATE OR REPLACE MACRO irt.scores_by_ideology(
     m, version := NULL, as_of := NULL, dim := 1, term := NULL, party := NULL
 ) AS TABLE
 WITH _fit AS MATERIALIZED (FROM irt._find(
-    m, version, as_of, irt._one(dim), '{stamp}', term, party, by_labels := 'ideology'
+    m, version, as_of, irt._one(dim), '{stamp}', term, party, by_labels := 'ideology',
+    resolve := true
 ))
 SELECT s.value AS ideology, s.* EXCLUDE (value)
 FROM irt._summary_of_one('_fit') s;
@@ -57,7 +59,8 @@ CREATE OR REPLACE MACRO irt.scores_by_term(
     m, version := NULL, as_of := NULL, dim := 1, party := NULL, ideology := NULL
 ) AS TABLE
 WITH _fit AS MATERIALIZED (FROM irt._find(
-    m, version, as_of, irt._one(dim), '{stamp}', NULL, party, ideology, by_labels := 'term'
+    m, version, as_of, irt._one(dim), '{stamp}', NULL, party, ideology, by_labels := 'term',
+    resolve := true
 ))
 SELECT
     s.value AS term, s.* EXCLUDE (value), (SELECT NOT f.dynamic FROM _fit f) AS pooled,
@@ -73,7 +76,8 @@ WITH
     -- First, so that no name of ours can hide the user's table.
     _given AS NOT MATERIALIZED (FROM irt._table_cells(labels)),
     _fit AS MATERIALIZED (FROM irt._find(
-        m, version, as_of, irt._one(dim), '{stamp}', term, party, ideology, by_labels := attribute
+        m, version, as_of, irt._one(dim), '{stamp}', term, party, ideology, by_labels := attribute,
+        resolve := true
     )),
     _scope AS MATERIALIZED (FROM irt._scope('_fit', (SELECT names FROM _given LIMIT 1))),
     _labelled AS (FROM irt._points_with_parts('_scope', '_given'))

@@ -40,7 +40,7 @@ WITH
     _given AS NOT MATERIALIZED (FROM irt._table_cells(labels)),
     _fit AS MATERIALIZED (FROM irt._find(
         m, version, as_of, irt._one(dim), '{stamp}', term, party, ideology, given := a, also := b,
-        by_labels := attribute
+        by_labels := attribute, resolve := true
     )),
     _scope AS MATERIALIZED (FROM irt._scope('_fit', (SELECT names FROM _given LIMIT 1))),
     _labelled AS (FROM irt._points_with_parts('_scope', '_given')),

@@ -4,18 +4,22 @@
 --   * Its parameters appear only there, in the call of `_find`. DuckDB pastes an argument into the
 --     body, where a caller's column `model` or `p.term` would silently turn into one of ours.
 --   * A column with the name of a parameter is qualified, or the argument would replace it.
+--   * Planning costs as much as a small answer, by the function and by the column. A macro's argument
+--     and a SELECT's own alias are copied at each use, so a long one gets a subquery of its own.
+--   * What only some models need stands between markers: see specialisation.py.
 --   * They use CASE, never the function `if`: DuckDB 1.4 cannot run that as 2.0 stores it.
 --   * They call private macros only, and no view, or a backup would not restore: see placement.py.
 --   * A macro's body resolves in the caller's database. Each public one therefore carries the
 --     store's stamp, which `_find` compares with that of the tables it meets.
 
--- A value as text. A time is in UTC, and midnight is its date.
-CREATE OR REPLACE MACRO irt._spelt(x) AS CASE
-    WHEN typeof(x) = 'TIMESTAMP WITH TIME ZONE' THEN replace(
-        make_timestamp(epoch_us(x::VARCHAR::TIMESTAMPTZ))::VARCHAR, ' 00:00:00', '')
-    WHEN typeof(x) LIKE 'TIMESTAMP%' THEN replace(x::VARCHAR, ' 00:00:00', '')
-    ELSE x::VARCHAR
+-- A value of this type, from its plain text. A time is in UTC, and midnight is its date.
+CREATE OR REPLACE MACRO irt._spelt_as(type, text) AS CASE
+    WHEN NOT starts_with(type, 'TIMESTAMP') THEN text
+    ELSE replace(CASE WHEN type = 'TIMESTAMP WITH TIME ZONE'
+        THEN make_timestamp(epoch_us(text::TIMESTAMPTZ))::VARCHAR ELSE text END, ' 00:00:00', '')
 END;
+
+CREATE OR REPLACE MACRO irt._spelt(x) AS irt._spelt_as(typeof(x), x::VARCHAR);
 
 -- A key or label as the store spells it: 29147.0 is 29147.
 CREATE OR REPLACE MACRO irt._key(x) AS CASE
@@ -23,12 +27,17 @@ CREATE OR REPLACE MACRO irt._key(x) AS CASE
     ELSE x::VARCHAR
 END;
 
--- The same for a caller's argument.
-CREATE OR REPLACE MACRO irt._argument(x) AS CASE
-    WHEN typeof(x) LIKE '%]' THEN error(
-        'An argument is the list ' || x::VARCHAR || '. Give one value, or filter with WHERE.')
-    ELSE irt._key(irt._spelt(x))
-END;
+-- The same for a list of a caller's arguments, each of them `_typed`.
+CREATE OR REPLACE MACRO irt._typed(x) AS [typeof(x), x::VARCHAR];
+
+CREATE OR REPLACE MACRO irt._texts(typed) AS list_transform(
+    list_transform(typed, lambda entry: CASE
+        WHEN suffix(entry[1], ']') THEN error(concat(
+            'An argument is the list ', entry[2], '. Give one value, or filter with WHERE.'))
+        ELSE irt._spelt_as(entry[1], entry[2])
+    END),
+    lambda entry: irt._key(entry)
+);
 
 -- The places in `names` of the first of two lists of columns that is all there, or NULL.
 CREATE OR REPLACE MACRO irt._columns_at(names, fitted, plain) AS list_filter(
@@ -46,7 +55,7 @@ END;
 
 -- Some of a list of texts, for a message.
 CREATE OR REPLACE MACRO irt._listed(texts) AS
-coalesce(nullif(array_to_string(list_sort(texts)[:12], ', '), ''), 'none');
+coalesce(list_aggr(list_sort(texts)[:12], 'string_agg', ', '), 'none');
 
 -- The same lines, which the planner now takes for one. After some joins its guess at a size is
 -- wild, and it would hash the rows or the votes, which are many, to probe them with these few.
@@ -76,8 +85,8 @@ WITH
         FROM (
             SELECT serial, term, party, ideology, term_order, NULL AS code, NULL AS of_label
             FROM irt.ideal_points
-            UNION ALL
-            SELECT serial, term, party, ideology, term_order, NULL, NULL FROM irt.term_labels
+            {if pooled} UNION ALL
+            SELECT serial, term, party, ideology, term_order, NULL, NULL FROM irt.term_labels {end}
             UNION ALL
             SELECT serial, value, value, value, NULL, code, label FROM irt.value_labels
         ) p JOIN query_table(typed) t USING (serial)
@@ -114,24 +123,25 @@ END;
 
 CREATE OR REPLACE MACRO irt._other_macros(kind) AS CASE kind
     WHEN 'scale' THEN 'has no classes. Use scores, items or scores_by, or fit a model with classes.'
-    WHEN 'classes' THEN 'has latent classes and no ideal points. Use classes, memberships, '
-        || 'class_items, classes_by, classify_new or class_gain.'
-    ELSE 'mixes types, and this macro takes every subject to be spatial. Use classes_by, '
-        || 'scores_by_class or class_gain, or fit a model without classes.'
+    WHEN 'classes' THEN concat('has latent classes and no ideal points. Use classes, memberships, ',
+        'class_items, classes_by, classify_new or class_gain.')
+    ELSE concat('mixes types, and this macro takes every subject to be spatial. Use classes_by, ',
+        'scores_by_class or class_gain, or fit a model without classes.')
 END;
 
 -- One line that describes the version asked for, or an error. It also carries the arguments:
---   * `dim`, and the filters `term`, `party` and `ideology` as the store spells them;
+--   * `dim`, and the filters `term`, `party` and `ideology`;
 --   * `by_term`, for `_points`;
 --   * `given` and `also`, as the list of texts `given`;
 --   * `pair_a` and `pair_b`, two more values of the label `pair_of`, as the list `pair`;
 --   * `by_labels`, one name or a list of them, as the list `label_names`.
+-- A macro that takes filters or a pair says `resolve`, and gets them as the store spells them.
 -- The macro answers for these `kinds` of model, or with NULL for all: 'scale', 'classes', 'types'.
 -- One that works `by_level` of the responses does not answer for follows or counts.
 CREATE OR REPLACE MACRO irt._find(
     m, version, as_of, dim, stamp, term := NULL, party := NULL, ideology := NULL, by_term := false,
     given := NULL, also := NULL, pair_of := NULL, pair_a := NULL, pair_b := NULL, by_labels := NULL,
-    kinds := ['scale'], by_level := false
+    kinds := ['scale'], by_level := false, resolve := false
 ) AS TABLE
 WITH
     -- `coalesce` has no type until it has an argument, so DuckDB stops planning a macro here when
@@ -139,11 +149,11 @@ WITH
     -- An argument appears once, since a subquery is planned as often as it is pasted.
     _asked AS MATERIALIZED (
         SELECT
-            _model, _version, _as_of, irt._argument(_i) AS _axis, typeof(_i) = 'VARCHAR' AS _is_text,
-            [irt._argument(_a), irt._argument(_b)] AS _given,
-            [irt._argument(_c), irt._argument(_d), irt._argument(_e), irt._argument(_f),
-                irt._argument(_g)] AS _texts,
-            from_json(CASE WHEN typeof(_h) LIKE '%]' THEN to_json(_h) ELSE json_array(_h) END,
+            _model, _version, _as_of, typeof(_i) = 'VARCHAR' AS _is_text, irt._texts([
+                irt._typed(_c), irt._typed(_d), irt._typed(_e), irt._typed(_f), irt._typed(_g),
+                irt._typed(_a), irt._typed(_b), irt._typed(_i)
+            ]) AS _texts,
+            from_json(CASE WHEN suffix(typeof(_h), ']') THEN to_json(_h) ELSE json_array(_h) END,
                 '["VARCHAR"]') AS _names
         FROM (
             SELECT
@@ -153,13 +163,15 @@ WITH
         )
     ),
     _wanted AS (
-        SELECT coalesce(any_value(_version), arg_max(e.version, e.sequence) FILTER (
-            e.model = _model AND (_as_of IS NULL OR e.published_at <= _as_of))) AS wanted
+        SELECT
+            any_value(_model) AS _model,
+            coalesce(any_value(_version), arg_max(e.version, e.sequence) FILTER (
+                e.model = _model AND (_as_of IS NULL OR e.published_at <= _as_of))) AS wanted
         FROM _asked LEFT JOIN irt.publications e ON true
     ),
-    _known AS MATERIALIZED (
+    _known AS (
         SELECT
-            any_value(w.wanted) AS wanted, list(DISTINCT v.model) AS models,
+            any_value(wanted) AS wanted, list(DISTINCT v.model) AS models,
             max(v.version) FILTER (v.model = _model) AS newest,
             any_value({
                 serial: v.serial, specification: v.specification,
@@ -168,72 +180,91 @@ WITH
                     dynamic: v.dynamic, n_terms: v.n_terms, draws_stored: v.draws_stored,
                     n_chains: v.n_chains, n_draws: v.n_draws, linked_to: v.linked_to
                 }
-            }) FILTER (v.model = _model AND v.version = w.wanted) AS found
-        FROM _asked JOIN _wanted w ON true LEFT JOIN irt.versions v ON true
+            }) FILTER (v.model = _model AND v.version = wanted) AS found
+        FROM _wanted LEFT JOIN irt.versions v ON true
     ),
     _judged AS (
         SELECT
-            _known.*, irt._kind(found.facts.dims, found.specification) AS _kind,
-            coalesce(list_contains(kinds::VARCHAR[], _kind), true) AS is_suited,
-            coalesce(d.dim, try_cast(_axis AS DOUBLE), CASE WHEN _axis IS NOT NULL THEN 0 END) AS _dim
-        FROM _known JOIN (SELECT _axis, _is_text FROM _asked) ON true
+            k.*, coalesce({if named_dims} d.dim, {end} try_cast(_axis AS DOUBLE),
+                CASE WHEN _axis IS NOT NULL THEN 0 END) AS _dim
+        FROM (
+            SELECT
+                *, _texts[8] AS _axis, found.facts.dims AS _dims,
+                irt._kind(_dims, found.specification) AS _kind
+            FROM _asked, _known
+        ) k
+        {if named_dims}
         LEFT JOIN irt.dimensions d ON d.serial = found.serial AND _is_text AND d.name = _axis
+        {end}
     ),
+    _unresolved AS (
+        SELECT
+            CASE
+                WHEN found_stamp <> stamp THEN error(concat(
+                    'This macro belongs to another database than the current one, ',
+                    current_database(), '. Run USE with the name of its database first, or read ',
+                    'its view current_scores.'))
+                WHEN _version IS NOT NULL AND _as_of IS NOT NULL THEN error(
+                    'Both version and as_of are given. Give one of them.')
+                WHEN coalesce(list_contains(kinds::VARCHAR[], _kind), true) AND found IS NOT NULL
+                    {if occurrences} AND NOT (by_level AND coalesce(list_contains({occurrences},
+                        json_extract_string(found.specification, '$.model.likelihood')), false)) {end}
+                    AND (_dim IS NULL OR list_contains(generate_series(1, _dims), _dim))
+                    THEN found.serial
+                ELSE error(concat('The model ''', _model, ''' ', CASE
+                    WHEN newest IS NULL THEN concat(
+                        'has no version. Fit it, or use one of these models: ',
+                        irt._listed(models), '.')
+                    WHEN wanted IS NULL AND _as_of IS NOT NULL THEN concat(
+                        'had no published version at ', _as_of, '. Give a later time.')
+                    WHEN wanted IS NULL THEN concat(
+                        'has no published version. Publish one, or pass version := ', newest, '.')
+                    WHEN found IS NULL THEN concat(
+                        'has no version ', irt._key(wanted), ' here: it was never written, or was ',
+                        'pruned. Its newest is ', newest, '.')
+                    WHEN NOT list_contains(kinds::VARCHAR[], _kind) THEN irt._other_macros(_kind)
+                    {if occurrences} WHEN by_level AND list_contains({occurrences},
+                        json_extract_string(found.specification, '$.model.likelihood')) THEN concat(
+                        'is of follows or counts, and this macro is not built for those. Use ',
+                        'items, predict, held_out or dimension_gain.') {end}
+                    ELSE concat(
+                        'has no dimension ', _axis, '. Give dim from 1 to ', _dims,
+                        {if named_dims} CASE
+                            WHEN json_extract_string(found.specification, '$.model.loadings')
+                                IS NOT NULL THEN ', or a name from the table dimensions'
+                        END, {end} '.')
+                END))
+            END AS serial,
+            unnest(found.facts), is_export, _dim::INTEGER AS dim,
+            by_term OR _texts[1] IS NOT NULL AS by_term, _texts[6:7] AS given,
+            _names AS label_names, _texts[:5] AS kept
+        FROM _judged, (
+            SELECT max(s.stamp) AS found_stamp, bool_or(s.is_export) AS is_export FROM irt.store s
+        )
+    ),
+    _line AS MATERIALIZED (FROM _unresolved),
     _typed AS MATERIALIZED (
         FROM (
             SELECT
-                found.serial AS serial, unnest([1, 2, 3, 4, 5]) AS place, unnest(_texts) AS text,
+                serial, unnest([1, 2, 3, 4, 5]) AS place, unnest(kept) AS text,
                 unnest(['term', 'party', 'ideology', pair_of, pair_of]) AS label
-            FROM _asked, _judged WHERE is_suited
+            FROM _line
         )
         WHERE text IS NOT NULL
     ),
-    _filters AS (SELECT map(list(place), list(value)) AS kept FROM irt._resolved('_typed')),
-    _here AS (
-        SELECT max(s.stamp) AS found_stamp, bool_or(s.is_export) AS is_export FROM irt.store s
+    _resolved AS (
+        SELECT f.* EXCLUDE (kept), r.kept
+        FROM _line f, (SELECT map(list(place), list(value)) AS kept FROM irt._resolved('_typed')) r
     )
 SELECT
-    CASE
-        WHEN found_stamp <> stamp THEN error(
-            'This macro belongs to another database than the current one, ' || current_database()
-            || '. Run USE with the name of its database first, or read its view current_scores.')
-        WHEN _version IS NOT NULL AND _as_of IS NOT NULL THEN error(
-            'Both version and as_of are given. Give one of them.')
-        WHEN newest IS NULL THEN error(concat(
-            'The model ''', _model, ''' has no version. Fit it, or use one of these models: ',
-            irt._listed(models), '.'))
-        WHEN wanted IS NULL AND _as_of IS NOT NULL THEN error(concat(
-            'The model ''', _model, ''' had no published version at ', _as_of,
-            '. Give a later time.'))
-        WHEN wanted IS NULL THEN error(concat(
-            'The model ''', _model, ''' has no published version. Publish one, or pass ',
-            'version := ', newest, '.'))
-        WHEN found IS NULL THEN error(concat(
-            'The model ''', _model, ''' has no version ', irt._key(wanted), ' here: it was never ',
-            'written, or was pruned. Its newest is ', newest, '.'))
-        WHEN NOT is_suited THEN error(
-            concat('The model ''', _model, ''' ', irt._other_macros(_kind)))
-        WHEN by_level AND list_contains({occurrences},
-            json_extract_string(found.specification, '$.model.likelihood')) THEN error(concat(
-            'The model ''', _model, ''' is of follows or counts, and this macro is not built for ',
-            'those. Use items, predict, held_out or dimension_gain.'))
-        WHEN _dim IS NOT NULL AND NOT list_contains(range(1, found.facts.dims + 1), _dim)
-            THEN error(concat(
-            'The model ''', _model, ''' has no dimension ', _axis,
-            '. Give dim from 1 to ', found.facts.dims,
-            CASE WHEN json_extract_string(found.specification, '$.model.loadings') IS NOT NULL
-                THEN ', or a name from the table dimensions' END, '.'))
-        ELSE found.serial
-    END AS serial,
-    unnest(found.facts), is_export, _dim::INTEGER AS dim, kept[1] AS term, kept[2] AS party,
-    kept[3] AS ideology, by_term OR _texts[1] IS NOT NULL AS by_term, _given AS given,
-    [kept[4], kept[5]] AS pair, _names AS label_names
-FROM _asked, _judged, _filters, _here;
+    * EXCLUDE (kept), kept[1] AS term, kept[2] AS party, kept[3] AS ideology,
+    [kept[4], kept[5]] AS pair
+FROM query_table(CASE WHEN resolve THEN '_resolved' ELSE '_unresolved' END);
 
 -- The lines of `ideal_points` in the fit's `dim` and `term`, where those are not NULL. With
 -- `by_term`, a static score is repeated for each of its terms, with that term's labels.
 CREATE OR REPLACE MACRO irt._points(fit) AS TABLE
-SELECT p.* FROM (
+SELECT p.* FROM {if pooled} (
     SELECT p.* FROM irt.ideal_points p
     SEMI JOIN query_table(fit) f
         ON p.serial = CASE WHEN f.dynamic OR f.n_terms = 0 OR NOT f.by_term THEN f.serial END
@@ -251,7 +282,8 @@ SELECT p.* FROM (
         SELECT t.* FROM irt.term_labels t
         SEMI JOIN query_table(fit) f ON t.serial = CASE WHEN f.by_term THEN f.serial END
     ) t USING (point)
-) p, query_table(fit) f
+) p JOIN query_table(fit) f ON true
+{else} irt.ideal_points p JOIN query_table(fit) f USING (serial) {end}
 WHERE (f.dim IS NULL OR p.dim = f.dim) AND (f.term IS NULL OR p.term = f.term);
 
 -- The lines of `_points` that pass the fit's filters on party and ideology.
@@ -294,12 +326,12 @@ coalesce(dim, error('dim is NULL. This macro answers for one dimension: give its
 
 -- A version's serial, for the macros that need what an export leaves out and `prune` drops.
 CREATE OR REPLACE MACRO irt._unless_export(its_serial, is_export, what) AS CASE
-    WHEN is_export THEN error(
-        'This file is an export, which holds no ' || what
-        || '. Run the query on the database that it came from.')
-    WHEN list_contains((SELECT list(_r.serial) FROM irt._reduced _r), its_serial) THEN error(
-        'This version was pruned, and holds no ' || what
-        || '. Use a newer one, and pin those that you will need whole.')
+    WHEN is_export THEN error(concat(
+        'This file is an export, which holds no ', what,
+        '. Run the query on the database that it came from.'))
+    WHEN list_contains((SELECT list(_r.serial) FROM irt._reduced _r), its_serial) THEN error(concat(
+        'This version was pruned, and holds no ', what,
+        '. Use a newer one, and pin those that you will need whole.'))
     ELSE its_serial
 END;
 

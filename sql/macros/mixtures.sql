@@ -40,7 +40,8 @@ CREATE OR REPLACE MACRO irt.memberships(
     m, version := NULL, as_of := NULL, term := NULL, party := NULL, ideology := NULL
 ) AS TABLE
 WITH _fit AS MATERIALIZED (FROM irt._find(
-    m, version, as_of, NULL, '{stamp}', term, party, ideology, kinds := ['classes', 'types']
+    m, version, as_of, NULL, '{stamp}', term, party, ideology, kinds := ['classes', 'types'],
+    resolve := true
 ))
 SELECT
     p.subject, p.name, p.term, p.party, p.ideology, c.class, c.probability,

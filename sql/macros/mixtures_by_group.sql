@@ -122,7 +122,7 @@ WITH
     _given AS NOT MATERIALIZED (FROM irt._table_cells(labels)),
     _fit AS MATERIALIZED (FROM irt._find(
         m, version, as_of, NULL, '{stamp}', term, party, ideology, by_labels := attribute,
-        kinds := ['classes', 'types']
+        kinds := ['classes', 'types'], resolve := true
     )),
     _scope AS MATERIALIZED (FROM irt._scope('_fit', (SELECT names FROM _given LIMIT 1))),
     _labelled AS (FROM irt._points_with_parts('_scope', '_given'))
@@ -137,7 +137,8 @@ CREATE OR REPLACE MACRO irt.scores_by_class(
 ) AS TABLE
 WITH
     _fit AS MATERIALIZED (
-        FROM irt._find(m, version, as_of, irt._one(dim), '{stamp}', term, kinds := ['scale', 'types'])
+        FROM irt._find(m, version, as_of, irt._one(dim), '{stamp}', term, kinds := ['scale', 'types'],
+            resolve := true)
     ),
     _other AS MATERIALIZED (FROM irt._find(
         other, other_version, CASE WHEN other_version IS NULL THEN as_of END, NULL, '{stamp}',

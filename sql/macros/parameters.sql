@@ -4,7 +4,7 @@ CREATE OR REPLACE MACRO irt.items(
 ) AS TABLE
 WITH
     _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, dim, '{stamp}', term,
-        kinds := ['scale', 'types'])),
+        kinds := ['scale', 'types'], resolve := true)),
     _extras AS (
         SELECT x.item_index {extra_columns}
         FROM irt.extra_parameters x SEMI JOIN _fit f USING (serial) GROUP BY x.item_index

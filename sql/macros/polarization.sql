@@ -7,7 +7,7 @@ CREATE OR REPLACE MACRO irt.polarization(
 WITH
     _fit AS MATERIALIZED (FROM irt._find(
         m, version, as_of, irt._one(dim), '{stamp}', by_term := true,
-        pair_of := 'party', pair_a := "left", pair_b := "right"
+        pair_of := 'party', pair_a := "left", pair_b := "right", resolve := true
     )),
     _everyone AS MATERIALIZED (
         SELECT

@@ -7,7 +7,8 @@ CREATE OR REPLACE MACRO irt.predict(
 ) AS TABLE
 WITH
     _fit AS MATERIALIZED (
-        FROM irt._find(m, version, as_of, NULL, '{stamp}', term, given := subject, also := item)
+        FROM irt._find(m, version, as_of, NULL, '{stamp}', term, given := subject, also := item,
+            resolve := true)
     ),
     _chosen AS (FROM irt._points_of('_fit', true)),
     _rows AS MATERIALIZED (

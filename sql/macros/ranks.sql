@@ -99,7 +99,8 @@ CREATE OR REPLACE MACRO irt.ranks(
 ) AS TABLE
 WITH
     _fit AS MATERIALIZED (
-        FROM irt._find(m, version, as_of, irt._one(dim), '{stamp}', term, party, ideology)
+        FROM irt._find(m, version, as_of, irt._one(dim), '{stamp}', term, party, ideology,
+            resolve := true)
     ),
     _ranked AS MATERIALIZED (
         SELECT

@@ -5,15 +5,16 @@ CREATE OR REPLACE MACRO irt.scores(
 ) AS TABLE
 WITH _fit AS MATERIALIZED (
     FROM irt._find(m, version, as_of, dim, '{stamp}', term, party, ideology,
-        kinds := ['scale', 'types'])
+        kinds := ['scale', 'types'], resolve := true)
 )
 SELECT
     p.subject, p.name, p.term, p.party, p.ideology, p.dim, p.theta, p.sd, p.lower, p.upper,
     p.n_votes, p.weight, p.rhat, p.ess, p.ess_tail, p.attributes,
     irt._term_number(p.term) AS term_number, irt._term_date(p.term) AS term_date,
-    a.intercept, a.intercept_sd
+    {if occurrences} a.intercept, a.intercept_sd
+    {else} NULL::DOUBLE AS intercept, NULL::DOUBLE AS intercept_sd {end}
 FROM irt._filtered('_fit') p
-LEFT JOIN (FROM irt._intercepts SEMI JOIN _fit f USING (serial)) a USING (point)
+{if occurrences} LEFT JOIN (FROM irt._intercepts SEMI JOIN _fit f USING (serial)) a USING (point) {end}
 ORDER BY p.point, p.dim;
 
 -- One line for each term of one subject, found by key or name.
@@ -58,7 +59,7 @@ CREATE OR REPLACE MACRO irt.reliability(
     m, version := NULL, as_of := NULL, dim := NULL, term := NULL
 ) AS TABLE
 WITH
-    _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, dim, '{stamp}', term)),
+    _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, dim, '{stamp}', term, resolve := true)),
     _moments AS (
         SELECT
             p.dim, count(*) AS n, weighted_avg(p.sd * p.sd, w) AS noise,

@@ -3,8 +3,8 @@
 CREATE OR REPLACE MACRO irt.dif(m, attribute, version := NULL, as_of := NULL) AS TABLE
 WITH
     _fit AS MATERIALIZED (
-        FROM irt._find(m, version, as_of, NULL, '{stamp}', by_labels := irt._argument(attribute),
-        by_level := true)
+        FROM irt._find(m, version, as_of, NULL, '{stamp}',
+            by_labels := irt._texts([irt._typed(attribute)]), by_level := true)
     ),
     _scope AS MATERIALIZED (SELECT f.*, f.labels[1] AS label FROM irt._scope('_fit', NULL) f),
     _run AS MATERIALIZED (FROM irt._stored_check(

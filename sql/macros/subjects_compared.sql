@@ -32,8 +32,8 @@ CREATE OR REPLACE MACRO irt.compare(
 WITH
     _fit AS MATERIALIZED (FROM irt._find(
         m, version, as_of, irt._one(dim), '{stamp}', term, given := a, also := b, pair_of := 'term',
-        pair_a := term_b
-    , kinds := ['scale', 'types'])),
+        pair_a := term_b, kinds := ['scale', 'types'], resolve := true
+    )),
     _all_terms AS MATERIALIZED (SELECT f.* REPLACE (NULL::VARCHAR AS term) FROM _fit f),
     _pair AS MATERIALIZED (
         SELECT x.subject_index AS first, y.subject_index AS second

@@ -11,6 +11,7 @@ from sqlirt.database.definitions import Statement, definitions, steps
 from sqlirt.database.placement import STAMP
 from sqlirt.database.schema import Schema
 from sqlirt.database.session import identifier
+from sqlirt.database.specialisation import specialised
 from sqlirt.database.tokens import Tokens, renamed, tokens
 
 if TYPE_CHECKING:
@@ -54,4 +55,4 @@ def _called(sql: Tokens, schema: str) -> set[str]:
 def _temporary(db: Schema, statement: Statement, own: dict[str, str]) -> str:
     sql = renamed(statement.tokens, "irt", lambda name, _: own.get(name, identifier(db.name, name)))
     rest = "".join(sql[statement.tokens.index("irt") :]).replace(STAMP, db.stamp() or "")
-    return f"CREATE TEMPORARY {statement.kind.split()[0]} {rest}"
+    return f"CREATE TEMPORARY {statement.kind.split()[0]} {specialised(rest)}"

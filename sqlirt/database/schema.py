@@ -1,6 +1,6 @@
 """The store's schema: its tables, their format, and the macros and views over them."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -10,6 +10,7 @@ from sqlirt.database.comments import relation_comments
 from sqlirt.database.definitions import Statements, definitions, digest, steps, without_help
 from sqlirt.database.placement import STAMP, Placed, placed, private_schema, qualified
 from sqlirt.database.session import Parameters, Session, identifier, literal
+from sqlirt.database.specialisation import CONDITIONS, MET, conditions_in, specialised
 from sqlirt.errors import SqlirtError, listed
 
 if TYPE_CHECKING:
@@ -140,6 +141,18 @@ class Schema:
             self._run(placed(written, self.name, stamped_only=True), self.stamp())
             self._are_macros_behind = False
 
+    def specialise(self) -> None:
+        """Fit the macros to the versions. Whatever adds one must call this before it commits."""
+        met = {name for name, is_met in zip(CONDITIONS, self.rows(MET)[0], strict=True) if is_met}
+        if changed := met ^ self._conditions():
+            self.execute("DELETE FROM {irt}._conditions")
+            self.execute("INSERT INTO {irt}._conditions SELECT unnest(?::VARCHAR[])", [sorted(met)])
+            affected = [e for e in self._definitions() if conditions_in(e.text) & changed]
+            self._run(affected, self.stamp(), met)
+
+    def _conditions(self) -> set[str]:
+        return {name for (name,) in self.rows("FROM {irt}._conditions")}
+
     def _stamp_anew(self) -> None:
         stamp = uuid4().hex
         self.execute("UPDATE {irt}.store SET stamp = ?", [stamp])
@@ -207,7 +220,10 @@ class Schema:
         self._stamp_anew()
         self._define()
         if state.format == 1:
+            self.specialise()
             self._recover_evidence()
+        if old:
+            self.specialise()
 
     def _recover_evidence(self) -> None:
         lacking = self.rows(
@@ -240,7 +256,7 @@ class Schema:
             )
 
     def _define(self) -> None:
-        self._run(self._definitions(), self.stamp())
+        self._run(self._definitions(), self.stamp(), self._conditions())
         self.session.execute(";\n".join(relation_comments(self.name, self._columns())))
 
     def _has_comments(self) -> bool:
@@ -250,8 +266,10 @@ class Schema:
         )
         return bool(self.session.rows(query, [self.name]))
 
-    def _run(self, statements: Iterable[Placed], stamp: str | None = None) -> None:
-        if text := ";\n".join(entry.text for entry in statements):
+    def _run(
+        self, statements: Iterable[Placed], stamp: str | None = None, met: Collection[str] = ()
+    ) -> None:
+        if text := ";\n".join(specialised(entry.text, met) for entry in statements):
             self.session.execute(text.replace(STAMP, stamp or ""))
 
 

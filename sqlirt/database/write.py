@@ -45,6 +45,7 @@ def append_version(db: Schema, packed: VersionTables, held_reason: str | None = 
     db.insert(
         "versions", _line(replace(record, created_at=datetime.now(UTC), write_seconds=seconds))
     )
+    db.specialise()
     return record.number
 
 

@@ -52,6 +52,7 @@ def write_database(contents: Contents, draft: Path) -> None:
                 copy.insert("settings", {"model": record.model, "settings": settings})
             for record in withheld:
                 copy.insert("_reduced", {"serial": record.serial, "lacks": "individuals"})
+            copy.specialise()
             copy.execute("UPDATE {irt}.store SET is_export = true")
         session.execute("CHECKPOINT")
 
