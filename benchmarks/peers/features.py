@@ -26,7 +26,7 @@ import polars as pl
 
 import sqlirt
 
-_LONG = 5.0  # seconds, after which a feature is not repeated
+_LONG = 2.0  # seconds, after which a feature is not repeated
 _CORRECTED = 200  # one vote in so many differs between the two versions that `changes` compares
 _NIGHTS = 10
 
@@ -59,10 +59,17 @@ class Bench:
         self.execute(f"CREATE TABLE votes AS FROM '{given / 'votes.parquet'}'")
         self.store = sqlirt.connect(self.path, push=False)
         self.store.fit("m", "votes", **self.settings)
+        self.store.configure("m", max_moved=1)
 
     def execute(self, statement: str) -> None:
         with duckdb.connect(self.path) as connection:
             connection.execute(statement)
+
+    def bytes_in_use(self) -> int:
+        """The file also has free blocks, which come and go and would hide a night's growth."""
+        with duckdb.connect(self.path, read_only=True) as connection:
+            query = "SELECT used_blocks * block_size FROM pragma_database_size()"
+            return int(connection.execute(query).fetchall()[0][0])
 
     def correct(self, every: int | None = None) -> None:
         """Reverse one more vote, or one in so many."""
@@ -129,15 +136,20 @@ def jobs(bench: Bench) -> None:
     shell("refresh, nothing new", bench.command("refresh", path))
     python("status", store.status)
     shell("status", bench.command("status", path))
-    elsewhere = sqlirt.connect(bench.folder / "frames.duckdb", push=False)
-    python("fit of a frame", lambda: elsewhere.fit("m", bench.votes, **bench.settings))
+    new = bench.folder / "frames.duckdb"
+
+    def fit_frame() -> None:
+        sqlirt.connect(new, push=False).fit("m", bench.votes, **bench.settings)
+
+    python("first fit of a frame, in a new file", fit_frame, lambda: new.unlink(missing_ok=True))
+    python("fit of a frame", fit_frame)
     python("estimate", lambda: sqlirt.estimate(bench.votes, **_as_model(bench.settings)))
     if bench.wants("file", feature := "growth for one vote corrected"):
         sizes = []
         for _ in range(2 + _NIGHTS):
             bench.correct()
             store.refresh("m")
-            sizes.append(path.stat().st_size)
+            sizes.append(bench.bytes_in_use())
         _tell("file", feature, bytes=(sizes[-1] - sizes[1]) / _NIGHTS)
 
 
@@ -157,7 +169,6 @@ def results(bench: Bench) -> None:
     store, path, folder = bench.store, bench.path, bench.folder
     python, shell = partial(bench.time, "Python"), partial(bench.time, "command")
     bench.correct(_CORRECTED)
-    store.configure("m", max_moved=1)
     with suppress(sqlirt.SqlirtError):  # the first release showed every model's individuals
         store.configure("m", individuals=True)
     version = store.refresh("m")

@@ -14,6 +14,7 @@ from benchmarks.sections import (
     gibbs,
     guessing,
     kernels,
+    loading,
     occurrences,
     queries,
     questions,
@@ -55,6 +56,7 @@ SECTIONS = {
     "refresh": Section(refresh.measure),
     "large": Section(scale.measure_large),
     "features": Section(features.measure, needs_public=True),
+    "load": Section(loading.measure),
     "queries": Section(queries.measure),
     "cluster": Section(cluster.measure),
 }

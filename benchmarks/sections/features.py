@@ -1,10 +1,12 @@
 """What a user waits for: every feature, through each interface, on small and large inputs.
 
-With `SQLIRT_PEER_SQLIRT` naming the Python of another installation, each input is timed there too.
+With `SQLIRT_PEER_SQLIRT` naming the Python of another installation, the features that have a
+target are timed there too.
 """
 
 import json
 import os
+import re
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -18,6 +20,18 @@ from benchmarks import datasets, jobs, report
 from benchmarks.measure import Run
 
 _SCRIPT = Path(__file__).parents[1] / "peers" / "features.py"
+
+# How many times better than release 0.1.0, by interface and feature.
+_TARGETS = {
+    "Python fit$": 2.5,
+    "command (fit|refresh, one)": 1.7,
+    "SQL `score_new`": 5,
+    "SQL `change(s|d_votes)`$": 8,
+    "SQL `change(s|d_votes)`, one": 20,
+    "Python check|SQL `(item|subject)_misfit`": 4,
+    "(Python|command) report": 3,
+    "file growth": 5,
+}
 
 Figures = dict[tuple[str, str], dict[str, Any]]  # by interface and feature
 
@@ -33,9 +47,9 @@ def measure(run: Run) -> str:
             header.append(f"{title}, {len(votes):,} votes")
             columns.append({key: _cell(found) for key, found in own.items()})
             if other:
-                theirs = figures(other, folder, run.repeats(3))
-                header.append(f"sqlirt {_version(other)}")
-                columns.append({key: _compared(theirs[key], own.get(key, {})) for key in theirs})
+                theirs = figures(other, folder, run.repeats(3), "|".join(_TARGETS))
+                header.append("target")
+                columns.append({key: _compared(key, theirs[key], own[key]) for key in theirs})
     keys = dict.fromkeys(key for column in columns for key, cell in column.items() if cell)
     interfaces = list(dict.fromkeys(interface for interface, _ in keys))
     ordered = sorted(keys, key=lambda key: interfaces.index(key[0]))
@@ -90,12 +104,10 @@ def _cell(found: dict[str, Any]) -> str:
     return report.seconds(found["seconds"]) + engine
 
 
-def _compared(theirs: dict[str, Any], own: dict[str, Any]) -> str:
-    key = "bytes" if "bytes" in own else "seconds"
-    ratio = f", {report.times(theirs[key] / own[key])}" if own.get(key) and key in theirs else ""
-    return _cell(theirs) + ratio
-
-
-def _version(python: str) -> str:
-    ask = "import importlib.metadata as m; print(m.version('sqlirt'))"
-    return subprocess.check_output([python, "-c", ask], text=True).strip()
+def _compared(feature: tuple[str, str], theirs: dict[str, Any], own: dict[str, Any]) -> str:
+    unit = "bytes" if "bytes" in own else "seconds"
+    if not (own.get(unit) and unit in theirs):
+        return ""
+    ratio = theirs[unit] / own[unit]
+    target = next(least for each, least in _TARGETS.items() if re.match(each, " ".join(feature)))
+    return f"{_cell(theirs)} before, {report.times(ratio)}, {report.at_least(ratio, target)}"

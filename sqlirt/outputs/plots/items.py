@@ -37,19 +37,23 @@ def discriminations(source: Source, items: Any = None, *, term: Any = None, dim:
     if len(slopes) > MOST_NAMED:
         panel = histogram(binned(slopes["beta"]), scale, words.items)
         return Figure(title, f"All {len(slopes):,} {words.items}. {note}", panel)
-    slopes = slopes.sort("beta", "item").drop("text").with_row_index("row")
-    slopes = slopes.with_columns(interval_tip("label", "beta"))
-    zero = pl.DataFrame({"beta": [0.0]})
-    marks = [
-        Mark("rule", zero, x="beta", colour=INK, size=1),
-        Mark("rule", slopes, x="lower", x2="upper", colour=ACCENT, opacity=0.6),
-        Mark("dot", slopes, x="beta", colour=ACCENT, size=7, has_tips=True),
-    ]
-    x = Scale(scale, span(slopes["lower"], slopes["upper"], zero["beta"]))
-    figures = slopes.select(estimate("beta").alias("Slope (95% interval)"))
-    labels, heading = slopes["label"].to_list(), words.item.capitalize()
-    rows = Rows(labels, x, marks, 20, heading=heading, figures=figures)
+    rows = in_rows(slopes, "beta", "Slope", scale, words.item)
     return Figure(title, f"{note} Lines are 95% intervals.", rows)
+
+
+def in_rows(items: pl.DataFrame, value: str, name: str, scale: str, item: str) -> Rows:
+    """Each item's `value` as a dot on its interval, in order, beside a line at zero."""
+    items = items.sort(value, "item").drop("text").with_row_index("row")
+    items = items.with_columns(interval_tip("label", value))
+    zero = pl.DataFrame({value: [0.0]})
+    marks = [
+        Mark("rule", zero, x=value, colour=INK, size=1),
+        Mark("rule", items, x="lower", x2="upper", colour=ACCENT, opacity=0.6),
+        Mark("dot", items, x=value, colour=ACCENT, size=7, has_tips=True),
+    ]
+    x = Scale(scale, span(items["lower"], items["upper"], zero[value]))
+    figures = items.select(estimate(value).alias(f"{name} (95% interval)"))
+    return Rows(items["label"].to_list(), x, marks, 20, heading=capital(item), figures=figures)
 
 
 def curves(source: Source, items: Any = None, *, dim: int = 1) -> Figure:

@@ -5,10 +5,10 @@ from typing import Any
 import polars as pl
 
 from sqlirt.outputs.plots.direction import scale_title
-from sqlirt.outputs.plots.figure import ACCENT, INK, Figure, Mark, Panel, Rows, Scale, span
-from sqlirt.outputs.plots.items import MOST_NAMED
+from sqlirt.outputs.plots.figure import ACCENT, Figure, Mark, Panel, Scale, span
+from sqlirt.outputs.plots.items import MOST_NAMED, in_rows
 from sqlirt.outputs.plots.source import Source, Unsuited
-from sqlirt.outputs.plots.text import capital, estimate, interval_tip
+from sqlirt.outputs.plots.text import interval_tip
 
 _NAMED = 30
 _MOST_MARKS = 1500
@@ -53,20 +53,8 @@ def positions(source: Source, items: Any = None) -> Figure:
         found = found.sort(-pl.col("n_votes"), "item").head(_NAMED)
     if found.is_empty():
         raise Unsuited("No word leans clearly to one side. Name some with items.")
-    found = found.sort("place", "item").drop("text").with_row_index("row")
-    found = found.with_columns(interval_tip("label", "place"))
-    zero = pl.DataFrame({"place": [0.0]})
-    marks = [
-        Mark("rule", zero, x="place", colour=INK, size=1),
-        Mark("rule", found, x="lower", x2="upper", colour=ACCENT, opacity=0.6),
-        Mark("dot", found, x="place", colour=ACCENT, size=7, has_tips=True),
-    ]
     name, meaning = axis_of(source)
-    x = Scale(scale_title(source, 1, name), span(found["lower"], found["upper"], zero["place"]))
-    figures = found.select(estimate("place").alias(f"{name} (95% interval)"))
-    rows = Rows(
-        found["label"].to_list(), x, marks, 20, heading=capital(words.item), figures=figures
-    )
+    rows = in_rows(found, "place", name, scale_title(source, 1, name), words.item)
     return Figure(title, f"{meaning}{which} Lines are 95% intervals.", rows)
 
 
