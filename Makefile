@@ -61,9 +61,12 @@ $(VENV)/has-%: $(WHEEL) | $(VENV)/pyvenv.cfg
 	$(PIP) --force-reinstall --no-deps "$(WHEEL)"
 	@touch $@
 else
+# The demo needs only this processor's build of the passes. Tests and benchmarks use all three.
+THIS_PROCESSOR = $(if $(filter-out %/has-plot,$@ $(wildcard $(VENV)/has-*)),OFF,ON)
 $(VENV)/has-%: $(VENV)/build-tools.txt $(KERNELS)
-	@echo "Installing sqlirt. Compiling its kernels takes a minute or two the first time."
-	PATH="$(BIN):$$PATH" $(PIP) --no-build-isolation --editable ".[$*]"
+	@echo "Installing sqlirt. Compiling its kernels takes up to a minute the first time."
+	PATH="$(BIN):$$PATH" $(PIP) --no-build-isolation --editable ".[$*]" \
+	    --config-settings cmake.define.SQLIRT_THIS_PROCESSOR=$(THIS_PROCESSOR)
 	@touch $@
 endif
 

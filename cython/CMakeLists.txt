@@ -58,9 +58,27 @@ add_kernel(engine/occurrences.pyx engine.kernels _occurrences)
 # In the passes, GCC vectorises a loop of unknown length only where asked: see passes/loops.h.
 check_c_compiler_flag(-fvect-cost-model=very-cheap HAS_COST_MODEL)
 set(passes ${unrolled} -fopenmp-simd $<$<BOOL:${HAS_COST_MODEL}>:-fvect-cost-model=very-cheap>)
-add_kernel(engine/passes.pyx engine.kernels _passes_plain ${passes})
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT CMAKE_OSX_ARCHITECTURES MATCHES "arm64")
+add_kernel(engine/processor.pyx engine.kernels _processor)
+
+# Each build of the passes takes half as long as all other kernels together. A wheel has them all.
+option(SQLIRT_THIS_PROCESSOR "Build the passes only for the widest vectors that run here" OFF)
+set(lanes 4)
+if(SQLIRT_THIS_PROCESSOR)
+  file(WRITE ${CMAKE_BINARY_DIR}/lanes.c
+       "#include <passes/processor.h>\nint main(void) { return widest_lanes(); }\n")
+  try_run(widest has_compiled ${CMAKE_BINARY_DIR} ${CMAKE_BINARY_DIR}/lanes.c
+          CMAKE_FLAGS -DINCLUDE_DIRECTORIES=${CMAKE_CURRENT_SOURCE_DIR}/engine)
+  set(lanes ${widest})
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT CMAKE_OSX_ARCHITECTURES MATCHES "arm64")
+  set(lanes 4 8 16)
+endif()
+if(4 IN_LIST lanes)
+  add_kernel(engine/passes.pyx engine.kernels _passes_plain ${passes})
+endif()
+if(8 IN_LIST lanes)
   add_kernel(engine/passes.pyx engine.kernels _passes_avx2 ${passes} -mavx2 -mfma)
+endif()
+if(16 IN_LIST lanes)
   add_kernel(engine/passes.pyx engine.kernels _passes_avx512 ${passes} -mavx2 -mfma
              -mavx512f -mavx512dq -mavx512vl -mavx512bw)
 endif()

@@ -19,7 +19,3 @@ include "passes/tally.pxi"
 
 COVARIANCE_AT, LAG_AT, CURVATURE_AT = ROW_COVARIANCE, ROW_LAG, ROW_CURVATURE
 EXCESS_AT, N_ROW_MATRICES = ROW_EXCESS, ROW_MATRICES
-
-
-def supported_lanes():
-    return widest_lanes()

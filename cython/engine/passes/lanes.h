@@ -24,17 +24,6 @@ typedef int32_t ivec __attribute__((vector_size(4 * LANES)));
 typedef uint32_t uvec __attribute__((vector_size(4 * LANES)));
 typedef float quad __attribute__((vector_size(16)));
 
-/* The widest build that this processor, and its operating system, can run. */
-static inline int widest_lanes(void) {
-#if defined(__x86_64__)
-    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return 4;
-    return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-           __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") ? 16 : 8;
-#else
-    return 4;
-#endif
-}
-
 PRIMITIVE vec splat(float x) { return x - (vec){0}; }
 PRIMITIVE vec load(const float *at) { vec x; memcpy(&x, at, sizeof x); return x; }
 PRIMITIVE void store(float *at, vec x) { memcpy(at, &x, sizeof x); }

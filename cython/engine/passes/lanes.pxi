@@ -4,7 +4,6 @@ cdef extern from "passes/lanes.h" nogil:
     # Cython takes `vec` for a number, so arithmetic reads as usual; C sees a vector.
     ctypedef double vec
     enum: LANES
-    int widest_lanes()
     vec splat(float x)
     vec load(const float* at)
     void store(float* at, vec x)
