@@ -15,7 +15,10 @@ include "passes/tables.pxi"
 include "passes/integrate.pxi"
 include "passes/classify.pxi"
 include "passes/sample.pxi"
+include "passes/panels.pxi"
+include "passes/hamilton.pxi"
 include "passes/tally.pxi"
 
 COVARIANCE_AT, LAG_AT, CURVATURE_AT = ROW_COVARIANCE, ROW_LAG, ROW_CURVATURE
 EXCESS_AT, N_ROW_MATRICES = ROW_EXCESS, ROW_MATRICES
+PANEL_WIDTH = LANES

@@ -42,6 +42,17 @@ PRIMITIVE void add_four(float *at, const float *from) {
     add_quad(at, x);
 }
 
+PRIMITIVE vec load_bytes(const int8_t *at) {
+#if LANES == 16
+    ivec whole = (ivec)_mm512_cvtepi8_epi32(_mm_loadu_si128((const __m128i *)at));
+#elif LANES == 8
+    ivec whole = (ivec)_mm256_cvtepi8_epi32(_mm_loadl_epi64((const __m128i *)at));
+#else
+    ivec whole = {at[0], at[1], at[2], at[3]};
+#endif
+    return __builtin_convertvector(whole, vec);
+}
+
 /* a < b ? yes : no */
 PRIMITIVE vec if_less(vec a, vec b, vec yes, vec no) {
 #if LANES == 16

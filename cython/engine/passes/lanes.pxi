@@ -6,6 +6,7 @@ cdef extern from "passes/lanes.h" nogil:
     enum: LANES
     vec splat(float x)
     vec load(const float* at)
+    vec load_bytes(const int8_t* at)
     void store(float* at, vec x)
     vec magnitude(vec x)
     vec larger(vec a, vec b)

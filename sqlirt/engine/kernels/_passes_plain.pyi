@@ -12,6 +12,7 @@ NODES_AT_ONCE: int
 MOST_NODES: int
 MIXTURES_AT_ONCE: int
 MOST_COLUMNS: int
+PANEL_WIDTH: int
 
 class Block:
     n_rows: int
@@ -23,6 +24,28 @@ class Block:
     ) -> None: ...
     def as_static(self) -> Block: ...
 
+class Panels:
+    def __init__(self, block: Block, places: Array) -> None: ...
+
+def panel_entries(block: Block, places: Array) -> Array: ...
+def follow_path(
+    panels: Panels,
+    link: Link,
+    theta: Array,
+    items: Array,
+    row_curvature: Array,
+    prior_mean: Array,
+    prior_precision: Array,
+    groups: Array | None,
+    pools: Array | None,
+    item_curvature: Array,
+    terms: Array,
+    precisions: Array,
+    log_odds: float,
+    normals: Array,
+    steps: Array,
+    before: float,
+) -> tuple[float, tuple[float, float]]: ...
 def propagate(
     block: Block,
     link: Link,

@@ -101,6 +101,11 @@ class Members(NamedTuple):
     def gaussian(self, hypers: Array) -> tuple[Array, Array]:
         return CENTRES[self.bloc, 0], self.weight * np.exp(-2 * hypers[1:])[self.bloc]
 
+    def pools(self, hypers: Array) -> Array:
+        """By bloc: its members with the pseudo-members, and their squares in these spreads."""
+        squares = _PSEUDO_MEMBERS * USUAL_SPREAD**2 * np.exp(-2 * hypers[1:])
+        return np.array([np.bincount(self.bloc, minlength=2) + _PSEUDO_MEMBERS, squares]).T.copy()
+
     def log_marginal(self, y: Array) -> float:
         """With the spreads integrated out, less a constant."""
         counts, squares = self.sums(y).reshape(2, 2)

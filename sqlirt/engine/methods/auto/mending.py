@@ -22,10 +22,9 @@ from sqlirt.engine.marginals import Marginals
 from sqlirt.engine.methods.em.propagation import Propagation
 from sqlirt.engine.methods.em.solution import Solution
 from sqlirt.engine.methods.mcmc.chain import Chain
-from sqlirt.engine.methods.mcmc.curvature import Curvature
+from sqlirt.engine.methods.mcmc.hamiltonian import HamiltonianChain
+from sqlirt.engine.methods.mcmc.kinds import new_chains
 from sqlirt.engine.methods.mcmc.sampling import item_covariance, workers
-from sqlirt.engine.methods.mcmc.votes import vote_density
-from sqlirt.engine.methods.mcmc.warping import Warping
 from sqlirt.engine.parallel.executor import local_executor
 from sqlirt.engine.parallel.shards import Shard, cut, joined, whole_block
 from sqlirt.engine.priors import Density, ItemPrior, SubjectPrior
@@ -105,19 +104,17 @@ def _sample_batch(
     stop: Event,
 ) -> None:
     side, start = _batch(whole, marginals, rows, items, votes)
-    density = vote_density(side, start)
-    curvature, warping = Curvature.of(side, start), Warping.of(side, start)
 
-    def draws(stream: np.random.Generator) -> list[Array]:
-        chain = Chain(side, density, start, curvature, warping, stream)
+    def draws(chain: Chain) -> list[Array]:
         chain.warm_up(0, _WARM_UP, stop)
-        theta, values, *_ = chain.draw(_DRAWS, _THIN, stop)
+        theta, values, *_ = chain.draw(_DRAWS, 1 if isinstance(chain, HamiltonianChain) else _THIN, stop)
         # The term's location and scale stay EM's, which reports their error apart.
         lines = np.linalg.pinv(with_one(start.theta)) @ theta
         scale = Affine(lines[:, :-1], lines[:, -1]).inverse
         return [scale.rows(theta), scale.items(values) * side.problem.item_mask]
 
-    theta, values = map(np.stack, zip(*run(draws, rng.spawn(_CHAINS)), strict=True))
+    chains = new_chains(side, start, rng.spawn(_CHAINS))
+    theta, values = map(np.stack, zip(*run(draws, chains), strict=True))
     marginals.theta[rows] = mean = theta.mean((0, 1), dtype=float)
     marginals.covariance[rows] = item_covariance(theta, mean)
     marginals.items[items] = mean = values.mean((0, 1), dtype=float)

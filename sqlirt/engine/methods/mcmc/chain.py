@@ -24,7 +24,6 @@ _DISPERSION = 1.5  # of the start, in posterior SDs
 # guards in tests/engine/test_calibration.py. They were set by trial, for the highest least ESS on
 # two chambers and two courts.
 _TUNING_WINDOW, _FIRST_GAIN = 9, 3.0
-_SWEEPS_A_FLIP = 7  # shares no factor with the other turns
 _JOINT_ACCEPTANCE, _JOINT_GAIN = 0.35, 0.3
 _JOINT_JITTER = 0.3
 _WARP_SIZES, _STRETCH_SIZES = (2.0, 5.0), (0.1, 1.0)  # a joint move's first and greatest step size
@@ -76,6 +75,8 @@ def _turns(n_stretches: int, warping: Warping | None) -> list[_Turn]:
 
 
 class Chain:
+    SWEEPS_A_FLIP = 7  # shares no factor with the other turns
+
     def __init__(
         self,
         side: ItemSide,
@@ -91,7 +92,7 @@ class Chain:
         self.extras = DrawnExtras(side, start, rng)
         self.row_steps = StepSizes(votes.block.n_subjects)
         self.item_steps = StepSizes(len(self.items))
-        self._sweeps, self._tuning = 0, True
+        self._sweeps, self._local_moves, self._tuning = 0, 0, True
         self._warping, self._turns = warping, _turns(side.problem.items.n_stretches, warping)
         self._joint_sizes = {turn: turn.sizes[0] for turn in self._turns}
         self.priors = priors = DrawnPriors(side, start, rng)
@@ -112,17 +113,25 @@ class Chain:
         return items
 
     def sweep(self) -> None:
-        shares = _PROPOSAL_SCHEDULE[self._sweeps % len(_PROPOSAL_SCHEDULE)]
         self._sweeps += 1
+        self._move()
+        self._move_gauge_and_priors()
+
+    def _move(self) -> None:
+        """The local moves: each subject given the items, then each item given the subjects."""
+        shares = _PROPOSAL_SCHEDULE[self._local_moves % len(_PROPOSAL_SCHEDULE)]
+        self._local_moves += 1
         sums = self._move_subjects(*shares)
         sums = self._move_extras(sums)
         if self._turns:
             sums = self._move_jointly(sums, self._turns[self._sweeps % len(self._turns)])
-        if self._sweeps % _SWEEPS_A_FLIP == 0 and self._has_two_modes:
+        if self._local_moves % self.SWEEPS_A_FLIP == 0 and self._has_two_modes:
             self._flip_items(sums)
         else:
             self._move_items(sums, *shares)
-        self._move_gauge_and_priors()
+        if self._tuning:
+            self.row_steps.tune(self._local_moves - 1)
+            self.item_steps.tune(self._local_moves - 1)
 
     def _move_subjects(self, share: float, looseness: float) -> Array:
         steps, rng = self.row_steps, self.rng
@@ -224,12 +233,10 @@ class Chain:
         priors.draw_hyperparameters(self.theta, item_moments)
 
     def warm_up(self, first: int, count: int, stop: threading.Event) -> None:
-        for sweep in range(first, first + count):
+        for _ in range(first, first + count):
             if stop.is_set():
                 return
             self.sweep()
-            self.row_steps.tune(sweep)
-            self.item_steps.tune(sweep)
 
     def sweep_on(self) -> None:
         """A sweep after the warm-up."""

@@ -22,7 +22,7 @@ class DrawnPriors:
         self.density = side.problem.items.density(start.item_hypers)
         self._hyperpriors = _hyperpriors(side, start.item_hypers)
         self._gauge_noise = gauge.noise_needed(side.timeline.n_eras, side.problem.dims)
-        self._blocs = start.blocs
+        self._blocs = self._first_blocs = start.blocs
         self._members: Members | None = None
         self.of_rows = self._usual = side.problem.subjects.gaussian(self.subject_hypers)
 
@@ -55,6 +55,17 @@ class DrawnPriors:
             self._members = Members.draw(blocs.hypers, y, self._rng)
         self._blocs = replace(blocs, hypers=updated_hypers(self._members.sums(y), self._rng))
         self.of_rows = blocs.among_others(*self._members.gaussian(self._blocs.hypers), self._usual)
+
+    def without_spreads(self) -> tuple[Array, Array, Array | None, Array | None]:
+        """The rows' prior, its groups and their pools, as `passes.follow_path` takes them. The
+        blocs' spreads are integrated out, so draw them after a move. The first ones are units."""
+        if not (self._first_blocs and self._members):
+            return *self.of_rows, None, None
+        blocs, members = self._first_blocs, self._members
+        groups = np.zeros(len(blocs.is_member), np.int8)
+        groups[blocs.is_member] = members.bloc + 1
+        prior = blocs.among_others(*members.gaussian(blocs.hypers), self._usual)
+        return *prior, groups, members.pools(blocs.hypers)
 
     def log_density(self, theta: Array, items: Array) -> float:
         """In one dimension, with the blocs' spreads integrated out: draw them after a move."""

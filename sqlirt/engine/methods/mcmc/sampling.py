@@ -15,12 +15,9 @@ from sqlirt.engine.arrays import Array
 from sqlirt.engine.identify.conventions import Frame
 from sqlirt.engine.item_side import ItemSide
 from sqlirt.engine.marginals import Marginals
-from sqlirt.engine.methods.mcmc.bent_chain import BentChain
 from sqlirt.engine.methods.mcmc.chain import Chain
-from sqlirt.engine.methods.mcmc.curvature import Curvature
 from sqlirt.engine.methods.mcmc.diagnostics import summarise
-from sqlirt.engine.methods.mcmc.votes import vote_density
-from sqlirt.engine.methods.mcmc.warping import Warping
+from sqlirt.engine.methods.mcmc.kinds import new_chains
 from sqlirt.engine.priors import Line
 from sqlirt.engine.problem import Problem
 from sqlirt.engine.summary import Summary, hyperparameter_table
@@ -219,14 +216,7 @@ class _VoteChains(Chains):
     ) -> None:
         self._problem = side.problem
         self._frame = frame
-        votes = vote_density(side, start)
-        curvature = Curvature.of(side, start)
-        warping = Warping.of(side, start)
-        kind = BentChain if side.problem.likelihood.bends else Chain
-        chains = [
-            kind(side, votes, start, curvature, warping, rng)
-            for rng in np.random.default_rng(method.seed).spawn(method.chains)
-        ]
+        chains = new_chains(side, start, np.random.default_rng(method.seed).spawn(method.chains))
         super().__init__(chains, sweeps_at_once(side), run, stop, progress)
         self.lines: list[Line] = []
 
