@@ -10,6 +10,7 @@ cdef enum:  # the vectors of a panel
     ROOT_SLOPE, ROOT_BOTH, ROOT_THRESHOLD  # the Cholesky factor of the inverse mass
     PRIOR_SLOPE, PRIOR_BOTH, PRIOR_THRESHOLD  # the prior's precision
     LINEAR_SLOPE, LINEAR_THRESHOLD  # its linear term, which an item's direction turns round
+    TILT_SLOPE, TILT_THRESHOLD
     PANEL_FIELDS
 
 cdef enum:
@@ -33,6 +34,7 @@ cdef struct Path:
     double* gradient
     double* step
     double* pivots
+    const double* tilt
     const double* prior_mean
     const double* prior_precision
     double* precision  # the same, times its group's factor
@@ -95,7 +97,8 @@ cdef inline void push_items(const Path* path, float kick, float glide, bint logi
     cdef int64_t p, entry, row
     for p in range(path.n_panels):
         panel = path.panels + p * PANEL_FIELDS * LANES
-        beta, tau, on_beta, on_tau = field(panel, SLOPE), field(panel, THRESHOLD), splat(0), splat(0)
+        beta, tau = field(panel, SLOPE), field(panel, THRESHOLD)
+        on_beta, on_tau = field(panel, TILT_SLOPE), field(panel, TILT_THRESHOLD)
         for entry in range(path.starts[p], path.starts[p + 1]):
             row = rows[entry]
             theta, sign = splat(thetas[row]), load_bytes(signs + entry * LANES)
@@ -160,7 +163,7 @@ cdef inline void push_rows(Path* path, double kick, double glide, bint static) n
         career = career_on(path, subject, static)
         first = career.mean - path.prior_mean
         for r in range(first, first + career.length):
-            gradient[r] = lane_sum(load(by_row + r * LANES))
+            gradient[r] = path.tilt[r] + lane_sum(load(by_row + r * LANES))
             store(by_row + r * LANES, splat(0))
         add_prior(&career, theta + first, gradient + first, 1)
         solve_career(&career, path.pivots + first, gradient + first, step + first, 1)
@@ -204,7 +207,10 @@ cdef double log_prior_on(const Path* path) noexcept nogil:
         panel = path.panels + p * PANEL_FIELDS * LANES
         first, second = field(panel, FIRST_SPEED), field(panel, SECOND_SPEED)
         total += lane_sum(
-            item_prior(path, panel, gradient) - splat(0.5) * (first * first + second * second))
+            item_prior(path, panel, gradient) - splat(0.5) * (first * first + second * second)
+            + field(panel, TILT_SLOPE) * field(panel, SLOPE)
+            + field(panel, TILT_THRESHOLD) * field(panel, THRESHOLD))
+    total += dot(path.tilt, path.theta, path.n_rows)
     for subject in range(path.n_subjects):
         career, r = career_on(path, subject, False), path.careers[subject]
         total += add_prior(&career, path.theta + r, path.gradient + r, 1)
@@ -217,11 +223,12 @@ cdef inline float* lane_of(const Path* path, int64_t place) noexcept nogil:
 
 cdef inline void place_item(
     float* lane, const double* value, const double* curvature, const double* precisions,
-    const double* normals,
+    const double* normals, const double* tilt,
 ) noexcept nogil:
     cdef int k
     for k in range(2):
         lane[(SLOPE + k) * LANES], lane[(FIRST_SPEED + k) * LANES] = value[k], normals[k]
+        lane[(TILT_SLOPE + k) * LANES] = tilt[k]
         lane[(LINEAR_SLOPE + k) * LANES] = -precisions[6 + k] - precisions[15 + k]
     for k in range(3):  # the entries 0, 1 and 4 of each matrix
         lane[(PRIOR_SLOPE + k) * LANES] = precisions[k * k] + precisions[9 + k * k]
@@ -245,12 +252,13 @@ def follow_path(
     const double[::1] prior_precision not None, const int8_t[::1] groups,
     const double[:, ::1] pools, const double[:, :, ::1] item_curvature not None,
     const int32_t[::1] terms not None, const double[:, :, :, ::1] precisions not None,
-    double log_odds, const double[::1] normals not None, const double[:, ::1] steps not None,
-    double before,
+    double log_odds, const double[::1] tilt not None, const double[::1] normals not None,
+    const double[:, ::1] steps not None, double before,
 ):
     """Move `theta` and `items` in place. Return the log of the Metropolis ratio, and the votes'
     log likelihoods at the start and at the end. The first is `before`, unless that is NaN.
 
+    `tilt` is a further constant force. Like `normals`, it has the rows and then the items.
     Each line of `steps` is the length of a kick, then that of a glide. They must read the same
     from both ends, but for a last glide of zero. A static row may be in one of the `groups` 1 and
     2, or else in 0. Their `pools` are the degrees of freedom, with the rows', and the prior's sum
@@ -263,7 +271,8 @@ def follow_path(
     cdef Career career
     cdef Path path
     require(dims_of(block, theta) == dims_of(block, prior_mean) == 1, "array of rows")
-    require(prior_precision.shape[0] == rows and normals.shape[0] == rows + 2 * n_items, "shape")
+    require(prior_precision.shape[0] == rows, "prior")
+    require(normals.shape[0] == tilt.shape[0] == rows + 2 * n_items, "noise")
     require(tuple(row_curvature.shape)[:3] == (rows, 1, 1)
             and tuple(item_curvature.shape)[:3] == (n_items, 2, 2), "curvature")
     require(items.shape[0] == terms.shape[0] == n_items and items.shape[1] == 2, "array of items")
@@ -284,7 +293,7 @@ def follow_path(
     path.noise, path.log_odds, path.row_kinetic = noise_of(link, 2), log_odds, 0
     path.n_panels, path.n_rows, path.n_subjects = panels.count, rows, block.n_subjects
     path.starts, path.rows, path.signs = &panels.starts[0], &panels.rows[0], &panels.signs[0, 0]
-    path.careers, path.theta = &block.careers[0], &theta[0, 0]
+    path.careers, path.theta, path.tilt = &block.careers[0], &theta[0, 0], &tilt[0]
     path.prior_mean, path.prior_precision = &prior_mean[0, 0], &prior_precision[0]
     path.panels = &floats[(64 - <size_t>&floats[0] % 64) // 4]
     path.lane_gradients = path.panels + panels.count * PANEL_FIELDS * LANES
@@ -294,7 +303,7 @@ def follow_path(
     with nogil:
         for j in range(n_items):
             place_item(lane_of(&path, panels.places[j]), &items[j, 0], &item_curvature[j, 0, 0],
-                       &precisions[terms[j], 0, 0, 0], &normals[rows + 2 * j])
+                       &precisions[terms[j], 0, 0, 0], &normals[rows + 2 * j], &tilt[rows + 2 * j])
         for j in range(path.n_panels):
             take_roots(path.panels + j * PANEL_FIELDS * LANES)
         for r in range(rows):

@@ -42,6 +42,7 @@ def follow_path(
     terms: Array,
     precisions: Array,
     log_odds: float,
+    tilt: Array,
     normals: Array,
     steps: Array,
     before: float,

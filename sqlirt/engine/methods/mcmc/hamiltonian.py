@@ -68,10 +68,11 @@ class HamiltonianChain(Chain):
         start: Marginals,
         curvature: Curvature,
         panels: passes.Panels,
+        tilt: Array,
         rng: np.random.Generator,
     ) -> None:
         super().__init__(side, votes, start, curvature, None, rng)
-        self._panels, self._row_mass = panels, _ROW_MASS * curvature.rows
+        self._panels, self._tilt, self._row_mass = panels, tilt, _ROW_MASS * curvature.rows
         self._step, self._trajectories = _FIRST_STEP, 0
         self._log_likelihood = np.nan  # where it is known; no move of the gauge changes it
 
@@ -94,7 +95,7 @@ class HamiltonianChain(Chain):
         log_ratio, log_likelihoods = passes.follow_path(
             self._panels, self.side.problem.link, theta, items, self._row_mass,
             *priors.without_spreads(), self.curvature.items, self.side.terms, *priors.density,
-            rng.standard_normal(theta.size + items.size), step * _kicks_and_glides(count),
+            self._tilt, rng.standard_normal(len(self._tilt)), step * _kicks_and_glides(count),
             self._log_likelihood,
         )  # fmt: skip
         if self._tuning:

@@ -10,6 +10,7 @@ from sqlirt.engine.methods.mcmc.bent_chain import BentChain
 from sqlirt.engine.methods.mcmc.chain import Chain
 from sqlirt.engine.methods.mcmc.curvature import Curvature
 from sqlirt.engine.methods.mcmc.hamiltonian import HamiltonianChain, panels_of
+from sqlirt.engine.methods.mcmc.tilt import find_tilt
 from sqlirt.engine.methods.mcmc.votes import vote_density
 from sqlirt.engine.methods.mcmc.warping import Warping
 
@@ -20,6 +21,7 @@ def new_chains(
     votes = vote_density(side, start)
     shared = side, votes, start, Curvature.of(side, start)
     if panels := panels_of(side, votes.block):
-        return [HamiltonianChain(*shared, panels, rng) for rng in streams]
+        tilt = find_tilt(side, start)
+        return [HamiltonianChain(*shared, panels, tilt, rng) for rng in streams]
     kind, warping = BentChain if side.problem.likelihood.bends else Chain, Warping.of(side, start)
     return [kind(*shared, warping, rng) for rng in streams]
