@@ -14,6 +14,7 @@ from sqlirt.engine.arrays import Array, diagonal
 from sqlirt.engine.item_side import ItemSide
 from sqlirt.engine.kernels import gauge
 from sqlirt.engine.priors.items import determined_shares
+from sqlirt.engine.walk_tables import map_force
 
 # The force is known only roughly, and the softest maps would magnify its error a thousandfold. On
 # the General Assembly, sweeps diverged with no damping, and took 116 at 0.02 and 72 at this.
@@ -95,7 +96,7 @@ class TermScales:
         right = force
         if drift:
             shifts, variance = drift.parts(drift_hypers)
-            on_shifts = drift.basis.T @ _shift_force(tables) - shifts / variance
+            on_shifts = -drift.basis.T @ map_force(tables)[..., -1] - shifts / variance
             right = np.concatenate([force, on_shifts.T[..., None]], axis=1)
         damped = self.free + _DAMPING * (self.held - self.free)
         step = np.linalg.solve(self._with_drift(damped, drift_hypers), right)
@@ -169,15 +170,6 @@ def _subject_precision(tables: Array, blocks: Array) -> Array:
     np.subtract.at(half, (blocks[1:], blocks[:-1]), tables[1:, gauge.CROSS_TABLE])
     half = half.swapaxes(1, 2).reshape(count * n, count * n)
     return half + half.T
-
-
-def _shift_force(tables: Array) -> Array:
-    """[terms, dims]: the force with which the rows draw their prior mean after them."""
-    cross = tables[:, gauge.CROSS_TABLE]
-    force = (tables[:, gauge.OWN_TABLE] - tables[:, gauge.LINEAR_TABLE])[:, :-1, -1]
-    force -= cross[:, -1, :-1]
-    force[:-1] -= cross[1:, :-1, -1]
-    return force
 
 
 def _information(side: ItemSide, covariance: Array, hypers: Array) -> Array:

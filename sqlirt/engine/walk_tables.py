@@ -57,3 +57,11 @@ class WalkTables(NamedTuple):
             -correlation * self.steps[starts, gauge.STEPS_AT] / (self.tables.shape[-1] - 1)
         )
         return -np.diff(force)[:, None]
+
+
+def map_force(tables: Array) -> Array:
+    """[terms, dims, dims + 1]: the gradient of the rows' log prior in a map of one term's rows."""
+    cross = tables[:, gauge.CROSS_TABLE]
+    force = tables[:, gauge.LINEAR_TABLE] + tables[:, gauge.FORCE_TABLE] + cross.swapaxes(1, 2)
+    force[:-1] += cross[1:]
+    return (force - tables[:, gauge.OWN_TABLE])[:, :-1]

@@ -14,6 +14,7 @@ from support.kernels import NOISES
 
 import sqlirt
 from sqlirt import Gibbs, Model
+from sqlirt.engine.methods.mcmc import kinds
 from sqlirt.engine.methods.mcmc.chain import Chain
 
 SUBJECTS, ITEMS, DRAWS, THIN = 10, 6, 240, 12
@@ -22,6 +23,7 @@ LIMIT = 3.5  # standard errors: passed by chance 9,995 times in 10,000
 CASES = {
     "probit": (Model(item_sd=1.5), 2),
     "logit": (Model(link="logit", item_sd=3), 2),
+    "probit, learned walk": (Model(item_sd=1, walk_variance="learned"), 2),
     "probit cutpoints, learned walk": (Model(item_sd=1, walk_variance="learned"), 4),
     "logit cutpoints, two dimensions": (Model(link="logit", item_sd=1.5, dims=2), 3),
     "pooled": (Model(link="logit", item_sd="pooled"), 2),
@@ -121,6 +123,17 @@ def test_ranks_are_uniform(case):
     assert max(map(abs, found.values())) < LIMIT, found
 
 
+@pytest.fixture
+def local_moves_alone(monkeypatch):
+    """As on sparse or weighted votes."""
+    monkeypatch.setattr(kinds, "panels_of", lambda side, block: None)
+
+
+@pytest.mark.parametrize("link", ["probit", "logit"])
+def test_ranks_are_uniform_without_trajectories(local_moves_alone, link):
+    test_ranks_are_uniform(link)
+
+
 class Lenient:
     """Longer exponentials accept with a root of the Metropolis ratio."""
 
@@ -134,9 +147,24 @@ class Lenient:
         return 3 * self._rng.standard_exponential(*size)
 
 
-@pytest.mark.parametrize("link", ["probit", "logit"])
-def test_a_wrong_acceptance_ratio_is_caught(monkeypatch, link):
+class Hasty(Lenient):
+    """A trajectory keeps its energy so well that the ratio hardly matters. Its speeds do."""
+
+    def standard_normal(self, *size):
+        return 1.3 * self._rng.standard_normal(*size)
+
+
+def assert_caught(monkeypatch, link, fault):
     start = Chain.__init__
-    monkeypatch.setattr(Chain, "__init__", lambda *given: start(*given[:-1], Lenient(given[-1])))
+    monkeypatch.setattr(Chain, "__init__", lambda *given: start(*given[:-1], fault(given[-1])))
     found = departures(*CASES[link], runs=40)
     assert max(map(abs, found.values())) > LIMIT, found
+
+
+@pytest.mark.parametrize("link", ["probit", "logit"])
+def test_a_wrong_acceptance_ratio_is_caught(monkeypatch, local_moves_alone, link):
+    assert_caught(monkeypatch, link, Lenient)
+
+
+def test_wrong_speeds_are_caught(monkeypatch):
+    assert_caught(monkeypatch, "probit", Hasty)

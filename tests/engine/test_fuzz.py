@@ -65,6 +65,10 @@ def valid_calls(build, shape):
     )
     flat = Toy(passes, *shape[:2], 1, *shape[3:])
     moves = ones(subjects), ones(rows), ones(subjects), ones(subjects, "u1")
+    binary, places = Toy(passes, shape[0], 2, 1, *shape[3:]), np.arange(count, dtype="i4")
+    path = binary.theta, binary.values, ones((rows, 1, 1)), binary.prior_mean, prior[1]
+    path_of_items = (np.tile(np.eye(2), (count, 1, 1)), eras, np.tile(np.eye(3), (3, 2, 1, 1)),
+                     0.5, *ones((2, rows + 2 * count)), ones((3, 2)) / 9, np.nan)  # fmt: skip
 
     def through_passes(*arguments):
         made = passes.Block(*arguments)
@@ -110,7 +114,13 @@ def valid_calls(build, shape):
         "sum_by_slot": (passes.sum_by_slot, block, ones((rows, 4), "f4")),
         "item_spans": (passes.item_spans, block, row_eras),
         "votes_among": (passes.votes_among, block, toy.follows, eras == 1),
-        "supported_lanes": (passes.supported_lanes,),
+        "panel_entries": (passes.panel_entries, binary.block, places),
+        "Panels": (passes.Panels, binary.block, places),
+        "follow_path": (passes.follow_path, passes.Panels(binary.block, places), link, *path,
+                        None, None, *path_of_items),
+        "follow_path with groups": (passes.follow_path,
+                                    passes.Panels(binary.block.as_static(), places), link, *path,
+                                    row_eras.astype("i1"), ones((2, 2)), *path_of_items),
         "Items": (through_items, *toy.item_arguments),
         "records": (kernel.records, state),
         "newton": (kernel.newton, averaged, state, precisions, 0.5, 0.3),
@@ -159,7 +169,7 @@ def spoiled(argument, pick):
     return argument
 
 
-ENTRY_POINTS = list(valid_calls("plain", ("probit", 2, 1, 2, 1)))
+ENTRY_POINTS = list(valid_calls(kernels.SUPPORTED[0], ("probit", 2, 1, 2, 1)))
 
 
 @pytest.mark.parametrize("name", ENTRY_POINTS)

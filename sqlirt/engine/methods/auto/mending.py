@@ -107,7 +107,8 @@ def _sample_batch(
 
     def draws(chain: Chain) -> list[Array]:
         chain.warm_up(0, _WARM_UP, stop)
-        theta, values, *_ = chain.draw(_DRAWS, 1 if isinstance(chain, HamiltonianChain) else _THIN, stop)
+        thin = 1 if isinstance(chain, HamiltonianChain) else _THIN
+        theta, values, *_ = chain.draw(_DRAWS, thin, stop)
         # The term's location and scale stay EM's, which reports their error apart.
         lines = np.linalg.pinv(with_one(start.theta)) @ theta
         scale = Affine(lines[:, :-1], lines[:, -1]).inverse

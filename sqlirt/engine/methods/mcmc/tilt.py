@@ -12,7 +12,7 @@ from sqlirt.engine.arrays import Array, with_one
 from sqlirt.engine.item_side import ItemSide
 from sqlirt.engine.kernels import gauge, passes
 from sqlirt.engine.marginals import Marginals
-from sqlirt.engine.walk_tables import WalkTables
+from sqlirt.engine.walk_tables import WalkTables, map_force
 
 
 def find_tilt(side: ItemSide, start: Marginals) -> Array:
@@ -44,9 +44,4 @@ def _missing_force(side: ItemSide, start: Marginals) -> Array:
         start.theta, matrices, *start.row_prior(problem), careers.weights, careers.follows,
         problem.terms, side.timeline.n_terms,
     ))  # fmt: skip
-    tables = walk.as_realised(start.excess_force) - walk.as_stated()
-    own, cross = tables[:, :, 0], tables[:, gauge.CROSS_TABLE]
-    force = own[:, gauge.LINEAR_TABLE] + own[:, gauge.FORCE_TABLE] - own[:, gauge.OWN_TABLE]
-    force += cross[:, :, 0]
-    force[:-1] += cross[1:, 0]
-    return force
+    return map_force(walk.as_realised(start.excess_force) - walk.as_stated())[:, 0]

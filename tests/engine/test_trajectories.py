@@ -1,0 +1,100 @@
+"""Hamiltonian trajectories: the kernel against dense NumPy, and the chain against the local one."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from support.kernels import Toy
+
+import sqlirt
+from benchmarks.calibration.designs import chamber
+from sqlirt import Gibbs, Model
+from sqlirt.engine import kernels
+from sqlirt.engine.methods.mcmc import kinds
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+
+class Path:
+    """A toy with a prior of two directions, a tilt, and either careers or pooled spreads."""
+
+    def __init__(self, build, link, is_static):
+        self.passes = passes = kernels.load_passes(build)
+        toy = self.toy = Toy(passes, link)
+        rng, (rows, count) = toy.rng, (len(toy.theta), len(toy.values))
+        self.groups = self.pools = None
+        if is_static:
+            toy.block, toy.follows = toy.block.as_static(), np.zeros(rows, bool)
+            self.groups, self.pools = rng.integers(3, size=rows, dtype="i1"), np.full((2, 2), 15.0)
+        self.panels = passes.Panels(toy.block, rng.permutation(count).astype("i4"))
+        roots = rng.normal(size=(3, 2, 3, 3)) / 2
+        self.precisions = roots @ roots.swapaxes(2, 3)
+        self.tilt, self.normals = rng.normal(size=(2, rows + 2 * count))
+
+    def follow(self, steps):
+        toy, count = self.toy, len(self.toy.values)
+        theta, values = toy.theta.copy(), toy.values.copy()
+        log_ratio, log_likelihoods = self.passes.follow_path(
+            self.panels, toy.link, theta, values, np.full((len(theta), 1, 1), 9.0), toy.prior_mean,
+            toy.prior_precision, self.groups, self.pools, np.tile([[9.0, 3], [3, 9]], (count, 1, 1)),
+            toy.terms, self.precisions, 0.7, self.tilt, self.normals, np.array(steps, float), np.nan,
+        )  # fmt: skip
+        return theta, values, log_ratio, log_likelihoods
+
+    def log_posterior(self, theta, values):
+        toy, away = self.toy, (theta - self.toy.prior_mean)[:, 0]
+        log_p = toy.log_p(theta, values).sum() + self.tilt @ np.r_[theta.ravel(), values.ravel()]
+        precisions, ways = self.precisions.sum(1)[toy.terms], []
+        for sign in (1, -1):
+            z = np.c_[sign * values, np.ones(len(values))]
+            ways.append((0.7 * sign - np.einsum("ja,jab,jb->j", z, precisions, z)) / 2)
+        log_p += np.logaddexp(*ways).sum()
+        if self.groups is None:
+            return log_p - away @ toy.joint_precision() @ away / 2
+        free, *pooled = np.bincount(self.groups, toy.prior_precision * away**2)
+        return log_p - (free + self.pools[:, 0] @ np.log(self.pools[:, 1] + pooled)) / 2
+
+
+@pytest.fixture(params=[(link, s) for link in ("probit", "logit") for s in (True, False)], ids=str)
+def kind(request):
+    return request.param
+
+
+@pytest.mark.parametrize("build", kernels.SUPPORTED)
+def test_with_no_kick_the_ratio_is_that_of_the_posterior(build, kind):
+    path = Path(build, *kind)
+    toy, (theta, values, log_ratio, log_likelihoods) = path.toy, path.follow([[0, 1]])
+    assert np.abs(theta - toy.theta).mean() > 0.1 and np.abs(values - toy.values).mean() > 0.1
+    assert_allclose(log_likelihoods, [toy.log_p().sum(), toy.log_p(theta, values).sum()], rtol=1e-5)
+    expected = path.log_posterior(theta, values) - path.log_posterior(toy.theta, toy.values)
+    assert log_ratio == pytest.approx(expected, abs=0.01)
+
+
+@pytest.mark.parametrize("build", kernels.SUPPORTED)
+def test_short_steps_keep_the_energy(build, kind):
+    path = Path(build, *kind)
+    toy, step = path.toy, 0.004
+    theta, values, log_ratio, _ = path.follow(
+        [[step / 2, step], *[[step] * 2] * 200, [step / 2, 0]]
+    )
+    gain = path.log_posterior(theta, values) - path.log_posterior(toy.theta, toy.values)
+    assert gain > 100 and abs(log_ratio) < 0.005 * gain
+
+
+@pytest.mark.parametrize("terms", [1, 4])
+def test_a_divided_chamber_has_the_posterior_of_the_local_chain(monkeypatch, terms):
+    """One term has the prior of two blocs. Several have a stated walk that is far too loose."""
+    votes = chamber(np.random.default_rng(2_000_000), 40, 240 // terms, terms=terms).votes
+    model = Model(walk_variance=0.3) if terms > 1 else Model()
+
+    def sampled(draws):
+        method = Gibbs(2, draws, threads=1, min_ess=1, max_rhat=9)
+        return sqlirt.estimate(votes, model, method).posterior.theta
+
+    found = sampled(1000)
+    monkeypatch.setattr(kinds, "panels_of", lambda side, block: None)
+    local = sampled(3000)
+    errors = (found.mean - local.mean) / local.sd
+    chance = np.mean(1 / found.ess_bulk + 1 / local.ess_bulk)
+    print(np.mean(errors**2), chance, np.median(found.sd / local.sd))
+    assert np.mean(errors**2) < 3 * chance < 0.01
+    assert np.median(found.sd / local.sd) == pytest.approx(1, abs=0.04)
