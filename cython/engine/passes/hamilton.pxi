@@ -84,7 +84,9 @@ cdef inline vec item_prior(const Path* path, const float* panel, vec* gradient) 
     return lean - first.log_p - (on_beta * beta + on_tau * tau) / two
 
 
-cdef inline void push_items(const Path* path, float kick, float glide, bint logistic) noexcept nogil:
+cdef inline void push_items(
+    const Path* path, float kick, float glide, bint logistic
+) noexcept nogil:
     """Kick and move each panel, and add up the votes' force on the rows meanwhile."""
     cdef const int32_t* rows = path.rows
     cdef const int8_t* signs = path.signs
@@ -108,7 +110,8 @@ cdef inline void push_items(const Path* path, float kick, float glide, bint logi
             sums = by_row + row * LANES
             store(sums, load(sums) + force * beta)
         item_prior(path, panel, gradient)
-        on_beta, on_tau = splat(kick) * (on_beta + gradient[0]), splat(kick) * (on_tau + gradient[1])
+        on_beta = splat(kick) * (on_beta + gradient[0])
+        on_tau = splat(kick) * (on_tau + gradient[1])
         first = splat(glide) * add_to(
             panel, FIRST_SPEED,
             field(panel, ROOT_SLOPE) * on_beta + field(panel, ROOT_BOTH) * on_tau)
@@ -239,11 +242,11 @@ cdef inline void take_roots(float* panel) noexcept nogil:
     """From the mass, which `place_item` left in their place. A lane with no item gets zeros."""
     cdef vec zero = splat(0), slope = field(panel, ROOT_SLOPE), both = field(panel, ROOT_BOTH)
     cdef vec threshold = field(panel, ROOT_THRESHOLD)
-    cdef vec ratio = both / threshold
+    cdef vec ratio = both / threshold, second = splat(1) / root(threshold)
     cdef vec first = splat(1) / root(larger(slope - ratio * both, splat(1e-6) * slope))
     store(panel + ROOT_SLOPE * LANES, if_less(zero, threshold, first, zero))
     store(panel + ROOT_BOTH * LANES, if_less(zero, threshold, -ratio * first, zero))
-    store(panel + ROOT_THRESHOLD * LANES, if_less(zero, threshold, splat(1) / root(threshold), zero))
+    store(panel + ROOT_THRESHOLD * LANES, if_less(zero, threshold, second, zero))
 
 
 def follow_path(
@@ -288,7 +291,8 @@ def follow_path(
             if not 0 <= groups[r] <= MAX_GROUPS:
                 require(False, "group")
         path.groups, path.pools = &groups[0], &pools[0, 0]
-    cdef float[::1] floats = np.zeros((panels.count * PANEL_FIELDS + rows) * LANES + rows + 16, "f4")
+    cdef float[::1] floats = np.zeros(
+        (panels.count * PANEL_FIELDS + rows) * LANES + rows + 16, "f4")
     cdef double[:, ::1] doubles = np.zeros((5, rows))
     path.noise, path.log_odds, path.row_kinetic = noise_of(link, 2), log_odds, 0
     path.n_panels, path.n_rows, path.n_subjects = panels.count, rows, block.n_subjects
