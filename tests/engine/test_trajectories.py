@@ -1,13 +1,15 @@
 """Hamiltonian trajectories: the kernel against dense NumPy, and the chain against the local one."""
 
 import numpy as np
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from support.kernels import Toy
 
 import sqlirt
+from benchmarks.bodies import senate_votes
 from benchmarks.calibration.designs import chamber
-from sqlirt import Gibbs, Model
+from sqlirt import EM, Gibbs, Model
 from sqlirt.engine import kernels
 from sqlirt.engine.methods.mcmc import kinds
 
@@ -81,20 +83,25 @@ def test_short_steps_keep_the_energy(build, kind):
     assert gain > 50 and abs(log_ratio) < 0.005 * gain
 
 
-@pytest.mark.parametrize("terms", [1, 4])
-def test_a_divided_chamber_has_the_posterior_of_the_local_chain(monkeypatch, terms):
-    """One term has the prior of two blocs. Several have a stated walk that is far too loose."""
-    votes = chamber(np.random.default_rng(2_000_000), 40, 240 // terms, terms, step=0.02).votes
-    model = Model(walk_variance=0.05) if terms > 1 else Model()
+def sampled(votes, model, draws):
+    method = Gibbs(2, draws, threads=1, min_ess=1, max_rhat=9)
+    return sqlirt.estimate(votes, model, method).posterior.theta
 
-    def sampled(draws):
-        method = Gibbs(2, draws, threads=1, min_ess=1, max_rhat=9)
-        return sqlirt.estimate(votes, model, method).posterior.theta
 
-    found = sampled(1000)
+def test_two_blocs_have_the_posterior_of_the_local_chain(monkeypatch):
+    votes = chamber(np.random.default_rng(2_000_000), 40, 240).votes
+    found = sampled(votes, Model(), 1000)
     monkeypatch.setattr(kinds, "panels_of", lambda side, block: None)
-    local = sampled(3000)
+    local = sampled(votes, Model(), 3000)
     errors = (found.mean - local.mean) / local.sd
-    chance = np.mean(1 / found.ess_bulk + 1 / local.ess_bulk)
-    assert np.mean(errors**2) < 3 * chance < 0.01
+    assert np.mean(errors**2) < 3 * np.mean(1 / found.ess_bulk + 1 / local.ess_bulk) < 0.01
     assert np.median(found.sd / local.sd) == pytest.approx(1, abs=0.04)
+
+
+def test_a_loose_stated_walk_does_not_bend_the_trend(public):
+    """Senators move far less than this. With no tilt, the error is 0.13."""
+    terms = [senate_votes(public, n).with_columns(term=n) for n in range(114, 119)]
+    votes = pl.concat(terms).filter(pl.col("item") % 5 == 0)
+    model = Model(walk_variance=0.1, positive={"party": "200"})
+    found, approximate = sampled(votes, model, 800), sqlirt.estimate(votes, model, EM()).posterior
+    assert np.sqrt(np.mean(((found.mean - approximate.theta.mean) / found.sd) ** 2)) < 0.085
