@@ -33,16 +33,19 @@ SELECT CASE
     WHEN v.dims <> w.dims OR v.dynamic <> w.dynamic THEN error(
         'The two versions differ in dimensions or in being dynamic, so their scores cannot be '
         || 'compared. Give two versions of one kind.')
+    {if named_dims}
     WHEN (SELECT list(d.name ORDER BY d.dim) FROM irt.dimensions d WHERE d.serial = v.serial)
         IS DISTINCT FROM
         (SELECT list(d.name ORDER BY d.dim) FROM irt.dimensions d WHERE d.serial = w.serial)
     THEN error(
         'The two versions differ in the names or the order of their dimensions. Join their '
         || 'scores yourself, with version := and dim := for each.')
+    {end}
     ELSE v.serial
-END AS serial, w.dim, w.is_export, NOT w.is_export
-    AND NOT EXISTS (FROM irt._reduced r WHERE r.serial IN (w.serial, v.serial)) AS has_votes
-FROM _wanted w LEFT JOIN irt.versions v ON v.model = w.model AND v.version = w.number;
+END AS serial, w.dim, w.is_export,
+    NOT w.is_export AND list_has_any(reduced, [w.serial, v.serial]) IS NOT true AS has_votes
+FROM _wanted w LEFT JOIN irt.versions v ON v.model = w.model AND v.version = w.number,
+    (SELECT list(r.serial) AS reduced FROM irt._reduced r);
 
 -- One line for each line of either version's scores, numbered by `who`. Where `later` is given a
 -- subject, only those of its lines.
@@ -51,88 +54,84 @@ WITH _who AS MATERIALIZED (FROM irt._subject(later, 1, true))
 SELECT
     coalesce(n.point, -1 - o.point) AS who, o.point AS point_before, n.point AS point_after,
     coalesce(n.subject, o.subject) AS subject, coalesce(n.term, o.term) AS term,
-    unnest(CASE
-        WHEN n.point IS NULL THEN {name: o.name, party: o.party, ideology: o.ideology}
-        ELSE {name: n.name, party: n.party, ideology: n.ideology}
-    END),
-    o.theta AS theta_before, n.theta AS theta_after, o.sd AS sd_before,
-    n.sd AS sd_after
+    CASE WHEN n.point IS NULL THEN o.name ELSE n.name END AS name,
+    CASE WHEN n.point IS NULL THEN o.party ELSE n.party END AS party,
+    CASE WHEN n.point IS NULL THEN o.ideology ELSE n.ideology END AS ideology,
+    o.theta AS theta_before, n.theta AS theta_after, o.sd AS sd_before, n.sd AS sd_after
 FROM (
-    SELECT p.* FROM irt.ideal_points p SEMI JOIN query_table(earlier) f USING (serial, dim)
+    SELECT point, subject, term, name, party, ideology, theta, sd, subject_key
+    FROM irt.ideal_points SEMI JOIN query_table(earlier) f USING (serial, dim), _who
+    WHERE coalesce(subject = subject_key, true)
 ) o
 FULL JOIN (
-    SELECT p.* FROM irt.ideal_points p SEMI JOIN query_table(later) f USING (serial, dim)
+    SELECT point, subject, term, name, party, ideology, theta, sd
+    FROM irt.ideal_points p SEMI JOIN query_table(later) f USING (serial, dim), _who w
+    WHERE coalesce(p.subject_index = w.subject_index, true)
 ) n ON o.subject = n.subject AND o.term IS NOT DISTINCT FROM n.term
-JOIN _who w ON true WHERE w.subject_index IS NULL OR n.subject_index = w.subject_index;
+WHERE n.point IS NOT NULL OR subject_key IS NULL;
 
--- One line for each level of an item in either version. `choice` numbers the responses, and each
+-- The two versions, as `side` 0 and 1. `sources` are the versions whose lines hold their votes.
+CREATE OR REPLACE MACRO irt._sides(earlier, later) AS TABLE
+SELECT serial, side, [serial, base] AS sources
+FROM (
+    SELECT unnest([e.serial, f.serial]) AS serial, unnest([0, 1]) AS side
+    FROM query_table(earlier) e, query_table(later) f WHERE e.has_votes
+) LEFT JOIN irt._vote_bases USING (serial);
+
+-- One line for each level of an item on either side. `choice` numbers the responses, and each
 -- takes the later version's parameters where that has them.
--- An item that either version left out as unanimous `is_excused`: its votes are no one's change.
-CREATE OR REPLACE MACRO irt._choices(earlier, later) AS TABLE
-WITH _either AS (
-    SELECT false AS is_later, * FROM irt._levels(earlier)
-    UNION ALL SELECT true, * FROM irt._levels(later)
-)
-SELECT
-    is_later, answer, item, likelihood, link, bends, extras, level, slopes, below, above,
-    item_covariance, CASE
-        WHEN n_levels = 2 AND link <> 'log' THEN ['no', 'yes'][level + 1] ELSE codes[1]
-    END AS response,
-    dense_rank() OVER (ORDER BY item) AS question,
-    dense_rank() OVER (ORDER BY item, codes[1]) AS choice,
-    is_later OR count(*) OVER (ORDER BY item, codes[1] RANGE CURRENT ROW) = 1 AS has_parameters,
-    item IN (
-        SELECT d.item FROM irt.dropped d
-        SEMI JOIN (
-            SELECT serial FROM query_table(earlier) UNION ALL SELECT serial FROM query_table(later)
-        ) f USING (serial)
-        WHERE d.reason = 'unanimous'
-    ) AS is_excused
-FROM _either;
+CREATE OR REPLACE MACRO irt._choices(sides) AS TABLE
+SELECT *, choice = own AS has_parameters FROM (
+    SELECT
+        side, sources, item, likelihood, link, bends, extras, level, slopes, below, above,
+        item_covariance, CASE
+            WHEN n_levels = 2 AND link <> 'log' THEN ['no', 'yes'][level + 1] ELSE codes[1]
+        END AS response,
+        (2 * side - 1) * (answer + 1) AS own, max(own) OVER (PARTITION BY item, codes[1]) AS choice
+    FROM irt._levels(sides) JOIN query_table(sides) USING (serial)
+);
 
--- The choices of each `who` that is in both versions, as the bits of `before` and `after`: bit b of
--- `word` w is the choice 64 w + b. An excused vote is the later one both times.
--- Whole words are compared, where a join would have to pair every vote.
-CREATE OR REPLACE MACRO irt._choice_words(earlier, later, matched, choices) AS TABLE
+-- What each stored `serial, answer` is: a `choice`, on one `side` or on both. The votes on an item
+-- that either version left out as unanimous are no one's change, so the later ones count twice.
+CREATE OR REPLACE MACRO irt._sided_answers(sides, choices) AS TABLE
+SELECT
+    serial, (first_answer + level)::INTEGER AS answer, choice, unnest(CASE
+        WHEN item NOT IN (
+            SELECT d.item FROM irt.dropped d SEMI JOIN query_table(sides) USING (serial)
+            WHERE d.reason = 'unanimous'
+        ) THEN [side]
+        WHEN side = 1 THEN [0, 1]
+    END) AS side
+FROM (SELECT unnest(sources) AS serial, side, item, level, choice FROM query_table(choices))
+JOIN irt._item_parameters USING (serial, item) WHERE level < len(codes);
+
+-- Whose each stored `serial, point` is, for the lines of `matched` that are in both versions.
+CREATE OR REPLACE MACRO irt._matched_points(sides, matched) AS TABLE
+SELECT serial, point, who
+FROM (
+    SELECT serial, point, subject, term FROM irt.ideal_points
+    SEMI JOIN (SELECT unnest(sources) AS serial FROM query_table(sides)) USING (serial) WHERE dim = 1
+) p
+JOIN query_table(matched) m ON m.subject = p.subject AND m.term IS NOT DISTINCT FROM p.term
+WHERE point_before + point_after >= 0;
+
+-- `who, choice, sign`: 1 for a vote that only the later version has, and -1 for the earlier's.
+-- What the two have from one base cancels before a vote is read. The rest is compared in words of
+-- 32 choices, where a join would have to pair every vote.
+CREATE OR REPLACE MACRO irt._differing(points, answers) AS TABLE
 WITH
     _bits AS MATERIALIZED (
         SELECT
-            is_later, answer, (choice >> 6)::INTEGER AS word,
-            1::UBIGINT << (choice & 63)::UBIGINT AS bit,
-            bit * (is_later = is_excused)::UBIGINT AS before, bit * is_later::UBIGINT AS after
-        FROM query_table(choices)
+            serial, answer, choice >> 5 AS word, 1::BIGINT << (choice & 31) AS bit,
+            2 * any_value(side) - 1 AS toward
+        FROM query_table(answers) GROUP BY serial, answer, choice HAVING count(*) = 1
     ),
-    _then AS MATERIALIZED (
-        SELECT who, point_before AS point FROM query_table(matched)
-        WHERE point_before + point_after >= 0
-    ),
-    _now AS (SELECT who, who AS point FROM _then),
-    _cast AS (
-        SELECT who, word, before, after
-        FROM irt._stored_votes_at(earlier, '_then')
-        JOIN (FROM _bits WHERE NOT is_later) USING (answer)
-        UNION ALL
-        SELECT who, word, before, after
-        FROM irt._stored_votes_at(later, '_now') JOIN (FROM _bits WHERE is_later) USING (answer)
+    _words AS (
+        SELECT who, word, bit_xor(bit) AS flipped, sum(sign * toward * bit)::BIGINT AS net
+        FROM irt._signed_votes(points, '_bits') GROUP BY who, word HAVING flipped <> 0
     )
-SELECT who, word, bit_or(before) AS before, bit_or(after) AS after FROM _cast GROUP BY who, word;
-
-CREATE OR REPLACE MACRO irt._choices_in(word, bits) AS
-[64 * word + b FOR b IN range(64) IF (bits >> b::UBIGINT) & 1 = 1];
-
--- One line for each vote that differs: `who`, and its `before` and `after` as `choice`, NULL where
--- it was not cast.
-CREATE OR REPLACE MACRO irt._differing(words, choices) AS TABLE
-SELECT
-    who, max(choice) FILTER (NOT is_after) AS before, max(choice) FILTER (is_after) AS after
-FROM (
-    SELECT
-        who, unnest(irt._choices_in(word, xor(before, after))) AS choice,
-        (after >> (choice & 63)::UBIGINT) & 1 = 1 AS is_after
-    FROM query_table(words) WHERE before <> after
-)
-JOIN (SELECT DISTINCT choice, question FROM query_table(choices)) USING (choice)
-GROUP BY who, question;
+SELECT who, (32 * word + b)::INTEGER AS choice, 2 * ((net + flipped) >> (b + 1) & 1) - 1 AS sign
+FROM (SELECT *, unnest(list_filter(range(32), lambda k: flipped >> k & 1 = 1)) AS b FROM _words);
 
 -- How far a score in a career moves when one record of its term's votes replaces another that says
 -- less. `vague` and `sharp` are those records scored alone, and `fitted` is the score with `vague`.
@@ -155,86 +154,91 @@ WITH
     ),
     _old AS MATERIALIZED (FROM irt._earlier('_fit')),
     _people AS MATERIALIZED (FROM irt._matched('_old', '_fit')),
-    _options AS MATERIALIZED (FROM irt._choices('_old', '_fit')),
-    _words AS MATERIALIZED (
-        SELECT w.* FROM irt._choice_words('_old', '_fit', '_people', '_options') w, _old
-        WHERE has_votes
-    ),
+    _versions AS MATERIALIZED (FROM irt._sides('_old', '_fit')),
+    _options AS MATERIALIZED (FROM irt._choices('_versions')),
+    _fixed AS MATERIALIZED (FROM _options WHERE has_parameters),
+    _lines AS MATERIALIZED (FROM irt._sided_answers('_versions', '_options')),
+    _voters AS MATERIALIZED (FROM irt._matched_points('_versions', '_people')),
     _movers AS MATERIALIZED (
         SELECT
-            who, count(*) FILTER (before IS NULL) AS n_added,
-            count(*) FILTER (after IS NULL) AS n_removed, count(before + after) AS n_corrected
-        FROM irt._differing('_words', '_options') GROUP BY who
-    ),
-    -- A mover is scored twice: as 2 * who with the earlier votes, and as the next with the later.
-    _records AS MATERIALIZED (
-        SELECT who, list(choice) AS choices
+            who, count(*) FILTER (net > 0) AS n_added, count(*) FILTER (net < 0) AS n_removed,
+            count(*) FILTER (net = 0) AS n_corrected
         FROM (
-            SELECT who, unnest(irt._choices_in(word, bits)) AS choice FROM (
-                SELECT unnest([2 * who, 2 * who + 1]) AS who, word, unnest([before, after]) AS bits
-                FROM _words SEMI JOIN _movers USING (who)
-            )
+            SELECT who, sum(sign) AS net
+            FROM irt._differing('_voters', '_lines') JOIN _fixed USING (choice) GROUP BY who, item
         )
         GROUP BY who
     ),
+    _moving AS MATERIALIZED (FROM _voters SEMI JOIN _movers USING (who)),
+    -- A mover is scored twice: as 2 * who with the earlier votes, and as the next with the later.
+    _records AS MATERIALIZED (
+        FROM (
+            SELECT 2 * who + side AS who, choice FROM irt._signed_votes('_moving', '_lines')
+            WHERE sign > 0
+        )
+        WHERE who * 4294967296 + choice NOT IN (
+            SELECT (2 * who + side) * 4294967296 + choice
+            FROM irt._signed_votes('_moving', '_lines') WHERE sign < 0
+        )
+    ),
+    {if occurrences}
     _cells AS (
         SELECT who, item, coalesce(try_cast(response AS DOUBLE), level) AS amount
-        FROM (SELECT who, unnest(choices) AS choice FROM _records, irt._occurrence_fit('_fit'))
-        JOIN (FROM _options WHERE has_parameters) USING (choice)
+        FROM (SELECT who, choice FROM _records, irt._occurrence_fit('_fit'))
+        JOIN _fixed USING (choice)
     ),
     _cast AS MATERIALIZED (FROM _records WHERE NOT EXISTS (FROM irt._occurrence_fit('_fit'))),
-    _fixed AS MATERIALIZED (FROM _options WHERE has_parameters AND EXISTS (FROM _cast)),
+    {else} _cast AS (FROM _records), {end}
     _scored AS MATERIALIZED (
         FROM irt._posterior('_fit', '_cast', '_fixed') SEMI JOIN _fit f USING (dim)
-        UNION ALL BY NAME FROM irt._occurrence_posterior('_fit', '_cells')
+        {if occurrences} UNION ALL BY NAME FROM irt._occurrence_posterior('_fit', '_cells') {end}
     ),
-    _unknown AS (
-        SELECT s.prior_mean[f.dim] AS theta, f.dynamic FROM irt._scoring s JOIN _fit f USING (serial)
+    _rescored AS (
+        SELECT
+            v.*, f.dynamic,
+            {theta: coalesce(o.theta, s.prior_mean[f.dim]), sd: coalesce(o.sd, 1)} AS earlier,
+            {theta: coalesce(n.theta, s.prior_mean[f.dim]), sd: coalesce(n.sd, 1)} AS later
+        FROM _movers v
+        LEFT JOIN _scored o ON o.who = 2 * v.who LEFT JOIN _scored n ON n.who = 2 * v.who + 1,
+            irt._scoring s JOIN _fit f USING (serial)
     ),
-    _own AS (
-        SELECT who, CASE
-            WHEN NOT dynamic THEN (later.theta - earlier.theta) * least(1, pow(sd_after / later.sd, 2))
-            WHEN earlier.sd > later.sd
-                THEN irt._career_move(earlier, later, {theta: side * theta_before, sd: sd_before})
-            ELSE -irt._career_move(later, earlier, {theta: theta_after, sd: sd_after})
-        END AS moved
-        FROM (
-            SELECT
-                p.*, u.dynamic, side,
-                {theta: coalesce(o.theta, u.theta), sd: coalesce(o.sd, 1)} AS earlier,
-                {theta: coalesce(n.theta, u.theta), sd: coalesce(n.sd, 1)} AS later
-            FROM _people p SEMI JOIN _movers USING (who)
-            JOIN _unknown u ON true
-            JOIN (  -- two fits that were not equated may have opposite signs
-                SELECT CASE WHEN covar_pop(theta_before, theta_after) < 0 THEN -1 ELSE 1 END AS side
-                FROM _people
-            ) ON true
-            LEFT JOIN _scored o ON o.who = 2 * p.who
-            LEFT JOIN _scored n ON n.who = 2 * p.who + 1
-        )
+    _explained AS (
+        SELECT p.*, n_added, n_removed, n_corrected, CASE
+            WHEN v.who IS NULL THEN 0
+            {if dynamic}
+            WHEN dynamic AND earlier.sd > later.sd
+                THEN irt._career_move(earlier, later, {theta: turn * theta_before, sd: sd_before})
+            WHEN dynamic THEN -irt._career_move(later, earlier, {theta: theta_after, sd: sd_after})
+            {end}
+            ELSE (later.theta - earlier.theta) * least(1, pow(sd_after / later.sd, 2))
+        END AS moved, has_votes AND point_before + point_after >= 0 AS is_told
+        FROM _people p LEFT JOIN _rescored v USING (who), _old
+        -- Two fits that were not equated may have opposite signs.
+        {if dynamic}, (
+            SELECT CASE WHEN covar_pop(o.theta, n.theta) < 0 THEN -1 ELSE 1 END AS turn
+            FROM (FROM irt.ideal_points SEMI JOIN _old USING (serial, dim)) o
+            JOIN (FROM irt.ideal_points SEMI JOIN _fit USING (serial, dim)) n
+                ON o.subject = n.subject AND o.term = n.term
+        ) {end}
     )
 SELECT
     p.subject, p.name, p.term, p.party, p.ideology, p.theta_before, p.theta_after,
     p.theta_after - p.theta_before AS change,
-    CASE WHEN v.who IS NOT NULL THEN w.moved
-        WHEN change IS NOT NULL AND e.has_votes THEN 0 ELSE k.moved
-    END AS own_votes,
+    CASE WHEN is_told THEN p.moved {if stored_changes} ELSE k.moved {end} END AS own_votes,
     change - own_votes AS everything_else, p.sd_before, p.sd_after,
-    CASE WHEN change IS NOT NULL AND e.has_votes THEN coalesce(v.n_added, 0) ELSE k.added END
-        AS n_added,
-    CASE WHEN change IS NOT NULL AND e.has_votes THEN coalesce(v.n_removed, 0) ELSE k.removed END
+    CASE WHEN is_told THEN coalesce(n_added, 0) {if stored_changes} ELSE k.added {end} END AS n_added,
+    CASE WHEN is_told THEN coalesce(n_removed, 0) {if stored_changes} ELSE k.removed {end} END
         AS n_removed,
-    CASE WHEN change IS NOT NULL AND e.has_votes THEN coalesce(v.n_corrected, 0) ELSE k.corrected END
+    CASE WHEN is_told THEN coalesce(n_corrected, 0) {if stored_changes} ELSE k.corrected {end} END
         AS n_corrected
-FROM _people p
-JOIN _old e ON true
-LEFT JOIN _movers v USING (who)
-LEFT JOIN _own w USING (who)
+FROM _explained p
+{if stored_changes}
 LEFT JOIN (
     SELECT k.subject AS whose, k.term AS its_term, k.own_votes AS moved, k.n_added AS added,
         k.n_removed AS removed, k.n_corrected AS corrected
     FROM irt._own_votes k JOIN _fit f USING (serial, dim) JOIN _old e ON e.serial = k.earlier
 ) k ON k.whose = p.subject AND k.its_term IS NOT DISTINCT FROM p.term
+{end}
 ORDER BY p.point_after, p.point_before;
 
 -- One line for each added, removed or corrected vote, the weightiest first. `effect` is the change
@@ -248,42 +252,43 @@ WITH
             kinds := ['scale', 'types'])
     ),
     _old AS MATERIALIZED (
-        SELECT e.dim, CASE WHEN e.has_votes THEN e.serial
+        SELECT e.dim, true AS has_votes, CASE WHEN e.has_votes THEN e.serial
             WHEN e.is_export THEN irt._unless_export(NULL, true, 'votes') ELSE error(
             'One of the two versions was pruned, and holds no votes. `changes` has their scores.')
         END AS serial
         FROM irt._earlier('_fit') e
     ),
     _people AS MATERIALIZED (FROM irt._matched('_old', '_fit')),
-    _options AS MATERIALIZED (FROM irt._choices('_old', '_fit')),
-    _words AS (FROM irt._choice_words('_old', '_fit', '_people', '_options')),
-    _later AS (SELECT p.* FROM irt.ideal_points p SEMI JOIN _fit f USING (serial)),
+    _versions AS MATERIALIZED (FROM irt._sides('_old', '_fit')),
+    _options AS MATERIALIZED (FROM irt._choices('_versions')),
+    _lines AS (FROM irt._sided_answers('_versions', '_options')),
+    _voters AS (FROM irt._matched_points('_versions', '_people')),
+    _later AS (
+        SELECT point, p.subject, p.term, p.dim, theta
+        FROM irt.ideal_points p SEMI JOIN _fit f USING (serial)
+    ),
     _changed AS (
         SELECT
-            v.who, v.sign, c.question, c.item, c.response, c.slopes, c.below, c.above,
-            c.likelihood, c.link, c.extras, c.level, c.item_covariance, c.bends,
+            v.who, v.sign, c.item, c.response, c.slopes, c.below, c.above, c.likelihood, c.link,
+            c.extras, c.level, c.item_covariance, c.bends,
             irt._features(t.thetas, c.bends) AS place, irt._products(place) AS products,
             f.dim AS axis
-        FROM (
-            SELECT who, unnest([-1, 1]) AS sign, unnest([before, after]) AS choice
-            FROM irt._differing('_words', '_options')
-        ) v
+        FROM irt._differing('_voters', '_lines') v
         JOIN _options c USING (choice)
         JOIN irt._vectors('_later') t ON t.point = v.who, _fit f
         WHERE c.has_parameters
     ),
     _pulls AS (
         SELECT
-            who, question, any_value(item) AS item,
-            any_value(response) FILTER (sign < 0) AS response_before,
+            who, item, any_value(response) FILTER (sign < 0) AS response_before,
             any_value(response) FILTER (sign > 0) AS response_after,
             sum(sign * irt._derivative(list_transform(slopes, lambda slope, a:
                 gradient * slope + by_variance * irt._variance_gradient(item_covariance, place, a)
             ), place, axis, bends)) AS pull
-        FROM irt._averaged('_changed') GROUP BY who, question
+        FROM irt._averaged('_changed') GROUP BY who, item
     )
 SELECT
     p.subject, p.name, p.term, v.item, v.response_before, v.response_after,
     v.pull * p.sd_after * p.sd_after AS effect
 FROM _pulls v JOIN _people p USING (who)
-ORDER BY abs(effect) DESC, p.who, v.question;
+ORDER BY abs(effect) DESC, p.who, v.item;

@@ -6,8 +6,11 @@ CREATE OR REPLACE MACRO irt._scaled_tail(t) AS t * (
     4.595091951150e-02 + t * (-5.296569454757e-02 + t * (1.007687079417e-01 + t * (
     -1.175254977841e-01 + t * (5.842763688442e-02 - t * 1.069943279781e-02)))))))))));
 
-CREATE OR REPLACE MACRO irt._normal_cdf(x) AS
-abs((x > 0)::DOUBLE - irt._scaled_tail(4 / (4 + abs(x))) * exp(-0.5e0 * x * x));
+-- P(Z > |x|). The list names t, which would otherwise be computed a dozen times.
+CREATE OR REPLACE MACRO irt._normal_tail(x) AS list_transform(
+    [4 / (4 + abs(x))], lambda _t: irt._scaled_tail(_t) * exp(-8 * (1 / _t - 1) * (1 / _t - 1)))[1];
+
+CREATE OR REPLACE MACRO irt._normal_cdf(x) AS abs((x > 0)::DOUBLE - irt._normal_tail(x));
 
 CREATE OR REPLACE MACRO irt._normal_log_density(x) AS -0.5e0 * x * x - 0.918938533204673e0;
 

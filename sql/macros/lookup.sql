@@ -46,6 +46,8 @@ CREATE OR REPLACE MACRO irt._columns_at(names, fitted, plain) AS list_filter(
     lambda found: list_count(found) = len(found)
 )[1];
 
+CREATE OR REPLACE MACRO irt._joined(texts, mark) AS list_aggr(texts, 'string_agg', mark);
+
 -- The key that those places make in one line of cells: NULL where a part of it is.
 CREATE OR REPLACE MACRO irt._key_at(cells, places) AS CASE
     WHEN len(places) = 1 THEN irt._key(cells[places[1]])
@@ -55,7 +57,7 @@ END;
 
 -- Some of a list of texts, for a message.
 CREATE OR REPLACE MACRO irt._listed(texts) AS
-coalesce(list_aggr(list_sort(texts)[:12], 'string_agg', ', '), 'none');
+coalesce(irt._joined(list_sort(texts)[:12], ', '), 'none');
 
 -- The same lines, which the planner now takes for one. After some joins its guess at a size is
 -- wild, and it would hash the rows or the votes, which are many, to probe them with these few.
@@ -291,8 +293,8 @@ CREATE OR REPLACE MACRO irt._filtered(fit) AS TABLE
 SELECT p.* FROM irt._points(fit) p, query_table(fit) f
 WHERE (f.party IS NULL OR p.party = f.party) AND (f.ideology IS NULL OR p.ideology = f.ideology);
 
--- One line: `subject_index`, of the subject whose key or else name is at that `place` in the fit's
--- `given`, or an error. It is NULL where an optional subject is not given.
+-- One line: `subject_index` and `subject_key`, of the subject whose key or else name is at that
+-- `place` in the fit's `given`, or an error. They are NULL where an optional subject is not given.
 CREATE OR REPLACE MACRO irt._subject(fit, place, optional := false) AS TABLE
 SELECT CASE
     WHEN f.given[place] IS NULL AND optional THEN NULL
@@ -304,7 +306,7 @@ SELECT CASE
     ELSE error(concat(
         'Several subjects are named ''', f.given[place], '''. Give one of their keys: ',
         irt._listed(keys), '.'))
-END AS subject_index
+END AS subject_index, CASE WHEN keyed IS NULL THEN keys[1] ELSE f.given[place] END AS subject_key
 FROM query_table(fit) f, (
     SELECT
         max(p.subject_index) FILTER (p.subject = g.given[place]) AS keyed,

@@ -6,14 +6,17 @@ CREATE OR REPLACE MACRO irt._occurrence_mean(likelihood, eta) AS CASE likelihood
 
 -- One line where the fit is of follows or counts, and else none.
 CREATE OR REPLACE MACRO irt._occurrence_fit(fit) AS TABLE
+{if occurrences}
 SELECT o.*, f.link = 'log' AS is_count
-FROM irt._occurrence_fits o JOIN query_table(fit) f USING (serial);
+FROM irt._occurrence_fits o JOIN query_table(fit) f USING (serial)
+{end};
 
 -- For each weighted total `n` of `sums`, the list `zeros`: at each of the `nodes`, what all pairs
 -- add to the log likelihood, with the intercept integrated out. A text's length says nothing of its
 -- author, which leaves a multinomial. A follower's intercept has its prior, and is integrated by
 -- Laplace's method from the nearest of its own nodes, to third order.
 CREATE OR REPLACE MACRO irt._zero_terms(own, rates, nodes, sums) AS TABLE
+{if occurrences}
 WITH
     _totals AS MATERIALIZED (SELECT DISTINCT n FROM query_table(sums)),
     _pairs AS NOT MATERIALIZED (
@@ -66,11 +69,13 @@ WITH
     )
 SELECT n, list_transform(log_sums, lambda x: -n * x) AS zeros
 FROM _totals, _words WHERE log_sums IS NOT NULL
-UNION ALL SELECT n, list(zeros ORDER BY k) FROM _peaks GROUP BY n;
+UNION ALL SELECT n, list(zeros ORDER BY k) FROM _peaks GROUP BY n
+{end};
 
 -- `who, dim, theta, sd` against frozen items, from `cells`: a line for each `who` and `item`, with
 -- its `amount`. A posterior that falls between the nodes is read off a parabola through the best.
 CREATE OR REPLACE MACRO irt._occurrence_posterior(fit, cells) AS TABLE
+{if occurrences}
 WITH
     _own AS MATERIALIZED (
         SELECT o.*, s.prior_mean[1] AS centre, s.prior_precision[1] ** -0.5 / 10 AS spacing
@@ -123,10 +128,12 @@ SELECT
         ELSE place END - 56) AS theta,
     spacing * sqrt(CASE WHEN curvature > 1.5 THEN 1 / curvature
         ELSE greatest(square - place * place, 0.5) END) AS sd
-FROM _moments;
+FROM _moments
+{end};
 
 -- As `score_new` gives them, from `lines` of `subject, item, latest, response`.
 CREATE OR REPLACE MACRO irt._new_occurrences(fit, lines) AS TABLE
+{if occurrences}
 WITH
     _kind AS MATERIALIZED (
         SELECT o.serial, o.is_count, s.missing_codes
@@ -172,4 +179,5 @@ FROM (
         who, count(*) FILTER (is_known AND amount > 0) AS n_votes,
         count(*) FILTER (NOT is_known AND amount > 0) AS n_unknown_items
     FROM _cells, _checked WHERE is_sound GROUP BY who
-) LEFT JOIN irt._occurrence_posterior(fit, '_cells') s USING (who);
+) LEFT JOIN irt._occurrence_posterior(fit, '_cells') s USING (who)
+{end};

@@ -3,40 +3,48 @@
 
 -- One line for each point of `points`, with its `thetas` in all dimensions.
 CREATE OR REPLACE MACRO irt._vectors(points) AS TABLE
+{if several_dims}
 SELECT
     point, any_value(p.subject) AS subject, any_value(p.term) AS term,
     list_transform(list_sort(list([p.dim, theta])), lambda pair: pair[2]) AS thetas
-FROM query_table(points) p GROUP BY point;
+FROM query_table(points) p GROUP BY point
+{else} SELECT point, p.subject, p.term, [theta] AS thetas FROM query_table(points) p {end};
 
 -- One line for each level of each item, with the thresholds `below` and `above` it. The
 -- outermost lie where no predictor reaches. `item_covariance` is that of the slopes and of minus
 -- the mean threshold, so the predictor's variance at x = (theta, 1) is x' item_covariance x.
 CREATE OR REPLACE MACRO irt._levels(fit) AS TABLE
 SELECT
-    item_index, item, term, n_levels, level, (first_answer + level)::INTEGER AS answer,
+    serial, item_index, item, term, n_levels, level, (first_answer + level)::INTEGER AS answer,
     codes[level + 1] AS codes, likelihood, link, bends, slopes, extras, item_covariance,
     coalesce(thresholds[level], -1e4) AS below, coalesce(thresholds[level + 1], 1e4) AS above
 FROM (
     SELECT
-        i.*, len(i.codes) AS n_levels, round(sqrt(len(covariance)))::INTEGER AS side,
+        i.*, len(i.codes) AS n_levels,
+        {if several_dims or ordinal or extras}
+        round(sqrt(len(covariance)))::INTEGER AS side,
         list_append(
             list_transform(range(len(slopes)), lambda a: [a]),
             range(len(slopes), len(slopes) + len(thresholds))
         ) AS parts,
-        -- With one slope and one threshold there is nothing to average.
-        CASE WHEN side = 2 THEN [covariance[1], -covariance[2], -covariance[3], covariance[4]]
-        ELSE flatten(list_transform(parts, lambda x, a: list_transform(parts, lambda y, b:
-            (1 - 2 * ((a = len(parts)) <> (b = len(parts)))::INTEGER) * list_avg(flatten(
-                list_transform(x, lambda r: list_transform(y, lambda c:
+        CASE WHEN side <> 2 THEN flatten(list_transform(parts, lambda x, a: list_transform(
+            parts, lambda y, b: (1 - 2 * ((a = len(parts)) <> (b = len(parts)))::INTEGER) * list_avg(
+                flatten(list_transform(x, lambda r: list_transform(y, lambda c:
                     covariance[r * side + c + 1]::DOUBLE))))
-        ))) END AS item_covariance,
+        ))) ELSE
+        {end}
+            -- With one slope and one threshold there is nothing to average.
+            [covariance[1], -covariance[2], -covariance[3], covariance[4]]::DOUBLE[]
+        {if several_dims or ordinal or extras} END {end} AS item_covariance,
         unnest(range(len(i.codes))) AS level
     FROM irt._item_values(fit) i
 );
 
 -- x x' for x = (place, 1).
-CREATE OR REPLACE MACRO irt._products(place) AS flatten(list_transform(
-    list_append(place, 1), lambda x: list_transform(list_append(place, 1), lambda y: x * y)));
+CREATE OR REPLACE MACRO irt._products(place) AS
+{if several_dims or extras} flatten(list_transform(
+    list_append(place, 1), lambda x: list_transform(list_append(place, 1), lambda y: x * y)))
+{else} [place[1] * place[1], place[1], place[1], 1] {end};
 
 -- `_likelihood` at a `place` of features with its `products`, averaged over the item's posterior. At the item's
 -- mean, a vote that divided the fitted subjects cleanly would outweigh a newcomer's whole record.
@@ -67,16 +75,14 @@ CREATE OR REPLACE MACRO irt._eliminated(matrix, d, width) AS list_reduce(
 );
 
 -- origin + inv(L)' z, for a matrix that has been eliminated.
-CREATE OR REPLACE MACRO irt._moved(origin, factor, z, d) AS CASE
-    WHEN d = 1 THEN [origin[1] + factor[2] * z[1]]
-    ELSE list_transform(origin, lambda x, a: x + list_sum(
-        list_transform(z, lambda y, r: y * factor[(r - 1) * (2 * d + 1) + d + a])))
-END;
+CREATE OR REPLACE MACRO irt._moved(origin, factor, z, d) AS list_transform(origin, lambda x, a: x
+    + list_sum(list_transform(z, lambda y, r: y * factor[(r - 1) * (2 * d + 1) + d + a])));
 
 -- For several dimensions. `answers` has `who` and the columns of `_levels` that `_averaged` reads,
 -- one line a vote. Newton's method finds each mode, halving a step that does not climb. The
 -- posterior is then weighed at the version's nodes around the mode, which gives its mean.
 CREATE OR REPLACE MACRO irt._posterior_at_mode(fit, answers) AS TABLE
+{if several_dims}
 WITH RECURSIVE
     _prior AS MATERIALIZED (
         SELECT f.dims AS d, s.prior_mean, s.prior_precision
@@ -182,7 +188,8 @@ WITH RECURSIVE
 SELECT
     who, a::INTEGER AS dim, sum(mass * place[a]) / sum(mass) AS theta,
     sqrt(greatest(sum(mass * place[a] * place[a]) / sum(mass) - theta * theta, 0)) AS sd
-FROM _masses, _cells WHERE a = b GROUP BY who, a;
+FROM _masses, _cells WHERE a = b GROUP BY who, a
+{end};
 
 -- The lattice has 64 nodes, at these many SDs from the population's centre for u = 1, ..., 64. They
 -- lie a tenth of an SD apart in the middle, where items cut, and reach to nine.
@@ -202,31 +209,40 @@ WITH
         SELECT s.prior_mean[1] AS centre, 1 / sqrt(s.prior_precision[1]) AS unit
         FROM irt._scoring s JOIN query_table(fit) f USING (serial) WHERE f.dims = 1
     ),
+    _places AS (
+        SELECT u, bends, irt._features(z, bends) AS place, irt._products(place) AS products
+        FROM (SELECT u, [centre + unit * irt._lattice(u)] AS z FROM _prior, range(1, 65) n(u)),
+            (VALUES (false) {if extras}, (true) {end}) b(bends)
+    ),
     _nodes AS (
         SELECT
-            o.*, u, irt._features([centre + unit * irt._lattice(u)], bends) AS place,
-            irt._products(place) AS products
-        FROM query_table(options) o, _prior, range(1, 65) n(u)
+            choice, likelihood, link, extras, level, slopes, item_covariance, below, above, u, place,
+            products
+        FROM query_table(options) SEMI JOIN query_table(records) USING (choice)
+        JOIN _places USING (bends)
     ),
-    _columns AS (
-        SELECT u, list(log_p ORDER BY choice) AS logs FROM irt._averaged('_nodes') GROUP BY u
+    _curves AS (
+        SELECT choice, list(log_p ORDER BY u) AS logs FROM irt._averaged('_nodes') GROUP BY choice
     ),
+    -- A column for each node, since DuckDB adds columns several times as fast as it does lists.
     _table AS (
-        SELECT
-            list(logs ORDER BY u) AS by_node, list(irt._lattice_prior(u) ORDER BY u) AS log_prior
-        FROM _columns HAVING count(*) > 0
+        SELECT choice, logs[COLUMNS('^col.*')] AS 'at_\0' FROM irt._as_small('_curves'), (VALUES (
+            1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24,
+            25, 26, 27, 28, 29, 30, 31, 32, 33, 34, 35, 36, 37, 38, 39, 40, 41, 42, 43, 44, 45, 46,
+            47, 48, 49, 50, 51, 52, 53, 54, 55, 56, 57, 58, 59, 60, 61, 62, 63, 64))
     ),
     _summed AS (
-        SELECT who, list_transform(by_node, lambda logs, u:
-            list_sum(list_select(logs, choices)) + log_prior[u]) AS heights
-        FROM query_table(records), _table
+        SELECT who, list_transform(sums, lambda x, u:
+            x + [irt._lattice_prior(v) FOR v IN range(1, 65)][u]) AS heights
+        FROM (
+            SELECT who, list_value(UNPACK(sum(COLUMNS('^at_')))) AS sums
+            FROM query_table(records) JOIN _table USING (choice) GROUP BY who
+        )
     ),
     _peaks AS (
         SELECT
             who, heights, list_max(heights) AS top,
-            least(greatest(list_position(heights, top), 2), 63) AS peak,
-            ceil(sqrt(greatest(2 * heights[peak] - heights[peak - 1] - heights[peak + 1], 1)))::INTEGER
-                AS parts
+            least(greatest(list_position(heights, top), 2), 63) AS peak
         FROM _summed
     ),
     -- A step matters where either of its ends is within a factor of exp(-14) of the top.
@@ -234,8 +250,11 @@ WITH
         SELECT who, top, parts, u, heights[u - 1] AS h0, heights[u] AS h1, heights[u + 1] AS h2,
             heights[u + 2] AS h3
         FROM (
-            SELECT *, unnest(list_filter(
-                range(2, 63), lambda u: greatest(heights[u], heights[u + 1]) > top - 14)) AS u
+            SELECT
+                *, ceil(sqrt(greatest(
+                    2 * heights[peak] - heights[peak - 1] - heights[peak + 1], 1)))::INTEGER AS parts,
+                unnest(list_filter(
+                    range(2, 63), lambda u: greatest(heights[u], heights[u + 1]) > top - 14)) AS u
             FROM _peaks
         )
     ),
@@ -251,16 +270,21 @@ FROM (
     FROM _masses GROUP BY who
 ), _prior;
 
--- `records` has `who` and the list of its `choices`. `options` has a line for each `choice`, from 1
--- with no gap, and the columns of `_levels`. Gives `who, dim, theta, sd`.
+-- `records` has a line for each vote: `who` and `choice`. `options` has a line for each `choice`,
+-- with the columns of `_levels`. Gives `who, dim, theta, sd`.
 CREATE OR REPLACE MACRO irt._posterior(fit, records, options) AS TABLE
-WITH _answers AS MATERIALIZED (
-    SELECT
-        who, o.likelihood, o.link, o.extras, o.level, o.slopes, o.below, o.above, o.item_covariance
-    FROM (
-        SELECT who, unnest(choices) AS choice FROM query_table(records), query_table(fit) f
+{if several_dims}
+WITH
+    _on_line AS MATERIALIZED (
+        SELECT who, choice FROM query_table(records), query_table(fit) f WHERE f.dims = 1
+    ),
+    _answers AS MATERIALIZED (
+        SELECT
+            who, o.likelihood, o.link, o.extras, o.level, o.slopes, o.below, o.above,
+            o.item_covariance
+        FROM query_table(records) JOIN query_table(options) o USING (choice), query_table(fit) f
         WHERE f.dims > 1
-    ) JOIN query_table(options) o USING (choice)
-)
-FROM irt._posterior_on_lattice(fit, records, options)
-UNION ALL FROM irt._posterior_at_mode(fit, '_answers');
+    )
+FROM irt._posterior_on_lattice(fit, '_on_line', options)
+UNION ALL FROM irt._posterior_at_mode(fit, '_answers')
+{else} FROM irt._posterior_on_lattice(fit, records, options) {end};

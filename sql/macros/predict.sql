@@ -13,7 +13,9 @@ WITH
     _chosen AS (FROM irt._points_of('_fit', true)),
     _rows AS MATERIALIZED (
         FROM irt._vectors('_chosen')
+        {if occurrences}
         LEFT JOIN (FROM irt._intercepts SEMI JOIN _fit f USING (serial)) USING (point)
+        {end}
     ),
     _named AS MATERIALIZED (FROM irt._items_of('_fit')),
     -- Paired with NULL, an item meets every line; paired with a term, only those of the term.
@@ -24,18 +26,19 @@ WITH
     _pairs AS (
         SELECT
             r.subject, coalesce(r.term, i.term) AS term, i.item, i.likelihood, i.link, i.thresholds,
-            i.extras, list_dot_product(i.slopes, irt._features(r.thetas, i.bends)) AS eta,
-            r.intercept
+            i.extras, list_dot_product(i.slopes, irt._features(r.thetas, i.bends)) AS eta
+            {if occurrences}, r.intercept {end}
         FROM _rows r JOIN _offered i ON r.term IS NOT DISTINCT FROM i.meets
     ),
     _predicted AS (
         SELECT
             p.subject, p.term, p.item,
+            {if occurrences}
             irt._occurrence_mean(p.likelihood, p.intercept + p.eta - p.thresholds[1]) AS mean, CASE
                 WHEN p.intercept IS NULL THEN
+            {else} NULL::DOUBLE AS mean, {end}
                     irt._probabilities(p.likelihood, p.link, p.eta, 0e0, p.thresholds, p.extras)
-                WHEN p.link = 'logit' THEN [1 - mean, mean]
-            END AS by_level
+            {if occurrences} WHEN p.link = 'logit' THEN [1 - mean, mean] END {end} AS by_level
         FROM _pairs p
     )
 SELECT

@@ -4,10 +4,14 @@
 -- it still holds after subjects have been erased from both.
 CREATE OR REPLACE MACRO irt._shared_points(bases) AS TABLE
 SELECT n.point, o.point AS base_point
-FROM (SELECT p.* FROM irt.ideal_points p SEMI JOIN query_table(bases) b USING (serial)) n
-JOIN (SELECT p.* FROM irt.ideal_points p SEMI JOIN query_table(bases) b ON p.serial = b.base) o
-    ON o.subject = n.subject AND o.term IS NOT DISTINCT FROM n.term
-WHERE n.dim = 1 AND o.dim = 1;
+FROM (
+    SELECT point, subject, term FROM irt.ideal_points SEMI JOIN query_table(bases) b USING (serial)
+    WHERE dim = 1
+) n
+JOIN (
+    SELECT point, subject, term FROM irt.ideal_points p
+    SEMI JOIN query_table(bases) b ON p.serial = b.base WHERE dim = 1
+) o ON o.subject = n.subject AND o.term IS NOT DISTINCT FROM n.term;
 
 -- The same for each level of an item.
 CREATE OR REPLACE MACRO irt._shared_answers(bases) AS TABLE
@@ -21,35 +25,28 @@ SELECT answer::INTEGER AS answer, (answer + shift)::INTEGER AS base_answer FROM 
     ) o USING (item)
 );
 
--- The votes that a version has from its base, for some `points` of `_shared_points`. With an ANTI
--- JOIN, DuckDB may gather all the votes to look up the few that were removed.
-CREATE OR REPLACE MACRO irt._inherited_votes(bases, points) AS TABLE
-SELECT p.* EXCLUDE (base_point), a.answer
-FROM (SELECT v.* FROM irt._votes v SEMI JOIN query_table(bases) b ON v.serial = b.base) v
-JOIN query_table(points) p ON p.base_point = v.point
-JOIN irt._shared_answers(bases) a ON a.base_answer = v.answer
+-- `point, answer`: a version's own votes, and those that it has from its base. With an ANTI JOIN,
+-- DuckDB may gather all the votes to look up the few that were removed.
+CREATE OR REPLACE MACRO irt._stored_votes(fit) AS TABLE
+WITH _bases AS MATERIALIZED (FROM irt._vote_bases SEMI JOIN query_table(fit) f USING (serial))
+SELECT v.point, v.answer FROM irt._votes v SEMI JOIN query_table(fit) f USING (serial)
+UNION ALL
+SELECT p.point, a.answer
+FROM (SELECT v.* FROM irt._votes v SEMI JOIN _bases b ON v.serial = b.base) v
+JOIN irt._shared_points('_bases') p ON p.base_point = v.point
+JOIN irt._shared_answers('_bases') a ON a.base_answer = v.answer
 WHERE p.point * 2147483648 + a.answer NOT IN (
-    SELECT r.point * 2147483648 + r.answer
-    FROM irt._removed_votes r SEMI JOIN query_table(bases) b USING (serial)
+    SELECT r.point * 2147483648 + r.answer FROM irt._removed_votes r SEMI JOIN _bases b USING (serial)
 );
 
--- `point, answer`.
-CREATE OR REPLACE MACRO irt._stored_votes(fit) AS TABLE
-WITH
-    _bases AS MATERIALIZED (FROM irt._vote_bases SEMI JOIN query_table(fit) f USING (serial)),
-    _shared AS (FROM irt._shared_points('_bases'))
-SELECT v.point, v.answer FROM irt._votes v SEMI JOIN query_table(fit) f USING (serial)
-UNION ALL FROM irt._inherited_votes('_bases', '_shared');
-
--- Those of some `points`, with their columns. DuckDB then reads only the blocks that hold them.
-CREATE OR REPLACE MACRO irt._stored_votes_at(fit, points) AS TABLE
-WITH
-    _bases AS MATERIALIZED (FROM irt._vote_bases SEMI JOIN query_table(fit) f USING (serial)),
-    _shared AS (FROM irt._shared_points('_bases') JOIN query_table(points) USING (point))
-SELECT p.*, v.answer
-FROM (SELECT v.* FROM irt._votes v SEMI JOIN query_table(fit) f USING (serial)) v
-JOIN query_table(points) p USING (point)
-UNION ALL BY NAME FROM irt._inherited_votes('_bases', '_shared');
+-- The stored lines that are among both `points` and `answers`, with their columns. Each of the two
+-- has a `serial`, and that version's numbers. `sign` is -1 where a version removes its base's vote.
+CREATE OR REPLACE MACRO irt._signed_votes(points, answers) AS TABLE
+FROM (
+    FROM (SELECT *, 1 AS sign FROM irt._votes UNION ALL SELECT *, -1 FROM irt._removed_votes)
+    SEMI JOIN (SELECT DISTINCT serial FROM query_table(answers)) USING (serial)
+)
+JOIN query_table(answers) USING (serial, answer) JOIN query_table(points) USING (serial, point);
 
 -- `point, dim, counter, steps`: the fit's rounded draws, whether they are its own or a base's.
 CREATE OR REPLACE MACRO irt._stored_steps(fit) AS TABLE

@@ -16,8 +16,8 @@ _LIKELIHOOD = "(specification ->> '$.model.likelihood')"
 # Each holds for a store where it does for any line of `versions`.
 CONDITIONS = {
     "several_dims": "dims > 1",
-    "named_dims": "serial IN (SELECT serial FROM {irt}.dimensions)",
-    "logit": "link = 'logit'",
+    "named_dims": "EXISTS (FROM {irt}.dimensions)",
+    "logit": "link <> 'probit'",
     "ordinal": "ordinal",
     "extras": f"{_LIKELIHOOD} <> 'cumulative'",
     "occurrences": f"{_LIKELIHOOD} IN {OCCURRENCE_NAMES}",
@@ -26,8 +26,9 @@ CONDITIONS = {
     "weighted": "weighted",
     "draws": "draws_stored",
     "no_draws": "NOT draws_stored",
-    "evidence": "serial IN (SELECT serial FROM {irt}._evidence)",
-    "term_errors": "serial IN (SELECT serial FROM {irt}._term_errors)",
+    "evidence": "EXISTS (FROM {irt}._evidence)",
+    "term_errors": "EXISTS (FROM {irt}._term_errors)",
+    "stored_changes": "EXISTS (FROM {irt}._own_votes)",
 }
 
 MET = "SELECT {} FROM {{irt}}.versions".format(
