@@ -2,17 +2,13 @@
 -- which `hash` and `random` do not promise.
 CREATE OR REPLACE MACRO irt._mixed(x) AS (xor(x, x >> 15) * 1935289751) & 4294967295;
 
--- Draws for `points`, which has `grp, point, dim, theta, sd, weight`: the stored ones or else up to
--- `most` independent normals. A simulated value depends on its point, dimension and draw alone.
-CREATE OR REPLACE MACRO irt._sample(fit, points, most) AS TABLE
-SELECT p.grp, p.point, p.weight, d.draw, d.theta::DOUBLE AS theta
-FROM irt._stored_draws(fit) d
-JOIN query_table(points) p USING (point, dim)
-UNION ALL
+-- Up to `most` independent normals for `points`, where the fit stores no draws. A value depends on
+-- its point, dimension and draw alone.
+CREATE OR REPLACE MACRO irt._simulated(fit, points, most) AS TABLE
 SELECT
-    grp, point, weight, draw::INTEGER,
+    grp, point, weight, draw::INTEGER AS draw,
     theta + sd * sqrt(-2 * ln(((bits >> 12) + 0.5e0) / 1048576))
-        * cos(pi() * ((xor(bits, bits >> 16) & 4095) + 0.5e0) / 4096)
+        * cos(pi() * ((xor(bits, bits >> 16) & 4095) + 0.5e0) / 4096) AS theta
 FROM (
     SELECT * REPLACE (irt._mixed(bits) AS bits)
     FROM (
@@ -30,6 +26,14 @@ FROM (
         )
     )
 );
+
+-- Draws for `points`, which has `grp, point, dim, theta, sd, weight`: the stored ones, or else those.
+CREATE OR REPLACE MACRO irt._sample(fit, points, most) AS TABLE
+{if draws}
+SELECT p.grp, p.point, p.weight, d.draw, d.theta::DOUBLE AS theta
+FROM irt._stored_draws(fit) d JOIN query_table(points) p USING (point, dim)
+{if no_draws} UNION ALL FROM irt._simulated(fit, points, most) {end}
+{else} FROM irt._simulated(fit, points, most) {end};
 
 -- One line for each line of `scores` and draw. `draw` counts through all chains.
 CREATE OR REPLACE MACRO irt.draws(

@@ -12,9 +12,10 @@ END;
 CREATE OR REPLACE MACRO irt._population(fit) AS TABLE
 SELECT
     s.prior_mean[f.dim] AS centre,
-    coalesce(d.sd * d.sd, 1 / s.prior_precision[(f.dim - 1) * f.dims + f.dim]) AS variance
+    coalesce({if named_dims} d.sd * d.sd, {end} 1 / s.prior_precision[(f.dim - 1) * f.dims + f.dim])
+        AS variance
 FROM irt._scoring s JOIN query_table(fit) f USING (serial)
-LEFT JOIN irt.dimensions d ON d.serial = f.serial AND d.dim = f.dim;
+{if named_dims} LEFT JOIN irt.dimensions d ON d.serial = f.serial AND d.dim = f.dim {end};
 
 -- The noise of votes with this much information. Rounding, or a sampler's error, can leave none.
 CREATE OR REPLACE MACRO irt._noise(information, prior_variance) AS
@@ -137,6 +138,14 @@ FROM irt._evidence e SEMI JOIN query_table(fit) f USING (serial, dim);
 -- `has_one_prior`, the normal of the whole population.
 CREATE OR REPLACE MACRO irt._with_evidence(fit, points) AS TABLE
 WITH
+    _from_scores AS (
+        SELECT
+            p.*, p.sd AS own_sd, true AS has_one_prior,
+            irt._noise(1 / (p.sd * p.sd + 1e-12) - 1 / a.variance, a.variance) AS noise,
+            p.theta + (p.theta - a.centre) / a.variance * noise AS location
+        FROM query_table(points) p JOIN irt._population(fit) a ON true
+    )
+{if evidence},
     _measured AS MATERIALIZED (FROM irt._stored_evidence(fit)),
     -- In a career, a row's information is measured where its other terms place it, and is less at
     -- the ends of the scale. Weighing by it would slight those who truly stand there. So where many
@@ -155,15 +164,11 @@ WITH
         WINDOW alike AS (PARTITION BY term_order, round(2 * ln(n_votes)))
         QUALIFY count(*) OVER alike >= 50
     )
-SELECT
-    p.*, coalesce(e.own_sd, p.sd) AS own_sd, e.own_sd IS NULL AS has_one_prior,
-    coalesce(e.noise, irt._noise(1 / (p.sd * p.sd + 1e-12) - 1 / a.variance, a.variance)) AS noise,
-    coalesce(e.location, p.theta + (p.theta - a.centre) / a.variance
-        * irt._noise(1 / (p.sd * p.sd + 1e-12) - 1 / a.variance, a.variance)) AS location
-FROM query_table(points) p
-JOIN irt._population(fit) a ON true
-LEFT JOIN (
-    SELECT m.* REPLACE (
-        coalesce(k.location, m.location) AS location, coalesce(k.pooled, m.noise) AS noise)
-    FROM _measured m LEFT JOIN _alike k USING (point)
-) e USING (point);
+SELECT p.* REPLACE (
+    coalesce(e.own_sd, p.own_sd) AS own_sd, e.own_sd IS NULL AS has_one_prior,
+    coalesce({if dynamic} k.pooled, {end} e.noise, p.noise) AS noise,
+    coalesce({if dynamic} k.location, {end} e.location, p.location) AS location
+)
+FROM _from_scores p LEFT JOIN _measured e USING (point)
+{if dynamic} LEFT JOIN _alike k USING (point) {end}
+{else} FROM _from_scores {end};

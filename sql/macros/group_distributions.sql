@@ -12,21 +12,22 @@ WITH RECURSIVE _scoring_steps(grp, is_weighted, round, mu, variance, is_done) AS
     SELECT grp, is_weighted, round + 1, next_mu, next_variance, round = 50
         OR abs(next_mu - mu) + abs(next_variance - variance) < 1e-4 * variance
     FROM (
-        SELECT
-            grp, is_weighted, round, mu, variance,
-            (sum(a * wy) + any_value(own_mean / unit)) / (sum(a * w) + any_value(1 / unit))
-                AS next_mu,
-            greatest(variance / 4, (
-                sum(a * a * (wyy - w * noise)) - 2 * next_mu * sum(a * a * wy)
-                + next_mu * next_mu * sum(a * a * w) + any_value(own_variance) / variance ** 2
-            ) / (sum(a * a * w) + 1 / variance ** 2)) AS next_variance
+        SELECT *, greatest(variance / 4, (square - next_mu * (2 * first - next_mu * total)
+            + own_variance / variance ** 2) / (total + variance ** -2)) AS next_variance
         FROM (
-            SELECT *, 1 / (variance + noise) AS a
-            FROM _scoring_steps JOIN query_table(bins) USING (grp, is_weighted)
-            JOIN query_table(starts) USING (grp, is_weighted)
-            WHERE NOT is_done
+            SELECT
+                grp, is_weighted, round, mu, variance, own_variance,
+                (sum(a * wy) + own_mean / unit) / (sum(a * w) + 1 / unit) AS next_mu,
+                sum(a * a * w) AS total, sum(a * a * wy) AS first,
+                sum(a * a * (wyy - w * noise)) AS square
+            FROM (
+                SELECT *, 1 / (variance + noise) AS a
+                FROM _scoring_steps JOIN query_table(bins) USING (grp, is_weighted)
+                JOIN query_table(starts) USING (grp, is_weighted)
+                WHERE NOT is_done
+            )
+            GROUP BY grp, is_weighted, round, mu, variance, own_mean, own_variance, unit
         )
-        GROUP BY grp, is_weighted, round, mu, variance
     )
 )
 SELECT grp, is_weighted, mu, variance FROM _scoring_steps WHERE is_done;
@@ -41,18 +42,24 @@ SELECT grp, is_weighted, mu, variance FROM _scoring_steps WHERE is_done;
 CREATE OR REPLACE MACRO irt._mixture_fits(normals, bins) AS TABLE
 WITH RECURSIVE
     _cells AS MATERIALIZED (
-        SELECT
-            grp, is_weighted, w, noise, fitted / 4 AS width, wy / w AS y,
-            list_transform(range(-9, 10), lambda j: mu + j * sqrt(fitted) / 2) AS centres,
-            list_transform(centres, lambda c: exp((y - c) ** 2 / (-2 * (width + noise))) + 1e-30)
-                AS likelihoods
-        FROM query_table(normals) JOIN query_table(bins) USING (grp, is_weighted) WHERE w > 0
+        SELECT *, list_transform(centres, lambda c: exp((y - c) ** 2 * rate) + 1e-30) AS likelihoods
+        FROM (
+            SELECT
+                grp, is_weighted, w, wy / w AS y, -0.5 / (fitted / 4 + noise) AS rate,
+                noise / (fitted / 4 + noise) AS shrunk, centres
+            FROM (
+                SELECT *, list_transform(range(-9, 10), lambda j: mu + j * sqrt(fitted) / 2) AS centres
+                FROM query_table(normals)
+            ) JOIN query_table(bins) USING (grp, is_weighted) WHERE w > 0
+        )
     ),
     _matrices AS MATERIALIZED (
-        SELECT
-            grp, is_weighted, list(w) AS weights, sum(w) AS size, list(likelihoods) AS by_bin,
-            list_transform(range(1, 20), lambda j: list_transform(by_bin, lambda l: l[j])) AS by_node
-        FROM _cells GROUP BY grp, is_weighted
+        SELECT *, list_transform(range(1, 20), lambda j: list_transform(by_bin, lambda l: l[j]))
+            AS by_node
+        FROM (
+            SELECT grp, is_weighted, list(w) AS weights, sum(w) AS size, list(likelihoods) AS by_bin
+            FROM _cells GROUP BY grp, is_weighted
+        )
     ),
     _steps(grp, is_weighted, round, shares) AS (
         SELECT grp, is_weighted, 0, list_transform(range(-9, 10), lambda j: exp(-j * j / 6e0))
@@ -67,14 +74,18 @@ WITH RECURSIVE
         )
     )
 SELECT
-    grp, is_weighted, 2 * weighted_avg(side * mean, w) AS mean,
-    2 * weighted_avg(side * (mean * mean + shrunk * shrunk * (square - centre * centre)), w) AS square
+    grp, is_weighted, 2 * sum(side * mean * w) / sum(w) AS mean,
+    2 * sum(side * (mean * mean + shrunk * shrunk * (square - centre * centre)) * w) / sum(w) AS square
 FROM (
     SELECT
-        grp, is_weighted, w, round / 8 - 1 AS side, noise / (width + noise) AS shrunk,
-        list_transform(likelihoods, lambda l, j: l * shares[j] * centres[j]) AS terms,
-        list_dot_product(likelihoods, shares) AS marginal, list_sum(terms) / marginal AS centre,
-        list_dot_product(terms, centres) / marginal AS square, y + shrunk * (centre - y) AS mean
-    FROM _steps JOIN _cells USING (grp, is_weighted) WHERE round IN (0, 16)
+        *, list_sum(terms) / marginal AS centre, list_dot_product(terms, centres) / marginal AS square,
+        y + shrunk * (centre - y) AS mean
+    FROM (
+        SELECT
+            grp, is_weighted, w, y, centres, shrunk, round / 8 - 1 AS side,
+            list_transform(likelihoods, lambda l, j: l * shares[j] * centres[j]) AS terms,
+            list_dot_product(likelihoods, shares) AS marginal
+        FROM _steps JOIN _cells USING (grp, is_weighted) WHERE round IN (0, 16)
+    )
 )
 GROUP BY grp, is_weighted;

@@ -5,6 +5,8 @@
 -- subject_index, term_order, dim, theta, sd, n_votes, weight` (NULL without survey weights), and
 -- those that `_with_evidence` adds.
 
+CREATE OR REPLACE MACRO irt._both_sums(a, b, x) AS [sum(a * x), sum(b * x)];
+
 -- Each group's moments on the fit's scale: one line with survey weights, where there are any, and
 -- one without. `mean` and `variance` are those of its members' ideal points, and `mean_error` and
 -- `variance_error` their posterior variances.
@@ -19,40 +21,44 @@
 CREATE OR REPLACE MACRO irt._group_moments(fit, members) AS TABLE
 WITH
     -- A static score that is repeated for each term counts once toward the scale.
+    {if pooled}
     _repeats AS MATERIALIZED (
         SELECT t.point, 1 / count(*) AS share FROM irt.term_labels t
         SEMI JOIN query_table(fit) f
             ON t.serial = CASE WHEN f.by_term AND NOT f.dynamic THEN f.serial END
         GROUP BY t.point HAVING count(*) > 1
     ),
+    {end}
     _bins_of_noise AS (
         SELECT
             grp, avg(noise) AS noise, count(*) AS n, sum(n_votes) AS n_votes,
             sum(ln(own_sd + 1e-9)) AS logs, bool_and(has_one_prior) AS has_one_prior,
-            sum(share * theta * own_sd * own_sd) AS xv,
-            -- Entries 1 and 2 of each list are without and with the weights.
-            [sum(share), sum(weight)] AS w, [sum(share), sum(weight * weight)] AS ww,
-            [sum(share * location), sum(weight * location)] AS wy,
-            [sum(share * location * location), sum(weight * location * location)] AS wyy,
-            [sum(share * theta), sum(weight * theta)] AS wx,
-            [sum(share * theta * theta), sum(weight * theta * theta)] AS wxx,
-            [sum(share * own_sd * own_sd), sum(weight * own_sd * own_sd)] AS wv,
-            [sum(own_sd * own_sd), sum(weight * weight * own_sd * own_sd)] AS wwv
+            sum(share * theta * v) AS xv,
+            -- Each sum is without the weights, and then with them.
+            irt._both_sums(share, weight, 1e0) AS w, [sum(share), sum(weight * weight)] AS ww,
+            irt._both_sums(share, weight, location) AS wy,
+            irt._both_sums(share, weight, location * location) AS wyy,
+            irt._both_sums(share, weight, theta) AS wx,
+            irt._both_sums(share, weight, theta * theta) AS wxx,
+            irt._both_sums(share, weight, v) AS wv, [sum(v), sum(weight * weight * v)] AS wwv
         FROM (
-            SELECT m.* REPLACE (coalesce(m.weight, 1) AS weight), coalesce(r.share, 1) AS share
-            FROM query_table(members) m LEFT JOIN _repeats r USING (point)
+            SELECT
+                grp, noise, location, theta, n_votes, has_one_prior, own_sd, own_sd * own_sd AS v,
+                coalesce(m.weight, 1) AS weight, {if pooled} coalesce(r.share, 1) {else} 1e0 {end} AS share
+            FROM query_table(members) m {if pooled} LEFT JOIN _repeats r USING (point) {end}
         )
         GROUP BY grp, round(10 * ln(noise)), round(3 * location / sqrt(noise))
     ),
     _sided AS MATERIALIZED (
         SELECT
-            grp, side = 2 AS is_weighted, noise, n, n_votes, logs, has_one_prior, xv,
-            w[side] AS w, ww[side] AS ww, wwv[side] AS wwv,
-            wy[side] AS wy, wyy[side] AS wyy, wx[side] AS wx, wxx[side] AS wxx, wv[side] AS wv
-        FROM _bins_of_noise, (VALUES (1), (2)) s(side)
+            grp, unnest([false, true]) AS is_weighted, noise, n, n_votes, logs, has_one_prior, xv,
+            unnest(w) AS w, unnest(ww) AS ww, unnest(wwv) AS wwv, unnest(wy) AS wy,
+            unnest(wyy) AS wyy, unnest(wx) AS wx, unnest(wxx) AS wxx, unnest(wv) AS wv
+        FROM _bins_of_noise
     ),
     -- A subject's terms count as one observation, since they are far from independent. This is
     -- what that adds to the sums of squares of the weights and of the errors.
+    {if dynamic or pooled}
     _cross_products AS (
         SELECT grp, sum(weights) AS weights, sum(weighted) AS weighted, sum(plain) AS plain
         FROM (
@@ -62,76 +68,92 @@ WITH
             FROM (
                 SELECT grp, m.subject_index, coalesce(m.weight, 1) AS w, m.own_sd::DOUBLE AS s
                 FROM query_table(members) m, query_table(fit) f
-                WHERE f.dynamic OR m.point IN (SELECT point FROM _repeats)
+                WHERE f.dynamic {if pooled} OR m.point IN (SELECT point FROM _repeats) {end}
             )
             GROUP BY grp, subject_index
         )
         GROUP BY grp
     ),
+    {end}
+    _sums AS (
+        SELECT
+            grp, is_weighted, sum(n)::BIGINT AS n, sum(n_votes)::DOUBLE AS n_votes, sum(logs) AS logs,
+            bool_and(has_one_prior) AS has_one_prior, sum(xv) AS xv, sum(ww) AS squares,
+            sum(wwv) AS errors, nullif(sum(w), 0) AS total, sum(wx) AS wx, sum(wv) AS wv,
+            sum(wxx) AS wxx
+        FROM _sided GROUP BY grp, is_weighted
+    ),
     _totals AS MATERIALIZED (
         SELECT
-            grp, is_weighted, sum(n)::BIGINT AS n, sum(n_votes) AS n_votes,
-            exp(2 * sum(logs) / sum(n)) AS typical_noise, bool_and(has_one_prior) AS has_one_prior,
-            sum(xv) AS xv, sum(ww) AS squares, sum(wwv) AS errors,
-            nullif(sum(w), 0) AS total, total * total / sum(ww) AS n_rows,
-            sum(wx) / total AS own_mean, sum(wv) / total AS own_noise,
-            greatest(sum(wxx) / total - own_mean * own_mean, 0) + own_noise + 1e-12 AS own_variance
-        FROM _sided GROUP BY grp, is_weighted
+            grp, is_weighted, n, n_votes, has_one_prior, xv, total,
+            exp(2 * logs / n) AS typical_noise, total * total / squares AS n_rows,
+            wx / total AS own_mean, wv / total AS own_noise,
+            greatest(wxx / total - own_mean * own_mean, 0) + own_noise + 1e-12 AS own_variance,
+            (errors {if dynamic or pooled}
+                + coalesce(CASE WHEN is_weighted THEN c.weighted ELSE c.plain END, 0) {end}
+            ) / CASE WHEN is_weighted THEN total ELSE n END ** 2 AS own_error,
+            max(total * total / (squares {if dynamic or pooled} + coalesce(c.weights, 0) {end}))
+                FILTER (is_weighted) OVER (PARTITION BY grp) AS n_effective
+        FROM _sums {if dynamic or pooled} LEFT JOIN _cross_products c USING (grp) {end}
     ),
     -- B is 1 less the ratio of the two mean squares, as in an adjusted R^2.
     _between AS (
-        SELECT
-            weighted_avg(own_variance, total) AS within,
-            greatest(1 - within * (sum(total) - 1) / greatest(sum(total) - count(*), 1e-9) / (within
-                + weighted_avg(own_mean ** 2, total) - weighted_avg(own_mean, total) ** 2), 0)
-                AS explained
-        FROM _totals WHERE NOT is_weighted
+        SELECT greatest(1 - within * (size - 1) / greatest(size - n_groups, 1e-9)
+            / (within + square - middle * middle / size), 0) AS explained
+        FROM (
+            SELECT
+                sum(total) AS size, count(*) AS n_groups, sum(total * own_variance) AS within,
+                sum(total * own_mean) AS middle, sum(total * own_mean * own_mean) AS square
+            FROM _totals WHERE NOT is_weighted
+        )
     ),
     _own AS MATERIALIZED (
         SELECT
-            t.*, p.variance AS unit,
-            CASE WHEN is_weighted THEN (errors + coalesce(c.weighted, 0)) / (total * total)
-                ELSE (errors + coalesce(c.plain, 0)) / (n::DOUBLE * n) END AS own_error,
-            max(total * total / (squares + coalesce(c.weights, 0))) FILTER (is_weighted)
-                OVER of_group AS n_effective,
-            greatest(n_effective - 1, 0) * typical_noise / unit AS x,
-            CASE WHEN x > 0.03 THEN x * x / (1 + x * x) ELSE 0 END AS trust_by_size,
-            CASE WHEN x > 0.03 THEN 1 - (1 - trust_by_size)
+            *, CASE WHEN x > 0.03 THEN x * x / (1 + x * x) ELSE 0 END AS trust_by_size,
+            CASE WHEN x > 0.03 THEN 1 - 1 / (1 + x * x)
                 / (1 + has_one_prior::DOUBLE * (n_effective - 1) * explained) ELSE 0 END AS trust
-        FROM _totals t LEFT JOIN _cross_products c USING (grp), irt._population(fit) p, _between
-        WINDOW of_group AS (PARTITION BY grp)
+        FROM (
+            SELECT t.*, p.variance AS unit, greatest(n_effective - 1, 0) * typical_noise / unit AS x
+            FROM _totals t, irt._population(fit) p
+        ), _between
     ),
     _starts AS MATERIALIZED (
-        SELECT grp, is_weighted, own_mean, own_variance, own_noise, unit FROM _own WHERE trust > 0
+        SELECT grp, is_weighted, own_mean, own_variance, own_noise, unit, n_rows / total AS scale
+        FROM _own WHERE trust > 0
     ),
     -- The weights now sum to the effective number of rows.
     _bins AS MATERIALIZED (
         SELECT
-            grp, is_weighted, noise, w * n_rows / total AS w, ww * (n_rows / total) ** 2 AS ww,
-            wy * n_rows / total AS wy, wyy * n_rows / total AS wyy
-        FROM _sided JOIN _own USING (grp, is_weighted) WHERE trust > 0
+            grp, is_weighted, noise, w * scale AS w, ww * scale * scale AS ww, wy * scale AS wy,
+            wyy * scale AS wyy
+        FROM _sided JOIN _starts USING (grp, is_weighted)
     ),
     -- An estimate that gives a row the weight k a misses the members' own mean by a sum of
     -- k a (y - mu) - (theta - mu). The variance's error is the like sum of squares.
-    _freed AS MATERIALIZED (
+    _weighed AS (
         SELECT
-            grp, is_weighted, mu, variance AS fitted, sum(w) AS size,
-            any_value(own_noise / unit) AS noise_share,
-            sum(a * w) + any_value(1 / unit) AS information,
-            mu + fitted * sum(a * (wy - w * mu)) / size AS free_mean,
-            fitted + fitted ** 2 * sum(a * a * (wyy - 2 * mu * wy + mu * mu * w) - a * w) / size
-                - (free_mean - mu) ** 2 AS free_variance,
-            (sum(a * ww) + any_value(1 / unit)) / information ** 2
-                + fitted * (sum(ww) / size - 2 * sum(a * ww) / information) / size AS free_error,
-            sum(a * a * w) + 1 / fitted ** 2 AS second,
-            2 * sum(a * a * ww) / second ** 2 + 2 * fitted ** 2
-                * (sum(ww) / size - 2 * sum(a * a * ww) / second) / size AS free_variance_error
+            grp, is_weighted, mu, variance AS fitted, sum(w) AS size, sum(ww) AS ww,
+            any_value(own_noise / unit) AS noise_share, any_value(1 / unit) AS from_start,
+            sum(a * w) + from_start AS information, sum(a * a * w) + variance ** -2 AS second,
+            sum(a * (wy - w * mu)) AS pull, sum(a * ww) AS aww, sum(a * a * ww) AS aaww,
+            sum(a * (a * (wyy - mu * (2 * wy - mu * w)) - w)) AS push
         FROM (
             SELECT *, 1 / (variance + noise) AS a
             FROM irt._normal_fits('_starts', '_bins') JOIN _bins USING (grp, is_weighted)
             JOIN _starts USING (grp, is_weighted)
         )
         GROUP BY grp, is_weighted, mu, variance
+    ),
+    _freed AS MATERIALIZED (
+        SELECT
+            grp, is_weighted, mu, fitted, size, noise_share, information,
+            mu + fitted * pull / size AS free_mean,
+            fitted + fitted * fitted * (push - pull * pull / size) / size AS free_variance,
+            (aww + from_start) / information ** 2
+                + fitted * (ww / size - 2 * aww / information) / size AS free_error,
+            2 * (aaww / second ** 2 + fitted * fitted * (ww / size - 2 * aaww / second) / size)
+                AS free_variance_error
+        FROM _weighed
     ),
     -- The shape is learned where there are enough members, and enough noise for it to matter.
     _noisy AS (
@@ -160,30 +182,38 @@ FROM _own LEFT JOIN _freed USING (grp, is_weighted) LEFT JOIN _gains USING (grp,
 CREATE OR REPLACE MACRO irt._groups(fit, members) AS TABLE
 WITH
     _moments AS MATERIALIZED (FROM irt._group_moments(fit, members)),
+    _plain AS MATERIALIZED (
+        SELECT
+            grp, total / sum(total) OVER () AS share, total, own_mean, own_variance, own_noise, xv,
+            mean, variance, mean_error, variance_error, trust * amplification * correction AS moved
+        FROM _moments WHERE NOT is_weighted
+    ),
+    _averages AS (
+        SELECT
+            sum(share * own_mean) AS centre, sum(share * mean) AS found_centre,
+            sum(share * (own_variance + own_mean * own_mean)) - centre ** 2 AS spread,
+            sum(share * (variance + mean * mean)) - found_centre ** 2 AS found_spread,
+            sum(share * own_noise) AS mean_noise, sum(xv) / sum(total) AS mean_xv,
+            sum(share * moved * mean) - found_centre * sum(share * moved) AS usual
+        FROM _plain
+    ),
     _whole AS MATERIALIZED (
         SELECT
-            sum(total) AS size, weighted_avg(own_mean, total) AS centre,
-            weighted_avg(own_variance + own_mean ** 2, total) - centre ** 2 AS spread,
-            weighted_avg(mean, total) AS found_centre,
-            sqrt(spread / (weighted_avg(variance + mean ** 2, total) - found_centre ** 2))
-                AS stretch,
-            centre - stretch * found_centre AS shift,
-            weighted_avg(own_noise, total) AS mean_noise,
+            centre, spread, found_centre, mean_noise, usual, sqrt(spread) AS unit,
+            sqrt(spread / found_spread) AS stretch, centre - stretch * found_centre AS shift,
             -- The slope of the scores' variance on the score, which lopsided items make.
-            (sum(xv) / size - centre * mean_noise) / greatest(spread - mean_noise, 0.05 * spread)
-                AS noise_slope,
-            weighted_avg(trust * amplification * correction * mean, total)
-                - found_centre * weighted_avg(trust * amplification * correction, total) AS usual
-        FROM _moments WHERE NOT is_weighted
+            (mean_xv - centre * mean_noise) / greatest(spread - mean_noise, 0.05 * spread)
+                AS noise_slope
+        FROM _averages
     ),
     -- The covariance of each group's mean with the scale's centre, for each unit of its own noise.
     _pulls AS MATERIALIZED (
         SELECT
-            grp, total / size AS share, share * mean_error * stretch ** 2 AS covariance,
+            grp, share, share * mean_error * stretch ** 2 AS covariance,
             covariance / (own_noise + 1e-18) AS per_noise,
-            (shift + stretch * mean - centre) / spread AS lever,
+            stretch * (mean - found_centre) / spread AS lever,
             (share * stretch ** 2 / spread) ** 2 * variance_error / 4 AS of_variance
-        FROM _moments, _whole WHERE NOT is_weighted
+        FROM _plain, _whole
     ),
     -- The variances of the centre and of the log unit, and their covariance.
     _scale_errors AS (
@@ -196,20 +226,19 @@ WITH
     -- the noise N has the variance 2 N^2 / (n (k - 1)), as in Feldt's (1965) error of alpha.
     _items AS (
         SELECT
-            weighted_avg(own_noise, total) / any_value(spread) AS unexplained,
-            (unexplained / greatest(1 - unexplained, 0.05)) ** 2
-                / (2 * sum(n_rows) * greatest(sum(n_votes) / sum(n) - 1, 1)) AS item_error
-        FROM _moments, _whole WHERE is_weighted
+            sum(total * own_noise) / sum(total) AS weighted_noise,
+            2 * sum(n_rows) * greatest(sum(n_votes) / sum(n) - 1, 1) AS answers
+        FROM _moments WHERE is_weighted
     ),
     _rescaled AS (
         SELECT
             * REPLACE (shift + stretch * mean AS mean, stretch ** 2 * variance AS variance),
-            (shift + stretch * mean - centre) / sqrt(spread) AS z,
-            stretch ** 2 * variance / spread - 1 AS excess, trust * own_noise / sqrt(spread) AS blur,
+            stretch * (mean - found_centre) / unit AS z, weighted_noise / spread AS unexplained,
+            stretch ** 2 * variance / spread - 1 AS excess, trust * own_noise / unit AS blur,
             -- A row's noise was measured at its score, and applies `correction` further out.
             noise_slope / spread
                 * (trust * amplification * correction * (mean - found_centre) - usual) AS lopsided
-        FROM _moments, _whole WHERE is_weighted
+        FROM _moments, _whole, _items WHERE is_weighted
     )
 SELECT
     grp, n, n_effective, mean, own_mean AS mean_score,
@@ -219,13 +248,14 @@ SELECT
     shift, stretch, centre, spread, own_error,
     stretch ** 2 * mean_error AS mean_error,
     shift + stretch * (own_mean + correction) - own_mean AS correction,
-    per_noise * own_noise AS with_centre, with_centre * z / sqrt(spread) AS with_unit,
-    centre_error, cross_error, unit_error + item_error AS unit_error, unexplained,
+    per_noise * own_noise AS with_centre, with_centre * z / unit AS with_unit,
+    centre_error, cross_error, unexplained,
+    unit_error + (unexplained / greatest(1 - unexplained, 0.05)) ** 2 / answers AS unit_error,
     -- The group's means of the second and third Hermite polynomials, times its share of noise.
     blur * (z * z + excess) / sqrt(2) AS bend, blur * z * (z * z + 3 * excess) / sqrt(6) AS twist,
-    trust * greatest(mean_noise - own_noise, 0) * z / sqrt(spread) AS sharper,
+    trust * greatest(mean_noise - own_noise, 0) * z / unit AS sharper,
     coalesce(trust * (1 - (1 - least(own_noise / own_variance, 1)) ** 3), 0) AS unseen_skew
-FROM _rescaled JOIN _pulls USING (grp), _scale_errors, _items;
+FROM _rescaled JOIN _pulls USING (grp), _scale_errors;
 
 -- Each member's posterior, given its group: `theta` and `sd`, without the error that a term shares.
 -- `score` and `score_sd` are as in its draws, which `gain` stretches to the new width.
@@ -238,13 +268,16 @@ SELECT
         AS gain
 FROM (
     SELECT
-        grp, m.point, m.dim, m.weight, m.theta, m.own_sd, g.trust, g.shift, g.stretch,
-        CASE WHEN f.draws_stored THEN m.sd ELSE m.own_sd END AS score_sd,
-        g.fitted / (g.fitted + m.noise) AS kept,
-        coalesce(g.mu + kept * (m.location - g.mu) - m.theta, 0) AS move,
-        (1 - g.trust) * (m.own_sd * m.own_sd + g.trust * move * move)
-            + coalesce(g.trust * kept * m.noise, 0) + 1e-18 AS variance
-    FROM query_table(members) m JOIN irt._as_small('_normals') g USING (grp), query_table(fit) f
+        *, (1 - trust) * (own_sd * own_sd + trust * move * move)
+            + coalesce(trust * kept * noise, 0) + 1e-18 AS variance
+    FROM (
+        SELECT
+            grp, m.point, m.dim, m.weight, m.theta, m.own_sd, m.noise, g.trust, g.shift, g.stretch,
+            CASE WHEN f.draws_stored THEN m.sd ELSE m.own_sd END AS score_sd,
+            g.fitted / (g.fitted + m.noise) AS kept,
+            coalesce(g.mu + kept * (m.location - g.mu) - m.theta, 0) AS move
+        FROM query_table(members) m JOIN irt._as_small('_normals') g USING (grp), query_table(fit) f
+    )
 );
 
 -- Draws for each line of `placed`, as by `_sample`: `grp, weight, draw, theta`.

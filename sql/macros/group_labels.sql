@@ -128,6 +128,6 @@ WITH
 SELECT
     grp, place, list_transform(place, lambda x: x.spellings) AS spellings,
     CASE WHEN len(place) = 1 THEN place[1].part
-        ELSE array_to_string(list_transform(place, lambda x: coalesce(x.part, '')), '/') END AS value,
+        ELSE irt._joined(list_transform(place, lambda x: coalesce(x.part, '')), '/') END AS value,
     map_from_entries(list_transform(place, lambda x: (x.label, x.part))) AS labels
 FROM _gathered;

@@ -24,6 +24,7 @@ greatest(1.5e0 * abs(reach) * least(unexplained, 0.05e0) - abs(mended), 0) ** 2;
 -- For each contrast, its variance from the errors that terms share: those `of_scores`, and those
 -- that the evidence has besides.
 CREATE OR REPLACE MACRO irt._shared_errors(fit, members, parts) AS TABLE
+{if term_errors}
 WITH
     _errors AS MATERIALIZED (
         SELECT e.* FROM irt._term_errors e SEMI JOIN query_table(fit) f USING (serial, dim)
@@ -42,11 +43,12 @@ WITH
     ),
     _loadings AS (
         SELECT
-            c.contrast, coalesce(t.term_order, m.term_order) AS term_order,
+            c.contrast, coalesce({if pooled} t.term_order, {end} m.term_order) AS term_order,
             coalesce(nullif(x.part, 0), f.dims + 1) AS part,
             sum(c.coefficient * coalesce(m.weight, 1) / c.total * x.x) AS loading
         FROM query_table(members) m JOIN _coordinates x USING (point)
-        LEFT JOIN _terms t USING (point) JOIN query_table(parts) c USING (grp), query_table(fit) f
+        {if pooled} LEFT JOIN _terms t USING (point) {end}
+        JOIN query_table(parts) c USING (grp), query_table(fit) f
         WHERE x.part IS NOT NULL GROUP BY ALL
     ),
     _drawn AS (
@@ -56,7 +58,8 @@ WITH
 SELECT
     contrast, avg(error * error) FILTER (NOT of_evidence) AS of_scores,
     avg(error * error) FILTER (of_evidence) AS of_evidence
-FROM _drawn GROUP BY contrast;
+FROM _drawn GROUP BY contrast
+{else} SELECT NULL::UBIGINT AS contrast, 0e0 AS of_scores, 0e0 AS of_evidence WHERE false {end};
 
 -- One line a contrast: its `estimate`, its posterior `variance`, `lower` and `upper` for these very
 -- subjects, and an `se` that adds their sampling. `unshared` is the part of the variance that takes
@@ -73,50 +76,61 @@ WITH
             json_extract_string(v.specification, '$.model.scale') IS NOT DISTINCT FROM 'prior'
                 AS is_adrift,
             -- Whether the draws alone tell of an error that many rows share.
-            is_adrift OR (f.dynamic AND NOT EXISTS (
-                FROM irt._term_errors e WHERE e.serial = f.serial AND NOT e.of_evidence
-            )) AS needs_draws
+            is_adrift OR (f.dynamic {if term_errors} AND f.serial NOT IN (
+                SELECT e.serial FROM irt._term_errors e SEMI JOIN query_table(fit) USING (serial)
+                WHERE NOT e.of_evidence
+            ) {end}) AS needs_draws
         FROM query_table(fit) f JOIN irt.versions v USING (serial)
+    ),
+    _added AS (
+        SELECT
+            contrast, sum(coefficient * mean) AS estimate, sum(coefficient * mean_score) AS score,
+            avg(trust_by_size) AS trusted, sum(coefficient)::DOUBLE AS level,
+            estimate - level * centre AS reach,
+            sum(coefficient ** 2 * own_error) AS independent,
+            sum(coefficient ** 2 * mean_error) AS apart,
+            sum(coefficient ** 2 * coalesce(sd * sd / n_effective, 0)) AS sampling,
+            sum(coefficient * with_centre) AS with_centre, sum(coefficient * with_unit) AS with_unit,
+            sum(coefficient * correction) AS corrected,
+            sum(coefficient * correction * (trust - trust_by_size)) AS mended,
+            irt._shape_error(sum(coefficient * bend), sum(coefficient * twist))
+                + irt._unit_error(sum(coefficient * sharper)) + sum(coefficient * lopsided) ** 2
+                AS bent,
+            centre_error, cross_error, unit_error, spread, unexplained
+        FROM _weighed
+        GROUP BY contrast, centre, centre_error, cross_error, unit_error, spread, unexplained
+        HAVING count(mean) = count(*)
     ),
     -- Standardising turns the error e of a contrast whose coefficients sum to `level`, and which
     -- lies at `reach` from the centre, into e - level * (the centre's) - reach * (the unit's).
     _sums AS MATERIALIZED (
         SELECT
-            contrast, sum(coefficient * mean) AS estimate, sum(coefficient * mean_score) AS score,
-            avg(trust_by_size) AS trusted, sum(coefficient) AS level,
-            estimate - level * any_value(centre) AS reach,
-            sum(coefficient ** 2 * own_error) AS independent,
-            sum(coefficient ** 2 * mean_error) AS apart,
-            sum(coefficient ** 2 * coalesce(sd * sd / n_effective, 0)) AS sampling,
-            greatest(
-                apart - 2 * level * sum(coefficient * with_centre)
-                - 2 * reach * sum(coefficient * with_unit)
-                + level * level * any_value(centre_error)
-                + 2 * level * reach * any_value(cross_error)
-                + reach * reach * any_value(unit_error), 0) AS standardised,
-            level * level * any_value(spread) + reach * reach / 2 AS drift,
-            sum(coefficient * correction) AS corrected,
-            irt._shape_error(sum(coefficient * bend), sum(coefficient * twist))
-                + irt._unit_error(sum(coefficient * sharper))
-                + sum(coefficient * lopsided) ** 2 + irt._stretch_error(
-                    reach * (1 - trusted), any_value(unexplained),
-                    sum(coefficient * correction * (trust - trust_by_size))) AS shape
-        FROM _weighed GROUP BY contrast HAVING count(mean) = count(*)
+            contrast, estimate, score, trusted, independent, apart, sampling, corrected,
+            greatest(apart + level * (level * centre_error - 2 * with_centre)
+                + reach * (reach * unit_error - 2 * with_unit + 2 * level * cross_error), 0)
+                AS standardised,
+            level * level * spread + reach * reach / 2 AS drift,
+            bent + irt._stretch_error(reach * (1 - trusted), unexplained, mended) AS shape
+        FROM _added
     ),
     _wanted AS (
-        SELECT c.* FROM _weighed c JOIN _sums s USING (contrast), _facts f
+        SELECT contrast, grp, c.coefficient / c.total AS factor
+        FROM _weighed c JOIN _sums s USING (contrast), _facts f
         WHERE f.draws_stored AND (f.needs_draws OR s.trusted < 0.99)
     ),
     _joint AS (
+        {if draws}
         SELECT contrast, var_samp(value) AS drawn, quantile_cont(value, [0.025, 0.975]) AS bounds
         FROM (
-            SELECT
-                c.contrast, sum(c.coefficient * coalesce(m.weight, 1) / c.total * d.theta) AS value
-            FROM irt._stored_draws('_facts') d
-            JOIN query_table(members) m USING (point, dim) JOIN _wanted c USING (grp)
-            GROUP BY c.contrast, d.draw
+            SELECT contrast, sum(loading * d.theta) AS value
+            FROM irt._stored_draws('_facts') d JOIN (
+                SELECT contrast, point, m.dim, factor * coalesce(m.weight, 1) AS loading
+                FROM query_table(members) m JOIN _wanted USING (grp)
+            ) USING (point, dim)
+            GROUP BY contrast, d.draw
         )
         GROUP BY contrast
+        {else} SELECT contrast, 0e0 AS drawn, [0e0] AS bounds FROM _sums WHERE false {end}
     ),
     _variances AS (
         SELECT
@@ -135,8 +149,11 @@ WITH
 SELECT
     contrast, estimate, variance, unshared, sqrt(variance + sampling) AS se,
     -- As far as the draws count, so does their skew.
-    estimate + coalesce(by_draws * (bounds[1] - score) * sqrt(variance / nullif(drawn, 0)), 0)
-        - (1 - by_draws) * irt._margin(sqrt(variance)) AS lower,
-    estimate + coalesce(by_draws * (bounds[2] - score) * sqrt(variance / nullif(drawn, 0)), 0)
-        + (1 - by_draws) * irt._margin(sqrt(variance)) AS upper
-FROM _variances;
+    estimate + coalesce(gain * (bounds[1] - score), 0) - margin AS lower,
+    estimate + coalesce(gain * (bounds[2] - score), 0) + margin AS upper
+FROM (
+    SELECT
+        *, by_draws * sqrt(variance / nullif(drawn, 0)) AS gain,
+        (1 - by_draws) * irt._margin(sqrt(variance)) AS margin
+    FROM _variances
+);

@@ -2,14 +2,11 @@
 
 -- One line for each `grp` and `draw` of `source`: the weighted `mean` and `median` of `theta`.
 -- Where the weight splits exactly in half, the median lies midway, as the plain one does.
-CREATE OR REPLACE MACRO irt._centres(source) AS TABLE
-SELECT grp, draw, avg(theta) AS mean, median(theta) AS median
-FROM query_table(source) WHERE weight IS NULL GROUP BY grp, draw
-UNION ALL
+CREATE OR REPLACE MACRO irt._weighted_centres(source) AS TABLE
 SELECT
-    grp, draw, sum(weight * theta) / sum(weight),
+    grp, draw, sum(weight * theta) / sum(weight) AS mean,
     (min(theta) FILTER (so_far >= total * 0.4999999999e0)
-        + min(theta) FILTER (so_far > total * 0.5000000001e0)) / 2
+        + min(theta) FILTER (so_far > total * 0.5000000001e0)) / 2 AS median
 FROM (
     SELECT
         grp, draw, theta, weight, sum(weight) OVER (sorted ROWS UNBOUNDED PRECEDING) AS so_far,
@@ -18,6 +15,12 @@ FROM (
     WINDOW sorted AS (PARTITION BY grp, draw ORDER BY theta)
 )
 GROUP BY grp, draw;
+
+-- The same, where `weight` may be NULL.
+CREATE OR REPLACE MACRO irt._centres(source) AS TABLE
+SELECT grp, draw, avg(theta) AS mean, median(theta) AS median
+FROM query_table(source) WHERE weight IS NULL GROUP BY grp, draw
+{if weighted} UNION ALL FROM irt._weighted_centres(source) {end};
 
 -- One Newton step from `guesses` (grp, centre) to the point that is expected to halve each group,
 -- with the SD of the median around it. Neither can exceed the largest SD of a member. A line of
@@ -58,7 +61,7 @@ WITH
         SELECT
             grp, is_drawn, any_value(p.point) AS point, any_value(p.dim) AS dim,
             CASE WHEN is_drawn THEN any_value(p.weight) ELSE sum(w) END AS weight, sum(w * w) AS ww,
-            weighted_avg(p.theta, w) AS theta, sqrt(weighted_avg(p.sd * p.sd, w)) AS sd,
+            sum(w * p.theta) / sum(w) AS theta, sqrt(sum(w * p.sd * p.sd) / sum(w)) AS sd,
             any_value(p.score) AS score, any_value(p.score_sd) AS score_sd, any_value(p.gain) AS gain
         FROM (SELECT *, coalesce(weight, 1) AS w FROM query_table(placed)) p
         JOIN irt._as_small('_ways') USING (grp) WHERE w > 0
@@ -68,7 +71,7 @@ WITH
     _few AS (FROM _cells WHERE is_drawn),
     _few_draws AS MATERIALIZED (FROM irt._placed_draws(fit, '_few', 400)),
     _many AS MATERIALIZED (SELECT *, 0 AS draw FROM _cells WHERE NOT is_drawn),
-    _guess AS (SELECT grp, median AS centre FROM irt._centres('_many')),
+    _guess AS (SELECT grp, median AS centre FROM irt._weighted_centres('_many')),
     _closer AS (FROM irt._halving_step('_many', '_guess')),
     _found AS (
         SELECT
@@ -81,14 +84,18 @@ WITH
             grp, centre - mean, spread * spread, error, -irt._margin(spread), irt._margin(spread)
         FROM irt._halving_step('_many', '_closer') JOIN (
             SELECT
-                grp, weighted_avg(theta, weight) AS mean,
+                grp, sum(weight * theta) / sum(weight) AS mean,
                 sum(ww * sd * sd) / sum(weight) ** 2 AS error
             FROM _many GROUP BY grp
         ) USING (grp)
     )
 SELECT
-    grp, estimate + skew AS median,
-    variance - of_mean + irt._skew_error(sd, unseen_skew) AS lacking,
-    sqrt(greatest(1 + lacking / (of_median + 1e-18), 0.25)) AS widening,
-    median + widening * least(below, 0) AS lower, median + widening * greatest(above, 0) AS upper
-FROM _found JOIN query_table(means) USING (grp);
+    grp, median, median + widening * least(below, 0) AS lower,
+    median + widening * greatest(above, 0) AS upper
+FROM (
+    SELECT
+        grp, below, above, estimate + skew AS median, sqrt(greatest(
+            1 + (variance - of_mean + irt._skew_error(sd, unseen_skew)) / (of_median + 1e-18), 0.25
+        )) AS widening
+    FROM _found JOIN query_table(means) USING (grp)
+);

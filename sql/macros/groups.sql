@@ -8,7 +8,7 @@ WITH
     ),
     _alone AS (SELECT grp AS contrast, grp, 1 AS coefficient FROM _kept),
     _means AS MATERIALIZED (
-        SELECT g.*, c.*
+        SELECT g.grp, g.n, g.sd, g.trust_by_size, g.unseen_skew, c.*
         FROM irt._contrasts(scope, '_members', '_kept', '_alone') c
         JOIN _kept g ON g.grp = c.contrast
     ),

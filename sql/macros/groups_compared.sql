@@ -5,7 +5,7 @@ WITH
     _typed AS (
         SELECT
             unnest([1, -1]) AS coefficient, unnest(f.given) AS text, len(f.labels) AS n_parts,
-            array_to_string(f.labels, '/') AS label
+            irt._joined(f.labels, '/') AS label
         FROM query_table(scope) f
     ),
     _matches AS (

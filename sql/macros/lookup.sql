@@ -351,12 +351,15 @@ WITH
             AS serial, f.term
         FROM query_table(fit) f, (SELECT count(*) > count(term) AS recur FROM _all)
         WHERE CASE WHEN recur THEN f.term IS NOT NULL END
-    ),
+    )
+{if dynamic or pooled},
     _voters AS (
         SELECT point FROM (
             SELECT point, p.term FROM irt.ideal_points p SEMI JOIN _open USING (serial)
             WHERE p.dim = 1 AND p.term IS NOT NULL
+            {if pooled}
             UNION ALL SELECT point, t.term FROM irt.term_labels t SEMI JOIN _open USING (serial)
+            {end}
         ) p, _open o
         GROUP BY point HAVING bool_or(p.term = o.term)
         QUALIFY count(*) = 1 OR min(count(*)) OVER () > 1
@@ -369,4 +372,5 @@ FROM (
 )
 SEMI JOIN (
     SELECT answer FROM irt._stored_votes('_open') SEMI JOIN _voters USING (point)
-) USING (answer);
+) USING (answer)
+{else} SELECT item_index FROM _all, (SELECT max(serial) AS asked FROM _open) WHERE asked IS NULL {end};

@@ -32,7 +32,7 @@ ORDER BY w.log_p, point, item_index;
 
 -- One line for each line of `scores` with votes. `z` says how far the record's log likelihood
 -- falls short of its expectation (Drasgow's lz, with its sign turned), allowing for skewness.
-CREATE OR REPLACE MACRO irt._subject_misfit(fit) AS TABLE
+CREATE OR REPLACE MACRO irt._subject_misfit(fit, residuals) AS TABLE
 WITH
     _sums AS (
         SELECT
@@ -40,7 +40,7 @@ WITH
             avg(residual * residual / variance) AS outfit, sum(-log_p - m1) AS excess,
             greatest(sum(m2 - m1 * m1), 1e-12) AS k2,
             greatest(sum(m3 - 3 * m1 * m2 + 2 * m1 * m1 * m1), 0) AS k3
-        FROM irt._residuals(fit) GROUP BY point
+        FROM query_table(residuals) GROUP BY point
     ),
     _scored AS (SELECT *, excess / sqrt(k2 + greatest(excess, 0) * k3 / (3 * k2)) AS z FROM _sums)
 SELECT p.subject, p.name, p.term, p.party, p.theta, p.n_votes, infit, outfit, z, z > 3 AS misfit
@@ -48,13 +48,15 @@ FROM _scored JOIN irt._labelled(fit) p USING (point)
 ORDER BY z DESC, point;
 
 CREATE OR REPLACE MACRO irt.subject_misfit(m, version := NULL, as_of := NULL) AS TABLE
-WITH _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, NULL, '{stamp}', by_level := true))
-FROM irt._subject_misfit('_fit');
+WITH
+    _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, NULL, '{stamp}', by_level := true)),
+    _each_vote AS (FROM irt._residuals('_fit'))
+FROM irt._subject_misfit('_fit', '_each_vote');
 
 -- One line an item. Its votes fall into bins of the predictor, and `z` is the chi-square of their
 -- residuals as a normal deviate. `gap` is the part of their root mean square that exceeds chance,
 -- as a share of the item's range of levels.
-CREATE OR REPLACE MACRO irt._item_misfit(fit) AS TABLE
+CREATE OR REPLACE MACRO irt._item_misfit(fit, residuals) AS TABLE
 WITH
     _sizes AS MATERIALIZED (
         SELECT
@@ -69,7 +71,7 @@ WITH
             item_index, weight, residual, variance,
             0.15e0 * (n_levels - 1) * predictor_variance / (1 + predictor_variance) AS leeway,
             ntile(n_bins) OVER (PARTITION BY item_index ORDER BY eta + jitter, point) AS bin
-        FROM irt._residuals(fit) JOIN _sizes USING (item_index) WHERE weight > 0
+        FROM query_table(residuals) JOIN _sizes USING (item_index) WHERE weight > 0
     ),
     _cells AS (
         SELECT
@@ -101,5 +103,7 @@ FROM _scored s
 ORDER BY z DESC, item_index;
 
 CREATE OR REPLACE MACRO irt.item_misfit(m, version := NULL, as_of := NULL) AS TABLE
-WITH _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, NULL, '{stamp}', by_level := true))
-FROM irt._item_misfit('_fit');
+WITH
+    _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, NULL, '{stamp}', by_level := true)),
+    _each_vote AS (FROM irt._residuals('_fit'))
+FROM irt._item_misfit('_fit', '_each_vote');

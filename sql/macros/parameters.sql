@@ -6,8 +6,10 @@ WITH
     _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, dim, '{stamp}', term,
         kinds := ['scale', 'types'], resolve := true)),
     _extras AS (
+        {if extras}
         SELECT x.item_index {extra_columns}
         FROM irt.extra_parameters x SEMI JOIN _fit f USING (serial) GROUP BY x.item_index
+        {else} SELECT -1 AS item_index {no_extra_columns} {end}
     ),
     _bent AS (
         SELECT item_index, 'ends' AS bent_shape, any_value(cutpoint_2) AS upper_cut

@@ -226,18 +226,17 @@ WITH
     ),
     -- A column for each node, since DuckDB adds columns several times as fast as it does lists.
     _table AS (
-        SELECT choice, logs[COLUMNS('^col.*')] AS 'at_\0' FROM irt._as_small('_curves'), (VALUES (
+        SELECT choice, logs[COLUMNS('^col.*')] AS 'at_\0' FROM _curves, (VALUES (
             1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24,
             25, 26, 27, 28, 29, 30, 31, 32, 33, 34, 35, 36, 37, 38, 39, 40, 41, 42, 43, 44, 45, 46,
             47, 48, 49, 50, 51, 52, 53, 54, 55, 56, 57, 58, 59, 60, 61, 62, 63, 64))
     ),
     _summed AS (
-        SELECT who, list_transform(sums, lambda x, u:
-            x + [irt._lattice_prior(v) FOR v IN range(1, 65)][u]) AS heights
+        SELECT who, list_transform(sums, lambda x, u: x + log_prior[u]) AS heights
         FROM (
             SELECT who, list_value(UNPACK(sum(COLUMNS('^at_')))) AS sums
-            FROM query_table(records) JOIN _table USING (choice) GROUP BY who
-        )
+            FROM query_table(records) JOIN irt._as_small('_table') USING (choice) GROUP BY who
+        ), (SELECT list(irt._lattice_prior(u) ORDER BY u) AS log_prior FROM range(1, 65) n(u))
     ),
     _peaks AS (
         SELECT

@@ -5,29 +5,32 @@
 -- A second sort finds the quantiles: `quantile_disc` takes minutes over some 40,000 points.
 CREATE OR REPLACE MACRO irt._drawn_ranks(fit, members) AS TABLE
 SELECT
-    point, min(place) FILTER (40 * reached >= f.n_draws) AS rank_lower,
-    min(place) FILTER (40 * reached >= 39 * f.n_draws) AS rank_upper,
-    avg((place = 1)::DOUBLE) AS p_lowest,
-    avg(greatest(1 - abs(place - (n + 1) / 2e0), 0)) AS p_median,
-    avg((place = n)::DOUBLE) AS p_highest
+    point, min(place) FILTER (40 * reached >= n_draws) AS rank_lower,
+    min(place) FILTER (40 * reached >= 39 * n_draws) AS rank_upper,
+    sum((place = 1)::DOUBLE * share) AS p_lowest,
+    sum(greatest(1 - abs(place - (n + 1) / 2e0), 0) * share) AS p_median,
+    sum((place = n)::DOUBLE * share) AS p_highest
 FROM (
-    SELECT *, row_number() OVER (PARTITION BY point ORDER BY place) AS reached
+    SELECT
+        grp, point, place, any_value(n_draws)::BIGINT AS n_draws, count(*) / any_value(n_draws) AS share,
+        sum(count(*)) OVER (PARTITION BY point ORDER BY place ROWS UNBOUNDED PRECEDING) AS reached
     FROM (
         SELECT
             grp, point, row_number() OVER (PARTITION BY grp, draw ORDER BY theta, point) AS place
         FROM irt._sample(fit, members, NULL)
-    )
+    ), query_table(fit)
+    GROUP BY grp, point, place
 )
 JOIN (SELECT DISTINCT grp, n FROM query_table(members)) USING (grp)
-JOIN (SELECT n_draws::BIGINT AS n_draws FROM query_table(fit)) f ON true
 GROUP BY point;
 
 -- For a large group of independent normals. There the others' places barely vary, so one draw of
 -- them ranks the ends of each interval, and each is the median by its density at the centre.
 -- The lowest is found as the first of competing risks, on a grid over where the minimum falls.
 CREATE OR REPLACE MACRO irt._crowd_ranks(fit, members) AS TABLE
+{if no_draws}
 WITH
-    _crowd AS MATERIALIZED (SELECT grp, theta FROM irt._sample(fit, members, 1)),
+    _crowd AS MATERIALIZED (SELECT grp, theta FROM irt._simulated(fit, members, 1)),
     _marks AS (
         SELECT grp, NULL AS point, theta FROM _crowd
         UNION ALL SELECT grp, point, unnest([lower, upper]) FROM query_table(members)
@@ -91,7 +94,8 @@ SELECT
     point, least(rank_lower, n) AS rank_lower, least(rank_upper, n) AS rank_upper,
     coalesce(p_lowest, 0) AS p_lowest, density / sum(density) OVER (PARTITION BY grp) AS p_median,
     coalesce(p_highest, 0) AS p_highest
-FROM _central JOIN _bounds USING (point) LEFT JOIN _extremes USING (grp, theta, sd);
+FROM _central JOIN _bounds USING (point) LEFT JOIN _extremes USING (grp, theta, sd)
+{end};
 
 -- As `scores`, ranked within the term from 1 for the lowest. A filter ranks among those it keeps.
 CREATE OR REPLACE MACRO irt.ranks(
@@ -118,6 +122,8 @@ SELECT
     r.p_lowest, r.p_median, r.p_highest,
     irt._term_number(p.term) AS term_number, irt._term_date(p.term) AS term_date
 FROM _ranked p
-JOIN (FROM irt._drawn_ranks('_fit', '_few') UNION ALL FROM irt._crowd_ranks('_fit', '_many')) r
-    USING (point)
+JOIN (
+    FROM irt._drawn_ranks('_fit', '_few')
+    {if no_draws} UNION ALL FROM irt._crowd_ranks('_fit', '_many') {end}
+) r USING (point)
 ORDER BY p.grp, p.rank, p.point;

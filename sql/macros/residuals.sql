@@ -51,22 +51,23 @@ CREATE OR REPLACE MACRO irt._cell(distance, log_variance, is_rare) AS
 -- the surprise, -log p.
 CREATE OR REPLACE MACRO irt._left_out(cells, shapes) AS TABLE
 WITH
-    _fitted AS (
+    _decoded AS (
         SELECT
             *, exp(((cell >> 1) & 8388607) / (16 + 1008 * (cell & 1)) - 32) AS posterior_variance,
-            (cell >> 24) / (40 + 2520 * (cell & 1)) * sqrt(1 + posterior_variance) AS posterior_mean,
-            posterior_mean AS eta, posterior_variance AS variance
+            (cell >> 24) / (40 + 2520 * (cell & 1)) * sqrt(1 + posterior_variance) AS posterior_mean
         FROM irt._as_small(cells) JOIN query_table(shapes) USING (shape)
     ),
+    _fitted AS (SELECT *, posterior_mean AS eta, posterior_variance AS variance FROM _decoded),
     _once AS (FROM irt._cavity('_fitted')),
     _twice AS (FROM irt._cavity('_once')),
     _thrice AS (FROM irt._cavity('_twice')),
     _expected AS (
         SELECT
             shape, cell, v.level, log_p, eta - posterior_mean AS shift, variance AS predictor_variance,
+            {if ordinal}
             irt._probabilities(v.likelihood, v.link, eta, variance, s.thresholds, v.extras)
-                AS probabilities
-        FROM irt._likelihood('_thrice') v JOIN query_table(shapes) s USING (shape)
+            {else} [abs(v.level - exp(log_p)), abs(1 - v.level - exp(log_p))] {end} AS probabilities
+        FROM irt._likelihood('_thrice') v {if ordinal} JOIN query_table(shapes) s USING (shape) {end}
     ),
     _logs AS (
         SELECT
@@ -95,19 +96,19 @@ WITH
     _stored AS MATERIALIZED (
         SELECT
             p.point, p.dim, p.theta, p.sd, p.subject_index,
-            p.weight / max(p.weight) OVER () AS weight
+            {if weighted} coalesce(p.weight / max(p.weight) OVER (), 1) {else} 1e0 {end} AS weight
         FROM irt.ideal_points p SEMI JOIN query_table(fit) f USING (serial)
     ),
     _typical AS MATERIALIZED (
         SELECT list(s.sd ORDER BY s.dim) AS usual_sds
         FROM (SELECT p.dim, median(p.sd) AS sd FROM _stored p GROUP BY p.dim) s
     ),
+    _asked AS (FROM _stored p, _who w WHERE coalesce(p.subject_index = w.subject_index, true)),
+    -- The predictor's variance is the dot product of a subject's `moments` and `item_moments`.
+    {if several_dims or extras}
     _gathered AS (
-        SELECT
-            point, coalesce(any_value(weight), 1) AS weight,
-            list_sort(list([p.dim, theta, sd])) AS own
-        FROM _stored p, _who w WHERE w.subject_index IS NULL OR p.subject_index = w.subject_index
-        GROUP BY point
+        SELECT point, any_value(weight) AS weight, list_sort(list([p.dim, theta, sd])) AS own
+        FROM _asked p GROUP BY point
     ),
     -- With theta normal (m, v), theta^2 - 1 has the mean m^2 + v - 1, the variance 4 m^2 v + 2 v^2,
     -- and the covariance 2 m v with theta.
@@ -120,7 +121,6 @@ WITH
             ]) ELSE own END AS parts
         FROM _gathered, query_table(fit) f, (SELECT bool_or(bends) AS bends FROM _items)
     ),
-    -- The predictor's variance is the dot product of a subject's `moments` and `item_moments`.
     _subjects AS MATERIALIZED (
         SELECT
             point, weight, list_transform(parts, lambda part: part[2]) AS thetas, own_place,
@@ -133,6 +133,9 @@ WITH
             ) AS moments
         FROM _featured
     ),
+    {else}
+    _subjects AS (SELECT point, weight, theta AS own_place, sd * sd AS own_variance FROM _asked),
+    {end}
     _shaped AS (
         SELECT
             *, len(slopes) AS d, len(thresholds) AS steps,
@@ -141,7 +144,7 @@ WITH
         FROM _items
     ),
     _uncertain AS (
-        SELECT *, list_concat(
+        SELECT *, {if several_dims or extras or ordinal} list_concat(
             list_transform(range(d * d), lambda c: covariance[c // d * side + c % d + 1]::DOUBLE),
             list_transform(range(d), lambda a:
                 -2 * list_avg(covariance[a * side + d + 1:a * side + d + steps])),
@@ -149,44 +152,70 @@ WITH
                 list_avg(covariance[a * side + d + 1:a * side + d + steps])))],
             list_transform(slopes, lambda b, a: b * b + covariance[(a - 1) * side + a]),
             [slopes[1] * bend]
-        ) AS item_moments, unnest(range(steps + 1)) AS level
+        ) {else}
+            [covariance[1], -2 * covariance[2], covariance[4], slopes[1] ** 2 + covariance[1]]
+        {end} AS item_moments, unnest(range(steps + 1))::INTEGER AS level
         FROM _shaped
+    ),
+    _measured AS (
+        SELECT
+            first_answer + level AS answer, item_index, level, likelihood, i.link, extras, slopes,
+            item_moments, thresholds[greatest(level, 1)] AS origin, bend,
+            list_transform(thresholds, lambda tau: tau - origin) AS cuts,
+            slopes[coalesce(f.dim, 1)] AS slope, usual_sds[coalesce(f.dim, 1)] AS usual_sd,
+            {if several_dims or extras} sqrt(list_sum(list_transform(
+                slopes, lambda b, a: (b * usual_sds[a]) ** 2))) {else} abs(slope * usual_sd) {end}
+                AS usual
+        FROM _uncertain i, _typical, query_table(fit) f
     ),
     -- Measured from the level's own threshold, like levels of all binary items have one `shape`.
     _answers AS MATERIALIZED (
         SELECT
-            (first_answer + level)::INTEGER AS answer, item_index, level::INTEGER AS level,
-            likelihood, i.link, extras, slopes, item_moments, thresholds[greatest(level, 1)] AS origin,
-            list_transform(thresholds, lambda tau: tau - origin) AS cuts,
-            dense_rank() OVER (ORDER BY level, cuts, extras)::INTEGER AS shape,
-            coalesce(cuts[level], -1e4) AS below, coalesce(cuts[level + 1], 1e4) AS above,
-            coalesce(f.dim, 1) AS axis, slopes[axis] AS slope, bend, usual_sds[axis] AS usual_sd,
-            sqrt(list_sum(list_transform(slopes, lambda b, a: (b * usual_sds[a]) ** 2))) AS usual
-        FROM _uncertain i, _typical, query_table(fit) f
+            *, coalesce(cuts[level], -1e4) AS below, coalesce(cuts[level + 1], 1e4) AS above,
+            {if ordinal or extras} dense_rank() OVER (ORDER BY level, cuts, extras)::INTEGER
+            {else} level {end} AS shape
+        FROM _measured
     ),
     _shapes AS MATERIALIZED (
         SELECT DISTINCT shape, likelihood, link, extras, level, cuts AS thresholds, below, above
         FROM _answers
     ),
+    _joined AS (
+        SELECT
+            answer, item_index, level, shape, usual, usual_sd, slope, below, above, origin,
+            {if several_dims or extras} bend, slopes, item_moments {else}
+            item_moments[1] AS c1, item_moments[2] AS c2, item_moments[3] AS c3, item_moments[4] AS c4
+            {end}
+        FROM _answers
+    ),
     _fitted AS (
         SELECT
-            point, item_index, level, shape, weight, own_place, own_variance, usual, usual_sd,
-            slope + 2 * bend * own_place AS rate, below, above, origin,
-            list_dot_product(slopes, thetas) - origin AS distance,
+            point, item_index, level, shape, weight, own_place, own_variance, usual, usual_sd, below,
+            above, origin,
+            {if several_dims or extras}
+            slope + 2 * bend * own_place AS rate, list_dot_product(slopes, thetas) - origin AS distance,
             greatest(list_dot_product(item_moments, moments), 1e-12) AS spread
-        FROM irt._votes_of(fit) JOIN _subjects USING (point) JOIN irt._as_small('_answers') USING (answer)
+            {else}
+            slope AS rate, slope * own_place - origin AS distance,
+            greatest((c1 * own_place + c2) * own_place + c3 + c4 * own_variance, 1e-12) AS spread
+            {end}
+        FROM irt._votes_of(fit) JOIN _subjects USING (point)
+        JOIN irt._as_small('_joined') USING (answer)
     ),
     _binned AS MATERIALIZED (
         SELECT
             point, item_index, level, shape, weight, distance + origin AS fitted_eta, own_place,
-            rate * own_variance / spread AS leverage, usual, usual_sd, irt._cell(
-                distance / sqrt(1 + spread), ln(spread),
-                (distance < below - 1.5e0 OR distance > above + 1.5e0)::INTEGER) AS cell
-        FROM _fitted
+            rate * own_variance / spread AS leverage, usual, usual_sd,
+            irt._cell(distance / sqrt(1 + spread), ln(spread), is_rare) AS cell
+        FROM (
+            SELECT *, (distance < below - 1.5e0 OR distance > above + 1.5e0)::INTEGER AS is_rare
+            FROM _fitted
+        )
     ),
     _cells AS (SELECT DISTINCT shape, cell FROM _binned)
 SELECT
     point, item_index, level, weight, c.* EXCLUDE (shape, cell), fitted_eta + shift AS eta,
-    own_place + leverage * shift AS place, (point * 0.6180339887498949e0) % 1 - 0.5e0 AS uniform,
+    own_place + leverage * shift AS place,
+    point * 0.6180339887498949e0 - floor(point * 0.6180339887498949e0) - 0.5e0 AS uniform,
     uniform * usual AS jitter, uniform * usual_sd AS place_jitter
 FROM _binned JOIN irt._left_out('_cells', '_shapes') c USING (shape, cell);

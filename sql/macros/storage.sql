@@ -63,15 +63,19 @@ LEFT JOIN (
 
 -- `point, dim, draw, theta`. The rounded ones are decoded as thinning.py describes.
 CREATE OR REPLACE MACRO irt._stored_draws(fit) AS TABLE
+{if exact_draws}
 SELECT d.point, d.dim, d.draw, d.theta
 FROM irt._theta_draws d SEMI JOIN query_table(fit) f USING (serial)
 UNION ALL
+{end}
 SELECT
-    d.point, d.dim, counter % n_draws + 1,
+    d.point, d.dim, counter % n_draws + 1 AS draw,
     (p.theta + p.sd * (steps + (counter * 40503::BIGINT & 65535) / 65536e0 - 0.5) / 16)::FLOAT
+        AS theta
 FROM irt._stored_steps(fit) d
 JOIN (
     SELECT p.point, p.dim, p.theta, p.sd, v.n_draws
-    FROM (SELECT p.* FROM irt.ideal_points p SEMI JOIN query_table(fit) f USING (serial)) p
-    JOIN irt.versions v USING (serial)
+    FROM irt.ideal_points p
+    JOIN (SELECT serial, n_draws FROM irt.versions SEMI JOIN query_table(fit) USING (serial)) v
+        USING (serial)
 ) p USING (point, dim);

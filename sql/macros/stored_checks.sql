@@ -156,6 +156,12 @@ ORDER BY e.flagged DESC, e.z DESC, point;
 CREATE OR REPLACE MACRO irt.check_summary(m, version := NULL, as_of := NULL) AS TABLE
 WITH
     _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, 1, '{stamp}', by_level := true)),
+    _each_vote AS MATERIALIZED (
+        SELECT
+            point, item_index, weight, residual, variance, predictor_variance, eta, jitter, log_p,
+            m1, m2, m3
+        FROM irt._residuals('_fit')
+    ),
     _counts AS (
         SELECT
             CASE kind WHEN 'ends_against_middle' THEN 4 ELSE 1 END AS place, kind AS name,
@@ -166,10 +172,11 @@ WITH
             UNION ALL SELECT 'ends_against_middle' FROM _fit f WHERE irt._is_monotone(f.serial)
         ) USING (kind) GROUP BY kind
         UNION ALL
-        SELECT 2, 'item_misfit', count(*), count(*) FILTER (misfit) FROM irt._item_misfit('_fit')
+        SELECT 2, 'item_misfit', count(*), count(*) FILTER (misfit)
+        FROM irt._item_misfit('_fit', '_each_vote')
         UNION ALL
         SELECT 3, 'subject_misfit', count(*), count(*) FILTER (misfit)
-        FROM irt._subject_misfit('_fit')
+        FROM irt._subject_misfit('_fit', '_each_vote')
     )
 SELECT c.name AS "check", c.n, c.flagged, c.flagged / nullif(c.n, 0) AS share
 FROM _counts c ORDER BY c.place, c.name DESC;

@@ -4,6 +4,7 @@
 -- which gives q. Two neighbours with SDs s and s' then have the correlation r that solves
 -- r / (1 - r^2) = s s' / q.
 CREATE OR REPLACE MACRO irt._career_correlations(wanted) AS TABLE
+{if dynamic}
 WITH
     _steps AS (
         SELECT
@@ -22,7 +23,8 @@ WITH
     )
 SELECT point, CASE WHEN isfinite(ratio) AND ratio > 0 THEN (sqrt(ratio * ratio + 4) - ratio) / 2
     ELSE 0 END AS correlation
-FROM _ratios SEMI JOIN query_table(wanted) w USING (subject_index);
+FROM _ratios SEMI JOIN query_table(wanted) w USING (subject_index)
+{else} SELECT 0 AS point, 0e0 AS correlation WHERE false {end};
 
 -- One line for each term that two subjects share: how far `a` lies above `b`. With `term_b`, `b`
 -- is taken in that term, and may be `a` itself.
@@ -40,6 +42,7 @@ WITH
         FROM irt._subject('_fit', 1) x, irt._subject('_fit', 2) y
     ),
     _both AS MATERIALIZED (
+        SELECT point, p.subject, p.name, p.term, p.dim, term_order, subject_index, theta, sd, s.*
         FROM irt._points('_all_terms') p, _pair s
         WHERE p.subject_index IN (s.first, s.second)
     ),

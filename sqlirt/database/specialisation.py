@@ -26,6 +26,7 @@ CONDITIONS = {
     "weighted": "weighted",
     "draws": "draws_stored",
     "no_draws": "NOT draws_stored",
+    "exact_draws": "EXISTS (FROM {irt}._theta_draws)",
     "evidence": "EXISTS (FROM {irt}._evidence)",
     "term_errors": "EXISTS (FROM {irt}._term_errors)",
     "stored_changes": "EXISTS (FROM {irt}._own_votes)",

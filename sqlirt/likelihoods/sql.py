@@ -41,6 +41,7 @@ def filled_in(source: str) -> str:
         "{occurrences}": str(list(OCCURRENCES)),
         "{links}": str(list(LINKS)),
         "{extra_columns}": "".join(columns),
+        "{no_extra_columns}": "".join(f", NULL::DOUBLE AS {column}" for column in extra_columns()),
     }
     for marker, text in parts.items():
         source = source.replace(marker, text)
