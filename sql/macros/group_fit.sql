@@ -283,7 +283,7 @@ FROM (
 -- Draws for each line of `placed`, as by `_sample`: `grp, weight, draw, theta`.
 CREATE OR REPLACE MACRO irt._placed_draws(fit, placed, most) AS TABLE
 WITH _as_scored AS (
-    SELECT grp, point, dim, weight, score AS theta, score_sd AS sd FROM query_table(placed)
+    SELECT grp, point, dim, weight, score AS theta, score_sd AS sd, gain, theta - gain * score AS origin
+    FROM query_table(placed)
 )
-SELECT grp, p.weight, d.draw, p.theta + p.gain * (d.theta - p.score) AS theta
-FROM irt._sample(fit, '_as_scored', most) d JOIN query_table(placed) p USING (grp, point);
+SELECT grp, weight, draw, origin + gain * theta AS theta FROM irt._sample(fit, '_as_scored', most);

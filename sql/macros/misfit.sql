@@ -64,6 +64,7 @@ WITH
             least(greatest(n_votes // 10, 2), 10) AS n_bins
         FROM irt.item_estimates i SEMI JOIN query_table(fit) f USING (serial) WHERE i.dim = 1
     ),
+    _binning AS (SELECT item_index, n_levels, n_bins FROM _sizes),
     -- An expectation takes the predictor for normal, and may be off by `leeway` where it is vague.
     -- The 0.15 was set by trial on short surveys, and tests/checks/test_misfit.py guards it.
     _binned AS (
@@ -71,7 +72,8 @@ WITH
             item_index, weight, residual, variance,
             0.15e0 * (n_levels - 1) * predictor_variance / (1 + predictor_variance) AS leeway,
             ntile(n_bins) OVER (PARTITION BY item_index ORDER BY eta + jitter, point) AS bin
-        FROM query_table(residuals) JOIN _sizes USING (item_index) WHERE weight > 0
+        FROM query_table(residuals) JOIN irt._as_small('_binning') USING (item_index)
+        WHERE weight > 0
     ),
     _cells AS (
         SELECT

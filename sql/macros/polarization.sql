@@ -68,16 +68,24 @@ WITH
     ),
     _places AS MATERIALIZED (FROM irt._placed('_fit', '_members', '_chosen')),
     -- The more rows, the less their overlap varies from draw to draw.
-    _budget AS (SELECT least(200000 // count(*) + 1, 200) AS most FROM _places),
+    _budget AS MATERIALIZED (
+        SELECT
+            least(200000 // count(*) + 1, 200) AS most,
+            greatest(any_value(f.n_draws * f.draws_stored::INTEGER) // most, 1) AS every
+        FROM _places, _fit f
+    ),
+    _sides_of AS (SELECT grp, contrast, coefficient / total AS per_weight FROM _pairs),
     _overlap AS (
         SELECT contrast, avg(greatest(1 - apart, 0)) AS overlap
         FROM (
             SELECT contrast, max(abs(ahead)) AS apart
             FROM (
-                SELECT contrast, draw, sum(sum(coefficient * coalesce(weight, 1) / total))
-                    OVER (PARTITION BY contrast, draw ORDER BY round(1000 * theta)) AS ahead
+                SELECT contrast, draw, sum(sum(per_weight * coalesce(weight, 1))) OVER (
+                    PARTITION BY contrast, draw ORDER BY round(1000 * theta) ROWS UNBOUNDED PRECEDING
+                ) AS ahead
                 FROM irt._placed_draws('_fit', '_places', (SELECT most FROM _budget))
-                JOIN _pairs USING (grp)
+                JOIN irt._as_small('_sides_of') USING (grp), _budget
+                WHERE draw % every = 0
                 GROUP BY contrast, draw, round(1000 * theta)
             )
             GROUP BY contrast, draw

@@ -1,4 +1,4 @@
--- Ranks within each `grp` of `members`, which has what `_sample` needs and the group's size `n`.
+-- Ranks within each `grp` of `members`, which has what `_sample` needs, and the group's size `n`.
 -- Both helpers give `point, rank_lower, rank_upper, p_lowest, p_median, p_highest`.
 
 -- From joint draws. Where n is even, the two in the middle share the median.
@@ -109,14 +109,14 @@ WITH
     _ranked AS MATERIALIZED (
         SELECT
             p.subject, p.name, p.term, p.party, p.ideology, p.point, p.dim, p.theta, p.sd, p.lower,
-            p.upper, p.weight, coalesce(p.term_order, 0) AS grp,
+            p.upper, coalesce(p.term_order, 0) AS grp,
             rank() OVER (PARTITION BY p.term_order ORDER BY p.theta) AS rank,
             count(*) OVER (PARTITION BY p.term_order) AS n, f.draws_stored OR n <= 2000 AS is_drawn
         FROM irt._filtered('_fit') p, _fit f
         WHERE p.n_votes > 0
     ),
-    _few AS (FROM _ranked WHERE is_drawn),
-    _many AS (FROM _ranked WHERE NOT is_drawn)
+    _few AS (SELECT grp, n, point, p.dim, theta, sd FROM _ranked p WHERE is_drawn),
+    _many AS (SELECT grp, n, point, p.dim, theta, sd, lower, upper FROM _ranked p WHERE NOT is_drawn)
 SELECT
     p.subject, p.name, p.term, p.party, p.ideology, p.theta, p.rank, r.rank_lower, r.rank_upper,
     r.p_lowest, r.p_median, r.p_highest,

@@ -3,15 +3,11 @@
 -- The number that each of the fit's ideal points has in its base. It goes by their keys, so that
 -- it still holds after subjects have been erased from both.
 CREATE OR REPLACE MACRO irt._shared_points(bases) AS TABLE
-SELECT n.point, o.point AS base_point
-FROM (
-    SELECT point, subject, term FROM irt.ideal_points SEMI JOIN query_table(bases) b USING (serial)
-    WHERE dim = 1
-) n
-JOIN (
-    SELECT point, subject, term FROM irt.ideal_points p
-    SEMI JOIN query_table(bases) b ON p.serial = b.base WHERE dim = 1
-) o ON o.subject = n.subject AND o.term IS NOT DISTINCT FROM n.term;
+SELECT max(point) FILTER (is_own) AS point, max(point) FILTER (NOT is_own) AS base_point
+FROM irt.ideal_points JOIN (
+    SELECT unnest([serial, base]) AS serial, unnest([true, false]) AS is_own FROM query_table(bases)
+) USING (serial)
+WHERE dim = 1 GROUP BY subject, term HAVING count(*) = 2;
 
 -- The same for each level of an item.
 CREATE OR REPLACE MACRO irt._shared_answers(bases) AS TABLE
