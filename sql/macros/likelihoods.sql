@@ -12,11 +12,11 @@ WITH
     _named AS (
         SELECT n.* REPLACE (CASE
             WHEN list_contains({likelihoods}, n.likelihood) AND list_contains({links}, n.link)
-                OR list_contains({occurrences}, n.likelihood) THEN n.likelihood
+                OR list_contains({occurrences}, n.likelihood) THEN n.serial
             ELSE error(concat(
                 'This version has the likelihood ''', n.likelihood, ''' and the link ''', n.link,
                 ''', which these macros do not know. Upgrade sqlirt, and write to the store once.'))
-        END AS likelihood), list_contains({bent}, n.likelihood) AS bends
+        END AS serial), list_contains({bent}, n.likelihood) AS bends
         FROM (
             SELECT v.serial, v.link, coalesce(v.specification ->> '$.model.likelihood', 'cumulative')
                 AS likelihood

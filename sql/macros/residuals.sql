@@ -64,10 +64,11 @@ WITH
     _expected AS (
         SELECT
             shape, cell, v.level, log_p, eta - posterior_mean AS shift, variance AS predictor_variance,
-            {if ordinal}
+            {if ordinal or logit}
             irt._probabilities(v.likelihood, v.link, eta, variance, s.thresholds, v.extras)
             {else} [abs(v.level - exp(log_p)), abs(1 - v.level - exp(log_p))] {end} AS probabilities
-        FROM irt._likelihood('_thrice') v {if ordinal} JOIN query_table(shapes) s USING (shape) {end}
+        FROM irt._likelihood('_thrice') v
+        {if ordinal or logit} JOIN query_table(shapes) s USING (shape) {end}
     ),
     _logs AS (
         SELECT

@@ -4,11 +4,10 @@ import re
 
 import pytest
 from polars.testing import assert_frame_equal
-from support.made_up import made_up
+from support.made_up import made_up, with_every_line
 
 from sqlirt.database.connection import Database
 from sqlirt.database.definitions import definitions
-from sqlirt.database.schema import Schema
 from sqlirt.database.specialisation import CONDITIONS, conditions_in, specialised
 
 SIZE = "SELECT sum(len(macro_definition)) FROM duckdb_functions() WHERE NOT internal"
@@ -39,17 +38,14 @@ def test_every_marker_names_a_condition_and_is_closed():
      {"dims": 2, "weighted": True}],
     ids=str,
 )  # fmt: skip
-def test_a_model_answers_alone_as_it_does_with_every_line_of_the_macros(kind, monkeypatch):
+def test_a_model_answers_alone_as_it_does_with_every_line_of_the_macros(kind):
     database = Database(":memory:")
     for seed in (2_000_000, 2_000_001):
         made_up(subjects=12, seed=seed, **kind).write(database, "m")
     with database.write() as session:
         session.execute("CREATE TABLE cast_votes AS FROM irt.votes('m')")
         lean, size = [session.frame(f"FROM irt.{call}") for call in CALLS], session.value(SIZE)
-        monkeypatch.setattr(
-            "sqlirt.database.schema.MET", f"SELECT {', '.join(['true'] * len(CONDITIONS))}"
-        )
-        Schema(session).specialise()
+        with_every_line(session)
         assert session.value(SIZE) > size
         for call, answer in zip(CALLS, lean, strict=True):
             whole = session.frame(f"FROM irt.{call}")

@@ -12,7 +12,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from scipy import special
-from support.made_up import made_up
+from support.made_up import made_up, with_every_line
 
 from sqlirt import Model, SqlirtError, simulate
 from sqlirt.database.connection import Database
@@ -94,6 +94,8 @@ def test_numpy(name, link, variance):
 def database():
     database = Database(":memory:")
     made_up().write(database)
+    with database.write() as session:
+        with_every_line(session)
     return database
 
 

@@ -1,6 +1,7 @@
 """Datasets and posteriors made by hand, to test the store without the engine."""
 
 from dataclasses import dataclass, replace
+from unittest.mock import patch
 
 import numpy as np
 import polars as pl
@@ -10,6 +11,7 @@ from sqlirt.api.version import Version
 from sqlirt.data import Dataset, Draws, Estimates, FitCounts, Posterior, SparseVotes
 from sqlirt.database import history
 from sqlirt.database.schema import Schema
+from sqlirt.database.specialisation import CONDITIONS
 from sqlirt.database.version_tables import pack
 from sqlirt.database.write import append_version
 from sqlirt.spec import EM, Gibbs, Model, Votes
@@ -195,3 +197,9 @@ def made_up(
         "method": (Gibbs() if draws else EM()).to_dict(),
     }
     return MadeUp(dataset, posterior, specification)
+
+
+def with_every_line(session):
+    """Give a store the macros that it would have with a model of every kind."""
+    with patch("sqlirt.database.schema.MET", f"SELECT {', '.join(['true'] * len(CONDITIONS))}"):
+        Schema(session).specialise()
