@@ -42,16 +42,18 @@ def from_base(
     # It ascends unless the order of the keys has changed, and then a slice's range is only wider.
     base_points = np.full(record.n_rows, -1, np.int32)
     base_points[points[points >= 0]] = np.flatnonzero(points >= 0)
-    added, removed = [], []
+    added, removed, here = [], [], np.full_like(points, -1)  # `points`, for one slice alone
     for rows, votes in slices:
         known = base_points[rows.start : rows.stop]
+        known = known[known >= 0]
         old = db.frame(
             f"SELECT point, answer FROM {{irt}}._votes WHERE serial = {serial} AND point BETWEEN "
-            f"{known[known >= 0].min(initial=len(points))} AND {known.max(initial=-1)}"
+            f"{known.min(initial=len(points))} AND {known.max(initial=-1)}"
         )
-        here = np.where((points >= rows.start) & (points < rows.stop), points, np.int32(-1))
         is_added, is_removed = np.ones(len(votes), bool), np.zeros(len(old), bool)
+        here[known] = points[known]
         match_votes(*_arrays(votes), *_arrays(old), here, answers, is_added, is_removed)
+        here[known] = -1
         point, answer = _arrays(old.filter(is_removed))
         added.append(votes.filter(is_added))
         removed.append(pl.DataFrame({"point": points[point], "answer": answers[answer]}))

@@ -14,6 +14,7 @@ from sqlirt.database.history import VersionRecord
 from sqlirt.database.numbering import Numbering
 from sqlirt.database.results import labelled
 from sqlirt.database.schema import Schema
+from sqlirt.database.stored_points import read_points
 from sqlirt.errors import SqlirtError
 from sqlirt.ingest.text.dates import elapse_by_difference
 from sqlirt.likelihoods import Likelihood
@@ -99,23 +100,25 @@ def stored_dataset(db: Schema, record: VersionRecord, share: float = 1) -> Datas
 
 def holds_these_votes(db: Schema, record: VersionRecord, dataset: Dataset) -> bool:
     """Whether a version is of this very input. Unlike a fingerprint, it rests on no hash."""
-    here = f"WHERE serial = {record.serial}"
-    labels = ["subject", "term", "name", "party", "ideology", "weight", "n_votes", "attributes"]
+    labels = "subject, term, name, party, ideology, weight, n_votes, attributes"
+    of_items = db.frame(
+        "SELECT item, term, n_levels, attributes FROM {irt}.item_estimates "
+        f"WHERE serial = {record.serial} AND dim = 1 ORDER BY item_index"
+    )
     sides = [
-        (dataset.rows, labels, f"ideal_points {here} AND dim = 1 ORDER BY point"),
-        (
-            dataset.items,
-            ["item", "term", "n_levels", "attributes"],
-            f"item_estimates {here} AND dim = 1 ORDER BY item_index",
-        ),
+        (dataset.rows, labels, read_points(db, record, labels, "ideal_points", "point", "dim = 1")),
+        (dataset.items, "item, term, n_levels, attributes", iter([labelled(of_items)])),
     ]
     if dataset.term_labels is not None and not record.dynamic:
-        sides.append(
-            (dataset.term_labels, labels, f"term_labels {here} ORDER BY point, term_order")
-        )
-    for given, columns, source in sides:
-        found = labelled(db.frame(f"SELECT {', '.join(columns)} FROM {{irt}}.{source}"))
-        if not found.equals(given.select(name for name in columns if name in given.columns)):
+        cells = read_points(db, record, labels, "term_labels", "point, term_order")
+        sides.append((dataset.term_labels, labels, cells))
+    for given, columns, slices in sides:
+        rest = given.select(name for name in columns.split(", ") if name in given.columns)
+        for found in slices:
+            if not found.drop("point", "term_order", strict=False).equals(rest[: len(found)]):
+                return False
+            rest = rest[len(found) :]
+        if len(rest):
             return False
     numbering = _numbering(db, record)
     for first_row, votes in in_slices(dataset.votes):

@@ -26,6 +26,7 @@ from sqlirt.database.version_tables import pack
 from sqlirt.errors import SqlirtError
 from sqlirt.folders import remove_abandoned, remove_if_empty, working_folder
 from sqlirt.ingest.sources.table import fingerprint, read_dataset, split_by
+from sqlirt.ingest.sources.table.settings import limited_memory
 from sqlirt.outputs.warehouse import Warehouse
 from sqlirt.outputs.warehouse.kinds import remote_relations
 from sqlirt.service.assumptions import assumptions
@@ -160,7 +161,8 @@ class Job:
             self.context.snapshot(as_then.specification, self.frames) as (session, votes),
         ):
             dataset = as_then._read(session, votes, folder)
-            return withdrawn if holds_these_votes(Schema(session), withdrawn, dataset) else None
+            with limited_memory(session, self.method.resources.memory_bytes):
+                return withdrawn if holds_these_votes(Schema(session), withdrawn, dataset) else None
 
     def run(self) -> Outcome | None:
         """None says that another run overtook this refresh."""
@@ -174,8 +176,9 @@ class Job:
                 if follows:
                     if ModelState.read(db, state.model).mark != state.mark:
                         return None
-                    earlier = read_earlier(db, state.model, follows.number)
-                    baseline = Baseline.read(db, follows)
+                    with limited_memory(session, self.method.resources.memory_bytes):
+                        earlier = read_earlier(db, state.model, follows.number, folder)
+                        baseline = Baseline.read(db, follows, folder)
                 dataset = self._read(session, votes, folder)
             self.context.writer.database.let_go()
             read_seconds = time.perf_counter() - started

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from sqlirt.data import Dataset, Progress
-from sqlirt.data.pages import release, writing_to
+from sqlirt.data.pages import ROWS_AT_ONCE, release, writing_to
 from sqlirt.errors import SqlirtError
 from sqlirt.ingest.encode.blocks import Blocks, Deduplicated
 from sqlirt.ingest.encode.chronology import NO_TERMS, Terms, number_terms
@@ -21,7 +21,7 @@ from sqlirt.ingest.encode.encoder import Encoder
 from sqlirt.ingest.encode.encoding import Column, DictionaryEncoding, Indices
 from sqlirt.ingest.encode.items import MISSING, Items
 from sqlirt.ingest.encode.labels import with_labels_read
-from sqlirt.ingest.encode.memory import Size, check_encoding, check_memory
+from sqlirt.ingest.encode.memory import Size, check_encoding, check_memory, paged_row_bytes
 from sqlirt.ingest.encode.occurrences import (
     CountedBlocks,
     CountedItems,
@@ -110,6 +110,7 @@ def _from_encoding(
         bool(votes.latest),
         may_draw=model.is_dynamic or model.scale == "prior",
         has_zeros=bool(model.occurrence),
+        paged_row=paged_row_bytes(voters, model) if len(voters.counts) > ROWS_AT_ONCE else None,
     )
     check_memory(size, reading.memory_bytes, slices_to is not None)
     if reading.memory_bytes:

@@ -176,4 +176,5 @@ def _side(side: SideColumns, lines: Lines, join: Join | None, folder: Path | Non
         column(side.weight) if side.weight else None,
         column(Field(side.response)) if side.response else None,
         column(side.drop_reason) if side.drop_reason else None,
+        bool(joined),
     )

@@ -38,6 +38,7 @@ class Side:
     weight: Column | None = None  # voters only
     response: Column | None = None  # answers only
     drop_reason: Column | None = None  # answers only
+    is_joined: bool = False  # whether another table gave some of its columns
 
 
 class Batch(NamedTuple):

@@ -2,9 +2,14 @@
 
 from dataclasses import dataclass
 
+import polars as pl
+
+from sqlirt.data.pages import ROWS_AT_ONCE
 from sqlirt.errors import SqlirtError
 from sqlirt.ingest.encode.blocks import BLOCK_VOTES
+from sqlirt.ingest.encode.encoding import Side
 from sqlirt.limits import MAX_EM_DRAWN
+from sqlirt.spec import Model
 from sqlirt.threads import available_memory
 
 # Bytes at the peak of a whole job, engine included.
@@ -21,6 +26,11 @@ _ROW_WITH_ZEROS, _BLOCK_VOTE_WITH_ZEROS = 350, 40  # more, under follows and cou
 _LABEL = 40
 _ITEM_AND_DIM = 1000
 
+# Where the rows are paged, the most is held while subjects are told apart and put in order.
+_PAGED_ROW, _PAGED_LABEL = 50, 12
+_DISTINCT_TEXT = 100  # beside its letters, for a key or a name
+_JOINED_ROW = 100
+
 _ANY_MACHINE = 500_000_000
 
 
@@ -34,26 +44,47 @@ class Size:
     has_latest: bool
     may_draw: bool = False
     has_zeros: bool = False
+    paged_row: int | None = None  # the bytes of a row, where streaming pages them all
 
     def bytes_needed(self, is_streamed: bool) -> int:
         latest = _LATEST * self.has_latest
         drawn = self.rows * self.dims * self.may_draw
-        return (
+        row = _ROW + _ROW_AND_DIM * self.dims + _LABEL * self.labels
+        own = (
             _PROGRAM
             + (drawn * _DRAWN_ROW_AND_DIM if drawn <= MAX_EM_DRAWN else 0)
-            + self.rows * (_ROW + _ROW_AND_DIM * self.dims + _LABEL * self.labels)
             + self.has_zeros * self.rows * _ROW_WITH_ZEROS
             + self.has_zeros * min(self.votes, BLOCK_VOTES) * _BLOCK_VOTE_WITH_ZEROS
             + self.items * _ITEM_AND_DIM * self.dims
             + min(self.votes, BLOCK_VOTES) * (_VOTE_IN_A_BLOCK + 2 * latest)
-            + min(self.votes, _DATABASE_VOTES) * _DATABASE
             + (0 if is_streamed else self.votes * (_VOTE + latest))
         )
+        whole = own + self.rows * row + min(self.votes, _DATABASE_VOTES) * _DATABASE
+        if not is_streamed or self.paged_row is None:
+            return whole
+        own += min(self.rows, ROWS_AT_ONCE) * row + self.rows * self.paged_row
+        # DuckDB may take a quarter of the limit.
+        return min(whole, own + max(own // 3, _DATABASE_VOTES * _DATABASE))
 
     def threads_within(self, limit: int, is_streamed: bool) -> int:
         """How many blocks can be sorted at once, in a part of what is to spare."""
         spare = limit - self.bytes_needed(is_streamed)
         return 1 + spare // (3 * BLOCK_VOTES * _VOTE_IN_A_BLOCK)
+
+
+def paged_row_bytes(voters: Side, model: Model) -> int | None:
+    """None for a model that holds more than a few numbers for each row, even when it streams."""
+    is_plain = model.dims == 1 and model.scale == "standard" and not model.covariates
+    if not is_plain or voters.term or model.is_mixture or model.occurrence:
+        return None
+    columns = [*voters.keys, *voters.labels.values(), *filter(None, [voters.weight])]
+    needed = _PAGED_ROW + _PAGED_LABEL * len(columns) + _JOINED_ROW * voters.is_joined
+    for _, values in columns:
+        if values.dtype == pl.String:
+            some = values[:ROWS_AT_ONCE]
+            letters = some.unique().str.len_bytes().fill_null(0).to_numpy()
+            needed += int((_DISTINCT_TEXT + 2 * letters).sum() / len(some))
+    return needed + _DISTINCT_TEXT * (len(voters.keys) > 1)
 
 
 def check_memory(size: Size, limit: int | None, is_streamed: bool) -> None:
@@ -67,8 +98,9 @@ def check_encoding(n_votes: int, n_lines: int, limit: int | None) -> None:
         size = Size(n_votes, 0, 0, 0, 1, False)
         job = f"The first {n_votes:,} votes already need"
         _check(job, size.bytes_needed(False), size.bytes_needed(True), limit)
-    if n_lines * _ROW > _PROGRAM:
-        needed = Size(BLOCK_VOTES, n_lines, 0, 0, 1, False).bytes_needed(True)
+    if n_lines * _PAGED_ROW > _PROGRAM:
+        size = Size(BLOCK_VOTES, n_lines, 0, 0, 1, False, paged_row=_PAGED_ROW)
+        needed = size.bytes_needed(True)
         _check(f"{n_lines:,} subjects or items need at least", needed, needed, limit)
 
 

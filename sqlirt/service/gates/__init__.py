@@ -1,10 +1,15 @@
 """What a refreshed version must pass before it is published."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from sqlirt.data import Dataset, Posterior, Previous
+from sqlirt.data.pages import Array, summed
 from sqlirt.database.history import VersionRecord
 from sqlirt.service.gates.baseline import Baseline
+from sqlirt.service.gates.changes import Changes
 from sqlirt.service.gates.losses import lost_labels, shrinkage
 from sqlirt.service.gates.waves import misfit
 from sqlirt.spec.policy import Policy
@@ -27,8 +32,9 @@ def reason_to_hold(
     """Every gate that the fit fails, in sentences. `baseline` is the version that it follows."""
     reasons = [] if posterior.converged else [posterior.convergence]
     if baseline and previous:
-        reasons += shrinkage(policy, dataset, baseline)
-        reasons += lost_labels(policy, dataset, baseline)
+        changes = Changes.of(dataset, baseline)
+        reasons += shrinkage(policy, dataset, baseline, changes)
+        reasons += lost_labels(policy, baseline, changes)
         reasons += misfit(policy, dataset, posterior, baseline, previous)
         if not previous.settles or (baseline.growth_while_young(dataset) or 1) < _OUTGROWN:
             reasons += _movement(policy, posterior, baseline.record, previous)
@@ -76,22 +82,37 @@ def _allowed(policy: Policy, count: int) -> float:
 def _jumps(
     policy: Policy, posterior: Posterior, published: VersionRecord, previous: Previous
 ) -> list[str]:
-    is_shared = ~np.isnan(previous.theta[:, 0])
-    if not is_shared.any():
+    def over_shared(terms: Callable[[Array, Array, Array], Any]) -> Any:
+        def of_slice(before: Array, before_sd: Array, after: Array) -> Any:
+            is_shared = ~np.isnan(before[:, 0])
+            return terms(before[is_shared], before_sd[is_shared], after[is_shared])
+
+        return summed(of_slice, previous.theta, previous.theta_sd, posterior.theta.mean)
+
+    if not (count := over_shared(lambda before, *_: len(before))):
         return []
-    before, before_sd = previous.theta[is_shared], previous.theta_sd[is_shared]
-    after = posterior.theta.mean[is_shared]
+    means = over_shared(lambda before, _, after: np.c_[before, after].sum(0)) / count
+
+    def squares(before: Array, _: Array, after: Array) -> Array:
+        centred = np.c_[before, after] - means
+        return centred.T @ centred
+
+    dims, covariance = len(means) // 2, over_shared(squares) / count
+    (old_mean, new_mean), (old, new) = np.split(means, 2), np.split(np.diag(covariance), 2)
+    matrix, shift = np.eye(dims), np.zeros(dims)
     if previous.settles:  # the scale was set afresh, which is no move of anyone's
-        left, _, right = np.linalg.svd((after - after.mean(0)).T @ (before - before.mean(0)))
-        after = (after - after.mean(0)) @ left @ right
-        after = after * before.std() / after.std() + before.mean(0)
-    chance = _CHANCE_IN_SDS * before_sd
-    far = policy.max_move * before.std(axis=0)
-    jumped = int((~(np.abs(after - before) <= np.maximum(chance, far))).any(axis=1).sum())
-    if jumped <= _allowed(policy, len(before)):
+        left, _, right = np.linalg.svd(covariance[dims:, :dims])
+        matrix = left @ right * np.sqrt((old.mean() + old_mean.var()) / new.mean())
+        shift = old_mean - new_mean @ matrix
+
+    def jumps(before: Array, before_sd: Array, after: Array) -> int:
+        allowed = np.maximum(_CHANCE_IN_SDS * before_sd, policy.max_move * np.sqrt(old))
+        return int((~(np.abs(after @ matrix + shift - before) <= allowed)).any(axis=1).sum())
+
+    if (jumped := over_shared(jumps)) <= _allowed(policy, count):
         return []
     return [
-        f"Scores moved implausibly: {jumped:,} of the {len(before):,} shared with version "
+        f"Scores moved implausibly: {jumped:,} of the {count:,} shared with version "
         f"{published.number} jumped by more than {policy.max_move:g} SD of the scale "
         f"(max_moved is {policy.max_moved:g})."
     ]

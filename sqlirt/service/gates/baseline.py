@@ -1,17 +1,22 @@
 """The published version, as the gates compare a new fit with it."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from sqlirt.data import Dataset
+from sqlirt.data.buckets import by_subject
 from sqlirt.data.mixture import NodeTable
+from sqlirt.data.pages import stacked_frame
 from sqlirt.data.posterior import Floats
 from sqlirt.database.history import VersionRecord
 from sqlirt.database.mixtures import stored_nodes
 from sqlirt.database.results import labelled
 from sqlirt.database.schema import Schema
 from sqlirt.database.stored_fit import stored_items
+from sqlirt.database.stored_points import read_points
 
 # A scale is young while the typical subject has fewer votes than this. With 100 the spread of the
 # scores is known to within a few percent.
@@ -35,7 +40,12 @@ class Baseline:
     nodes: NodeTable | None  # of latent classes or types
 
     @classmethod
-    def read(cls, db: Schema, record: VersionRecord) -> "Baseline":
+    def read(cls, db: Schema, record: VersionRecord, folder: Path | None = None) -> "Baseline":
+        """With a folder, the subjects' lines are paged."""
+
+        def by_point(columns: str, table: str, where: str = "true") -> pl.DataFrame:
+            return stacked_frame(folder, read_points(db, record, columns, table, "point", where))
+
         def read(columns: str, table: str, rest: str = "") -> pl.DataFrame:
             query = f"SELECT {columns} FROM {{irt}}.{table} WHERE serial = {record.serial} {rest}"
             return labelled(db.frame(query))
@@ -46,8 +56,8 @@ class Baseline:
         item_columns = "item, term, n_levels, n_votes, attributes"
         return cls(
             record,
-            read(f"{labels}, theta", "ideal_points", "AND dim = 1 AND n_votes > 0"),
-            read(labels, "term_labels") if record.n_terms and not record.dynamic else None,
+            by_point(f"{labels}, theta", "ideal_points", "dim = 1 AND n_votes > 0"),
+            by_point(labels, "term_labels") if record.n_terms and not record.dynamic else None,
             read(item_columns, "item_estimates", "AND dim = 1 ORDER BY item_index"),
             *stored_items(db, record),
             scale["centre"].to_numpy(),
@@ -62,12 +72,15 @@ class Baseline:
         """
         if self.record.occurrence:  # its records are long, since the zeros count too
             return None
-        before = self.rows.select("subject", "term", before="n_votes")
-        if float(before.select(pl.median("before")).item()) >= _VOTES_TO_SETTLE:
+        if np.median(self.rows["n_votes"].to_numpy()) >= _VOTES_TO_SETTLE:
             return None
-        now = dataset.rows.select("subject", "term", "n_votes").filter(pl.col("n_votes") > 0)
-        both = now.join(before, ["subject", "term"], nulls_equal=True)
-        if len(both) < (1 - _MOST_NEWCOMERS) * max(len(now), len(before)):
+        sides = (rows.select("subject", "term", "n_votes") for rows in (self.rows, dataset.rows))
+        ratios, n_now = [], 0
+        for before, rows in by_subject(dataset.folder, *sides):
+            n_now += len(now := rows.filter(pl.col("n_votes") > 0))
+            both = now.join(before, ["subject", "term"], nulls_equal=True)
+            ratios.append((both["n_votes"] / both["n_votes_right"]).to_numpy())
+        if sum(map(len, ratios)) < (1 - _MOST_NEWCOMERS) * max(n_now, len(self.rows)):
             return None
-        growth = float(both.select((pl.col("n_votes") / pl.col("before")).median()).item())
+        growth = float(np.median(np.concatenate(ratios), overwrite_input=True))
         return growth if growth > 1 else None

@@ -5,7 +5,7 @@ other votes, under the published spread of ideal points around a mean of the wav
 may move along the scale as it likes.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +14,7 @@ import polars as pl
 from sqlirt.checks.prediction import Indices, predicted
 from sqlirt.data import Dataset, Posterior, Previous
 from sqlirt.data.mixture import NodeTable
+from sqlirt.data.pages import row_slices
 from sqlirt.data.posterior import Floats
 from sqlirt.data.summary import PosteriorSummary
 from sqlirt.database.stored_fit import in_slices, response_function
@@ -50,8 +51,8 @@ def misfit(
         faults = [
             # Follows and counts have no codes that could be reversed.
             *(() if posterior.occurrences else _against_items(dataset, baseline, rows, tolerated)),
-            *_reversed_groups(dataset.rows[rows], posterior.theta.mean[rows, 0], baseline),
-            *_other_units(dataset.rows["weight"].gather(rows), baseline),
+            *_reversed_groups(dataset, posterior, rows, baseline),
+            *_other_units(dataset.rows["weight"], rows, baseline),
         ]
         if faults:
             who = "The new subjects" + ("" if term is None else f" of term {term}")
@@ -65,14 +66,14 @@ def misfit(
 def _waves(dataset: Dataset, previous: Previous) -> list[tuple[str | None, Indices]]:
     """The rows that the published version lacks, by their last term."""
     is_new = previous.is_new & (dataset.rows["n_votes"].to_numpy() > 0)
-    new = pl.DataFrame({"row": np.flatnonzero(is_new).astype(np.int32)})
-    if dataset.term_labels is None:
-        new = new.with_columns(term=pl.lit(None, pl.String))
-    else:
+    rows = np.flatnonzero(is_new).astype(np.int32)
+    waves: list[tuple[str | None, Indices]] = [(None, rows)]
+    if dataset.term_labels is not None:
         terms = dataset.term_labels.select(pl.col("row").cast(pl.Int32), "term")
-        new = new.join(terms.unique("row", keep="last"), "row", "left", maintain_order="left")
-    parts = new.partition_by("term", as_dict=True)
-    waves = [(term, part["row"].to_numpy()) for (term,), part in parts.items()]
+        last = terms.filter(is_new[terms["row"].to_numpy()]).unique("row", keep="last")
+        new = pl.DataFrame({"row": rows}).join(last, "row", "left", maintain_order="left")
+        parts = new.partition_by("term", as_dict=True)
+        waves = [(term, part["row"].to_numpy()) for (term,), part in parts.items()]
     waves.sort(key=lambda wave: -len(wave[1]))
     return [wave for wave in waves[:_MOST_WAVES] if len(wave[1]) >= _FEWEST_SUBJECTS]
 
@@ -201,25 +202,49 @@ def _exceeds(values: Floats, tolerated: float) -> bool:
     return len(values) >= _FEWEST_SUBJECTS and bool(values.mean() > max(tolerated, chance))
 
 
-def _reversed_groups(rows: pl.DataFrame, theta: Floats, baseline: Baseline) -> Iterator[str]:
+def _reversed_groups(
+    dataset: Dataset, posterior: Posterior, rows: Indices, baseline: Baseline
+) -> Iterator[str]:
     """The items cannot tell a mirror image where their thresholds are alike, but labels can."""
     for label in ("party", "ideology"):
-        old = baseline.rows.select(label, "theta").drop_nulls()
-        means = old.group_by(label).agg(expected=pl.mean("theta"), n=pl.len())
-        means = means.filter(pl.col("n") >= _FEWEST_SUBJECTS / 2)
-        known = old.join(means, label)
-        new = rows.select(pl.col(label).cast(pl.String), theta=theta).join(means, label)
-        if min(known["expected"].n_unique(), new["expected"].n_unique()) < 2:
+        old = _by_label(
+            baseline.rows[at].select(label, "theta") for at in row_slices(len(baseline.rows))
+        )
+        old = old.filter(pl.col("n") >= _FEWEST_SUBJECTS / 2)
+        if len(old) < 2:
             continue
-        was, is_now = (s.select(pl.corr("expected", "theta")).item() for s in (known, new))
-        if was**2 >= _LEAST_EXPLAINED and is_now * np.sqrt(len(new)) < -_BEYOND_CHANCE:
+        expected = old.select(label, expected=pl.col("total") / pl.col("n"))
+        new = _by_label(
+            dataset.rows[[label]][rows[at]].with_columns(theta=posterior.theta.mean[rows[at], 0])
+            for at in row_slices(len(rows))
+        ).join(expected, label)
+        if new["expected"].n_unique() < 2:
+            continue
+        was, is_now = _correlation(old.join(expected, label)), _correlation(new)
+        if was**2 >= _LEAST_EXPLAINED and is_now * np.sqrt(new["n"].to_numpy().sum()) < -_BEYOND_CHANCE:
             yield f"they reverse the order of the groups by {label}"
             return
 
 
-def _other_units(weights: pl.Series, baseline: Baseline) -> Iterator[str]:
+def _by_label(slices: Iterable[pl.DataFrame]) -> pl.DataFrame:
+    """From a label and `theta`: each value's count, sum and sum of squares."""
+    label, theta = pl.first().cast(pl.String), pl.col("theta")
+    sums = {"n": pl.len().cast(pl.Float64), "total": theta.sum(), "squares": theta.pow(2).sum()}
+    parts = [lines.drop_nulls().group_by(label).agg(**sums) for lines in slices]
+    return pl.concat(parts).group_by(parts[0].columns[0]).sum()
+
+
+def _correlation(groups: pl.DataFrame) -> float:
+    """Over subjects, of their score with the one that is `expected` of their group."""
+    n, total, squares, expected = groups["n", "total", "squares", "expected"].to_numpy().T
+    expected = expected - n @ expected / n.sum()
+    spreads = n @ expected**2 * (squares.sum() - total.sum() ** 2 / n.sum())
+    return float(expected @ total / np.sqrt(spreads)) if spreads > 0 else 0.0
+
+
+def _other_units(weights: pl.Series, rows: Indices, baseline: Baseline) -> Iterator[str]:
     """Each term's weights have been brought to one unit, so this concerns a wave with no term."""
     if baseline.record.weighted and baseline.record.n_terms == 0 and weights.null_count() == 0:
-        ratio = weights.to_numpy().mean() / baseline.rows["weight"].to_numpy().mean()
+        ratio = weights.to_numpy()[rows].mean() / baseline.rows["weight"].to_numpy().mean()
         if ratio > MAX_WEIGHT_UNITS or 0 < ratio < 1 / MAX_WEIGHT_UNITS:
             yield f"their weights are {ratio:.4g} times as large; name the waves with term"

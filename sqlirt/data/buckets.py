@@ -1,0 +1,46 @@
+"""Brings the lines of the same subjects together from several frames, some subjects at a time."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from sqlirt.data.pages import release, row_slices, stacked_frame
+
+
+def by_subject(folder: Path | None, *frames: pl.DataFrame) -> Iterator[list[pl.DataFrame]]:
+    """Each frame's lines for one bucket of subjects, in their order and numbered as `line`.
+
+    Without a folder there is one bucket.
+    """
+    count = sum(1 for _ in row_slices(max(map(len, frames)))) if folder else 1
+    if count == 1:
+        yield [frame.with_row_index("line") for frame in frames]
+        return
+    sides = [_sorted_in_slices(folder, frame, count) for frame in frames]
+    for bucket in range(count):
+        yield [
+            pl.concat(
+                [lines[first:end] for first, end in edges[:, bucket : bucket + 2].tolist()],
+                rechunk=True,
+            )
+            for lines, edges in sides
+        ]
+        release()
+
+
+def _sorted_in_slices(
+    folder: Path | None, frame: pl.DataFrame, count: int
+) -> tuple[pl.DataFrame, np.ndarray]:
+    """The frame with each slice in order of bucket, and [slices, count + 1]: where those begin."""
+    edges = []
+
+    def slices() -> Iterator[pl.DataFrame]:
+        for rows in row_slices(len(frame)):
+            lines = frame[rows].with_row_index("line", rows.start)
+            buckets = (lines["subject"].hash().to_numpy() % count).astype(np.uint16)
+            edges.append(rows.start + np.cumsum([0, *np.bincount(buckets, minlength=count)]))
+            yield lines[np.argsort(buckets, kind="stable")]
+
+    return stacked_frame(folder, slices()), np.array(edges)
