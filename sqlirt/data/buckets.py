@@ -8,6 +8,8 @@ import polars as pl
 
 from sqlirt.data.pages import release, row_slices, stacked_frame
 
+_SPANS_AT_ONCE = 2
+
 
 def by_subject(folder: Path | None, *frames: pl.DataFrame) -> Iterator[list[pl.DataFrame]]:
     """Each frame's lines for one bucket of subjects, in their order and numbered as `line`.
@@ -20,14 +22,17 @@ def by_subject(folder: Path | None, *frames: pl.DataFrame) -> Iterator[list[pl.D
         return
     sides = [_sorted_in_slices(folder, frame, count) for frame in frames]
     for bucket in range(count):
-        yield [
-            pl.concat(
-                [lines[first:end] for first, end in edges[:, bucket : bucket + 2].tolist()],
-                rechunk=True,
-            )
-            for lines, edges in sides
-        ]
+        yield [_gathered(lines, edges[:, bucket : bucket + 2].tolist()) for lines, edges in sides]
+
+
+def _gathered(lines: pl.DataFrame, spans: list[list[int]]) -> pl.DataFrame:
+    """The system maps far more than a short span asks for, so they are copied a few at a time."""
+    parts = []
+    for start in range(0, len(spans), _SPANS_AT_ONCE):
+        some = [lines[first:end] for first, end in spans[start : start + _SPANS_AT_ONCE]]
+        parts.append(pl.concat(some, rechunk=True))
         release()
+    return pl.concat(parts, rechunk=True)
 
 
 def _sorted_in_slices(

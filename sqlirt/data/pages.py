@@ -25,7 +25,7 @@ from sqlirt.errors import StorageError
 
 Array = NDArray[Any]
 
-ROWS_AT_ONCE = 1 << 18
+ROWS_AT_ONCE = 1 << 17
 
 _ALIGNMENT = 64  # Arrow's
 
@@ -112,18 +112,26 @@ def stacked_frame(folder: Path | None, parts: Iterable[pl.DataFrame]) -> pl.Data
     import pyarrow as pa
 
     with writing_to(folder), TemporaryFile(dir=folder) as file:
-        edges = [0]
+        edges, blanks = [0], []
         for part in parts:
+            # Columns of nothing but nulls are common, and cost nothing to make again.
+            blank = [column.name for column in part if column.null_count() == len(part)]
+            blanks.append((part.schema, blank := blank[len(blank) == part.width :]))
             # Python reports a full disk as an OSError, where Polars blames the file's format.
-            part.write_ipc_stream(packed := BytesIO(), compat_level=pl.CompatLevel.newest())
+            filled = pl.DataFrame([column for column in part if column.name not in blank])
+            filled.write_ipc_stream(packed := BytesIO(), compat_level=pl.CompatLevel.newest())
             packed.write(bytes(-packed.tell() % _ALIGNMENT))
             file.write(packed.getbuffer())
             edges.append(file.tell())
         whole = pa.py_buffer(_mapped(file))
     frames = []
-    for first, end in pairwise(edges):
-        table = pa.ipc.open_stream(whole[first:end]).read_all()
-        frames.append(pl.DataFrame(table))
+    for (first, end), (schema, blank) in zip(pairwise(edges), blanks, strict=True):
+        filled = pl.DataFrame(pa.ipc.open_stream(whole[first:end]).read_all())
+        columns = (
+            pl.Series(name, dtype=kind).clear(len(filled)) if name in blank else filled[name]
+            for name, kind in schema.items()
+        )
+        frames.append(pl.DataFrame(list(columns)))
         release()
     return pl.concat(frames, rechunk=False)
 
