@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from benchmarks.measure import Run
 from benchmarks.sections import (
+    billion,
     calibration,
     classes,
     cluster,
@@ -55,6 +56,7 @@ SECTIONS = {
     "job": Section(scale.measure_growth),
     "refresh": Section(refresh.measure),
     "large": Section(scale.measure_large),
+    "billion": Section(billion.measure),
     "features": Section(features.measure, needs_public=True),
     "load": Section(loading.measure),
     "queries": Section(queries.measure),

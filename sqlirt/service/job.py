@@ -141,7 +141,7 @@ class Job:
         with self.context.snapshot(self.specification, self.frames) as (session, votes):
             model = self.specification.model
             return fingerprint(
-                session, votes, model, memory_bytes=self.method.resources.memory_bytes
+                session, votes, model, memory_bytes=self.method.resources.budget
             )
 
     def fitted_to(self, fingerprint: str) -> VersionRecord | None:
@@ -161,7 +161,7 @@ class Job:
             self.context.snapshot(as_then.specification, self.frames) as (session, votes),
         ):
             dataset = as_then._read(session, votes, folder)
-            with limited_memory(session, self.method.resources.memory_bytes):
+            with limited_memory(session, self.method.resources.budget):
                 return withdrawn if holds_these_votes(Schema(session), withdrawn, dataset) else None
 
     def run(self) -> Outcome | None:
@@ -176,7 +176,7 @@ class Job:
                 if follows:
                     if ModelState.read(db, state.model).mark != state.mark:
                         return None
-                    with limited_memory(session, self.method.resources.memory_bytes):
+                    with limited_memory(session, self.method.resources.budget):
                         earlier = read_earlier(db, state.model, follows.number, folder)
                         baseline = Baseline.read(db, follows, folder)
                 dataset = self._read(session, votes, folder)
@@ -235,7 +235,7 @@ class Job:
             held_reason=held_reason,
             thresholds=changed(self.state.policy, self.policy).thresholds,
             policy=dict(self.policy),
-            memory_bytes=self.method.resources.memory_bytes,
+            memory_bytes=self.method.resources.budget,
             is_trial=self.is_trial,
             origin=origin,
         )

@@ -10,6 +10,9 @@ from sqlirt.threads import available_threads
 
 _SIZE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*([kmgt])(i?)b?\s*", re.IGNORECASE)
 
+# Without a limit, a cluster's coordinator would let DuckDB keep every block that it has seen.
+COORDINATOR_BYTES = 4 * 10**9
+
 
 @dataclass(frozen=True)
 class Resources:
@@ -34,6 +37,11 @@ class Resources:
     @property
     def n_threads(self) -> int:
         return self.threads or available_threads()
+
+    @property
+    def budget(self) -> int | None:
+        """The memory of which DuckDB gets a share."""
+        return self.memory_bytes or (COORDINATOR_BYTES if self.streams else None)
 
     @property
     def streams(self) -> bool:

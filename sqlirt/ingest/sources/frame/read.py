@@ -15,6 +15,7 @@ from sqlirt.ingest.sources.frame.convert import long_frame
 from sqlirt.spec import Model, Votes
 
 _NEED_SQL = ("source", "where", "subjects", "items")
+_STREAMED_BATCH = 500_000  # votes
 
 
 def read_frame(data: object, model: Model, keywords: Mapping[str, Any], **reading: Any) -> Dataset:
@@ -26,10 +27,13 @@ def read_frame(data: object, model: Model, keywords: Mapping[str, Any], **readin
     frame = long_frame(data, absent_is_zero=bool(model.occurrence))
     votes = Votes.from_dict({**keywords, "source": "frame"})
     votes = columns.with_roles_by_name(votes, frame.columns, keywords)
-    return assemble(_source(frame, votes, model), votes, model, Reading(**reading))
+    how = Reading(**reading)
+    # The frame is in memory already, and one batch needs no merge, but its codes take memory too.
+    batch = _STREAMED_BATCH if how.slices_to else MOST_LINES
+    return assemble(_source(frame, votes, model, batch), votes, model, how)
 
 
-def _source(frame: pl.DataFrame, votes: Votes, model: Model) -> Source:
+def _source(frame: pl.DataFrame, votes: Votes, model: Model, batch: int) -> Source:
     names, items = frame.columns, []
     term = columns.term_column(votes, model, names)
     columns.check_value_labels(votes, names)
@@ -39,5 +43,4 @@ def _source(frame: pl.DataFrame, votes: Votes, model: Model) -> Source:
             frame = frame.with_row_index("subject", offset=1)
         names, items = [*columns.long_names(votes, model, term), *frame.columns], layout.items
     roles = Roles.of(votes, model, term, Header(names, "the votes"))
-    # The frame is in memory already, and one batch needs no merge.
-    return Source(roles, frame.iter_slices(MOST_LINES // max(len(items), 1)), items)
+    return Source(roles, frame.iter_slices(max(batch // max(len(items), 1), 1)), items)

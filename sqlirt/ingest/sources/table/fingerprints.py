@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sqlirt.database.session import Session, identifier
-from sqlirt.ingest.sources.table.binding import Binding, bind
-from sqlirt.ingest.sources.table.relations import Connection, SqlType, session_of
+from sqlirt.ingest.sources.table.binding import Binding, Lookup, bind
+from sqlirt.ingest.sources.table.relations import Connection, Relation, SqlType, session_of
 from sqlirt.ingest.sources.table.settings import limited_memory
 from sqlirt.spec import Model, Votes
 
@@ -48,14 +48,19 @@ def sum_of_votes(session: Session, binding: Binding) -> HashSum:
 
 def sums_of_labels(session: Session, binding: Binding) -> list[HashSum]:
     """Of the tables of subjects and of items."""
-    votes, roles, parts = binding.votes, binding.roles, []
-    for side, lookup in ((roles.voters, binding.subjects), (roles.answers, binding.items)):
-        # Only the lines that have votes count, so another congress's members change nothing.
-        if lookup and (joined := side.extras(is_joined=True)):
-            types = lookup.table.types
-            wanted = {name: _hashable(identifier("joined", name), types[name]) for name in joined}
-            parts.append(_sum(session, lookup.completed(votes, wanted), _row_hash("*COLUMNS(*)")))
-    return parts
+    sides = ((binding.roles.voters, binding.subjects), (binding.roles.answers, binding.items))
+    return [
+        sum_of_labels(session, binding.votes, lookup, joined)
+        for side, lookup in sides
+        if lookup and (joined := side.extras(is_joined=True))
+    ]
+
+
+def sum_of_labels(session: Session, votes: Relation, lookup: Lookup, names: list[str]) -> HashSum:
+    """Only the lines that have votes count, so another congress's members change nothing."""
+    types = lookup.table.types
+    wanted = {name: _hashable(identifier("joined", name), types[name]) for name in names}
+    return _sum(session, lookup.completed(votes, wanted), _row_hash("*COLUMNS(*)"))
 
 
 def vote_hash(binding: Binding) -> str:

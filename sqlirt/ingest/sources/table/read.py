@@ -21,11 +21,13 @@ from sqlirt.ingest.sources.table.relations import (
     Relation,
     SqlType,
     enum_values,
+    is_integer,
     plain,
     session_of,
 )
 from sqlirt.ingest.sources.table.settings import limited_memory
 from sqlirt.spec import Model, Votes
+from sqlirt.spec.resources import COORDINATOR_BYTES
 
 # Two million votes with a subject, an item, a response and a hash. Larger batches leave less to
 # merge, so only a memory limit makes them smaller.
@@ -39,10 +41,10 @@ def read_dataset(connection: Connection, votes: Votes, model: Model, **reading: 
     if how.progress:
         how.progress("read", 0, None)
     binding = bind(session, votes, model)
-    cells = _BATCH_CELLS // (_SHARE_UNDER_A_LIMIT if how.memory_bytes else 1)
-    with limited_memory(session, how.memory_bytes):
-        # Hashed before they are read, so that a refresh sees a file that changes in between.
-        of_labels = fingerprints.sums_of_labels(session, binding)
+    budget = how.memory_bytes or (COORDINATOR_BYTES if how.slices_to else None)
+    cells = _BATCH_CELLS // (_SHARE_UNDER_A_LIMIT if budget else 1)
+    with limited_memory(session, budget):
+        of_labels: list[fingerprints.HashSum] = []
         if binding.wide:
             of_votes = fingerprints.sum_of_votes(session, binding)
             batches = _wide_batches(session, binding, cells)
@@ -53,8 +55,8 @@ def read_dataset(connection: Connection, votes: Votes, model: Model, **reading: 
             binding.roles,
             batches,
             binding.wide.items if binding.wide else [],
-            _join(session, binding.votes, binding.roles.voters, binding.subjects),
-            _join(session, binding.votes, binding.roles.answers, binding.items),
+            _join(session, binding.votes, binding.roles.voters, binding.subjects, of_labels),
+            _join(session, binding.votes, binding.roles.answers, binding.items, of_labels),
         )
         with closing(batches):
             dataset = assemble(source, votes, model, how)
@@ -89,11 +91,18 @@ def _scan(
     values = [*(plain(identifier(name), relation.types[name]) for name in names), *more]
     selected = ", ".join(f"{value} AS c{place}" for place, value in enumerate(values))
     with explained(query := f"SELECT {selected} FROM {relation.sql}"):
-        reader = session.connection.sql(query).arrow(max(cells // len(values), 1))
+        reader = session.connection.sql(query).arrow(size := max(cells // len(values), 1))
     with reader:
         try:
+            # DuckDB ends a batch with each row group, however many rows are asked for.
+            parts: list[pl.DataFrame] = []
             for batch in reader:
-                yield pl.DataFrame(batch)
+                if parts and sum(map(len, parts)) + len(batch) > size:
+                    yield pl.concat(parts, rechunk=False)
+                    parts = []
+                parts.append(pl.DataFrame(batch))
+            if parts:
+                yield pl.concat(parts, rechunk=False)
         except OSError as error:
             # Arrow reports DuckDB's failures in mid-stream as its own.
             if "interrupt" in str(error).lower():
@@ -112,15 +121,23 @@ def _typed(values: pl.Series, kind: SqlType) -> pl.Series:
 
 
 def _join(
-    session: Session, votes: Relation, side: SideColumns, lookup: Lookup | None
+    session: Session,
+    votes: Relation,
+    side: SideColumns,
+    lookup: Lookup | None,
+    hashes: list[fingerprints.HashSum],
 ) -> Join | None:
-    return (
-        partial(_matches, session, votes, side.extras(is_joined=True), lookup) if lookup else None
-    )
+    names = side.extras(is_joined=True)
+    return partial(_matches, session, votes, names, lookup, hashes) if lookup else None
 
 
 def _matches(
-    session: Session, votes: Relation, names: list[str], lookup: Lookup, lines: dict[str, pl.Series]
+    session: Session,
+    votes: Relation,
+    names: list[str],
+    lookup: Lookup,
+    hashes: list[fingerprints.HashSum],
+    lines: dict[str, pl.Series],
 ) -> pl.DataFrame:
     keys = {key: f"k{place}" for place, key in enumerate(lookup.keys)}
     ours = pl.DataFrame({alias: lines[key] for key, alias in keys.items()})
@@ -133,6 +150,13 @@ def _matches(
     on = lookup.match(votes, {key: f"ours.{alias}" for key, alias in keys.items()})
     their_key = identifier("joined", next(iter(lookup.keys.values())))
     with session.registered(ours) as shown:
+        # Integers come back from a frame as they were, which saves a scan of the votes for them.
+        voted = votes
+        if all(is_integer(votes.types[key]) for key in keys):
+            casts = (f"{alias}::{votes.types[key]} AS {identifier(key)}" for key, alias in keys.items())
+            voted = replace(votes, sql=f"(SELECT {', '.join(casts)} FROM {shown})")
+        # Hashed before they are read, so that a refresh sees a file that changes in between.
+        hashes.append(fingerprints.sum_of_labels(session, voted, lookup, names))
         found = session.frame(
             f"SELECT DISTINCT ours.line, {values}, {their_key} IS NOT NULL AS is_matched "
             f"FROM {shown} AS ours LEFT JOIN {lookup.table.sql} AS joined ON {on}"
