@@ -49,25 +49,35 @@ def measure(run: Run) -> str:
         results.append((job, asked))
         written = job.seconds - job.read_seconds - job.engine_seconds
         parts = (job.seconds, job.read_seconds, job.engine_seconds, written, job.cpu_seconds)
-        fits.append(
-            [str(shape), f"{job.votes:,}", str(job.sweeps), *map(report.seconds, parts)]
-            + [report.size(job.peak_bytes), report.size(stored), f"{asked.correlation:.4f}"]
-        )
+        sizes = map(report.size, (job.peak_bytes, stored))
+        counts = str(shape), f"{job.votes:,}", str(job.sweeps)
+        fits.append([*counts, *map(report.seconds, parts), *sizes, f"{asked.correlation:.4f}"])
         costs = [report.seconds(asked.seconds), report.size(asked.peak_bytes)]
         questions.append([f"{shape.subjects:,} subjects", *costs, f"{asked.largest_error:.4f}"])
     (tenth, _), (job, asked) = results
     growth = job.seconds / tenth.seconds
     targets = [
-        ["time, against a tenth of the subjects", report.times(growth), report.at_most(growth, _MOST_GROWTH)],
+        [
+            "time, against a tenth of the subjects",
+            report.times(growth),
+            report.at_most(growth, _MOST_GROWTH),
+        ],
         *(
-            [f"peak memory of {what}", report.size(peak), report.at_most(peak / 1e9, _MEMORY_LIMIT, " GB")]
+            [
+                f"peak memory of {what}",
+                report.size(peak),
+                report.at_most(peak / 1e9, _MEMORY_LIMIT, " GB"),
+            ]
             for what, peak in (("the job", job.peak_bytes), ("`scores_by_party`", asked.peak_bytes))
         ),
     ]
     header = ["job", "votes", "sweeps", "time", "read", "fit", "write", "CPU time", "peak memory"]
     tables = [
         report.table([*header, "store", "r with the truth"], fits),
-        report.table(["`scores_by_party`", "time", "peak memory", "largest error of a party's mean"], questions),
+        report.table(
+            ["`scores_by_party`", "time", "peak memory", "largest error of a party's mean"],
+            questions,
+        ),
         report.table(["", "measured", "target"], targets),
     ]
     return "\n\n".join(tables)
@@ -75,9 +85,13 @@ def measure(run: Run) -> str:
 
 def _fit(path: Path, files: Path) -> Fitted:
     store, method = sqlirt.connect(path, push=False), Auto(memory_limit=f"{_MEMORY_LIMIT}GB")
-    votes = Votes(f"SELECT * FROM read_parquet({literal(f'{files}/votes-*.parquet')})", party="party")
+    votes = Votes(
+        f"SELECT * FROM read_parquet({literal(f'{files}/votes-*.parquet')})", party="party"
+    )
     started = time.process_time()
-    seconds, version = timed(lambda: store.fit("m", votes, Model(positive={"party": "Right"}), method))
+    seconds, version = timed(
+        lambda: store.fit("m", votes, Model(positive={"party": "Right"}), method)
+    )
     record = version.record
     if not version.published:
         raise RuntimeError(f"The fit was not published. {record.convergence}")
@@ -87,7 +101,9 @@ def _fit(path: Path, files: Path) -> Fitted:
 
 def _ask(path: Path, files: Path) -> Asked:
     truth = f"read_parquet({literal(str(files / 'truth.parquet'))})"
-    with duckdb.connect(path, read_only=True, config={"memory_limit": f"{_DUCKDB_LIMIT}GB"}) as plain:
+    with duckdb.connect(
+        path, read_only=True, config={"memory_limit": f"{_DUCKDB_LIMIT}GB"}
+    ) as plain:
         query = "SELECT party, mean FROM irt.scores_by_party('m')"
         seconds, means = timed(lambda: plain.sql(query).fetchall())
         peak = peak_bytes()

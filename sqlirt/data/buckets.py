@@ -1,6 +1,6 @@
 """Brings the lines of the same subjects together from several frames, some subjects at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,11 +11,15 @@ from sqlirt.data.pages import release, row_slices, stacked_frame
 _SPANS_AT_ONCE = 2
 
 
-def by_subject(folder: Path | None, *frames: pl.DataFrame) -> Iterator[list[pl.DataFrame]]:
+def by_subject(
+    folder: Path | None, columns: Sequence[str], *frames: pl.DataFrame
+) -> Iterator[list[pl.DataFrame]]:
     """Each frame's lines for one bucket of subjects, in their order and numbered as `line`.
 
-    Without a folder there is one bucket.
+    They have those of the `columns` that the frame has. Without a folder there is one bucket.
     """
+    # `select` would copy a paged frame.
+    frames = tuple(pl.DataFrame([frame[n] for n in columns if n in frame]) for frame in frames)
     count = sum(1 for _ in row_slices(max(map(len, frames)))) if folder else 1
     if count == 1:
         yield [frame.with_row_index("line") for frame in frames]

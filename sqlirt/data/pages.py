@@ -25,7 +25,7 @@ from sqlirt.errors import StorageError
 
 Array = NDArray[Any]
 
-ROWS_AT_ONCE = 1 << 17
+ROWS_AT_ONCE = 122_880  # a row group of DuckDB, which rewrites those that are not full
 
 _ALIGNMENT = 64  # Arrow's
 
@@ -112,26 +112,20 @@ def stacked_frame(folder: Path | None, parts: Iterable[pl.DataFrame]) -> pl.Data
     import pyarrow as pa
 
     with writing_to(folder), TemporaryFile(dir=folder) as file:
-        edges, blanks = [0], []
+        edges, unpaged = [0], []
         for part in parts:
-            # Columns of nothing but nulls are common, and cost nothing to make again.
-            blank = [column.name for column in part if column.null_count() == len(part)]
-            blanks.append((part.schema, blank := blank[len(blank) == part.width :]))
+            unpaged.append(held := {column.name: _unpaged(column) for column in part})
+            rest = pl.DataFrame([column for column in part if held[column.name] is None])
             # Python reports a full disk as an OSError, where Polars blames the file's format.
-            filled = pl.DataFrame([column for column in part if column.name not in blank])
-            filled.write_ipc_stream(packed := BytesIO(), compat_level=pl.CompatLevel.newest())
+            rest.write_ipc_stream(packed := BytesIO(), compat_level=pl.CompatLevel.newest())
             packed.write(bytes(-packed.tell() % _ALIGNMENT))
             file.write(packed.getbuffer())
             edges.append(file.tell())
         whole = pa.py_buffer(_mapped(file))
     frames = []
-    for (first, end), (schema, blank) in zip(pairwise(edges), blanks, strict=True):
-        filled = pl.DataFrame(pa.ipc.open_stream(whole[first:end]).read_all())
-        columns = (
-            pl.Series(name, dtype=kind).clear(len(filled)) if name in blank else filled[name]
-            for name, kind in schema.items()
-        )
-        frames.append(pl.DataFrame(list(columns)))
+    for (first, end), held in zip(pairwise(edges), unpaged, strict=True):
+        rest = pl.DataFrame(pa.ipc.open_stream(whole[first:end]).read_all())
+        frames.append(pl.DataFrame([rest[n] if own is None else own for n, own in held.items()]))
         release()
     return pl.concat(frames, rechunk=False)
 
@@ -156,6 +150,13 @@ def writing_to(folder: Path) -> Iterator[None]:
             f"The votes cannot be written to {folder}: {error.strerror or error}. Streaming needs "
             "up to 12 bytes of disk a vote there, and 400 a subject. Free some space."
         ) from error
+
+
+def _unpaged(column: pl.Series) -> pl.Series | None:
+    """A fresh column of nulls takes no memory, and Arrow has no integers of 128 bits."""
+    if column.null_count() == len(column):
+        return column.clear(len(column))
+    return column if column.dtype in (pl.Int128, pl.UInt128) else None
 
 
 def _mapped(file: IO[bytes]) -> mmap.mmap:

@@ -30,12 +30,11 @@ class Earlier:
     def line_up(self, dataset: Dataset, warm: bool = True) -> Previous:
         """Without `warm`, the new fit takes the earlier one's scale but starts afresh."""
         folder, rows = dataset.folder, np.full(len(dataset.rows), -1, np.int32)
-        keys = dataset.rows.select(self.rows.columns).cast(self.rows.schema)
-        for new, known in by_subject(folder, keys, self.rows):
+        for new, known in by_subject(folder, self.rows.columns, dataset.rows, self.rows):
             _find(new, known, rows)
         rows, items = paged(folder, rows), np.full(len(dataset.items), -1, np.int32)
         # An item whose levels changed is a new one.
-        keys = dataset.items.select(self.items.columns).cast(self.items.schema)
+        keys = dataset.items.select(self.items.columns)
         _find(keys.with_row_index("line"), self.items.with_row_index("line"), items)
 
         def of_rows(values: np.ndarray) -> np.ndarray:
@@ -93,7 +92,7 @@ def read_earlier(db: Schema, model: str, number: int, folder: Path | None = None
         for part in read_points(db, record, "state", "_point_states", "point")
     )
     row_states = stacked(folder, ([part] for part in states if part is not None))
-    keys = points.select("subject", "term")
+    keys = pl.DataFrame([points["subject"], points["term"]])
     items = read("item, n_levels, beta, beta_sd", "item_estimates", "item_index, dim")
     steps = read("tau", "thresholds", "item_index, threshold")
     tau = np.full((record.n_items, items["n_levels"].to_numpy().max() - 1), np.nan)
@@ -121,7 +120,7 @@ def _matrix(states: pl.Series) -> NDArray[np.float32] | None:
 
 def _find(new: pl.DataFrame, old: pl.DataFrame, places: NDArray[np.int32]) -> None:
     """Write where each new line stood, if anywhere."""
-    both = new.join(old, old.drop("line").columns, nulls_equal=True)
+    both = new.cast(old.schema).join(old, old.drop("line").columns, nulls_equal=True)
     places[both["line"].to_numpy()] = both["line_right"].to_numpy()
 
 

@@ -140,9 +140,7 @@ class Job:
         self._tell("checking for changes", 0, None)
         with self.context.snapshot(self.specification, self.frames) as (session, votes):
             model = self.specification.model
-            return fingerprint(
-                session, votes, model, memory_bytes=self.method.resources.budget
-            )
+            return fingerprint(session, votes, model, memory_bytes=self.method.resources.budget)
 
     def fitted_to(self, fingerprint: str) -> VersionRecord | None:
         """The version that this input would only make again.

@@ -6,7 +6,7 @@ holds under the write lock, nothing newer can have been published, whatever the 
 
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from polars.exceptions import PolarsError
 
@@ -121,9 +121,13 @@ class VersionWriter:
             held_reason = held_reason or _overtaken(record, state.published)
         with limited_memory(db.session, intent.memory_bytes):
             try:
-                return self._commit(db, packed, intent, state, held_reason)
+                outcome = self._commit(db, packed, intent, state, held_reason)
             except AssertionFailed as failure:
-                return self._commit(db, packed, intent, state, str(failure))
+                outcome = self._commit(db, packed, intent, state, str(failure))
+            if intent.memory_bytes:  # closing the file would do it with no limit
+                with suppress(DatabaseError):
+                    db.execute("CHECKPOINT")
+        return outcome
 
     def _commit(
         self,

@@ -34,7 +34,10 @@ def tiny_slices(monkeypatch):
     [
         ({"kind": "survey", "subjects": 700, "items": 300, "observed": 0.03}, Model(item_sd=1)),
         ({"kind": "survey", "subjects": 300, "dims": 2}, Model(dims=2, covariates="party")),
-        ({"subjects": 40, "items": 60, "terms": 5, "walk_variance": 0.05}, Model(walk_variance=0.05)),
+        (
+            {"subjects": 40, "items": 60, "terms": 5, "walk_variance": 0.05},
+            Model(walk_variance=0.05),
+        ),
     ],
     ids=["sparse", "two dimensions", "dynamic"],
 )

@@ -74,9 +74,8 @@ class Baseline:
             return None
         if np.median(self.rows["n_votes"].to_numpy()) >= _VOTES_TO_SETTLE:
             return None
-        sides = (rows.select("subject", "term", "n_votes") for rows in (self.rows, dataset.rows))
-        ratios, n_now = [], 0
-        for before, rows in by_subject(dataset.folder, *sides):
+        columns, ratios, n_now = ("subject", "term", "n_votes"), [], 0
+        for before, rows in by_subject(dataset.folder, columns, self.rows, dataset.rows):
             n_now += len(now := rows.filter(pl.col("n_votes") > 0))
             both = now.join(before, ["subject", "term"], nulls_equal=True)
             ratios.append((both["n_votes"] / both["n_votes_right"]).to_numpy())

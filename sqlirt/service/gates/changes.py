@@ -34,9 +34,8 @@ class Changes:
             (side.rows if side.term_labels is None else side.term_labels)
             for side in (baseline, dataset)
         ]
-        sides = [side.select(name for name in _USED if name in side) for side in sides]
         cells, subjects = [], []
-        for before, now in by_subject(dataset.folder, *sides):
+        for before, now in by_subject(dataset.folder, _USED, *sides):
             both = _joined(before, now.filter(pl.col("n_votes") > 0), "subject")
             cells.append(_counted(both, "subject"))
             if both["term"].null_count() < len(both):

@@ -215,13 +215,21 @@ def _reversed_groups(
             continue
         expected = old.select(label, expected=pl.col("total") / pl.col("n"))
         new = _by_label(
-            dataset.rows[[label]][rows[at]].with_columns(theta=posterior.theta.mean[rows[at], 0])
+            pl.DataFrame(
+                {
+                    label: dataset.rows[label].gather(rows[at]),
+                    "theta": posterior.theta.mean[rows[at], 0],
+                }
+            )
             for at in row_slices(len(rows))
         ).join(expected, label)
         if new["expected"].n_unique() < 2:
             continue
         was, is_now = _correlation(old.join(expected, label)), _correlation(new)
-        if was**2 >= _LEAST_EXPLAINED and is_now * np.sqrt(new["n"].to_numpy().sum()) < -_BEYOND_CHANCE:
+        if (
+            was**2 >= _LEAST_EXPLAINED
+            and is_now * np.sqrt(new["n"].to_numpy().sum()) < -_BEYOND_CHANCE
+        ):
             yield f"they reverse the order of the groups by {label}"
             return
 

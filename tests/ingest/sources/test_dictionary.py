@@ -35,7 +35,9 @@ def test_each_vote_finds_its_own_line(values, size, tmp_path):
     codes = np.concatenate([dictionary.add(dictionary.encode(batch)) for batch in batches])
     columns, counts = dictionary.finish(tmp_path)
     lines = list(zip(*columns, strict=True))
-    assert [lines[code] for code in codes] == [line for b in batches for line in zip(*b, strict=True)]
+    assert [lines[code] for code in codes] == [
+        line for b in batches for line in zip(*b, strict=True)
+    ]
     assert len(set(lines)) == len(lines)
     assert counts.tolist() == np.bincount(codes).tolist()
     assert columns[0].dtype == values.dtype

@@ -153,7 +153,9 @@ def _matches(
         # Integers come back from a frame as they were, which saves a scan of the votes for them.
         voted = votes
         if all(is_integer(votes.types[key]) for key in keys):
-            casts = (f"{alias}::{votes.types[key]} AS {identifier(key)}" for key, alias in keys.items())
+            casts = (
+                f"{alias}::{votes.types[key]} AS {identifier(key)}" for key, alias in keys.items()
+            )
             voted = replace(votes, sql=f"(SELECT {', '.join(casts)} FROM {shown})")
         # Hashed before they are read, so that a refresh sees a file that changes in between.
         hashes.append(fingerprints.sum_of_labels(session, voted, lookup, names))
