@@ -27,6 +27,7 @@ _LABEL = 40
 _ITEM_AND_DIM = 1000
 
 # Where the rows are paged, the most is held while subjects are told apart and put in order.
+_PAGING = 70_000_000  # batches on their way, and what the allocators keep
 _PAGED_ROW, _PAGED_LABEL = 50, 12
 _DISTINCT_TEXT = 100  # beside its letters, for a key or a name
 _JOINED_ROW = 100
@@ -62,7 +63,7 @@ class Size:
         whole = own + self.rows * row + min(self.votes, _DATABASE_VOTES) * _DATABASE
         if not is_streamed or self.paged_row is None:
             return whole
-        own += min(self.rows, ROWS_AT_ONCE) * row + self.rows * self.paged_row
+        own += _PAGING + min(self.rows, ROWS_AT_ONCE) * row + self.rows * self.paged_row
         # DuckDB may take a quarter of the limit.
         return min(whole, own + max(own // 3, _DATABASE_VOTES * _DATABASE))
 
