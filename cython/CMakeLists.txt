@@ -49,6 +49,9 @@ add_kernel(ingest/sorting.pyx ingest.kernels _sorting)
 add_kernel(ingest/connectivity.pyx ingest.kernels _connectivity)
 add_kernel(ingest/differences.pyx ingest.kernels _differences)
 
+# Checking
+add_kernel(checks/replicates.pyx checks.kernels _replicates)
+
 # Fitting
 add_kernel(engine/items.pyx engine.kernels _items ${unrolled})
 add_kernel(engine/gauge.pyx engine.kernels _gauge ${unrolled})

@@ -15,7 +15,8 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 from scipy import sparse
 
-from sqlirt.checks.tiles import COLUMNS, Tile
+from sqlirt.checks.kernels._replicates import NOISES, draw_levels
+from sqlirt.checks.tiles import COLUMNS, Tile, severity
 from sqlirt.data import Dataset, Progress, SparseVotes
 from sqlirt.data.posterior import Floats
 from sqlirt.data.summary import PosteriorSummary
@@ -77,9 +78,9 @@ def check_pairs(
     shape = (votes.n_rows, len(dataset.items))
     # Levels count from 1 here, so that 0 is no vote.
     codes = sparse.csr_array((votes.values + 1, votes.items, votes.offsets), shape).tocsc()
-    blocks = np.array_split(chosen, -(-len(chosen) // _BLOCK))
+    blocks = _blocks(chosen, dataset.items["term"])
     voters = [np.flatnonzero(np.bincount(codes[:, block].indices)) for block in blocks]
-    tiles, work = _tiles(voters, len(blocks[0]), votes.n_rows)
+    tiles, work = _tiles(voters, max(map(len, blocks)), votes.n_rows)
     rank = int(np.clip(_AMPLE_WORK / (_REPLICATES_A_RANK * work + 1), 1, _MOST_RANKS))
     weights = dataset.rows["weight"].fill_null(1).to_numpy()
     weights = weights / weights.max()
@@ -87,7 +88,7 @@ def check_pairs(
     top_levels = dataset.items["n_levels"].to_numpy() - 1
 
     kept, n_pairs, n_outside = [pl.DataFrame(schema=COLUMNS)], 0, 0
-    least_z = 0.0  # for a pair inside its interval to be kept
+    least = 0  # severity, for a pair to be kept
     for done, (a, b) in enumerate(tiles):
         if progress:
             progress("Checking pairs of items", done, len(tiles))
@@ -99,12 +100,12 @@ def check_pairs(
         seen = codes[:, columns][rows].T.toarray(order="C")
         tile = Tile(seen, weights[rows], top_levels[columns], len(blocks[a]))
         replicates = _replicates(summary, rows, columns, rank * _REPLICATES_A_RANK, rng)
-        lines = tile.judged(replicates, rank, columns, error)
-        n_pairs, n_outside = n_pairs + len(lines), n_outside + int(lines["outside"].sum())
-        kept.append(lines.filter(pl.col("outside") | (pl.col("z").abs() >= least_z)))
+        lines, checked, outside = tile.judged(replicates, rank, columns, error, least)
+        n_pairs, n_outside = n_pairs + checked, n_outside + outside
+        kept.append(lines)
         if limit and sum(map(len, kept)) > 2 * limit:
             kept = [_worst(kept, limit)]
-            least_z = np.inf if kept[0]["outside"][-1] else abs(kept[0]["z"][-1])
+            least = int(_severities(kept[0][-1:])[0])
     return Pairs(_worst(kept, limit), n_pairs, n_outside)
 
 
@@ -129,6 +130,13 @@ def _chosen(table: pl.DataFrame, items: Iterable[Any] | None, term: Any) -> Indi
     return np.flatnonzero(wanted)
 
 
+def _blocks(chosen: Indices, terms: pl.Series) -> list[Indices]:
+    """Where terms are long, no block spans two: its tiles would hold pairs that never met."""
+    runs = np.split(chosen, np.flatnonzero(np.diff(terms.gather(chosen).rle_id())) + 1)
+    runs = runs if len(chosen) >= len(runs) * _BLOCK / 2 else [chosen]
+    return [block for run in runs for block in np.array_split(run, -(-len(run) // _BLOCK))]
+
+
 def _tiles(voters: Sequence[Indices], size: int, n_rows: int) -> tuple[list[list[int]], int]:
     """The pairs of blocks that share at least two subjects, and the work of one replicate."""
     starts = np.cumsum([0, *map(len, voters)])
@@ -148,15 +156,21 @@ def _too_large(amount: str, limit: int) -> SqlirtError:
     )
 
 
+def _severities(lines: pl.DataFrame) -> NDArray[np.uint32]:
+    return severity(lines["z"].to_numpy(), lines["outside"].to_numpy())
+
+
 def _worst(parts: list[pl.DataFrame], limit: int | None) -> pl.DataFrame:
-    ordered = pl.concat(parts).sort(~pl.col("outside"), -pl.col("z").abs(), "index_a", "index_b")
-    return ordered if limit is None else ordered.head(limit)
+    """Equals keep their order, by the low half of a key that is far quicker to sort than lines."""
+    lines = pl.concat(parts, rechunk=True)
+    keys = (~_severities(lines)).astype(np.uint64) << 32 | np.arange(len(lines), dtype=np.uint64)
+    return lines[np.sort(keys)[:limit].astype(np.uint32)]
 
 
 @cache
 def _noise(link: Link) -> Floats:
     """Quantiles of the link's distribution. To look one up is far quicker than to draw it."""
-    return link.quantile((np.arange(1 << 16) + 0.5) / (1 << 16)).astype(np.float32)
+    return link.quantile((np.arange(NOISES) + 0.5) / NOISES).astype(np.float32)
 
 
 def _parameters(
@@ -192,18 +206,15 @@ def _error_ties(summary: PosteriorSummary) -> Floats:
 
 def _replicates(
     summary: PosteriorSummary, rows: Indices, columns: Indices, count: int, rng: Generator
-) -> Iterator[Floats]:
-    """Levels [items, subjects], as if everyone had answered."""
-    likelihood = summary.likelihood
-    for theta, drawn in _parameters(summary, rows, columns, count, rng):
+) -> Iterator[Indices]:
+    """Levels [items, subjects], as if everyone had answered. Each overwrites the one before."""
+    likelihood, shape = summary.likelihood, (len(columns), len(rows))
+    latent, levels = np.empty(shape, np.float32), np.empty(shape, np.uint8)
+    seeds = rng.integers(1 << 63, size=count).tolist()
+    for seed, (theta, drawn) in zip(seeds, _parameters(summary, rows, columns, count, rng), strict=True):
         beta, tau, extras = likelihood.split(drawn.astype(np.float32), summary.dims)
-        picks = rng.integers(1 << 16, size=(len(columns), len(rows)), dtype=np.uint16)
-        latent = _noise(likelihood.link).take(picks, mode="wrap")
-        for slopes, points in zip(beta.T, theta.T, strict=True):
-            latent += slopes[:, None] * points
         if likelihood.bends:
-            latent += extras * (theta.T**2 - 1)
-        levels = (latent > tau[:, :1]).view(np.uint8)
-        for threshold in tau.T[1:]:
-            levels += latent > threshold[:, None]
-        yield likelihood.simulate(levels, extras[:, None], rng).astype(np.float32)
+            beta, theta = np.c_[beta, extras], np.c_[theta, theta**2 - 1]
+        np.dot(beta, theta.T.astype(np.float32), out=latent)
+        draw_levels(latent, np.ascontiguousarray(tau), _noise(likelihood.link), seed, levels)
+        yield likelihood.simulate(levels, extras[:, None], rng)

@@ -1,12 +1,12 @@
 """The correlations between two blocks of items, each among the subjects who answered both."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from sqlirt.checks.kernels import _replicates
 from sqlirt.data.posterior import Floats
 
 Indices = NDArray[np.integer]
@@ -18,15 +18,6 @@ COLUMNS = pl.Schema(
 )
 
 _ROUNDING = 1e-5  # of single precision, in a correlation or a relative variance
-_LEAST_SDS = 1e-4  # a product of two, below which rounding would pass for a correlation
-
-
-class _Moments(NamedTuple):
-    """By pair. The sums are means times the pair's weight, and the rest have its square."""
-
-    sums: tuple[Floats, Floats]
-    variances: tuple[Floats, Floats]
-    covariance: Floats
 
 
 class Tile:
@@ -35,92 +26,100 @@ class Tile:
     def __init__(self, codes: Indices, weights: Floats, top_levels: Indices, first: int) -> None:
         self.is_square = first == len(codes)
         self.a, self.b = slice(first), slice(0 if self.is_square else first, None)
-        self.top_levels = top_levels
+        self.top_levels = top_levels.astype(np.float32)
         self.levels = codes.astype(np.float32) - 1
         counted = ((codes > 0) & (weights > 0)).astype(np.float32)
         self.n = counted[self.a] @ counted[self.b].T
         # With the root of its weight on each side, a product of two sides has the weight.
         self.seen = counted * np.sqrt(weights).astype(np.float32)
         self.mass = self.seen[self.a] @ self.seen[self.b].T
-        self._floor = np.square(_LEAST_SDS * self.mass**2) + np.float32(1e-35)
+        self._is_ordinal = top_levels.max() > 1
+        self._scaled = np.empty_like(self.seen)
+        self._moments = np.empty((5, *self.mass.shape), np.float32)
 
-    def _sums(self, scaled: Floats) -> tuple[Floats, Floats]:
+    def _sum(self, scaled: Floats, first: Floats, second: Floats) -> tuple[Floats, Floats]:
         """Of each pair's first and second item, among those who answered both."""
-        first = scaled[self.a] @ self.seen[self.b].T
+        np.matmul(scaled[self.a], self.seen[self.b].T, out=first)
         if self.is_square:
-            return first, np.ascontiguousarray(first.T)
-        return first, self.seen[self.a] @ scaled[self.b].T
-
-    def _moments(self, levels: Floats) -> _Moments:
-        scaled = levels * self.seen
-        a, b = self._sums(scaled)
-        if self.top_levels.max() > 1:
-            squares = self._sums(scaled * levels)
-            variances = self.mass * squares[0] - a * a, self.mass * squares[1] - b * b
+            second[:] = first.T
         else:
-            variances = (self.mass - a) * a, (self.mass - b) * b
-        covariance = scaled[self.a] @ scaled[self.b].T
-        covariance *= self.mass
-        covariance -= a * b
-        return _Moments((a, b), variances, covariance)
+            np.matmul(self.seen[self.a], scaled[self.b].T, out=second)
+        return first, second
 
-    def _correlations(self, moments: _Moments) -> Floats:
-        """About 0 for a pair in which an item does not vary."""
-        scale = moments.variances[0] * moments.variances[1]
-        np.maximum(scale, self._floor, out=scale)
-        return np.asarray(np.divide(moments.covariance, np.sqrt(scale, out=scale), out=scale))
+    def _correlated(self, levels: Floats | Indices) -> tuple[Floats, ...]:
+        """Both items' sums, their sums of squares, and the correlations, until the next call."""
+        scaled, (a, b, aa, bb, ab) = self._scaled, self._moments
+        np.multiply(levels, self.seen, out=scaled)
+        sums = self._sum(scaled, a, b)
+        squares = self._sum(scaled * levels, aa, bb) if self._is_ordinal else sums
+        np.matmul(scaled[self.a], scaled[self.b].T, out=ab)
+        _replicates.correlate(self.mass, *sums, *squares, ab)
+        return *sums, *squares, ab
 
-    def _replicated(self, replicates: Iterator[Floats], rank: int, observed: Floats) -> Floats:
-        """The mean and the SD of the correlations, and those of this rank from below and above."""
-        sums = np.zeros((2, *observed.shape), np.float32)
-        lowest = np.full((rank, *observed.shape), np.inf, np.float32)
+    def _replicated(
+        self, replicates: Iterator[Indices], rank: int, observed: Floats
+    ) -> tuple[Floats, ...]:
+        """The correlations' mean and variance, and those of this rank from below and above."""
+        sums = np.zeros((2, observed.size), np.float32)
+        lowest = np.full((rank, observed.size), np.inf, np.float32)
         highest, count = -lowest, 0
-        ends = (lowest, np.minimum, np.maximum), (highest, np.maximum, np.minimum)
         for levels in replicates:
-            drawn, count = self._correlations(self._moments(levels)), count + 1
-            # Each end is kept sorted, the most extreme first.
-            for end, outer, inner in ends:
-                for k in range(rank - 1, 0, -1):
-                    outer(end[k], inner(end[k - 1], drawn), out=end[k])
-                outer(end[0], drawn, out=end[0])
-            drawn -= observed  # which keeps the digits of the squares
-            sums[0] += drawn
-            sums[1] += np.square(drawn, out=drawn)
+            drawn, count = self._correlated(levels)[-1], count + 1
+            _replicates.tally(drawn.ravel(), observed.ravel(), sums, lowest, highest)
         variance = np.maximum(sums[1] - sums[0] ** 2 / count, 0) / (count - 1)
-        return np.stack([observed + sums[0] / count, np.sqrt(variance), lowest[-1], highest[-1]])
+        found = observed.ravel() + sums[0] / count, variance, lowest[-1], highest[-1]
+        return tuple(part.reshape(observed.shape) for part in found)
+
+    def _observed(self) -> tuple[Floats, Floats, NDArray[np.bool_]]:
+        """The correlations, the most that one subject can move each, and which of them exist."""
+        a, b, aa, bb, correlations = self._correlated(self.levels)
+        step, varies, mass = 1 / np.maximum(self.n, 1), self.n > 0, self.mass
+        tops = self.top_levels[self.a, None], self.top_levels[self.b]
+        for total, squares, top in zip((a, b), (aa, bb), tops, strict=True):
+            variance = (mass - total) * total + mass * (squares - total)
+            varies &= variance > _ROUNDING * (variance + total * total)
+            step *= np.maximum(total, top * mass - total) / np.sqrt(np.where(varies, variance, 1))
+        return correlations.copy(), step, np.triu(varies, 1) if self.is_square else varies
 
     def judged(
-        self, replicates: Iterator[Floats], rank: int, columns: Indices, error: float
-    ) -> pl.DataFrame:
-        """A line for each pair that has a correlation. `error` is the replicates' own, as an SD."""
-        moments = self._moments(self.levels)
-        first, second = (
-            variance > _ROUNDING * (variance + total * total)
-            for total, variance in zip(moments.sums, moments.variances, strict=True)
-        )
-        varies = np.triu(first & second, 1) if self.is_square else first & second
-        i, j = np.nonzero(varies)
-        everywhere = self._correlations(moments)
-        observed, mass = everywhere[varies], self.mass[varies]
-        expected, sd, lower, upper = (
-            part[varies] for part in self._replicated(replicates, rank, everywhere)
-        )
-        lower, upper = (
-            end + side * (np.hypot(end - expected, 1.96 * error) - np.abs(end - expected))
-            for side, end in ((-1, lower), (1, upper))
-        )
+        self,
+        replicates: Iterator[Indices],
+        rank: int,
+        columns: Indices,
+        error: float,
+        least_severity: int,
+    ) -> tuple[pl.DataFrame, int, int]:
+        """The pairs that are at least so severe, how many there are in all, and how many outside.
+
+        `error` is the replicates' own, as an SD.
+        """
+        observed, step, varies = self._observed()
+        expected, variance, lower, upper = self._replicated(replicates, rank, observed)
+        for side, end in ((-1, lower), (1, upper)):
+            reach = np.abs(end - expected)
+            end += side * (np.sqrt(reach * reach + (1.96 * error) ** 2) - reach)
+        outside = ((observed < lower - _ROUNDING) | (observed > upper + _ROUNDING)) & varies
         # Two lopsided items can agree by one chance vote that no replicate happens to repeat.
         # Half of the most that one subject can move the correlation therefore counts as noise.
-        step, tops = 1 / self.n[varies], (self.top_levels[i], self.top_levels[self.b][j])
-        for total, variance, top in zip(moments.sums, moments.variances, tops, strict=True):
-            step *= np.maximum(total[varies], top * mass - total[varies]) / variance[varies] ** 0.5
-        outside = (observed < lower - _ROUNDING) | (observed > upper + _ROUNDING)
-        z = (observed - expected) / np.sqrt(sd**2 + (step / 2) ** 2 + error**2)
-        # Ties are common, and rounding must not seem to break them.
-        observed = np.where(outside, observed, np.clip(observed, lower, upper))
-        values = (
-            *(columns[i], columns[self.b][j], self.n[varies]),
-            *(np.clip(part, -1, 1) for part in (observed, expected, lower, upper)),
-            *(z, outside),
+        z = (observed - expected) / np.sqrt(
+            np.where(varies, variance + (step / 2) ** 2 + error**2, 1)
         )
-        return pl.DataFrame(dict(zip(COLUMNS, values, strict=True))).cast(COLUMNS)
+        kept = np.flatnonzero(varies & (severity(z, outside) >= least_severity))
+        i, j = np.divmod(kept, observed.shape[1])
+        n, observed, expected, lower, upper, z, is_outside = (
+            part.take(kept) for part in (self.n, observed, expected, lower, upper, z, outside)
+        )
+        # Ties are common, and rounding must not seem to break them.
+        observed = np.where(is_outside, observed, np.clip(observed, lower, upper))
+        values = (
+            *(columns[i], columns[self.b][j], n),
+            *(np.clip(part, -1, 1) for part in (observed, expected, lower, upper)),
+            *(z, is_outside),
+        )
+        lines = pl.DataFrame(dict(zip(COLUMNS, values, strict=True))).cast(COLUMNS)
+        return lines, int(varies.sum()), int(outside.sum())
+
+
+def severity(z: Floats, outside: NDArray[np.bool_]) -> NDArray[np.uint32]:
+    """It sorts as `outside` and then |z| do, since the bits of a positive float sort as it does."""
+    return np.abs(z, dtype=np.float32).view(np.uint32) | outside.astype(np.uint32) << np.uint32(31)

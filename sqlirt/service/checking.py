@@ -1,5 +1,6 @@
 """Computes the heavy checks of a version, and stores them for the macros."""
 
+import time
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -12,6 +13,8 @@ from sqlirt.service.writer import VersionWriter
 if TYPE_CHECKING:
     from sqlirt.checks.held_out import Trial
 
+_UNSAVED_SECONDS = 5  # of work. A write takes about a tenth of a second.
+
 
 class Wanted(NamedTuple):
     pairs: bool
@@ -23,10 +26,25 @@ class Wanted(NamedTuple):
 
 
 def store_checks(writer: VersionWriter, exam: Examination, trial: "Trial", wanted: Wanted) -> None:
-    """Each is written as it ends, so that a failure or Ctrl-C loses none before it."""
-    for check in _missing(exam, trial, wanted):
+    """Quick ones are written together. A failure or Ctrl-C loses none that has ended."""
+    ended: list[CheckRun] = []
+
+    def write() -> None:
+        checks, ended[:] = [*ended], []
         with writer.writing() as db:
-            append_check(db, exam.record, check)
+            for check in checks:
+                append_check(db, exam.record, check)
+
+    due = time.monotonic() + _UNSAVED_SECONDS
+    try:
+        for check in _missing(exam, trial, wanted):
+            ended.append(check)
+            if time.monotonic() > due:
+                write()
+                due = time.monotonic() + _UNSAVED_SECONDS
+    finally:
+        if ended:
+            write()
 
 
 def _missing(exam: Examination, trial: "Trial", wanted: Wanted) -> Iterator[CheckRun]:
