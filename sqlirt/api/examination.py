@@ -64,15 +64,18 @@ class Examination:
 
     @cached_property
     def summary(self) -> PosteriorSummary:
-        points = self.dataset.rows["point"]
-        with self.reading() as db, db.session.transaction():
-            return stored_summary(db, self.record, points)
+        """Ask for it before `dataset`, and the store is opened once for both."""
+        with self.database.lingering():
+            points = self.dataset.rows["point"]
+            with self.reading() as db, db.session.transaction():
+                return stored_summary(db, self.record, points)
 
     def pairs(self, **keywords: Any) -> "Pairs":
         from sqlirt.checks.pairs import check_pairs  # SciPy is slow to import
 
         self.model.need_plain_votes("item_pairs")
-        return check_pairs(self.dataset, self.summary, progress=self.progress, **keywords)
+        summary = self.summary
+        return check_pairs(self.dataset, summary, progress=self.progress, **keywords)
 
     @property
     def is_monotone(self) -> bool:
@@ -84,7 +87,8 @@ class Examination:
         from sqlirt.checks.ends import rescored
 
         method = EM(threads=self._method.resources.threads)
-        return rescored(self.dataset, self.summary, self.model, method, self.progress)
+        summary = self.summary
+        return rescored(self.dataset, summary, self.model, method, self.progress)
 
     def label_name(self, label: str) -> str | None:
         """As the store spells it, or None where it has no such label."""

@@ -283,8 +283,9 @@ class Store:
             and (share, seed, method) != (None,) * 3
         ):
             raise SqlirtError("share, seed and method concern held-out votes. Leave held_out on.")
-        checked = self.version(name, version)
-        exam = Examination(checked.record, self.database, progress, memory_limit)
+        with self.database.lingering():
+            checked = self.version(name, version)
+            exam = Examination(checked.record, self.database, progress, memory_limit)
         trial = exam.trial(share=share, seed=seed, method=method)
         labels = [dif] if isinstance(dif, str) else dif or []
         if pairs is None:

@@ -211,7 +211,9 @@ def _replicates(
     likelihood, shape = summary.likelihood, (len(columns), len(rows))
     latent, levels = np.empty(shape, np.float32), np.empty(shape, np.uint8)
     seeds = rng.integers(1 << 63, size=count).tolist()
-    for seed, (theta, drawn) in zip(seeds, _parameters(summary, rows, columns, count, rng), strict=True):
+    for seed, (theta, drawn) in zip(
+        seeds, _parameters(summary, rows, columns, count, rng), strict=True
+    ):
         beta, tau, extras = likelihood.split(drawn.astype(np.float32), summary.dims)
         if likelihood.bends:
             beta, theta = np.c_[beta, extras], np.c_[theta, theta**2 - 1]
