@@ -31,7 +31,7 @@ def draw_levels(
     float[:, ::1] latent, const float[:, ::1] thresholds, const float[::1] noise, uint64_t seed,
     uint8_t[:, ::1] levels,
 ):
-    """Add one of `noise` to each of `latent`, [items, subjects], and count the thresholds passed."""
+    """Add one of `noise` to each of `latent` [items, subjects], and count the thresholds passed."""
     cdef Py_ssize_t n_items = latent.shape[0], count = latent.shape[1], item, i, k
     if not (thresholds.shape[0] == levels.shape[0] == n_items and levels.shape[1] == count
             and noise.shape[0] == _NOISES and count > 0):

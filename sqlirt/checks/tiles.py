@@ -106,8 +106,9 @@ class Tile:
         )
         kept = np.flatnonzero(varies & (severity(z, outside) >= least_severity))
         i, j = np.divmod(kept, observed.shape[1])
-        n, observed, expected, lower, upper, z, is_outside = (
-            part.take(kept) for part in (self.n, observed, expected, lower, upper, z, outside)
+        is_outside = outside.take(kept)
+        n, observed, expected, lower, upper, z = (
+            part.take(kept) for part in (self.n, observed, expected, lower, upper, z)
         )
         # Ties are common, and rounding must not seem to break them.
         observed = np.where(is_outside, observed, np.clip(observed, lower, upper))
