@@ -1,15 +1,19 @@
 -- What Python's `regress`, `plausible_values` and `dif` start from: one line for each row with votes,
 -- with its evidence and the `parts` of these labels. `share` is 1 over the times that a static score
 -- is repeated, and `coordinates` is the score in all dimensions.
-CREATE OR REPLACE MACRO irt._measurements(m, version, dim, names, source) AS TABLE
+CREATE OR REPLACE MACRO irt._measurements(m, version, dim, names, source, sampled) AS TABLE
 WITH
     _given AS NOT MATERIALIZED (FROM irt._table_cells(source)),
     _fit AS MATERIALIZED (FROM irt._find(m, version, NULL, irt._one(dim), NULL, by_labels := names)),
     _scope AS MATERIALIZED (FROM irt._scope('_fit', (SELECT g.names FROM _given g LIMIT 1))),
-    _labelled AS (FROM irt._points_with_parts('_scope', '_given') WHERE n_votes > 0),
+    _labelled AS (
+        FROM irt._points_with_parts('_scope', '_given')
+        WHERE n_votes > 0 AND irt._in_sample(subject, sampled)
+    ),
     _places AS (
         SELECT p.point, list(p.theta ORDER BY p.dim) AS coordinates
-        FROM irt.ideal_points p SEMI JOIN _fit f USING (serial) GROUP BY p.point
+        FROM irt.ideal_points p SEMI JOIN _fit f USING (serial)
+        WHERE irt._in_sample(p.subject, sampled) GROUP BY p.point
     ),
     _first_terms AS (
         SELECT t.point, min(t.term_order) AS first_term

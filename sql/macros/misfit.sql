@@ -7,6 +7,23 @@ FROM irt.ideal_points p JOIN query_table(fit) f USING (serial)
 WHERE p.dim = coalesce(f.dim, 1);
 
 -- The `n` votes that were least probable, given all the others.
+CREATE OR REPLACE MACRO irt._surprising_votes(fit, residuals, n) AS TABLE
+WITH
+    _count AS MATERIALIZED (SELECT irt._whole(n, 'n', 1, 500000) AS _n),
+    _worst AS (
+        SELECT unnest(min({
+            log_p: log_p, point: point, item_index: item_index, level: level, likeliest: likeliest
+        }, _n), recursive := true)
+        FROM query_table(residuals), _count
+    )
+SELECT
+    p.subject, p.name, p.party, coalesce(p.term, i.term) AS term, i.item,
+    i.codes[w.level + 1][1] AS response, i.codes[w.likeliest][1] AS expected_response,
+    exp(w.log_p) AS probability, p.theta
+FROM _worst w
+JOIN irt._labelled(fit) p USING (point) JOIN irt._items_of(fit) i USING (item_index)
+ORDER BY w.log_p, point, item_index;
+
 CREATE OR REPLACE MACRO irt.surprising_votes(
     m, version := NULL, as_of := NULL, n := 100, subject := NULL, item := NULL
 ) AS TABLE
@@ -15,20 +32,8 @@ WITH
         FROM irt._find(m, version, as_of, NULL, '{stamp}', given := subject, also := item,
         by_level := true)
     ),
-    _count AS MATERIALIZED (SELECT irt._whole(n, 'n', 1, 500000) AS _n),
-    _worst AS (
-        SELECT unnest(min({
-            log_p: log_p, point: point, item_index: item_index, level: level, likeliest: likeliest
-        }, _n), recursive := true)
-        FROM irt._residuals('_fit'), _count
-    )
-SELECT
-    p.subject, p.name, p.party, coalesce(p.term, i.term) AS term, i.item,
-    i.codes[w.level + 1][1] AS response, i.codes[w.likeliest][1] AS expected_response,
-    exp(w.log_p) AS probability, p.theta
-FROM _worst w
-JOIN irt._labelled('_fit') p USING (point) JOIN irt._items_of('_fit') i USING (item_index)
-ORDER BY w.log_p, point, item_index;
+    _each_vote AS (FROM irt._residuals('_fit'))
+FROM irt._surprising_votes('_fit', '_each_vote', n);
 
 -- One line for each line of `scores` with votes. `z` says how far the record's log likelihood
 -- falls short of its expectation (Drasgow's lz, with its sign turned), allowing for skewness.

@@ -90,7 +90,7 @@ FROM _logs;
 -- `_left_out`. The predictor `eta` and the subject's `place` on the fit's `dim` leave the vote out too.
 -- Like records get places that differ slightly with the vote, so the edge of a bin could part yes
 -- from no. `jitter` and `place_jitter`, which are smaller than the places' errors, mix them again.
-CREATE OR REPLACE MACRO irt._residuals(fit) AS TABLE
+CREATE OR REPLACE MACRO irt._residuals(fit, sampled := NULL) AS TABLE
 WITH
     _who AS MATERIALIZED (FROM irt._subject(fit, 1, true)),
     _items AS MATERIALIZED (FROM irt._items_of(fit)),
@@ -99,6 +99,7 @@ WITH
             p.point, p.dim, p.theta, p.sd, p.subject_index,
             {if weighted} coalesce(p.weight / max(p.weight) OVER (), 1) {else} 1e0 {end} AS weight
         FROM irt.ideal_points p SEMI JOIN query_table(fit) f USING (serial)
+        WHERE irt._in_sample(p.subject, sampled)
     ),
     _typical AS MATERIALIZED (
         SELECT list(s.sd ORDER BY s.dim) AS usual_sds

@@ -75,3 +75,7 @@ JOIN (
     JOIN (SELECT serial, n_draws FROM irt.versions SEMI JOIN query_table(fit) USING (serial)) v
         USING (serial)
 ) p USING (point, dim);
+
+-- Whether a subject is in the sample that checks use under a memory limit. NULL is no sample.
+CREATE OR REPLACE MACRO irt._in_sample(subject, sampled) AS
+sampled IS NULL OR md5_number_lower(subject) < sampled;

@@ -162,7 +162,7 @@ def check(
     else:
         say(f"{checked.model}: Checks of version {checked.number}.")
         if exam.sample < 1:
-            say(f"To fit in memory, the stored checks use {exam.sample:.2%} of the subjects.")
+            say(f"To fit in memory, the checks use {exam.sample:.2%} of the subjects.")
         for name, table in tables.items():
             _show(name, table)
 
@@ -171,12 +171,11 @@ def _findings(exam: "Examination", top: int) -> dict[str, "pl.DataFrame"]:
     """Those of the checks in plain SQL. `irt.check_summary` would compute each a second time."""
     import polars as pl
 
-    from sqlirt.database.results import macro_frame
-    from sqlirt.database.stored_checks import findings, stored_counts
+    from sqlirt.database.stored_checks import findings, sampled_call, stored_counts
 
     with exam.reading() as db:
-        found = {name: findings(db, exam.record, name, flag, top) for name, flag in _FLAGS.items()}
-        surprises = macro_frame(db, exam.record, "surprising_votes", [], {"n": top})
+        found = {name: findings(db, exam.record, name, flag, top, exam.sample) for name, flag in _FLAGS.items()}
+        surprises = db.session.frame(f"FROM {sampled_call(db, exam.record, 'surprising_votes', exam.sample, n=top)}")
         counts = stored_counts(db, exam.record) + [(name, *f[1:]) for name, f in found.items()]
     summary = pl.DataFrame(counts, ["check", "n", "flagged"], orient="row")
     share = (pl.col("flagged") / pl.col("n")).fill_nan(None)

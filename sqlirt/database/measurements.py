@@ -11,7 +11,7 @@ from sqlirt.database.interim import current_frame
 from sqlirt.database.results import spelt
 from sqlirt.database.schema import Schema
 from sqlirt.database.session import identifier
-from sqlirt.database.stored_fit import in_sample
+from sqlirt.database.stored_fit import sampled
 from sqlirt.errors import SqlirtError
 
 
@@ -33,7 +33,7 @@ def measured_rows(
     is_upgraded = db.has_table("_evidence")
     macro = db.helper("_measurements") if is_upgraded else identifier(db.name, "_measurements")
     arguments = map(spelt, [record.model, record.number, dim, names or ["subject"], table])
-    rows = current_frame(db, f"FROM {macro}({', '.join(arguments)}) WHERE {in_sample(share)}")
+    rows = current_frame(db, f"FROM {macro}({', '.join(arguments)}, {sampled(share)})")
     if rows.is_empty():
         raise SqlirtError(
             f"This export holds no individuals of the model {record.model!r}. Use the database "

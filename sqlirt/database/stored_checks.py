@@ -12,6 +12,7 @@ import polars as pl
 from sqlirt.database import history
 from sqlirt.database.history import VersionRecord
 from sqlirt.database.schema import Schema
+from sqlirt.database.stored_fit import sampled
 from sqlirt.database.session import identifier, literal
 from sqlirt.errors import SqlirtError
 
@@ -36,9 +37,23 @@ def dif_kind(label: str | None) -> str:
     return f"dif by {label}"
 
 
-def findings(db: Schema, record: VersionRecord, macro: str, flag: str, top: int) -> Findings:
+def sampled_call(db: Schema, record: VersionRecord, macro: str, share: float, **keywords: int) -> str:
+    """A check in SQL, fit to follow FROM, on the votes of a share of the subjects."""
+    model, given = literal(record.model), "".join(f", {k} := {v}" for k, v in keywords.items())
+    if share >= 1 or not db.has_table("_vote_bases"):
+        return f"{identifier(db.name, macro)}({model}, version := {record.number}{given})"
+    return (
+        f"(WITH _fit AS MATERIALIZED (FROM {db.helper('_find')}({model}, {record.number}, NULL, NULL, NULL)), "
+        f"_each_vote AS (FROM {db.helper('_residuals')}('_fit', sampled := {sampled(share)})) "
+        f"FROM {db.helper(f'_{macro}')}('_fit', '_each_vote'{given}))"
+    )
+
+
+def findings(
+    db: Schema, record: VersionRecord, macro: str, flag: str, top: int, share: float = 1
+) -> Findings:
     """The `top` lines of a check in SQL that have its `flag`, and its counts, in one pass."""
-    call = f"{identifier(db.name, macro)}({literal(record.model)}, version := {record.number})"
+    call = sampled_call(db, record, macro, share)
     lines = db.session.frame(
         f"SELECT *, count(*) OVER () AS n_checked, count(*) FILTER ({flag}) OVER () AS n_flagged "
         f"FROM {call} ORDER BY {flag} DESC, z DESC LIMIT {top}"

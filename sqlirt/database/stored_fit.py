@@ -35,9 +35,9 @@ def _elapses_by_difference(record: VersionRecord, terms: pl.Series) -> bool:
     return not record.specification["votes"].get("term_order") and elapse_by_difference(numbers)
 
 
-def in_sample(share: float) -> str:
-    """A condition on `subject` that keeps this share of them, and the same ones in every model."""
-    return "true" if share >= 1 else f"md5_number_lower(subject) < {int(share * 2**64)}"
+def sampled(share: float) -> str:
+    """The bound on a subject's hash that keeps this share of them, the same in every model."""
+    return "NULL" if share >= 1 else str(int(share * 2**64))
 
 
 def stored_dataset(db: Schema, record: VersionRecord, share: float = 1) -> Dataset:
@@ -56,9 +56,10 @@ def stored_dataset(db: Schema, record: VersionRecord, share: float = 1) -> Datas
             "Check a newer one, and pin those that you will check later."
         )
     here = f"WHERE serial = {record.serial}"
+    in_sample = "true" if share >= 1 else f"md5_number_lower(subject) < {sampled(share)}"
     rows = db.frame(
         "SELECT subject, term, name, party, ideology, term_order::DOUBLE AS time, weight, n_votes, "
-        f"attributes, point FROM {{irt}}.ideal_points {here} AND dim = 1 AND {in_sample(share)} "
+        f"attributes, point FROM {{irt}}.ideal_points {here} AND dim = 1 AND {in_sample} "
         "ORDER BY point"
     )
     if record.dynamic and _elapses_by_difference(record, rows["term"]):
