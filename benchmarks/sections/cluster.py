@@ -35,7 +35,7 @@ def measure(run: Run) -> str:
     if not find_spec("distributed"):
         return "Not measured: Dask is not installed."
     costs, rows = [], []
-    for shape in (jobs.survey(run, 4), jobs.survey(run, 40)):
+    for shape in (jobs.survey(run, 10), jobs.survey(run, 100)):
         path = jobs.copy_of(jobs.table_of(run, shape))
         cost, job = in_fresh_process(_on_cluster, path)
         path.unlink()

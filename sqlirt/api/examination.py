@@ -17,6 +17,7 @@ from sqlirt.database.schema import Schema
 from sqlirt.database.stored_checks import stored_held_votes, stored_settings
 from sqlirt.database.stored_fit import stored_dataset, stored_summary
 from sqlirt.errors import SqlirtError
+from sqlirt.ingest.encode.memory import TABULATED_ITEM, is_tabulated
 from sqlirt.ingest.sources.table.settings import limited_memory
 from sqlirt.spec import EM, Model
 from sqlirt.spec.methods import method_from_dict
@@ -180,5 +181,8 @@ def _sample(record: VersionRecord, memory_bytes: int | None) -> float:
     if memory_bytes is None:
         return 1
     needed = record.n_votes * _VOTE + record.n_rows * max(record.dims, 1) * _ROW_AND_DIM
-    share = (_OUR_SHARE * memory_bytes - _PROGRAM) / needed
+    # The check of ends against the middle fits the unfolding model.
+    has_table = is_tabulated(Model(likelihood="unfolding"), record.n_rows, record.n_items)
+    tables = has_table * record.n_items * TABULATED_ITEM
+    share = (_OUR_SHARE * memory_bytes - _PROGRAM - tables) / needed
     return min(max(share, _FEWEST_VOTES / record.n_votes), 1)

@@ -174,8 +174,13 @@ def _findings(exam: "Examination", top: int) -> dict[str, "pl.DataFrame"]:
     from sqlirt.database.stored_checks import findings, sampled_call, stored_counts
 
     with exam.reading() as db:
-        found = {name: findings(db, exam.record, name, flag, top, exam.sample) for name, flag in _FLAGS.items()}
-        surprises = db.session.frame(f"FROM {sampled_call(db, exam.record, 'surprising_votes', exam.sample, n=top)}")
+        found = {
+            name: findings(db, exam.record, name, flag, top, exam.sample)
+            for name, flag in _FLAGS.items()
+        }
+        surprises = db.session.frame(
+            f"FROM {sampled_call(db, exam.record, 'surprising_votes', exam.sample, n=top)}"
+        )
         counts = stored_counts(db, exam.record) + [(name, *f[1:]) for name, f in found.items()]
     summary = pl.DataFrame(counts, ["check", "n", "flagged"], orient="row")
     share = (pl.col("flagged") / pl.col("n")).fill_nan(None)

@@ -12,8 +12,8 @@ import polars as pl
 from sqlirt.database import history
 from sqlirt.database.history import VersionRecord
 from sqlirt.database.schema import Schema
-from sqlirt.database.stored_fit import sampled
 from sqlirt.database.session import identifier, literal
+from sqlirt.database.stored_fit import sampled
 from sqlirt.errors import SqlirtError
 
 
@@ -37,15 +37,18 @@ def dif_kind(label: str | None) -> str:
     return f"dif by {label}"
 
 
-def sampled_call(db: Schema, record: VersionRecord, macro: str, share: float, **keywords: int) -> str:
+def sampled_call(
+    db: Schema, record: VersionRecord, macro: str, share: float, **keywords: int
+) -> str:
     """A check in SQL, fit to follow FROM, on the votes of a share of the subjects."""
     model, given = literal(record.model), "".join(f", {k} := {v}" for k, v in keywords.items())
     if share >= 1 or not db.has_table("_vote_bases"):
         return f"{identifier(db.name, macro)}({model}, version := {record.number}{given})"
+    find, residuals, check = map(db.helper, ("_find", "_residuals", f"_{macro}"))
     return (
-        f"(WITH _fit AS MATERIALIZED (FROM {db.helper('_find')}({model}, {record.number}, NULL, NULL, NULL)), "
-        f"_each_vote AS (FROM {db.helper('_residuals')}('_fit', sampled := {sampled(share)})) "
-        f"FROM {db.helper(f'_{macro}')}('_fit', '_each_vote'{given}))"
+        f"(WITH _fit AS MATERIALIZED (FROM {find}({model}, {record.number}, NULL, NULL, NULL)), "
+        f"_each_vote AS (FROM {residuals}('_fit', sampled := {sampled(share)})) "
+        f"FROM {check}('_fit', '_each_vote'{given}))"
     )
 
 

@@ -1,5 +1,6 @@
 import json
 import shutil
+from hashlib import md5
 
 import duckdb
 import pytest
@@ -9,6 +10,7 @@ from support.stores import RIGHT, VOTES, contents, make_congress, run_sql
 
 import sqlirt
 from sqlirt import SqlirtError
+from sqlirt.api import examination
 
 STORED = ["item_pairs", "held_out", "dimension_gain", "compare_held_out", "ends_against_middle"]
 PLAIN = [
@@ -121,3 +123,24 @@ def test_the_command_prints_every_check(checked):
     assert "item_pairs" not in answer
     assert "dims is 99" in run("check", checked, "m", "--dims", 99, code=1).output
     assert "held_out" in run("check", checked, "m", "--no-held-out", "--seed", 1, code=1).output
+
+
+def test_under_a_memory_limit_every_check_uses_one_sample(tmp_path, monkeypatch):
+    monkeypatch.setattr(examination, "_FEWEST_VOTES", 4000)
+    truth = sqlirt.simulate("survey", subjects=1000, items=12, observed=1, seed=2_000_000)
+    store = sqlirt.connect(tmp_path / "survey.duckdb")
+    version = store.fit("m", truth.votes.join(truth.subjects["subject", "party"], "subject"))
+    flags = "--memory-limit", "300MB", "--dif", "party", "--no-pairs", "--no-held-out", "--json"
+    found = json.loads(run("check", store.database.path, "m", *flags).stdout)
+    assert found["sample"] == pytest.approx(1 / 3)
+    chosen = {
+        key
+        for key in version.scores()["subject"]
+        if int.from_bytes(md5(key.encode()).digest()[8:], "little") < 2**64 / 3
+    }
+    counts = {line["check"]: line["n"] for line in found["check_summary"]}
+    assert counts["subject_misfit"] == len(chosen)
+    assert version.dif("party").filter(item="1")["n"].sum() == len(chosen)
+    everyone = version.surprising_votes(n=200)
+    wanted = everyone.filter(everyone["subject"].is_in(chosen))["subject", "item"].rows()[:5]
+    assert [(vote["subject"], vote["item"]) for vote in found["surprising_votes"]] == wanted

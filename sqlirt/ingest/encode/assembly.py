@@ -21,7 +21,13 @@ from sqlirt.ingest.encode.encoder import Encoder
 from sqlirt.ingest.encode.encoding import Column, DictionaryEncoding, Indices
 from sqlirt.ingest.encode.items import MISSING, Items
 from sqlirt.ingest.encode.labels import with_labels_read
-from sqlirt.ingest.encode.memory import Size, check_encoding, check_memory, paged_row_bytes
+from sqlirt.ingest.encode.memory import (
+    Size,
+    check_encoding,
+    check_memory,
+    is_tabulated,
+    paged_row_bytes,
+)
 from sqlirt.ingest.encode.occurrences import (
     CountedBlocks,
     CountedItems,
@@ -110,6 +116,7 @@ def _from_encoding(
         bool(votes.latest),
         may_draw=model.is_dynamic or model.scale == "prior",
         has_zeros=bool(model.occurrence),
+        is_tabulated=is_tabulated(model, len(subjects.keys), len(items.keys)),
         paged_row=paged_row_bytes(voters, model) if len(voters.counts) > ROWS_AT_ONCE else None,
     )
     check_memory(size, reading.memory_bytes, slices_to is not None)

@@ -25,6 +25,7 @@ _DRAWN_ROW_AND_DIM = 7000
 _ROW_WITH_ZEROS, _BLOCK_VOTE_WITH_ZEROS = 350, 40  # more, under follows and counts
 _LABEL = 40
 _ITEM_AND_DIM = 1000
+TABULATED_ITEM = 70_000  # under guessing, and under unfolding on a survey
 
 # Where the rows are paged, the most is held while subjects are told apart and put in order.
 _PAGING = 70_000_000  # batches on their way, and what the allocators keep
@@ -45,6 +46,7 @@ class Size:
     has_latest: bool
     may_draw: bool = False
     has_zeros: bool = False
+    is_tabulated: bool = False
     paged_row: int | None = None  # the bytes of a row, where streaming pages them all
 
     def bytes_needed(self, is_streamed: bool) -> int:
@@ -56,7 +58,7 @@ class Size:
             + (drawn * _DRAWN_ROW_AND_DIM if drawn <= MAX_EM_DRAWN else 0)
             + self.has_zeros * self.rows * _ROW_WITH_ZEROS
             + self.has_zeros * min(self.votes, BLOCK_VOTES) * _BLOCK_VOTE_WITH_ZEROS
-            + self.items * _ITEM_AND_DIM * self.dims
+            + self.items * (_ITEM_AND_DIM * self.dims + TABULATED_ITEM * self.is_tabulated)
             + min(self.votes, BLOCK_VOTES) * (_VOTE_IN_A_BLOCK + 2 * latest)
             + (0 if is_streamed else self.votes * (_VOTE + latest))
         )
@@ -71,6 +73,13 @@ class Size:
         """How many blocks can be sorted at once, in a part of what is to spare."""
         spare = limit - self.bytes_needed(is_streamed)
         return 1 + spare // (3 * BLOCK_VOTES * _VOTE_IN_A_BLOCK)
+
+
+def is_tabulated(model: Model, n_rows: int, n_items: int) -> bool:
+    """Whether the fit may hold a table by item and node. Items that bend need it on a survey."""
+    if model.occurrence or (likelihood := model.response_function).is_compiled:
+        return False
+    return not likelihood.bends or n_rows >= 2 * n_items
 
 
 def paged_row_bytes(voters: Side, model: Model) -> int | None:
