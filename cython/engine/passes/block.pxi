@@ -8,6 +8,7 @@ cdef extern from "passes/loops.h" nogil:
     void locate_slots(const int32_t* items, const uint8_t* values, int64_t count, uint32_t levels,
                       uint32_t n_record, uint32_t n_sums, uint32_t* record_at, uint32_t* sums_at)
     void flush_sums(float* sums, double* totals, int64_t count)
+    void add_line(double* totals, const double* line, int64_t count)
     bint votes_in_range(const int32_t* items, const uint8_t* values, int64_t count,
                         uint32_t n_items, uint32_t levels)
 
@@ -28,6 +29,7 @@ cdef class Block:
     cdef readonly int64_t n_rows, n_subjects, n_slots
     cdef readonly int levels
     cdef int64_t most_votes, most_rows
+    cdef object runs, bundles  # other layouts, once a pass has asked for them
 
     def __cinit__(
         self, const int64_t[::1] offsets not None, const int32_t[::1] items not None,
@@ -64,10 +66,15 @@ cdef class Block:
 
     def as_static(self):
         """The same votes, with each row a subject of its own."""
-        if self.n_subjects == self.n_rows:
+        return self.part(0, self.n_rows)
+
+    def part(self, int64_t first, int64_t stop):
+        """These rows, each a subject of its own."""
+        require(0 <= first < stop <= self.n_rows, "range of rows")
+        if stop - first == self.n_subjects == self.n_rows:
             return self
-        return Block(self.offsets, self.items, self.values, np.arange(self.n_rows + 1),
-                     self.n_slots // self.levels, self.levels)
+        return Block(self.offsets[first:stop + 1], self.items, self.values,
+                     np.arange(stop - first + 1), self.n_slots // self.levels, self.levels)
 
     def __reduce__(self):
         views = [self.offsets, self.items, self.values, self.careers]
@@ -81,6 +88,8 @@ cdef struct Chunk:
     const int64_t* careers
     int64_t n_subjects
     int levels
+    const int8_t* signs  # NULL, unless the pass is over runs: see runs.pxi
+    const uint32_t* first_items
     # The present chunk: its subjects and rows, and where its votes start in the block.
     int64_t first_subject, stop_subject, first_row, stop_row, first_vote, n_votes
     # Scratch by vote, and by row.
@@ -97,28 +106,34 @@ cdef struct Chunk:
     int record_size, sums_size
 
 
+cdef inline float* aligned(float[::1] floats) noexcept:
+    """The first cache line that starts within 16 floats."""
+    return &floats[(64 - <size_t>&floats[0] % 64) // 4]
+
+
 cdef object open_chunks(
     Chunk* chunk, Block block, const float[:, ::1] records, double[:, ::1] totals,
-    int n_record, int n_sums, int n_columns, int row_doubles,
+    int n_record, int n_sums, int n_columns, int row_doubles, int64_t padding=0,
 ):
-    """Prepare a pass. The caller holds the result, which owns the scratch space."""
+    """Prepare a pass. The caller holds the result, which owns the scratch space. `padding` is room
+    for so many more votes of a subject."""
     require(records.shape[0] == block.n_slots and records.shape[1] == n_record, "record table")
     require(totals.shape[0] == block.n_slots and totals.shape[1] == n_sums, "table of sums")
     require(block.n_slots * max(n_record, n_sums) < 2 ** 32, "count of items")
     chunk.offsets, chunk.careers = &block.offsets[0], &block.careers[0]
     if block.items.shape[0]:
         chunk.items, chunk.values = &block.items[0], &block.values[0]
-    chunk.n_subjects, chunk.levels = block.n_subjects, block.levels
+    chunk.n_subjects, chunk.levels, chunk.signs = block.n_subjects, block.levels, NULL
     chunk.stop_subject = chunk.stop_row = chunk.unflushed = 0
     chunk.records, chunk.record_size = &records[0, 0], n_record
     chunk.totals, chunk.sums_size = &totals[0, 0], n_sums
     chunk.n_sums = block.n_slots * n_sums
     # An odd number of cache lines keeps the columns out of each other's cache sets.
-    chunk.stride = ((block.most_votes // 16 + 3) | 1) * 16
+    chunk.stride = (((block.most_votes + padding) // 16 + 3) | 1) * 16
     chunk.row_stride = block.most_rows
     cdef float[::1] floats = np.zeros(chunk.stride * (n_columns + 2) + chunk.n_sums + 16, "f4")
     cdef double[::1] doubles = np.empty(block.most_rows * row_doubles + 1)
-    chunk.columns = &floats[(64 - <size_t>&floats[0] % 64) // 4]
+    chunk.columns = aligned(floats)
     chunk.record_at = <uint32_t*>(chunk.columns + chunk.stride * n_columns)
     chunk.sums_at = chunk.record_at + chunk.stride
     chunk.sums = <float*>(chunk.sums_at + chunk.stride)
@@ -126,12 +141,32 @@ cdef object open_chunks(
     return floats, doubles
 
 
+cdef inline int64_t lane_at(int64_t item, int size) noexcept nogil:
+    """Of an item's first field, in a table of runs. The next is LANES further on."""
+    return (item & -LANES) * size + (item & LANES - 1)
+
+
+cdef void flush_runs(Chunk* chunk) noexcept nogil:
+    """All of an item's sums go to the slot of its yes."""
+    cdef int64_t item
+    cdef int k, size = chunk.sums_size
+    cdef float* lane
+    for item in range(chunk.n_sums // (2 * size)):
+        lane = chunk.sums + lane_at(item, size)
+        for k in range(size):
+            chunk.totals[(2 * item + 1) * size + k] += lane[k * LANES]
+            lane[k * LANES] = 0
+
+
 cdef inline bint next_chunk(Chunk* chunk) noexcept nogil:
     """Step to the next subjects. After the last, the caller's totals are complete."""
-    cdef int64_t stop = chunk.stop_subject
+    cdef int64_t stop = chunk.stop_subject, patience = 16 if chunk.signs else 2
     cdef bint finished = stop == chunk.n_subjects
-    if finished or chunk.unflushed > max(<int64_t>FLUSH_VOTES, 2 * chunk.n_sums):
-        flush_sums(chunk.sums, chunk.totals, chunk.n_sums)
+    if finished or chunk.unflushed > max(<int64_t>FLUSH_VOTES, patience * chunk.n_sums):
+        if not chunk.signs:
+            flush_sums(chunk.sums, chunk.totals, chunk.n_sums)
+        else:
+            flush_runs(chunk)
         chunk.unflushed = 0
     if finished:
         return False
@@ -144,6 +179,8 @@ cdef inline bint next_chunk(Chunk* chunk) noexcept nogil:
         chunk.n_votes = chunk.offsets[chunk.stop_row] - chunk.first_vote
     chunk.stop_subject = stop
     chunk.unflushed += chunk.n_votes
+    if chunk.signs:
+        return True
     locate_slots(chunk.items + chunk.first_vote, chunk.values + chunk.first_vote, chunk.n_votes,
                  chunk.levels, chunk.record_size, chunk.sums_size, chunk.record_at, chunk.sums_at)
     return True
@@ -159,14 +196,18 @@ cdef inline int64_t vectors_in(int64_t votes) noexcept nogil:
 
 cdef inline void gather(const Chunk* chunk, int64_t at, vec* fields, int size) noexcept nogil:
     cdef int k
-    for k in range(size // 4):
-        gather_four(chunk.records + 4 * k, chunk.record_at + at, fields + 4 * k)
+    for k in range(size // 8):
+        gather_eight(chunk.records + 8 * k, chunk.record_at + at, fields + 8 * k)
+    if size % 8:
+        gather_four(chunk.records + size - 4, chunk.record_at + at, fields + size - 4)
 
 
 cdef inline void scatter(const Chunk* chunk, int64_t at, vec* fields, int size) noexcept nogil:
     cdef int k
-    for k in range(size // 4):
-        scatter_four(chunk.sums + 4 * k, chunk.sums_at + at, fields + 4 * k)
+    for k in range(size // 8):
+        scatter_eight(chunk.sums + 8 * k, chunk.sums_at + at, fields + 8 * k)
+    if size % 8:
+        scatter_four(chunk.sums + size - 4, chunk.sums_at + at, fields + size - 4)
 
 
 cdef inline void unpack_sums(const vec* lanes, double* square, int d) noexcept nogil:

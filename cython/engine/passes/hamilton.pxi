@@ -299,7 +299,7 @@ def follow_path(
     path.starts, path.rows, path.signs = &panels.starts[0], &panels.rows[0], &panels.signs[0, 0]
     path.careers, path.theta, path.tilt = &block.careers[0], &theta[0, 0], &tilt[0]
     path.prior_mean, path.prior_precision = &prior_mean[0, 0], &prior_precision[0]
-    path.panels = &floats[(64 - <size_t>&floats[0] % 64) // 4]
+    path.panels = aligned(floats)
     path.lane_gradients = path.panels + panels.count * PANEL_FIELDS * LANES
     path.short_theta = path.lane_gradients + rows * LANES
     path.speed, path.gradient, path.step = &doubles[0, 0], &doubles[1, 0], &doubles[2, 0]

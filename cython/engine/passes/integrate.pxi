@@ -133,7 +133,12 @@ def integrate(
     require(dims_of(block, prior_mean) == 1, "array of rows")
     require(prior_precision.shape[0] == weights.shape[0] == rows, "prior")
     require(not keep or shares_out.shape[0] == rows and shares_out.shape[1] == grid.count, "shape")
-    _scratch = open_chunks(&chunk, block, log_p, counts_out, grid.count, grid.count, 0, 0)
+    require(log_p.shape[0] == counts_out.shape[0] == block.n_slots
+            and counts_out.shape[1] == grid.count, "table of slots")
+    cdef Block bundles = bundles_of(block, grid.count)
+    cdef const float[:, ::1] table = bundled_table(block, bundles, log_p) if bundles else log_p
+    cdef double[:, ::1] counts = np.zeros((table.shape[0], grid.count)) if bundles else counts_out
+    _scratch = open_chunks(&chunk, bundles or block, table, counts, grid.count, grid.count, 0, 0)
     result = np.empty((3, rows))
     cdef double[:, ::1] out = result
     with nogil:
@@ -155,7 +160,53 @@ def integrate(
                 for k in range(grid.count // LANES):
                     store(shares + k * LANES, load(shares + k * LANES) * splat(total))
                 count_row(&chunk, &grid, row, shares, weights[row])
+        if bundles is not None:
+            unbundle(block, bundles, counts, counts_out)
     return tuple(result)
+
+
+cdef inline float weighed_line(const float* shares, const float* line, int count) noexcept nogil:
+    cdef vec total = splat(0)
+    cdef int group, k
+    for group in range(count // NODE_GROUP):
+        for k in range(NODE_GROUP // LANES):
+            total += (load(shares + group * NODE_GROUP + k * LANES)
+                      * load(line + group * NODE_GROUP + k * LANES))
+    return lane_sum(total)
+
+
+def row_scores(
+    Block block not None, const float[:, ::1] shares not None,
+    const float[:, :, ::1] scores not None,
+):
+    """[rows, items, parameters]: the scores of each row's votes, weighed by its `shares` of the
+    nodes. A slot's parts are its slope, the thresholds below and above it, and any extras."""
+    cdef int64_t row, i
+    cdef int k, level, levels = block.levels, count = shares.shape[1]
+    cdef int64_t extras = scores.shape[1] - 3
+    cdef const float* own
+    cdef const float* lines
+    cdef float* item
+    require(shares.shape[0] == block.n_rows and 0 < shares.shape[1] <= MAX_NODES
+            and count % NODE_GROUP == 0, "array of rows")
+    require(scores.shape[0] == block.n_slots and extras >= 0 and scores.shape[2] == count, "table")
+    result = np.zeros((block.n_rows, block.n_slots // levels, levels + extras), "f4")
+    cdef float[:, :, ::1] out = result
+    with nogil:
+        for row in range(block.n_rows):
+            own = &shares[row, 0]
+            for i in range(block.offsets[row], block.offsets[row + 1]):
+                level, item = block.values[i], &out[row, block.items[i], 0]
+                lines = &scores[block.items[i] * levels + level, 0, 0]
+                item[0] = weighed_line(own, lines, count)
+                if levels == 2:  # with no branch on the vote, which could not be predicted
+                    item[1] = weighed_line(own, lines + (2 - level) * count, count)
+                else:
+                    for k in range(level == 0, 1 + (level < levels - 1)):
+                        item[level + k] = weighed_line(own, lines + (1 + k) * count, count)
+                for k in range(extras):
+                    item[levels + k] = weighed_line(own, lines + (3 + k) * count, count)
+    return result
 
 
 def smooth_careers(

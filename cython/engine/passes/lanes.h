@@ -83,6 +83,17 @@ PRIMITIVE vec split_exponent(vec x, vec *exponent) {
     return (vec)((uvec)x - ((uvec)power << 23));
 }
 
+/* 1 / x to about three digits, which is enough for the length of a Newton step. */
+PRIMITIVE vec rough_inverse(vec x) {
+#if LANES == 16
+    return _mm512_rcp14_ps(x);
+#elif LANES == 8
+    return _mm256_rcp_ps(x);
+#else
+    return 1 / x;
+#endif
+}
+
 #if LANES > 4
 
 PRIMITIVE vec larger(vec a, vec b) { return WIDE(max_ps)(a, b); }
@@ -185,3 +196,57 @@ PRIMITIVE void scatter_four(float *table, const uint32_t *at, const vec *fields)
     transpose(fields, records);
     for (int k = 0; k < 4; k++) add_quads(table, at + k, records[k]);
 }
+
+/* The same for eight fields, with half as many loads and stores where a vector holds a record. */
+#if LANES == 4
+PRIMITIVE void gather_eight(const float *table, const uint32_t *at, vec *fields) {
+    for (int k = 0; k < 8; k += 4) gather_four(table + k, at, fields + k);
+}
+
+PRIMITIVE void scatter_eight(float *table, const uint32_t *at, const vec *fields) {
+    for (int k = 0; k < 8; k += 4) scatter_four(table + k, at, fields + k);
+}
+#else
+PRIMITIVE void add_octet(float *at, __m256 x) { _mm256_storeu_ps(at, _mm256_loadu_ps(at) + x); }
+
+#if LANES == 16
+PRIMITIVE vec read_octets(const float *table, const uint32_t *at) {
+    vec x = _mm512_castps256_ps512(_mm256_loadu_ps(table + at[0]));
+    return _mm512_insertf32x8(x, _mm256_loadu_ps(table + at[8]), 1);
+}
+
+PRIMITIVE void add_octets(float *table, const uint32_t *at, vec x) {
+    add_octet(table + at[0], _mm512_castps512_ps256(x));
+    add_octet(table + at[8], _mm512_extractf32x8_ps(x, 1));
+}
+#define FIRST_QUADS (ivec){0, 1, 2, 3, 16, 17, 18, 19, 8, 9, 10, 11, 24, 25, 26, 27}
+#define SWAP(a, b, second) _mm512_permutex2var_ps(a, (__m512i)(FIRST_QUADS + 4 * second), b)
+#else
+PRIMITIVE vec read_octets(const float *table, const uint32_t *at) { return load(table + at[0]); }
+PRIMITIVE void add_octets(float *table, const uint32_t *at, vec x) { add_octet(table + at[0], x); }
+#define SWAP(a, b, second) _mm256_permute2f128_ps(a, b, second ? 0x31 : 0x20)
+#endif
+
+/* Turns every 8 x 8 square of floats, within each 256 bits of eight vectors. */
+PRIMITIVE void transpose_eight(const vec *in, vec *out) {
+    vec low[4], high[4];
+    transpose(in, low);
+    transpose(in + 4, high);
+    for (int k = 0; k < 4; k++) {
+        out[k] = SWAP(low[k], high[k], 0);
+        out[k + 4] = SWAP(low[k], high[k], 1);
+    }
+}
+
+PRIMITIVE void gather_eight(const float *table, const uint32_t *at, vec *fields) {
+    vec records[8];
+    for (int k = 0; k < 8; k++) records[k] = read_octets(table, at + k);
+    transpose_eight(records, fields);
+}
+
+PRIMITIVE void scatter_eight(float *table, const uint32_t *at, const vec *fields) {
+    vec records[8];
+    transpose_eight(fields, records);
+    for (int k = 0; k < 8; k++) add_octets(table, at + k, records[k]);
+}
+#endif

@@ -12,6 +12,7 @@ cdef extern from "passes/lanes.h" nogil:
     vec larger(vec a, vec b)
     vec smaller(vec a, vec b)
     vec root(vec x)
+    vec rough_inverse(vec x)
     vec if_less(vec a, vec b, vec yes, vec no)
     vec first_lanes(vec x, int64_t count)
     vec times_power_of_two(vec x, vec rounded)
@@ -22,6 +23,8 @@ cdef extern from "passes/lanes.h" nogil:
     void add_four(float* at, const float* addend)
     void gather_four(const float* table, const uint32_t* at, vec* fields)
     void scatter_four(float* table, const uint32_t* at, const vec* fields)
+    void gather_eight(const float* table, const uint32_t* at, vec* fields)
+    void scatter_eight(float* table, const uint32_t* at, const vec* fields)
 
 
 cdef inline vec clamp(vec x, vec lowest, vec highest) noexcept nogil:

@@ -24,6 +24,11 @@ static inline void flush_sums(float *sums, double *totals, int64_t count) {
     }
 }
 
+static inline void add_line(double *totals, const double *line, int64_t count) {
+#pragma omp simd
+    for (int64_t i = 0; i < count; i++) totals[i] += line[i];
+}
+
 /* Whether every item is below n_items, and every response below levels. */
 static inline int votes_in_range(const int32_t *items, const uint8_t *values, int64_t count,
                                  uint32_t n_items, uint32_t levels) {

@@ -62,7 +62,10 @@ cdef inline void predict_row(
     read_row(sweep.state + row * (d + d * d), theta, variance, d)
     for _ in range(vectors_in(row_start(chunk, row + 1) - at)):
         here = chunk.columns + at
-        gather(chunk, at, record, record_size(d, True))
+        if d == 1 and not two_sided and chunk.signs:
+            gather_run(chunk, at, record, record_size(d, True), d + 1)
+        else:
+            gather(chunk, at, record, record_size(d, True))
         mean, from_item = record[d], covariance[packed(d, d)]
         from_row = from_both = splat(0)
         for a in range(d):
@@ -112,7 +115,8 @@ cdef inline vec better_growth(
     """A Newton step on growth = 1 + curvature * variance * growth^2."""
     cdef vec one = splat(1), part = variance * growth, leverage = curvature * part
     cdef vec rate = larger(one + leverage * (part * per_total - splat(2)), splat(LEAST_RATE))
-    return clamp(growth + (one + (leverage - one) * growth) / rate, one, splat(MOST_GROWTH))
+    growth += (one + (leverage - one) * growth) * rough_inverse(rate)
+    return clamp(growth, one, splat(MOST_GROWTH))
 
 
 cdef inline bint correct_cavity(
@@ -135,7 +139,7 @@ cdef inline bint correct_cavity(
     cdef vec gradient = load(here + GRADIENT * stride) * shrink
     curvature *= shrink * shrink
     cdef vec move = ((load(here + MEAN * stride) - cavity - gradient * variance)
-                     / larger(one - curvature * variance, splat(LEAST_SHRINKAGE)))
+                     * rough_inverse(larger(one - curvature * variance, splat(LEAST_SHRINKAGE))))
     cdef vec most = splat(MOST_CHANGE) * curvature
     cdef vec change = clamp(load(here + THIRD * stride) * move, -most, most)
     store(here + ITEM_GROWTH * stride, item_growth)
@@ -319,7 +323,10 @@ cdef inline void scatter_row(
             curvature[packed(d, a)] = site * effective[a]
         fields[d] = vote_gradient
         curvature[packed(d, d)] = site
-        scatter(chunk, at, fields, sums_size(d, two_sided))
+        if d == 1 and not two_sided and chunk.signs:
+            scatter_run(chunk, at, fields, 0, ends_field(d), d + 1)
+        else:
+            scatter(chunk, at, fields, sums_size(d, two_sided))
         at += LANES
 
 
@@ -347,9 +354,12 @@ cdef inline void scatter_third(
         for a in range(d + 1):
             for b in range(a + 1):
                 fields[packed(a, b)] = along * x[a] * x[b]
-        for a in range(in_fours(triangle(d + 1)) // 4):
-            scatter_four(chunk.sums + sums_size(d, two_sided) + 4 * a, chunk.sums_at + at,
-                         fields + 4 * a)
+        if d == 1 and not two_sided and chunk.signs:
+            scatter_run(chunk, at, fields, sums_size(d, two_sided), triangle(d + 1), 0)
+        else:
+            for a in range(in_fours(triangle(d + 1)) // 4):
+                scatter_four(chunk.sums + sums_size(d, two_sided) + 4 * a, chunk.sums_at + at,
+                             fields + 4 * a)
         at += LANES
 
 
@@ -391,6 +401,7 @@ def propagate(
     """Update the block's rows, and add their votes to the sums by slot.
 
     `covariances_out` [matrices, rows, dims, dims] gets each row's matrices: see layout.pxi.
+    The sums of a binary item may all go to its yes, with those of its no turned round.
     """
     cdef int d = dims_of(block, prior_mean)
     cdef int64_t rows = block.n_rows
@@ -410,10 +421,12 @@ def propagate(
     sweep.covariance = &covariances_out[ROW_COVARIANCE, 0, 0, 0]
     sweep.lag = &covariances_out[ROW_LAG, 0, 0, 0]
     sweep.excess = &covariances_out[ROW_EXCESS, 0, 0, 0]
+    cdef Runs runs = runs_of(block) if d == 1 else None
     _scratch = open_chunks(
         &chunk, block, records, sums_out, record_size(d, True),
         final_sums_size(d, two_sided) if final else sums_size(d, two_sided),
-        BETA + 2 * d + triangle(d), 2 * d + 3 * d * d)
+        BETA + 2 * d + triangle(d), 2 * d + 3 * d * d, runs.most_lanes if runs else 0)
+    _tables = open_runs(&chunk, runs, block.n_slots // 2) if runs else None
     with nogil:  # the common shapes get their own unrolled code
         if d == 1 and not two_sided:
             propagate_block(&chunk, &sweep, False, 1)

@@ -119,16 +119,17 @@ def once_standardised(variance: Array, theta: Array, folder: Path | None = None)
     count, (centre, covariance) = len(theta), moments_of(theta)
     unit = np.sqrt(np.diag(covariance) + mean_of(variance))
 
-    def squares(variance: Array, theta: Array) -> Array:
-        x = with_one((theta - centre) / unit)
-        return np.einsum("rk,ra,rb->kab", variance, x, x)
+    def products(theta: Array) -> Array:
+        """Of each two of (theta, 1), in a line for each pair."""
+        x = np.vstack([((theta - centre) / unit).T, np.ones(len(theta))])
+        return (x[:, None] * x).reshape(-1, len(theta))
 
-    spread = summed(squares, variance, theta) / count**2
+    spread = summed(lambda own, at: np.einsum("pr,rk->pk", products(at), own), variance, theta)
 
     def left(variance: Array, theta: Array) -> Array:
-        x = with_one((theta - centre) / unit)
-        leverage = np.einsum("ra,ra->r", x, x)[:, None] / count
-        rest = variance * (1 - 2 * leverage) + np.einsum("ra,kab,rb->rk", x, spread, x)
+        pairs = products(theta)
+        leverage = pairs[:: len(unit) + 2].sum(0)[:, None] / count
+        rest = variance * (1 - 2 * leverage) + np.einsum("pr,pk->rk", pairs, spread / count**2)
         return np.maximum(rest, _LEAST_LEFT * variance)
 
     return by_rows(folder, left, variance, theta)

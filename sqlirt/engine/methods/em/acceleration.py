@@ -56,6 +56,12 @@ class Accelerator:
         self.damping = 1.0
         self._gram = np.zeros((0, 0))
         self._best, self._waited, self._coasting, self._stalls = np.inf, 0, 0, 0
+        self._since_offset = DEPTH  # sweeps
+
+    def offset(self) -> None:
+        """The sweeps from here on end a little elsewhere. The differences among those before still
+        tell how a sweep responds, so they are kept with weights that sum to zero."""
+        self._best, self._waited, self._since_offset = np.inf, 0, 0
 
     def forget(self) -> None:
         self._gram = np.zeros((0, 0))
@@ -64,6 +70,7 @@ class Accelerator:
     def weights(self, products: Array) -> Array:
         """`products` are those of the newest change with each in the history."""
         self._waited += 1
+        self._since_offset += 1
         if products[-1] < self._best / 2:
             self._best, self._waited = products[-1], 0
         if self._waited > _PATIENCE:
@@ -81,15 +88,20 @@ class Accelerator:
     def _cancelling(self, products: Array) -> Array:
         kept = min(len(self._gram), DEPTH - 1)
         # A sweep that got much worse has left the region where the past ones say anything.
-        if kept and products[-1] > _MUCH_WORSE * self._gram[-1, -1]:
+        if kept and self._since_offset > 1 and products[-1] > _MUCH_WORSE * self._gram[-1, -1]:
             kept = 0
         gram = np.empty((kept + 1, kept + 1))
         gram[:kept, :kept] = self._gram[len(self._gram) - kept :, len(self._gram) - kept :]
         gram[kept] = gram[:, kept] = products[-kept - 1 :]
         self._gram = gram
         steadied = gram + np.diag(_RIDGE * np.diag(gram) + 1e-30)
-        weights = np.linalg.solve(steadied, np.ones(kept + 1))
-        return weights / weights.sum()
+        is_recent = np.arange(kept, -1, -1) < self._since_offset
+        if is_recent.all():
+            weights = np.linalg.solve(steadied, np.ones(kept + 1))
+            return weights / weights.sum()
+        sides = np.array([is_recent, ~is_recent], float)
+        each = np.linalg.solve(steadied, sides.T)
+        return each @ np.linalg.solve(sides @ each, [1.0, 0.0])
 
 
 def uphill(items: History, weights: Array, size: int) -> Array:

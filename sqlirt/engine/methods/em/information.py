@@ -60,7 +60,7 @@ def together(
     side, problem = table.side, table.side.problem
     mask, size = problem.parameter_mask, problem.item_size
     count, width = mask.shape
-    scores = table.scores.reshape(-1, table.nodes.size).T.astype(np.float32, order="C")
+    scores = np.concatenate(table.scores, dtype=np.float32)
     quadrature = Quadrature(table.log_p, table.nodes)
     (products,) = executor.total(_score_products, quadrature, scores, subject_hypers, width)
     no_votes = np.zeros((count, size * (size + 1)))
@@ -85,31 +85,18 @@ def together(
 def _score_products(
     shard: Shard, quadrature: Quadrature, scores: Array, hypers: Array, width: int
 ) -> tuple[Shard, tuple[Array]]:
-    """`scores` is [nodes, slots x parts]."""
-    block, weights, levels = shard.block(), shard.prior.careers.weights, shard.levels
+    """`scores` is [slots, parts, nodes]."""
+    block, weights, nodes = shard.block(), shard.prior.careers.weights, scores.shape[2]
     prior_mean, prior_precision = shard.prior.gaussian(hypers)
-    products, parts = np.zeros((shard.n_items * width,) * 2), scores.shape[1] // block.n_slots
-    at_once = max(_CELLS_AT_ONCE // scores.shape[1], 1)
+    products = np.zeros((shard.n_items * width,) * 2)
+    at_once = max(_CELLS_AT_ONCE // max(nodes, len(products)), 1)
     for first in range(0, block.n_rows, at_once):
         rows = slice(first, min(first + at_once, block.n_rows))
-        chosen = np.zeros(block.n_rows, bool)
-        chosen[rows] = True
-        offsets, items, values = passes.votes_among(block, chosen, np.zeros(shard.n_items, bool))
-        offsets = offsets[rows.start : rows.stop + 1]
-        count = len(offsets) - 1
-        part = passes.Block(offsets, items, values, np.arange(count + 1), shard.n_items, levels)
-        shares = np.empty((count, len(scores)), np.float32)
+        part = block.part(rows.start, rows.stop)
+        shares = np.empty((part.n_rows, nodes), np.float32)
         prior = prior_mean[rows], prior_precision[rows]
         quadrature.integrate(part, prior, weights[rows], np.zeros(quadrature.log_p.shape), shares)
-        shares *= np.sqrt(weights[rows, None], dtype=np.float32)
-        cells = np.repeat(np.arange(count) * shard.n_items, np.diff(offsets)) + items
-        averaged = (shares @ scores).reshape(-1, parts).take(cells * levels + values, axis=0)
-        spread, start = np.zeros(count * len(products) + 1, np.float32), cells * width
-        # An outer level has zero for the threshold that it lacks, which is written over below.
-        spread[start + values], spread[start + values + 1] = averaged[:, 1], averaged[:, 2]
-        spread[start] = averaged[:, 0]
-        for extra in range(parts - 3):
-            spread[start + levels + extra] = averaged[:, 3 + extra]
-        by_row = spread[:-1].reshape(count, -1)
+        by_row = passes.row_scores(part, shares, scores).reshape(part.n_rows, -1)
+        by_row *= np.sqrt(weights[rows, None], dtype=np.float32)
         products += by_row.T @ by_row
     return shard, (products,)

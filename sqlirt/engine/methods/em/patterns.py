@@ -45,12 +45,12 @@ def merge_patterns(problem: Problem, always: bool = False) -> Patterns:
     )
     halves = passes.sum_by_row(block, table.reshape(-1, 4))
     codes = halves[:, 1].astype(np.int64) * _LARGEST_CODE + halves[:, 0].astype(np.int64)
-    distinct = np.unique(codes)
-    if not always and len(distinct) > _MOST_DISTINCT * votes.n_rows:
+    order = np.argsort(codes)
+    is_first = np.diff(codes[order], prepend=-1) != 0
+    if not always and is_first.sum() > _MOST_DISTINCT * votes.n_rows:
         return Patterns(problem)
-    of_row = np.searchsorted(distinct, codes)
-    examples = np.empty(len(distinct), np.int64)
-    examples[of_row] = np.arange(votes.n_rows)
+    of_row, examples = np.empty_like(order), order[is_first]
+    of_row[order] = np.cumsum(is_first) - 1
     merged = replace(careers.take(examples), weights=np.bincount(of_row, careers.weights))
     problem = replace(
         problem,

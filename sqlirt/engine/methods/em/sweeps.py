@@ -30,7 +30,7 @@ from sqlirt.spec import EM
 # sweeps on the references, whose counts tests/engine/test_references.py bounds.
 _GAUGE_SCANS = 3
 _SWEEPS_BEFORE_BLOCS = 2  # those of a cold start that are not extrapolated
-_NEARLY_STILL = 0.05  # in posterior SDs a sweep
+_NEARLY_STILL, _STILL_ENOUGH_TO_REVIEW = 0.05, 0.15  # in posterior SDs a sweep
 _LEAST_GAP_KEPT = 0.2  # the share of a gap between thresholds that extrapolation must leave
 _DAMPED_SLACK = 0.005  # as a share of the usual: a stalled fit may be stuck on its cavities' jitter
 _SWEEPS_BEFORE_RELOCATING, _MOST_RELOCATIONS = (6, 12), 6
@@ -87,9 +87,14 @@ class Sweeps:
         is_reviewed, problem = False, self.side.problem
         for number in range(most_sweeps):
             is_due = number == (0 if warm else _SWEEPS_BEFORE_BLOCS)
-            if not is_reviewed and steps and steps[-1] < max(_NEARLY_STILL, tolerance):
+            if not is_reviewed and steps and steps[-1] < max(_STILL_ENOUGH_TO_REVIEW, tolerance):
                 is_due = is_reviewed = True  # so that the start does not decide who is in a bloc
-            if (is_due and self._revise_blocs()) or self._relocate(number, steps, tolerance):
+            had_blocs = self.learned.blocs is not None
+            is_revised = is_due and self._revise_blocs()
+            if is_revised and had_blocs:
+                accelerator.offset()
+                steps = []
+            elif is_revised or self._relocate(number, steps, tolerance):
                 accelerator, items, others, steps = Accelerator(), History(), History(), []
             state, change, learned, movements, mirrored = self._sweep(accelerator.damping, warm)
             items, vector = items.with_sweep(state, change), learned.vector()
