@@ -111,6 +111,19 @@ cdef inline float* aligned(float[::1] floats) noexcept:
     return &floats[(64 - <size_t>&floats[0] % 64) // 4]
 
 
+cdef object aligned_table(int64_t lines, int64_t columns):
+    """Zeros. A vector that straddles two cache lines takes twice as long to read."""
+    floats = np.zeros(lines * columns + 16, "f4")
+    cdef float[::1] view = floats
+    return floats[aligned(view) - &view[0]:][:lines * columns].reshape(lines, columns)
+
+
+cdef object aligned_copy(table):
+    result = aligned_table(len(table), table.size // len(table)).reshape(table.shape)
+    result[...] = table
+    return result
+
+
 cdef object open_chunks(
     Chunk* chunk, Block block, const float[:, ::1] records, double[:, ::1] totals,
     int n_record, int n_sums, int n_columns, int row_doubles, int64_t padding=0,

@@ -67,7 +67,7 @@ cdef inline int64_t top_slot(
 cdef object bundled_table(Block block, Block bundles, const float[:, ::1] table):
     cdef int k, width = bundle_width(block.levels)
     cdef int64_t at, slot, rest
-    result = np.zeros((bundles.n_slots, table.shape[1]), "f4")
+    result = aligned_table(bundles.n_slots, table.shape[1])
     cdef float[:, ::1] out = result
     with nogil:
         for at in range(bundles.n_slots):

@@ -6,6 +6,7 @@
 cdef enum:
     GROUP_VECTORS = 16  # at the narrowest lanes
     MOST_SUBDIVISIONS = 64
+    ROWS_ABREAST = 8  # each stage takes so many rows, so that their long chains overlap
 
 # The trapezoid rule misses exp(-2 pi^2 (SD / spacing)^2) of a normal: 2e-5 at this ratio.
 cdef double LEAST_SD = 0.75
@@ -87,6 +88,12 @@ cdef double weigh_finer_nodes(
     return total
 
 
+cdef inline void scale_line(const float* line, float factor, int count, float* out) noexcept nogil:
+    cdef int k
+    for k in range(count // LANES):
+        store(out + k * LANES, load(line + k * LANES) * splat(factor))
+
+
 cdef inline void count_row(
     const Chunk* chunk, const Grid* grid, int64_t row, const float* shares, float weight
 ) noexcept nogil:
@@ -120,14 +127,15 @@ def integrate(
     expected count of votes by slot and node is added to `counts_out`."""
     cdef Grid grid = grid_of(log_p, first, spacing)
     cdef Chunk chunk
-    cdef float nodes[MAX_NODES]
-    cdef float density[MAX_NODES]
-    cdef float own[MAX_NODES]
-    cdef float* shares = own
-    cdef float top
-    cdef double moments[2]
+    cdef float[:, ::1] lines = aligned_table(1 + 2 * ROWS_ABREAST, grid.count)
+    cdef float* nodes = &lines[0, 0]
+    cdef float* density = &lines[1, 0]
+    cdef float* shares = &lines[1 + ROWS_ABREAST, 0]
+    cdef float tops[ROWS_ABREAST]
+    cdef double moments[ROWS_ABREAST][2]
     cdef double total
-    cdef int64_t row, rows = block.n_rows
+    cdef int64_t row, start, rows = block.n_rows
+    cdef int r, count
     cdef int k
     cdef bint keep = shares_out is not None
     require(dims_of(block, prior_mean) == 1, "array of rows")
@@ -136,42 +144,54 @@ def integrate(
     require(log_p.shape[0] == counts_out.shape[0] == block.n_slots
             and counts_out.shape[1] == grid.count, "table of slots")
     cdef Block bundles = bundles_of(block, grid.count)
-    cdef const float[:, ::1] table = bundled_table(block, bundles, log_p) if bundles else log_p
+    cdef const float[:, ::1] table = (
+        bundled_table(block, bundles, log_p) if bundles else aligned_copy(np.asarray(log_p)))
     cdef double[:, ::1] counts = np.zeros((table.shape[0], grid.count)) if bundles else counts_out
     _scratch = open_chunks(&chunk, bundles or block, table, counts, grid.count, grid.count, 0, 0)
-    result = np.empty((3, rows))
+    result = np.empty((4, rows))
     cdef double[:, ::1] out = result
     with nogil:
         for k in range(grid.count):
             nodes[k] = first + k * spacing
         while next_chunk(&chunk):
-            for row in range(chunk.first_row, chunk.stop_row):
-                if keep:
-                    shares = &shares_out[row, 0]
-                top = log_density(
-                    &chunk, &grid, row, nodes, prior_mean[row, 0], prior_precision[row], density)
-                total = weigh_nodes(&grid, nodes, density, top, shares, moments)
-                out[2, row] = top + log(total)
-                if moments[1] * total - moments[0] ** 2 < (LEAST_SD * spacing * total) ** 2:
-                    total = weigh_finer_nodes(&grid, density, top, shares, moments, total)
-                total = 1 / total
-                out[0, row] = moments[0] * total
-                out[1, row] = at_least(moments[1] * total - out[0, row] ** 2, 1e-9)
-                for k in range(grid.count // LANES):
-                    store(shares + k * LANES, load(shares + k * LANES) * splat(total))
-                count_row(&chunk, &grid, row, shares, weights[row])
+            start = chunk.first_row
+            while start < chunk.stop_row:
+                count = min(<int64_t>ROWS_ABREAST, chunk.stop_row - start)
+                for r in range(count):
+                    tops[r] = log_density(&chunk, &grid, start + r, nodes, prior_mean[start + r, 0],
+                                          prior_precision[start + r], density + r * grid.count)
+                for r in range(count):
+                    out[2, start + r] = tops[r]
+                    out[3, start + r] = weigh_nodes(&grid, nodes, density + r * grid.count, tops[r],
+                                                    shares + r * grid.count, moments[r])
+                for r in range(count):
+                    row, k, total = start + r, r * grid.count, out[3, start + r]
+                    if (moments[r][1] * total - moments[r][0] ** 2
+                            < (LEAST_SD * spacing * total) ** 2):
+                        total = weigh_finer_nodes(
+                            &grid, density + k, tops[r], shares + k, moments[r], total)
+                    total = 1 / total
+                    out[0, row] = moments[r][0] * total
+                    out[1, row] = at_least(moments[r][1] * total - out[0, row] ** 2, 1e-9)
+                    scale_line(shares + k, total, grid.count,
+                               &shares_out[row, 0] if keep else shares + k)
+                for r in range(count):
+                    count_row(&chunk, &grid, start + r,
+                              &shares_out[start + r, 0] if keep else shares + r * grid.count,
+                              weights[start + r])
+                start += count
         if bundles is not None:
             unbundle(block, bundles, counts, counts_out)
-    return tuple(result)
+    return result[0], result[1], result[2] + np.log(result[3])
 
 
 cdef inline float weighed_line(const float* shares, const float* line, int count) noexcept nogil:
-    cdef vec total = splat(0)
-    cdef int group, k
-    for group in range(count // NODE_GROUP):
-        for k in range(NODE_GROUP // LANES):
-            total += (load(shares + group * NODE_GROUP + k * LANES)
-                      * load(line + group * NODE_GROUP + k * LANES))
+    cdef vec total = splat(-0.0)
+    cdef int k
+    for k in range(NODE_GROUP // LANES):  # unrolled, and mostly all
+        total += load(shares + k * LANES) * load(line + k * LANES)
+    for k in range(NODE_GROUP // LANES, count // LANES):
+        total += load(shares + k * LANES) * load(line + k * LANES)
     return lane_sum(total)
 
 
@@ -184,20 +204,21 @@ def row_scores(
     cdef int64_t row, i
     cdef int k, level, levels = block.levels, count = shares.shape[1]
     cdef int64_t extras = scores.shape[1] - 3
-    cdef const float* own
     cdef const float* lines
     cdef float* item
     require(shares.shape[0] == block.n_rows and 0 < shares.shape[1] <= MAX_NODES
             and count % NODE_GROUP == 0, "array of rows")
     require(scores.shape[0] == block.n_slots and extras >= 0 and scores.shape[2] == count, "table")
     result = np.zeros((block.n_rows, block.n_slots // levels, levels + extras), "f4")
-    cdef float[:, :, ::1] out = result
+    cdef float[:, :, ::1] out = result, table = aligned_copy(np.asarray(scores))
+    cdef float[:, ::1] line = aligned_table(1, count)
+    cdef float* own = &line[0, 0]
     with nogil:
         for row in range(block.n_rows):
-            own = &shares[row, 0]
+            scale_line(&shares[row, 0], 1, count, own)
             for i in range(block.offsets[row], block.offsets[row + 1]):
                 level, item = block.values[i], &out[row, block.items[i], 0]
-                lines = &scores[block.items[i] * levels + level, 0, 0]
+                lines = &table[block.items[i] * levels + level, 0, 0]
                 item[0] = weighed_line(own, lines, count)
                 if levels == 2:  # with no branch on the vote, which could not be predicted
                     item[1] = weighed_line(own, lines + (2 - level) * count, count)

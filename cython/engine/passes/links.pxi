@@ -18,6 +18,11 @@ cdef struct Noise:
     bint logistic  # an exact pass uses the logistic function itself
     bint two_sided  # some interval has two ends
 
+cdef enum Form:  # what is known of the noise where the code is compiled
+    ANY_MIXTURE
+    AVERAGED_PROBIT
+    PLAIN_PROBIT  # and the predictor has no variance
+
 cdef struct Derivatives:
     vec log_p
     vec gradient  # d log P / dm
@@ -50,26 +55,28 @@ cdef inline vec third_of(vec gradient, vec curvature, vec second) noexcept nogil
 
 
 cdef inline void mixture_derivatives(
-    const Noise* noise, vec m, vec variance, vec width, bint exact, bint two_sided, Derivatives* at
+    const Noise* noise, vec m, vec variance, vec width, Form form, bint two_sided, Derivatives* at
 ) noexcept nogil:
-    """Averaged over a predictor with this variance; with `exact`, those of the plain probit."""
+    """Averaged over a predictor with this variance."""
+    cdef bint exact = form == PLAIN_PROBIT, is_mixture = form == ANY_MIXTURE
     cdef vec zero = splat(0), one = splat(1), per_sd = one, weight = one, log_scale = zero
     cdef vec near_end = m, fade = one, lowest, z, inverse, gradient, near_part, far_part, most
     cdef vec near_curvature, far_curvature, middle = splat(0.5) * width
     cdef Tail near, far
     cdef int k
-    near.mass = near.density = near.first = near.second = zero
+    near.mass = near.density = near.first = near.second = splat(-0.0)  # which adds nothing
     far = near
     if two_sided:  # mirror the interval into the lower tail, where nothing cancels
         near_end = smaller(m, width - m)
-    if not exact:
+    if is_mixture:
         lowest = splat(-noise.straight_beyond) - variance
         fade = clamp(one + near_end - lowest, zero, one)
         near_end = larger(near_end, lowest)
-    for k in range(1 if exact else noise.components):
+    for k in range(noise.components if is_mixture else 1):
+        if is_mixture:
+            weight = splat(noise.weights[k])
         if not exact:
             per_sd = one / root(splat(noise.variances[k]) + variance)
-            weight = splat(noise.weights[k])
         z = near_end * per_sd
         if k == 0:
             log_scale = splat(0.5) * smaller(z, zero) * smaller(z, zero)
@@ -81,7 +88,7 @@ cdef inline void mixture_derivatives(
     if exact:
         at.log_p = logarithm(near.mass) - log_scale
     inverse = one / near.mass
-    most = one if exact else fade / (splat(noise.least_variance) + variance)
+    most = fade / (splat(noise.least_variance) + variance) if is_mixture else per_sd * per_sd
     gradient = near_part = near.density * inverse
     if not two_sided:
         at.gradient = gradient
@@ -128,7 +135,7 @@ cdef inline void exact_derivatives(
     if noise.logistic:
         logistic_derivatives(m, width, two_sided, at)
     else:
-        mixture_derivatives(noise, m, splat(0), width, True, two_sided, at)
+        mixture_derivatives(noise, m, splat(0), width, PLAIN_PROBIT, two_sided, at)
 
 
 cdef Noise noise_of(link, int levels) except *:

@@ -89,18 +89,24 @@ cdef inline void predict_row(
         at += LANES
 
 
-cdef inline vec cavity_variance(const float* here, int64_t stride) noexcept nogil:
-    return (load(here + FROM_ITEM * stride) * load(here + ITEM_GROWTH * stride)
-            + load(here + FROM_ROW * stride) * load(here + ROW_GROWTH * stride)
+cdef inline vec growth_at(const float* at, bint is_first) noexcept nogil:
+    """The first cavity is the marginal itself, and is not stored."""
+    return splat(1) if is_first else load(at)
+
+
+cdef inline vec cavity_variance(const float* here, int64_t stride, bint is_first) noexcept nogil:
+    return (load(here + FROM_ITEM * stride) * growth_at(here + ITEM_GROWTH * stride, is_first)
+            + load(here + FROM_ROW * stride) * growth_at(here + ROW_GROWTH * stride, is_first)
             + load(here + FROM_BOTH * stride))
 
 
 cdef inline void tilt(
-    const Noise* noise, float* here, int64_t stride, bint two_sided
+    const Noise* noise, float* here, int64_t stride, Form form, bint two_sided, bint is_first
 ) noexcept nogil:
     cdef Derivatives at
-    mixture_derivatives(noise, load(here + CAVITY * stride), cavity_variance(here, stride),
-                        load(here + WIDTH * stride), False, two_sided, &at)
+    mixture_derivatives(noise, load(here + (MEAN if is_first else CAVITY) * stride),
+                        cavity_variance(here, stride, is_first), load(here + WIDTH * stride), form,
+                        two_sided, &at)
     store(here + GRADIENT * stride, at.gradient)
     store(here + CURVATURE * stride, at.curvature)
     store(here + THIRD * stride, at.third)
@@ -120,22 +126,22 @@ cdef inline vec better_growth(
 
 
 cdef inline bint correct_cavity(
-    const Sweep* sweep, float* here, int64_t stride, bint two_sided
+    const Sweep* sweep, float* here, int64_t stride, bint two_sided, bint is_first
 ) noexcept nogil:
     """Move the cavity toward the solution, and say whether it is worth another look."""
     cdef vec one = splat(1), spread = splat(sweep.noise.variance)
     cdef vec curvature = load(here + CURVATURE * stride)
-    cdef vec per_total = one / (spread + cavity_variance(here, stride))
+    cdef vec per_total = one / (spread + cavity_variance(here, stride, is_first))
     cdef vec from_item = load(here + FROM_ITEM * stride), from_row = load(here + FROM_ROW * stride)
     cdef vec item_growth = better_growth(
-        load(here + ITEM_GROWTH * stride), from_item, curvature, per_total)
+        growth_at(here + ITEM_GROWTH * stride, is_first), from_item, curvature, per_total)
     cdef vec row_growth = better_growth(
-        load(here + ROW_GROWTH * stride), from_row, curvature, per_total)
+        growth_at(here + ROW_GROWTH * stride, is_first), from_row, curvature, per_total)
     cdef vec variance = (
         from_item * item_growth + from_row * row_growth + load(here + FROM_BOTH * stride))
     # The wider cavity keeps its standardised mean; holding the mean itself would oscillate.
     cdef vec stretch = root((spread + variance) * per_total), shrink = one / stretch
-    cdef vec cavity = load(here + CAVITY * stride) * stretch
+    cdef vec cavity = load(here + (MEAN if is_first else CAVITY) * stride) * stretch
     cdef vec gradient = load(here + GRADIENT * stride) * shrink
     curvature *= shrink * shrink
     cdef vec move = ((load(here + MEAN * stride) - cavity - gradient * variance)
@@ -157,32 +163,44 @@ cdef inline bint correct_cavity(
         splat(sweep.slack))
 
 
-cdef inline void solve_cavities(
-    const Chunk* chunk, const Sweep* sweep, bint two_sided
+cdef inline int step_cavities(
+    const Sweep* sweep, float** pending, int count, int64_t stride, Form form, bint two_sided,
+    bint is_first,
 ) noexcept nogil:
-    """Short loops over a list of unsettled vectors let the processor overlap their long chains."""
-    cdef float* pending[TILE_VECTORS]
+    """Short loops over a list of unsettled vectors let the processor overlap their long chains.
+    Returns how many are left in it."""
+    cdef Sweep own = sweep[0]  # which no store to the columns can be taken to change
     cdef float* here
+    cdef int k, kept = 0
+    for k in range(count):
+        tilt(&own.noise, pending[k], stride, form, two_sided, is_first)
+    for k in range(count):
+        here = pending[kept] = pending[k]
+        kept += correct_cavity(&own, here, stride, two_sided, is_first)
+    return kept
+
+
+cdef void solve_cavities(const Chunk* chunk, const Sweep* sweep) noexcept nogil:
+    """Few need a second step, so the first has code for each common case."""
+    cdef float* pending[TILE_VECTORS]
     cdef int64_t first = 0, stride = chunk.stride, n_vectors = vectors_in(chunk.n_votes)
-    cdef int _, k, count, kept
+    cdef bint two_sided = sweep.noise.two_sided
+    cdef int k, count
     while first < n_vectors:
         count = min(<int64_t>TILE_VECTORS, n_vectors - first)
         for k in range(count):
-            here = pending[k] = chunk.columns + (first + k) * LANES
-            store(here + CAVITY * stride, load(here + MEAN * stride))
-            store(here + ITEM_GROWTH * stride, splat(1))
-            store(here + ROW_GROWTH * stride, splat(1))
+            pending[k] = chunk.columns + (first + k) * LANES
         first += count
-        for _ in range(MAX_CAVITY_STEPS):
-            for k in range(count):
-                tilt(&sweep.noise, pending[k], stride, two_sided)
-            kept = 0
-            for k in range(count):
-                here = pending[kept] = pending[k]
-                kept += correct_cavity(sweep, here, stride, two_sided)
-            count = kept
+        if two_sided:
+            count = step_cavities(sweep, pending, count, stride, ANY_MIXTURE, True, True)
+        elif sweep.noise.logistic:
+            count = step_cavities(sweep, pending, count, stride, ANY_MIXTURE, False, True)
+        else:
+            count = step_cavities(sweep, pending, count, stride, AVERAGED_PROBIT, False, True)
+        for k in range(1, MAX_CAVITY_STEPS):
             if count == 0:
                 break
+            count = step_cavities(sweep, pending, count, stride, ANY_MIXTURE, two_sided, False)
 
 
 cdef inline vec saturation(
@@ -194,7 +212,7 @@ cdef inline vec saturation(
     if two_sided:
         width = load(here + WIDTH * stride)
         height -= if_less(width, splat(1e3), splat(0.5) * width, splat(0))
-    return height / (splat(noise.variance) + cavity_variance(here, stride))
+    return height / (splat(noise.variance) + cavity_variance(here, stride, False))
 
 
 cdef inline void sum_row(
@@ -375,7 +393,7 @@ cdef inline void propagate_block(
     while next_chunk(chunk):
         for row in range(chunk.first_row, chunk.stop_row):
             predict_row(chunk, sweep, row, two_sided, d)
-        solve_cavities(chunk, sweep, two_sided)
+        solve_cavities(chunk, sweep)
         for row in range(chunk.first_row, chunk.stop_row):
             r = row - chunk.first_row
             sum_row(chunk, sweep, row, gradient + r * d, curvature + r * d * d,

@@ -19,7 +19,7 @@ from sqlirt.engine.priors import SubjectPrior
 from sqlirt.engine.problem import Problem
 
 # Shards are cut by the data alone, so that sums, and so results, are the same on any threads.
-_SHARD_VOTES = 150_000
+_SHARD_VOTES = 300_000
 _VOTES_A_SLOT = 24  # each shard returns a table by slot, which must stay small beside its votes
 _MOST_SHARDS = 128
 _ROW_COST = 16  # in votes

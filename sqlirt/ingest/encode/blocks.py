@@ -233,8 +233,11 @@ def _recode(codes: Indices, table: Indices) -> Indices:
 
 def _group(keys: Indices, n_keys: int, columns: dict[str, np.ndarray]) -> Counts:
     """Put the columns in order of `keys`, stably. Returns where each key begins."""
+    is_sorted = not (keys[1:] < keys[:-1]).any()
+    if is_sorted and 64 * n_keys < len(keys):  # long runs, which are slow to count one by one
+        return np.searchsorted(keys, np.arange(n_keys + 1, dtype=keys.dtype))
     starts = offsets_of(_sorting.tally(keys, n_keys))
-    if (keys[1:] < keys[:-1]).any():
+    if not is_sorted:
         for name, column in columns.items():
             columns[name] = _sorting.scatter(keys, starts, column)
     return starts

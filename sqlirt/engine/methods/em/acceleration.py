@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sqlirt.engine.arrays import Array
+from sqlirt.engine.kernels import gauge
 
 # These change the path of the sweeps and not where they end. They were set by trial on random
 # models in up to three dimensions, and tests/engine/test_contract.py holds such models to
@@ -33,16 +34,14 @@ class History:
         return History((*self.results[1 - DEPTH :], result), (*self.changes[1 - DEPTH :], change))
 
     def products(self) -> Array:
-        newest = self.changes[-1].ravel()
-        return np.array([np.einsum("i,i->", old.ravel(), newest) for old in self.changes], float)
+        return gauge.products_with_last(self.changes)
 
     def extrapolated(self, weights: Array) -> Array:
         """The weights sum to one, and belong to the newest results."""
-        newest = self.results[-1]
-        extrapolated = newest.copy()
-        for weight, result in zip(weights[-2::-1].tolist(), self.results[-2::-1], strict=False):
-            extrapolated += weight * (result - newest)
-        return extrapolated
+        if not self.results[-1].size:
+            return self.results[-1]
+        count = min(len(weights), len(self.results))
+        return gauge.weighted_sum(self.results[-count:], weights[-count:])
 
 
 class Accelerator:
