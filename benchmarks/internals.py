@@ -59,12 +59,12 @@ def clocked_passes(*names: str) -> Iterator[dict[str, Clock]]:
 @contextmanager
 def clocked_steps() -> Iterator[Clock]:
     """The time that a fit on one thread spends in steps that several threads would share."""
-    clock, run = Clock(), Executor._run
+    clock, shared = Clock(), Executor._map
 
-    def clocked(executor: Executor, step: Any, *arguments: Any) -> Any:
-        return run(executor, clock.around(step), *arguments)
+    def clocked(executor: Executor, work: Any, tasks: Any) -> Any:
+        return shared(executor, clock.around(work), tasks)
 
-    with patch.object(Executor, "_run", clocked):
+    with patch.object(Executor, "_map", clocked):
         yield clock
 
 

@@ -55,6 +55,7 @@ add_kernel(checks/replicates.pyx checks.kernels _replicates)
 # Fitting
 add_kernel(engine/items.pyx engine.kernels _items ${unrolled})
 add_kernel(engine/gauge.pyx engine.kernels _gauge ${unrolled})
+add_kernel(engine/history.pyx engine.kernels _history)
 add_kernel(engine/diagnostics.pyx engine.kernels _diagnostics)
 add_kernel(engine/occurrences.pyx engine.kernels _occurrences)
 

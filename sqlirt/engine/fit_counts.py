@@ -36,8 +36,8 @@ def count_fit(
     arguments = problem.likelihood, items, is_minority.reshape(-1, 1)
     (by_slot,) = executor.total(_tally, *arguments, by_row=[theta])
     by_row = FitCounts(*(column[of_row] for column in executor.stacked(_tallied_rows)))
-    by_item = by_slot.reshape(*counts.shape, -1).sum(1)
-    return by_row, FitCounts(*_counts(by_item, (counts * is_minority).sum(1)))
+    by_item = np.einsum("jkc->jc", by_slot.reshape(*counts.shape, -1))
+    return by_row, FitCounts(*_counts(by_item, np.einsum("jk,jk->j", counts, is_minority)))
 
 
 def _tally(

@@ -1,6 +1,8 @@
 """The items of a problem once its votes are counted."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -19,6 +21,7 @@ _HYPER_ROUNDS = 5  # for a start only
 _SPARSE_ROW, _SPARSE_ITEM = 10, 50
 # Pseudo-items for each item. Set by trial with FIRST_SD, and guarded by the same tests.
 _STEADYING_SHARE = 0.25
+_ALL = slice(None)
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,32 @@ class ItemSide:
     terms: Array  # by item: the term in which it was first asked
     n_rows: int  # of the dataset, however many are merged
 
-    def only(self, kept: Array) -> "ItemSide":
+    @cached_property
+    def n_votes(self) -> Array:
+        return np.einsum("jk->j", self.counts)
+
+    @cached_property
+    def _parts(self) -> dict[int, "ItemSide"]:
+        return {}
+
+    def by_item(
+        self, executor: Executor, work: Callable[["ItemSide", slice], Sequence[Array]]
+    ) -> Sequence[Array]:
+        """The arrays that `work` makes of some items and their place, shared among the threads."""
+
+        def on_part(at: slice) -> Sequence[Array]:
+            if at.stop - at.start == len(self.counts):
+                return work(self, at)
+            if at.start not in self._parts:
+                self._parts[at.start] = self.only(at)
+            return work(self._parts[at.start], at)
+
+        return executor.by_item(on_part, len(self.counts))
+
+    def slots(self, at: slice) -> slice:
+        return slice(at.start * self.problem.levels, at.stop * self.problem.levels)
+
+    def only(self, kept: Array | slice) -> "ItemSide":
         n_levels, signs = self.problem.n_levels[kept], self.problem.signs[kept]
         problem = replace(self.problem, n_levels=n_levels, signs=signs)
         medians, weighted = self.medians[kept], self.weighted_counts[kept]
@@ -42,19 +70,16 @@ class ItemSide:
             weighted_counts=weighted, medians=medians, terms=self.terms[kept],
         )  # fmt: skip
 
-    def moments(self, mean: Array, turned: Array, covariance: Array | None = None) -> Array:
+    def moments(
+        self, mean: Array, turned: Array, covariance: Array | None = None, at: slice = _ALL
+    ) -> Array:
         """By term, the sums on which the items' prior depends. `turned` is the mean of each item
         times its direction."""
-        problem = self.problem
+        problem, own = self.problem, None if covariance is None else covariance[at]
         moments = gauge.item_moments(
-            mean,
-            turned,
-            covariance,
-            problem.n_levels,
-            self.terms,
-            self.timeline.n_terms,
+            mean[at], turned[at], own, problem.n_levels[at], self.terms[at], self.timeline.n_terms,
             problem.dims,
-        )
+        )  # fmt: skip
         if problem.shared_slope:  # one parameter, met once in every item
             moments[:, 0] /= problem.n_items
         return moments

@@ -16,7 +16,7 @@ from support.kernels import Toy
 
 from sqlirt.engine import kernels
 from sqlirt.engine.arrays import as_state
-from sqlirt.engine.kernels import diagnostics, gauge, items, occurrences
+from sqlirt.engine.kernels import diagnostics, gauge, history, items, occurrences
 from sqlirt.engine.priors import LearnedItems
 
 # A failed bounds check in code that holds no GIL is printed and not raised.
@@ -76,6 +76,22 @@ def valid_calls(build, shape):
             passes.sum_by_row(made, ones((made.n_slots, 4), "f4"))
         passes.weigh_items(made, link, records, theta, toy.weights, exact.copy())
 
+    full = Toy(passes, shape[0], 2, 1, shape[3], 31, fewest=0.9)
+    long = Toy(passes, shape[0], min(shape[1], 3), 1, 400, shape[4], fewest=0.5)
+
+    def in_runs(*arguments):
+        passes.propagate(
+            passes.Block(*arguments), link, full.kernel.records(as_state(full.values, 0.2)),
+            as_state(full.theta, 0.2).astype("f4"), full.prior_mean, *prior[1:], True, 1e-3,
+            ones((rows, 1)), ones((4, rows, 1, 1)), ones((62, full.kernel.final_sums_size)),
+        )  # fmt: skip
+
+    def in_bundles(*arguments):
+        lines, made = (long.block.n_slots, nodes), passes.Block(*arguments)
+        of_rows = long.prior_mean, long.prior_precision, long.weights
+        passes.integrate(made, -ones(lines, "f4"), -5.0, 0.15, *of_rows, ones(lines))
+        made.part(1, made.n_rows)
+
     def through_items(*arguments):
         made = items.Items(*arguments)
         made.records(state), made.newton(averaged, state, precisions, 0.5), made.propose(*proposing)
@@ -101,6 +117,13 @@ def valid_calls(build, shape):
         "classify side by side": (passes.classify, block, table, ones(nodes, "f4"),
                                   nodes // passes.MIXTURES_AT_ONCE, toy.weights, counts, None,
                                   None, None, True),
+        "row_scores": (passes.row_scores, block, ones((rows, nodes), "f4"),
+                       ones((slots, 4, nodes), "f4")),
+        "propagate in runs": (in_runs, *full.block_arguments),
+        "integrate in bundles": (in_bundles, *long.block_arguments),
+        "products_with_last": (lambda *past: history.products_with_last(past), state, state),
+        "weighted_sum": (lambda a, b, weights: history.weighted_sum((a, b), weights), row_state,
+                         row_state, ones(2)),
         "smooth_careers": (passes.smooth_careers, block, line, prior[1], ones(rows), ones(rows)),
         "tabulate": (passes.tabulate, link, flat.kernel.records(flat.values), toy.levels,
                      np.linspace(-5, 5, nodes, dtype="f4"), ones(len(flat.values))),
@@ -190,7 +213,7 @@ def test_a_result_or_a_refusal(name, build, shape, random):
 
 
 def test_no_entry_point_is_left_out():
-    owners = kernels.passes, items, items.Items, gauge, diagnostics, occurrences
+    owners = kernels.passes, items, items.Items, gauge, diagnostics, history, occurrences
     names = {name for owner in owners for name, value in vars(owner).items() if callable(value)}
     assert {name for name in names if not name.startswith("_")} == {
         name.partition(" ")[0] for name in ENTRY_POINTS

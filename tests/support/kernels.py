@@ -12,7 +12,9 @@ NOISES = {"probit": stats.norm, "logit": stats.logistic}
 class Toy:
     """Rows of every length from none to all, so that vectors overhang them in every way."""
 
-    def __init__(self, passes, link="probit", levels=2, dims=1, rows=45, items=37, seed=0):
+    def __init__(
+        self, passes, link="probit", levels=2, dims=1, rows=45, items=37, seed=0, fewest=0
+    ):
         rng = self.rng = np.random.default_rng(seed)
         self.link, self.noise, self.levels, self.dims = LINKS[link], NOISES[link], levels, dims
         self.n_levels = np.resize(np.arange(levels, 1, -1), items).astype(np.int32)
@@ -20,7 +22,7 @@ class Toy:
         tau = np.cumsum(rng.uniform(0.3, 1, (items, levels - 1)), axis=1) - 1
         tau *= np.arange(levels - 1) < self.n_levels[:, None] - 1
         self.values = np.hstack([rng.normal(size=(items, dims)) / dims**0.5, tau])
-        voted = rng.random((rows, items)) < np.linspace(0, 1, rows)[:, None]
+        voted = rng.random((rows, items)) < np.linspace(fewest, 1, rows)[:, None]
         self.row, self.item = np.nonzero(voted)
         self.response = rng.integers(self.n_levels[self.item]).astype(np.uint8)
         self.slot = self.item * levels + self.response

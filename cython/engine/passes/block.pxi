@@ -73,8 +73,11 @@ cdef class Block:
         require(0 <= first < stop <= self.n_rows, "range of rows")
         if stop - first == self.n_subjects == self.n_rows:
             return self
-        return Block(self.offsets[first:stop + 1], self.items, self.values,
-                     np.arange(stop - first + 1), self.n_slots // self.levels, self.levels)
+        cdef Block part = Block(
+            self.offsets[first:stop + 1], self.items, self.values, np.arange(stop - first + 1),
+            self.n_slots // self.levels, self.levels)
+        part.bundles = self.bundles and self.bundles.part(first, stop)
+        return part
 
     def __reduce__(self):
         views = [self.offsets, self.items, self.values, self.careers]

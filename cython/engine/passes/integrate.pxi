@@ -108,7 +108,7 @@ cdef inline void count_row(
             counted[k] = load(shares + group * NODE_GROUP + k * LANES)
             most = larger(most, magnitude(counted[k]))
             counted[k] *= splat(weight)
-        if not any_above(most, splat(1e-9)):
+        if grid.count > NODE_GROUP and not any_above(most, splat(1e-9)):
             continue
         for at in range(row_start(chunk, row), row_start(chunk, row + 1)):
             sums = chunk.sums + chunk.sums_at[at] + group * NODE_GROUP

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from sqlirt.engine.kernels import _diagnostics as diagnostics
 from sqlirt.engine.kernels import _gauge as gauge
+from sqlirt.engine.kernels import _history as history
 from sqlirt.engine.kernels import _items as items
 from sqlirt.engine.kernels import _occurrences as occurrences
 from sqlirt.engine.kernels._processor import supported_lanes
@@ -46,6 +47,7 @@ __all__ = [
     "SUPPORTED",
     "diagnostics",
     "gauge",
+    "history",
     "items",
     "load_passes",
     "occurrences",

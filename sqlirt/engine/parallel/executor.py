@@ -5,9 +5,14 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from copy import deepcopy
+from functools import partial
+from itertools import islice, pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from threading import Lock
+from typing import Any, TypeVar
+
+import numpy as np
 
 from sqlirt.data import VoteSlice
 from sqlirt.data.pages import release, stacked, writing_to
@@ -16,9 +21,12 @@ from sqlirt.engine.parallel.parking import Parked, park
 from sqlirt.engine.parallel.shards import Shard, open_votes
 
 Step = Callable[..., tuple[Any, Any]]
-
+T = TypeVar("T")
 
 RESULTS_AT_ONCE = 32
+# Work by item is cut by the count alone, as shards are. A part must outlast its handing over.
+_PART_ITEMS, _MOST_PARTS = 4096, 32
+_SHARED_CELLS, _ADDED_AT_ONCE = 1 << 16, 16  # smaller tables are added up as they come
 
 
 class Executor:
@@ -44,9 +52,38 @@ class Executor:
         indices = range(len(self.rows))
         at_once = RESULTS_AT_ONCE if self._folder else len(indices)
         for first in indices[::at_once]:
-            yield from (self._pool.map if self._pool else map)(
-                work, indices[first : first + at_once]
-            )
+            yield from self._map(work, indices[first : first + at_once])
+
+    def _map(self, work: Callable[[Any], T], tasks: Sequence[Any]) -> Iterator[T]:
+        return self._pool.map(work, tasks) if self._pool else map(work, tasks)
+
+    def in_parts(self, work: Callable[[slice], T], count: int) -> list[T]:
+        """The results of `work` on slices of so many items, which the threads here share."""
+        if (parts := min(count // _PART_ITEMS, _MOST_PARTS)) < 2:
+            return [work(slice(0, count))]
+        edges = [count * part // parts for part in range(parts + 1)]
+        return list(self._map(work, [slice(*ends) for ends in pairwise(edges)]))
+
+    def by_item(self, work: Callable[[slice], Sequence[Array]], count: int) -> Sequence[Array]:
+        """The same, joined. Each result has a line, or so many lines, for each item."""
+        joined: list[Array] = []
+        lock = Lock()
+
+        def placed(at: slice) -> None:
+            results, size = work(at), at.stop - at.start
+            if size == count:
+                joined.extend(results)
+                return
+            with lock:
+                for part in [] if joined else results:
+                    joined.append(
+                        np.empty((len(part) // size * count, *part.shape[1:]), part.dtype)
+                    )
+            for whole, part in zip(joined, results, strict=True):
+                whole.reshape(count, -1)[at] = part.reshape(size, -1)
+
+        self.in_parts(placed, count)
+        return joined
 
     def _step(self, step: Step, shard: Any, *arguments: Any) -> tuple[Any, Any]:
         """With a folder, a shard is in memory only during its step."""
@@ -71,9 +108,13 @@ class Executor:
         """The sums of the shards' results, which are tuples of arrays."""
         results = self._run(step, shared, self._parts(by_row))
         totals = next(results)
-        for result in results:
-            for total, part in zip(totals, result, strict=True):
-                total += part
+        is_large = not self._folder and totals[0].size >= _SHARED_CELLS
+        while batch := list(islice(results, _ADDED_AT_ONCE if is_large else 1)):
+            for total, *parts in zip(totals, *batch, strict=True):
+                if total.size < _SHARED_CELLS:
+                    _add(total, parts, ...)
+                else:
+                    self.in_parts(partial(_add, total, parts), len(total))
         return totals
 
     def stacked(self, step: Step, *shared: Any) -> list[Array]:
@@ -83,6 +124,12 @@ class Executor:
 
     def _parts(self, by_row: Sequence[Any]) -> list[list[Any]]:
         return [[array[rows] for array in by_row] for rows in self.rows]
+
+
+def _add(total: Array, parts: list[Array], at: Any) -> None:
+    own = total[at]
+    for part in parts:
+        own += part[at]
 
 
 @contextmanager

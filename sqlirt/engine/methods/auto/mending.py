@@ -137,13 +137,13 @@ def _batch(
         subjects=SubjectPrior(careers, False, None), items=prior,
         terms=np.zeros(len(rows), np.int32),
     )  # fmt: skip
+    item_state, row_state = marginals.item_state[items], marginals.row_state[rows]
     with local_executor(cut(problem, most=1), 1) as executor:
         side = count_votes(problem, executor)
+        final = Propagation.of(side, executor, item_state, final=True)
 
     # One step under a unit prior at the mean shows the votes' gradient and information.
-    item_state, row_state = marginals.item_state[items], marginals.row_state[rows]
     unit_prior = row_state[:, :dims].astype(float), ones
-    final = Propagation.of(side, item_state, final=True)
     stepped, matrices, _ = final(whole_block(problem), row_state, unit_prior, ones)
     step, curvature = stepped - unit_prior[0], matrices[passes.CURVATURE_AT]
     gradient = step + np.einsum("rab,rb->ra", curvature, step)

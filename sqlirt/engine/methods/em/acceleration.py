@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sqlirt.engine.arrays import Array
-from sqlirt.engine.kernels import gauge
+from sqlirt.engine.kernels import history
 
 # These change the path of the sweeps and not where they end. They were set by trial on random
 # models in up to three dimensions, and tests/engine/test_contract.py holds such models to
@@ -33,15 +33,18 @@ class History:
     def with_sweep(self, result: Array, change: Array) -> "History":
         return History((*self.results[1 - DEPTH :], result), (*self.changes[1 - DEPTH :], change))
 
+    def part(self, at: slice) -> "History":
+        return History(*(tuple(x[at] for x in past) for past in (self.results, self.changes)))
+
     def products(self) -> Array:
-        return gauge.products_with_last(self.changes)
+        return history.products_with_last(self.changes)
 
     def extrapolated(self, weights: Array) -> Array:
         """The weights sum to one, and belong to the newest results."""
         if not self.results[-1].size:
             return self.results[-1]
         count = min(len(weights), len(self.results))
-        return gauge.weighted_sum(self.results[-count:], weights[-count:])
+        return history.weighted_sum(self.results[-count:], weights[-count:])
 
 
 class Accelerator:

@@ -20,6 +20,7 @@ _ERA_PASSES, _POOLED_PASSES = 5, 2
 _FEWEST_OWN = 5  # items and stayers of a term, for each dimension
 _FAIR_SHARE = 0.3  # of the voters that the best-informed item has
 _MEMORY = 0.7  # the weight of a subject's earlier eras against its last
+_MOST_SHIFT = 0.3  # of the last value that is wanted. Under a half, no null direction can lead
 _CLOSE_ENOUGH = 0.05  # a singular vector's residual, over its value
 
 
@@ -27,7 +28,7 @@ def level_scores(side: ItemSide) -> Array:
     """[items, levels]: each level's place from 0 to 1, less the item's mean."""
     counts = side.counts
     scores = np.arange(counts.shape[1]) / (side.problem.n_levels - 1)[:, None]
-    return scores - np.einsum("jk,jk->j", scores, counts)[:, None] / counts.sum(1)[:, None]
+    return scores - np.einsum("jk,jk->j", scores, counts)[:, None] / side.n_votes[:, None]
 
 
 def find_loadings(side: ItemSide, executor: Executor, scores: Array) -> Array:
@@ -49,10 +50,12 @@ def find_loadings(side: ItemSide, executor: Executor, scores: Array) -> Array:
 def _has_own_items(side: ItemSide) -> bool:
     """Whether every term has enough items of its own, and careers, to find its axes alone."""
     timeline, problem = side.timeline, side.problem
+    if timeline.n_terms == 1:
+        return False
     own = np.bincount(np.delete(side.terms, timeline.recurring), minlength=timeline.n_terms)
     stayers = np.bincount(problem.terms, problem.subjects.careers.follows)[1:]
     enough = _FEWEST_OWN * problem.dims
-    return timeline.n_terms > 1 and own.min() >= enough and stayers.min() >= enough
+    return own.min() >= enough and stayers.min() >= enough
 
 
 def _era_by_era(side: ItemSide, executor: Executor, scores: Array) -> Array:
@@ -106,7 +109,7 @@ def subject_means(shard: Shard, totals: Array) -> Array:
 
 def _neighbourhood(side: ItemSide, executor: Executor, scores: Array) -> Array:
     """The items that share many voters with the most divisive one; all, if nearly all share any."""
-    n_votes = side.counts.sum(1)
+    n_votes = side.n_votes
     everything = np.ones(len(n_votes), bool)
     if not side.problem.terms.any() and np.quantile(n_votes, 0.1) > side.n_rows / 2:
         return everything
@@ -129,21 +132,30 @@ def _overlaps(shard: Shard, seed: Array) -> tuple[Shard, tuple[Array]]:
 def _leading_vectors(side: ItemSide, executor: Executor, scores: Array, near: Array) -> Array:
     """Subspace iteration on these items, each side scaled by the root of its vote counts."""
     dims, count = side.problem.dims, int(near.sum())
-    scale = side.counts[near].sum(1)[:, None] ** -0.5
-    image = np.random.default_rng(0).standard_normal((count, min((dims + 5) // 4 * 4, count)))
-    loadings = np.zeros((len(scores), image.shape[1]))
+    kept = slice(None) if near.all() else near
+    scale = side.n_votes[kept, None] ** -0.5
+    onward = np.random.default_rng(0).standard_normal((count, min((dims + 5) // 4 * 4, count)))
+    loadings = np.zeros((len(scores), onward.shape[1]))
     for _ in range(_MOST_POWER_PASSES):
-        basis = np.linalg.qr(image)[0]
-        loadings[near] = basis * scale
-        (sums,) = executor.total(_power_pass, by_slot(scores, loadings))
-        image = _by_item(scores, sums)[near] * scale
+        basis = np.linalg.qr(onward)[0]
+        loadings[kept] = basis * scale
+        image = _powered(side, executor, scores, loadings)[kept] * scale
         values, turn = np.linalg.eigh(basis.T @ image)
+        # Less the level of the noise, the leading directions stand out sooner.
+        onward = image - min(values[0], _MOST_SHIFT * values[-dims]) * basis
         values, turn = values[: -dims - 1 : -1], turn[:, : -dims - 1 : -1]
-        misfit = np.linalg.norm(image @ turn - basis @ turn * values, axis=0)
+        leading = image @ turn
+        misfit = np.linalg.norm(leading - basis @ turn * values, axis=0)
         if (misfit <= _CLOSE_ENOUGH * values).all():
             break
-    loadings[near, :dims] = image @ turn * scale
+    loadings[kept, :dims] = leading * scale
     return loadings[:, :dims]
+
+
+def _powered(side: ItemSide, executor: Executor, scores: Array, loadings: Array) -> Array:
+    (table,) = executor.by_item(lambda at: [by_slot(scores[at], loadings[at])], len(scores))
+    (sums,) = executor.total(_power_pass, table)
+    return executor.by_item(lambda at: [_by_item(scores[at], sums[side.slots(at)])], len(scores))[0]
 
 
 def _power_pass(shard: Shard, table: Array) -> tuple[Shard, tuple[Array]]:

@@ -53,7 +53,8 @@ def _fitted(
     density, none = problem.items.density(hypers), np.zeros(0)
     unmoved = np.tile(np.eye(problem.dims + 1), (side.timeline.n_terms, 2, 1, 1))
     for _ in range(_MOST_SWEEPS):
-        inputs = rows.SweepInputs(Propagation.of(side, state), none, side.timeline.n_terms)
+        over_votes = Propagation.of(side, executor, state)
+        inputs = rows.SweepInputs(over_votes, none, side.timeline.n_terms)
         sums, change = executor.total(rows.sweep, inputs)[0], none
         if new_items.any():
             mean, covariance, _ = (part[new_items] for part in kernel.newton(sums, state, *density))

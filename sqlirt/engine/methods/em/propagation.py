@@ -8,6 +8,7 @@ import numpy as np
 from sqlirt.engine.arrays import Array
 from sqlirt.engine.item_side import ItemSide
 from sqlirt.engine.kernels import passes
+from sqlirt.engine.parallel.executor import Executor
 from sqlirt.likelihoods import Link
 
 SLACK = 2e-3  # in each vote's cavity; it moves an ideal point by about 0.001 posterior SD
@@ -23,11 +24,16 @@ class Propagation:
 
     @classmethod
     def of(
-        cls, side: ItemSide, state: Array, final: bool = False, slack: float = SLACK
+        cls,
+        side: ItemSide,
+        executor: Executor,
+        state: Array,
+        final: bool = False,
+        slack: float = SLACK,
     ) -> "Propagation":
-        kernel = side.kernel
-        width = kernel.final_sums_size if final else kernel.sums_size
-        return cls(side.problem.link, kernel.records(state), width, final, slack)
+        width = side.kernel.final_sums_size if final else side.kernel.sums_size
+        (records,) = side.by_item(executor, lambda part, at: [part.kernel.records(state[at])])
+        return cls(side.problem.link, records, width, final, slack)
 
     def __call__(
         self, block: passes.Block, state: Array, prior: tuple[Array, Array], weights: Array

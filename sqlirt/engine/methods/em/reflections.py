@@ -43,7 +43,7 @@ def find_reflections(
 
 
 def _is_dense(side: ItemSide) -> bool:
-    return bool(np.quantile(side.counts.sum(1), 0.1) > _DENSE_SHARE * side.n_rows)
+    return bool(np.quantile(side.n_votes, 0.1) > _DENSE_SHARE * side.n_rows)
 
 
 def _between_terms(side: ItemSide, executor: Executor, beta: Array) -> Array:

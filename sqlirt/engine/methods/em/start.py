@@ -55,10 +55,19 @@ def first_sd(n_votes: Array) -> Array:
 
 def items_from_rows(side: ItemSide, executor: Executor) -> Array:
     """Each item's state, as if its voters' ideal points were known and normal."""
-    problem, dims = side.problem, side.problem.dims
-    (sums,) = executor.total(_slot_moments, dims)
+    (sums,) = executor.total(_slot_moments, side.problem.dims)
+    length = side.n_votes.sum() / side.n_rows
+    if side.problem.shared_slope:  # which is the mean of all items' slopes
+        return _regressed(side, sums, length)
+    return side.by_item(
+        executor, lambda part, at: [_regressed(part, sums[side.slots(at)], length)]
+    )[0]
+
+
+def _regressed(side: ItemSide, sums: Array, length: float) -> Array:
+    """`length` is that of the mean record."""
+    problem, dims, n_votes = side.problem, side.problem.dims, side.n_votes
     sums = sums.reshape(*side.counts.shape, -1)
-    n_votes = side.counts.sum(1)
     mean, second = np.split(sums.sum(1) / n_votes[:, None], 2, axis=1)
     spread = np.sqrt(np.maximum(second - mean**2, 0) + 0.05)
     below = np.cumsum(side.counts[:, :-1], axis=1) + 0.5 * np.arange(1, problem.levels)
@@ -71,7 +80,6 @@ def items_from_rows(side: ItemSide, executor: Executor) -> Array:
     correlation = np.einsum("jk,jka->ja", by_level, sums[..., :dims]) / spread
     correlation /= ((n_votes + 2) * densities)[:, None]
     # In a short record an item's own vote is much of the score, and would make it look sharp.
-    length = side.counts.sum() / side.n_rows
     most = _HIGHEST_CORRELATION * length / (length + 2)
     correlation /= np.maximum(np.linalg.norm(correlation, axis=1, keepdims=True) / most, 1)
     stretch = np.sqrt(problem.link.variance / (1 - np.square(correlation).sum(1, keepdims=True)))

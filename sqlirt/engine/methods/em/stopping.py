@@ -14,8 +14,8 @@ LARGEST = 5  # one ideal point may move this many times the tolerance of their a
 _LEAST_LEFT = 0.3  # of the last step, however fast the steps have shrunk
 
 
-def distance(problem: Problem, movements: list[Movement], items: Array, others: Array) -> float:
-    """Of one sweep, given the changes of the items' states and of all that is learned."""
+def distance(problem: Problem, movements: list[Movement], items: float, others: Array) -> float:
+    """Of one sweep, given the items' squared change and the changes of all that is learned."""
     squared = sum(movement.squared for movement in movements)
     if regressions := [m.regression for m in movements if m.regression is not None]:
         # The map to an earlier version undoes any shift or stretch, so that part is no movement.
@@ -25,7 +25,7 @@ def distance(problem: Problem, movements: list[Movement], items: Array, others: 
     return max(
         np.sqrt(squared / (len(problem.terms) * problem.dims)),
         max(movement.largest for movement in movements) / LARGEST,
-        np.sqrt(np.einsum("ja,ja->", items, items) / (problem.n_items * problem.item_size)),
+        np.sqrt(items / (problem.n_items * problem.item_size)),
         np.abs(others).max(initial=0) / LARGEST,
     )
 

@@ -1,6 +1,7 @@
 """The loop of `EM()`. A sweep updates the rows, the items, the gauge and the hyperparameters."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -99,10 +100,11 @@ class Sweeps:
             state, change, learned, movements, mirrored = self._sweep(accelerator.damping, warm)
             items, vector = items.with_sweep(state, change), learned.vector()
             others = others.with_sweep(vector, (vector - self.learned.vector()) / self._units())
-            products = items.products() + (others.products() if len(vector) else 0)
+            of_items = self._products(items)
+            products = of_items + (others.products() if len(vector) else 0)
             products += sum(movement.products[-len(products) :] for movement in movements)
             self.count += 1
-            steps.append(stopping.distance(problem, movements, change, others.changes[-1]))
+            steps.append(stopping.distance(problem, movements, of_items[-1], others.changes[-1]))
             self.distance = steps[-1]
             if not np.isfinite(products).all():
                 return False
@@ -114,12 +116,20 @@ class Sweeps:
             # Where many votes are alike, the slack in their cavities adds up to a jitter.
             damped_share = 1 if accelerator.damping == 1 else _DAMPED_SLACK
             self._slack = SLACK * min(tolerance / EM.tolerance, damped_share)
-            self.state = self._in_order(items.extrapolated(weights), state)
+            self.state = self._in_order(self._extrapolated(items, weights), state)
             self.learned, self._extrapolation = learned.at(others.extrapolated(weights)), weights
             self.progress("Fitting", self.count, None)
             if stopping.still_to_go(steps) < tolerance:
                 return True
         return False
+
+    def _products(self, items: History) -> Array:
+        parts = self.executor.in_parts(lambda at: items.part(at).products(), len(self.state))
+        return sum(parts[1:], parts[0])
+
+    def _extrapolated(self, items: History, weights: Array) -> Array:
+        count = len(self.state)
+        return self.executor.by_item(lambda at: [items.part(at).extrapolated(weights)], count)[0]
 
     def _units(self) -> Array:
         """In which the change of each entry of `Learned.vector` is measured."""
@@ -180,9 +190,16 @@ class Sweeps:
         side = self.side
         if maps is None:
             maps = np.tile(np.eye(side.problem.dims + 1), (side.timeline.n_terms, 2, 1, 1))
-        return gauge.advance_items(
-            self.state, mean, covariance, side.problem.n_levels, maps, side.terms
-        )
+
+        def advanced(part: ItemSide, at: slice) -> tuple[Array, Array]:
+            values = self.state[at], mean[at], covariance[at]
+            return gauge.advance_items(*values, part.problem.n_levels, maps, part.terms)
+
+        state, change = side.by_item(self.executor, advanced)
+        return state, change
+
+    def _propagation(self, final: bool) -> Propagation:
+        return Propagation.of(self.side, self.executor, self.state, final, self._slack)
 
     def _table(self) -> AveragedTable | None:
         return self._tabulator.at(self.state, self.learned.extras, self.learned.subjects)
@@ -209,9 +226,16 @@ class Sweeps:
             counts, bloc_sums, walk = self._pass(Quadrature(table.log_p, table.nodes))
             sums, extras = extras.eliminated(*table.system(counts))
         else:
-            sums, bloc_sums, walk = self._pass(Propagation.of(side, self.state, False, self._slack))
-        mean, covariance, turned = side.kernel.newton(sums, self.state, *density)
-        extras = extras.following(mean - self.state[:, : side.problem.item_size])
+            sums, bloc_sums, walk = self._pass(self._propagation(False))
+        lines = len(sums) // len(self.state)  # by slot or by item
+
+        def stepped(part: ItemSide, at: slice) -> tuple[Array, Array, Array]:
+            own = sums[at.start * lines : at.stop * lines]
+            return part.kernel.newton(own, self.state[at], *density)
+
+        mean, covariance, turned = side.by_item(self.executor, stepped)
+        if extras.count:
+            extras = extras.following(mean - self.state[:, : side.problem.item_size])
         return (mean, covariance, turned, extras), bloc_sums, walk
 
     def _sweep(
@@ -220,7 +244,8 @@ class Sweeps:
         side, problem, old = self.side, self.side.problem, self.learned
         density = problem.items.density(old.items)
         (mean, covariance, turned, extras), bloc_sums, walk = self._step_items(density)
-        item_moments = side.moments(mean, turned, covariance)
+        parts = self.executor.in_parts(partial(side.moments, mean, turned, covariance), len(mean))
+        item_moments = sum(parts[1:], parts[0])
         hyperprior = problem.items.hyperprior(old.items)
         edges = side.timeline.edges
         may_mirror = not (problem.signs.any() or (problem.shared_slope and len(edges) > 2))
@@ -301,6 +326,17 @@ class Sweeps:
             extrapolated[crossed] = plain[crossed]
         return extrapolated
 
+    def _item_covariance(self, final_sums: Array, density: Density) -> Array:
+        def measured(part: ItemSide, at: slice) -> list[Array]:
+            sums, state = final_sums[self.side.slots(at)], self.state[at]
+            covariance = part.covariance(sums[:, : part.kernel.sums_size].copy(), state, density)
+            part.kernel.widen(sums, state, covariance)
+            return [covariance]
+
+        if self.side.problem.shared_slope:  # whose variance rests on all items
+            return measured(self.side, slice(0, len(self.state)))[0]
+        return self.side.by_item(self.executor, measured)[0]
+
     def finish(self) -> Marginals:
         """One more pass, which measures the information that is reported."""
         side, problem, learned = self.side, self.side.problem, self.learned
@@ -320,10 +356,8 @@ class Sweeps:
                 )
                 covariance, extras = extras.of_joint(_at_least(joint, extras.joint(covariance)))
         else:
-            sums, _, walk = self._pass(Propagation.of(side, self.state, True, self._slack))
-            averaged = sums[:, : side.kernel.sums_size].copy()
-            covariance = side.covariance(averaged, self.state, density)
-            side.kernel.widen(sums, self.state, covariance)
+            sums, _, walk = self._pass(self._propagation(True))
+            covariance = self._item_covariance(sums, density)
         theta, row_covariance, lag, curvature, row_state = self.executor.stacked(rows.collect)
         row_tables, excess_force = self._gauge_tables(walk)
         return Marginals(

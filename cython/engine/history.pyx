@@ -1,4 +1,8 @@
-# Sums over the few last sweeps' arrays, for Anderson acceleration. They are all single or all double.
+"""Sums over the last few sweeps' arrays, which are all single or all double."""
+
+import numpy as np
+
+include "layout.pxi"
 
 cdef enum:
     MOST_REMEMBERED = 16
@@ -15,7 +19,7 @@ cdef object locate_arrays(tuple arrays, const void** starts, bint is_single):
     cdef const double[::1] doubles
     cdef int k
     require(0 < len(arrays) <= MOST_REMEMBERED, "count of arrays")
-    flat = [array.ravel() for array in arrays]
+    flat = [np.ravel(array) for array in arrays]
     for k in range(len(flat)):
         require(0 < len(flat[k]) == len(flat[0]), "length of arrays")
         if is_single:
@@ -71,7 +75,7 @@ cdef void add_leaps(
 
 def products_with_last(tuple arrays not None):
     cdef const void* starts[MOST_REMEMBERED]
-    cdef bint is_single = len(arrays) and arrays[0].itemsize == 4
+    cdef bint is_single = len(arrays) and np.asarray(arrays[0]).itemsize == 4
     flat = locate_arrays(arrays, starts, is_single)
     cdef int count = len(flat)
     cdef int64_t size = len(flat[0])
@@ -89,12 +93,12 @@ def weighted_sum(tuple arrays not None, const double[::1] weights not None):
     """The weights sum to one, so it is taken as a leap from the last array."""
     cdef const void* starts[MOST_REMEMBERED]
     cdef const void* out
-    cdef bint is_single = len(arrays) and arrays[0].itemsize == 4
+    cdef bint is_single = len(arrays) and np.asarray(arrays[0]).itemsize == 4
     flat = locate_arrays(arrays, starts, is_single)
     cdef int count = len(flat)
     cdef int64_t size = len(flat[0])
     require(weights.shape[0] == count, "array of weights")
-    result = np.empty(arrays[0].shape, arrays[0].dtype)
+    result = np.empty(np.shape(arrays[0]), flat[0].dtype)
     locate_arrays((result,), &out, is_single)
     with nogil:
         if is_single:
