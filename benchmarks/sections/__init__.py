@@ -16,6 +16,7 @@ from benchmarks.sections import (
     guessing,
     kernels,
     loading,
+    mixing,
     occurrences,
     queries,
     questions,
@@ -38,6 +39,7 @@ class Section(NamedTuple):
 SECTIONS = {
     "em": Section(em.measure, cores=1, needs_public=True),
     "gibbs": Section(gibbs.measure, cores=1, needs_public=True),
+    "mixing": Section(mixing.measure, cores=1, needs_public=True),
     "accuracy": Section(references.measure, needs_public=True),
     "guessing": Section(guessing.measure, cores=1),
     "classes": Section(classes.measure_speed, cores=1, needs_public=True),

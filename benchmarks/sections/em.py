@@ -1,4 +1,4 @@
-"""`EM()` beside the other fast estimators."""
+"""The default method, where it is EM, beside the other fast estimators."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,7 +12,7 @@ from benchmarks import datasets, peers, report
 from benchmarks.accuracy import compare, correlation
 from benchmarks.datasets import Case
 from benchmarks.measure import Run, timed
-from sqlirt import EM, Model
+from sqlirt import Auto, Model
 
 
 class Race(NamedTuple):
@@ -34,11 +34,11 @@ def _races(run: Run) -> Iterator[Race]:
     if run.quick:
         house = replace(house, votes=house.votes.filter(pl.col("item") <= 50))
         cces = replace(cces, votes=cces.votes.filter(pl.col("subject") % 50 == 0))
-    yield Race("House 112", house, peers.BIN_IRT, 20, 3)
-    yield Race("CCES 2016", cces, peers.BIN_IRT, 60, 3)
+    yield Race("House 112", house, peers.BIN_IRT, 50, 3)
+    yield Race("CCES 2016", cces, peers.BIN_IRT, 150, 3)
     for subjects, items, repeats in ((run.size(24_453), 24, 5), (run.size(50_000), 100, 2)):
         test = _simulated_test(subjects, items)
-        yield Race(f"simulated {subjects:,} x {items}, logit", test, peers.THETA_IRT, 5, repeats)
+        yield Race(f"simulated {subjects:,} x {items}, logit", test, peers.THETA_IRT, 10, repeats)
     yield Race("Court 1937-2013", datasets.court_1937_2013(run.data), peers.DYN_IRT, 2, 7)
     if not run.quick:  # the peer's starts fit only the whole survey
         yield Race("Asahi-Todai", datasets.asahi_todai(run.data), peers.ORD_IRT, 30, 1)
@@ -58,7 +58,7 @@ def _simulated_test(subjects: int, items: int) -> Case:
 
 def _row(run: Run, race: Race) -> list[str]:
     case, peer = race.case, race.peer
-    ours, fit = timed(lambda: case.estimate(EM(threads=1)), run.repeats(7))
+    ours, fit = timed(lambda: case.estimate(Auto(threads=1)), run.repeats(7))
     if not fit.converged:
         raise RuntimeError(f"{race.work}: {fit.posterior.convergence}")
     scores = fit.scores()

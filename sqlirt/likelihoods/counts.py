@@ -18,7 +18,9 @@ class Counts(Occurrence):
     cumulant_sql = mean_sql = f"exp(least(eta, {_LARGEST}))"
 
     def derivatives(self, eta: Array) -> tuple[Array, Array]:
-        mean = np.exp(np.minimum(eta, _LARGEST, out=eta), out=eta)
+        if not eta.max(initial=0) <= _LARGEST:  # which is quicker to rule out than to apply
+            np.minimum(eta, _LARGEST, out=eta)
+        mean = np.exp(eta, out=eta)
         return mean, mean
 
     def cumulant(self, eta: Array) -> Array:

@@ -98,7 +98,19 @@ def test_items_in_parts_give_one_fit_on_any_threads(monkeypatch, model):
 
     whole = fitted(1)
     monkeypatch.setattr(executor, "_PART_ITEMS", 20)
-    monkeypatch.setattr(executor, "_SHARED_CELLS", 100)
     for one, several, expected in zip(fitted(1), fitted(3), whole, strict=True):
         assert_array_equal(one, several)
         assert_allclose(one, expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("count", [1, 2, 5, 8, 11])
+def test_a_sum_of_shards_is_the_same_in_any_order_of_arrival(count):
+    rng = np.random.default_rng(2_000_000)
+    results, found = rng.lognormal(0, 5, (count, 50)), []
+    for _ in range(10):
+        tree = executor._SumTree(count)
+        *early, last = (tree.add(k, (results[k].copy(),)) for k in rng.permutation(count).tolist())
+        assert not any(early)
+        found.append(last[0])
+    assert_array_equal(found, [found[0]] * 10)
+    assert_allclose(found[0], results.sum(0))

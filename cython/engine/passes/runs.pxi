@@ -9,6 +9,7 @@ cdef int64_t RUN_SAMPLE = 4096  # votes that are enough to rule runs out
 
 
 @cython.final
+@cython.internal
 cdef class Runs:
     cdef int64_t[::1] offsets  # by row, in lanes
     cdef uint32_t[::1] first_items  # by run

@@ -72,7 +72,7 @@ def word_dispersion(cells: Cells, state: State, step: float) -> WordDispersion:
 def row_dispersion(cells: Cells, state: State, step: float) -> tuple[RowDispersion, float]:
     """With the median row's whole dispersion: its noise over that of a Poisson fit."""
     means, items, weights = _Means(cells, state, step), state.items, cells.weights
-    theta, powers = means.theta, items.mean[0] ** np.arange(5)[:, None]
+    theta, powers = means.theta, np.vander(items.mean[0], 5, increasing=True).T
     plain, weighted = np.split(means.by_row(1, np.r_[powers[:3], weights * powers[:3]]), 2)
     centre = weighted[1] / np.maximum(weighted[0], 1e-100)
     by_covariance = (items.covariance[:, None] * powers[:3]).reshape(9, -1)
@@ -98,8 +98,11 @@ def row_dispersion(cells: Cells, state: State, step: float) -> tuple[RowDispersi
 def _stored_means(cells: SparseVotes, theta: Array, size: Array, items: Normals) -> Array:
     lengths, item = np.diff(cells.offsets), cells.items.astype(np.intp)
     (level, slope, bend), at = items.log_rates, theta.repeat(lengths)
-    log_rate = level[item] + at * (slope[item] + at * bend[item])
-    return np.asarray(size.repeat(lengths) * np.exp(log_rate))
+    log_rate = bend.take(item)
+    for coefficient in (slope, level):  # in place, since fresh memory costs more than the sums
+        log_rate *= at
+        log_rate += coefficient.take(item)
+    return np.asarray(np.exp(log_rate, out=log_rate) * size.repeat(lengths))
 
 
 def _item_squares(

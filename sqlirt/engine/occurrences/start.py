@@ -36,15 +36,14 @@ def cold_start(cells: Cells) -> State:
         (sums,) = cells.executor.total(_there_and_back, beta, by_row=[row_weights])
         return np.asarray((sums - shares * sums.sum()) * scale)
 
-    basis: list[Array] = []
-    images: list[Array] = []
-    vector = np.random.default_rng(0).standard_normal(len(scale))
-    while len(basis) < min(_LANCZOS_STEPS, len(scale)) and (size := np.linalg.norm(vector)) > 1e-9:
-        basis.append(vector / size)
-        images.append(applied(basis[-1]))
-        spanned = np.array(basis)
-        vector = images[-1] - spanned @ images[-1] @ spanned
-    beta = np.linalg.eigh(spanned @ np.transpose(images))[1][:, -1] @ spanned * scale
+    basis, images = np.empty((2, min(_LANCZOS_STEPS, len(scale)), len(scale)))
+    vector, count = np.random.default_rng(0).standard_normal(len(scale)), 0
+    while count < len(basis) and (size := np.linalg.norm(vector)) > 1e-9:
+        basis[count] = vector / size
+        images[count] = image = applied(basis[count])
+        spanned, count = basis[: count + 1], count + 1
+        vector = image - spanned @ image @ spanned
+    beta = np.linalg.eigh(spanned @ images[:count].T)[1][:, -1] @ spanned * scale
     theta = cells.by_row(beta - shares @ beta) / (of_rows + 1)
     theta = np.clip((theta - theta.mean()) / (theta.std() + 1e-100), -_WIDEST, _WIDEST)
     centre = np.average(theta, weights=of_rows)

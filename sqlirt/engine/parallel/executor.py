@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from copy import deepcopy
-from functools import partial
-from itertools import islice, pairwise
+from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Lock
@@ -26,7 +25,6 @@ T = TypeVar("T")
 RESULTS_AT_ONCE = 32
 # Work by item is cut by the count alone, as shards are. A part must outlast its handing over.
 _PART_ITEMS, _MOST_PARTS = 4096, 32
-_SHARED_CELLS, _ADDED_AT_ONCE = 1 << 16, 16  # smaller tables are added up as they come
 
 
 class Executor:
@@ -43,11 +41,16 @@ class Executor:
         self._pool, self._folder = pool, folder
 
     def _run(self, step: Step, shared: tuple[Any, ...], own: Sequence[Any]) -> Iterator[Any]:
-        def work(index: int) -> Any:
+        return self._run_here(step, shared, own, lambda index, result: result)
+
+    def _run_here(
+        self, step: Step, shared: tuple[Any, ...], own: Sequence[Any], then: Callable[..., T]
+    ) -> Iterator[T]:
+        def work(index: int) -> T:
             self._shards[index], result = self._step(
                 step, self._shards[index], *own[index], *shared
             )
-            return result
+            return then(index, result)
 
         indices = range(len(self.rows))
         at_once = RESULTS_AT_ONCE if self._folder else len(indices)
@@ -106,15 +109,8 @@ class Executor:
 
     def total(self, step: Step, *shared: Any, by_row: Sequence[Any] = ()) -> tuple[Any, ...]:
         """The sums of the shards' results, which are tuples of arrays."""
-        results = self._run(step, shared, self._parts(by_row))
-        totals = next(results)
-        is_large = not self._folder and totals[0].size >= _SHARED_CELLS
-        while batch := list(islice(results, _ADDED_AT_ONCE if is_large else 1)):
-            for total, *parts in zip(totals, *batch, strict=True):
-                if total.size < _SHARED_CELLS:
-                    _add(total, parts, ...)
-                else:
-                    self.in_parts(partial(_add, total, parts), len(total))
+        tree = _SumTree(len(self.rows))
+        (totals,) = filter(None, self._run_here(step, shared, self._parts(by_row), tree.add))
         return totals
 
     def stacked(self, step: Step, *shared: Any) -> list[Array]:
@@ -126,10 +122,27 @@ class Executor:
         return [[array[rows] for array in by_row] for rows in self.rows]
 
 
-def _add(total: Array, parts: list[Array], at: Any) -> None:
-    own = total[at]
-    for part in parts:
-        own += part[at]
+class _SumTree:
+    """Adds results in fixed pairs, pairs of pairs and so on. The thread that brings the second of
+    a pair adds them, so none waits, and the sum does not depend on their timing."""
+
+    def __init__(self, count: int) -> None:
+        self._count, self._lock = count, Lock()
+        self._waiting: dict[tuple[int, int], tuple[Array, ...]] = {}
+
+    def add(self, index: int, result: tuple[Array, ...]) -> tuple[Array, ...] | None:
+        """The whole sum, to the caller that completes it."""
+        for level in range((self._count - 1).bit_length()):
+            own = index >> level
+            if (own ^ 1) << level >= self._count:
+                continue
+            with self._lock:
+                if (other := self._waiting.pop((level, own ^ 1), None)) is None:
+                    self._waiting[level, own] = result
+                    return None
+            for total, part in zip(result, other, strict=True):
+                total += part
+        return result
 
 
 @contextmanager
