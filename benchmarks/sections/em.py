@@ -1,4 +1,4 @@
-"""The default method, where it is EM, beside the other fast estimators."""
+"""EM beside the other fast estimators."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,8 +11,9 @@ import sqlirt
 from benchmarks import datasets, peers, report
 from benchmarks.accuracy import compare, correlation
 from benchmarks.datasets import Case
+from benchmarks.fitting import DEFAULT
 from benchmarks.measure import Run, timed
-from sqlirt import Auto, Model
+from sqlirt import EM, Auto, Model
 
 
 class Race(NamedTuple):
@@ -21,6 +22,7 @@ class Race(NamedTuple):
     peer: peers.Peer
     target: float
     peer_repeats: int
+    method: Auto | EM = DEFAULT
 
 
 def measure(run: Run) -> str:
@@ -39,7 +41,8 @@ def _races(run: Run) -> Iterator[Race]:
     for subjects, items, repeats in ((run.size(24_453), 24, 5), (run.size(50_000), 100, 2)):
         test = _simulated_test(subjects, items)
         yield Race(f"simulated {subjects:,} x {items}, logit", test, peers.THETA_IRT, 10, repeats)
-    yield Race("Court 1937-2013", datasets.court_1937_2013(run.data), peers.DYN_IRT, 2, 7)
+    court = datasets.court_1937_2013(run.data)  # whose strain is right at the limit
+    yield Race("Court 1937-2013", court, peers.DYN_IRT, 2, 7, EM(threads=1))
     if not run.quick:  # the peer's starts fit only the whole survey
         yield Race("Asahi-Todai", datasets.asahi_todai(run.data), peers.ORD_IRT, 30, 1)
 
@@ -58,7 +61,7 @@ def _simulated_test(subjects: int, items: int) -> Case:
 
 def _row(run: Run, race: Race) -> list[str]:
     case, peer = race.case, race.peer
-    ours, fit = timed(lambda: case.estimate(Auto(threads=1)), run.repeats(7))
+    ours, fit = timed(lambda: case.estimate(race.method), run.repeats(7))
     if not fit.converged:
         raise RuntimeError(f"{race.work}: {fit.posterior.convergence}")
     scores = fit.scores()

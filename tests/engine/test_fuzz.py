@@ -90,6 +90,8 @@ def valid_calls(build, shape):
         lines, made = (long.block.n_slots, nodes), passes.Block(*arguments)
         of_rows = long.prior_mean, long.prior_precision, long.weights
         passes.integrate(made, -ones(lines, "f4"), -5.0, 0.15, *of_rows, ones(lines))
+        passes.sum_by_row(made, ones((lines[0], 4), "f4"))
+        passes.sum_by_slot(made, ones((400, 4), "f4"))
         made.part(1, made.n_rows)
 
     def through_items(*arguments):

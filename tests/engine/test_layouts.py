@@ -59,6 +59,10 @@ def test_a_long_survey_is_integrated_and_scored_as_in_numpy(passes, levels, item
     assert_allclose(mean, expected @ nodes, atol=1e-4)
     assert_allclose(counts, chosen.T * toy.weights @ expected, atol=1e-3)
 
+    by_slot, by_row = (toy.rng.random((count, 4), "f4") for count in chosen.shape[::-1])
+    assert_allclose(passes.sum_by_row(toy.block, by_slot), chosen @ by_slot, rtol=1e-5)
+    assert_allclose(passes.sum_by_slot(toy.block, by_row), chosen.T @ by_row, rtol=1e-5)
+
     later = np.empty((600, 64), "f4")
     part, of_part = toy.block.part(100, 700), (x[100:] for x in of_rows)
     passes.integrate(part, table, -4, 8 / 63, *of_part, counts, later)

@@ -72,9 +72,9 @@ cdef object bundled_table(Block block, Block bundles, const float[:, ::1] table)
     with nogil:
         for at in range(bundles.n_slots):
             slot = top_slot(at, bundles.levels, block.levels, width, &rest)
-            for k in range(table.shape[1] // LANES if 0 <= slot < block.n_slots else 0):
-                store(&out[at, k * LANES],
-                      load(&out[rest, k * LANES]) + load(&table[slot, k * LANES]))
+            for k in range(table.shape[1] // 4 if 0 <= slot < block.n_slots else 0):
+                add_four(&out[at, 4 * k], &out[rest, 4 * k])
+                add_four(&out[at, 4 * k], &table[slot, 4 * k])
     return result
 
 

@@ -102,7 +102,7 @@ cdef inline void count_row(
     cdef float* sums
     cdef int64_t at
     cdef int group, k
-    for group in range(grid.count // NODE_GROUP):
+    for group in range(grid.count // NODE_GROUP if weight else 0):
         most = splat(0)
         for k in range(NODE_GROUP // LANES):
             counted[k] = load(shares + group * NODE_GROUP + k * LANES)

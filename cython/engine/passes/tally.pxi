@@ -59,14 +59,18 @@ def tally(
             tally_block(&chunk, &noise, &theta[0, 0], &copies[0], &rows_out[0, 0], d)
 
 
-def sum_by_row(Block block not None, const float[:, ::1] table not None):
-    """For each row, the sum of the four-column `table` over the slots of its votes."""
+def sum_by_row(Block block not None, const float[:, ::1] table not None, bint is_once=False):
+    """For each row, the sum of the four-column `table` over the slots of its votes. A block that
+    is used only once is not worth bundling."""
+    require(table.shape[0] == block.n_slots and table.shape[1] == 4, "table of slots")
+    cdef Block bundles = None if is_once else bundles_of(block, NODE_GROUP)
+    if bundles is not None:
+        return sum_by_row(bundles, bundled_table(block, bundles, table))
     cdef float[:, ::1] out = np.zeros((block.n_rows, 4), "f4")
     cdef float totals[16]
     cdef int64_t row, i, stop, levels = block.levels
     cdef const float* slots
     cdef int k, turn
-    require(table.shape[0] == block.n_slots and table.shape[1] == 4, "table of slots")
     slots = &table[0, 0]
     with nogil:
         for row in range(block.n_rows):
@@ -88,6 +92,11 @@ def sum_by_row(Block block not None, const float[:, ::1] table not None):
 
 def sum_by_slot(Block block not None, const float[:, ::1] table not None):
     """For each slot, the sum of the four-column `table` over the rows that voted in it."""
+    cdef Block bundles = bundles_of(block, NODE_GROUP)
+    if bundles is not None:
+        totals = np.zeros((block.n_slots, 4))
+        unbundle(block, bundles, sum_by_slot(bundles, table).astype(float), totals)
+        return totals.astype("f4")
     cdef float[:, ::1] out = np.zeros((block.n_slots, 4), "f4")
     cdef float* slots = &out[0, 0]
     cdef float line[4]

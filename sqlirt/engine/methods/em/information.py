@@ -88,14 +88,14 @@ def _score_products(
     """`scores` is [slots, parts, nodes]."""
     block, weights, nodes = shard.block(), shard.prior.careers.weights, scores.shape[2]
     prior_mean, prior_precision = shard.prior.gaussian(hypers)
-    products = np.zeros((shard.n_items * width,) * 2)
+    products, no_counts = np.zeros((shard.n_items * width,) * 2), np.zeros(quadrature.log_p.shape)
     at_once = max(_CELLS_AT_ONCE // max(nodes, len(products)), 1)
     for first in range(0, block.n_rows, at_once):
         rows = slice(first, min(first + at_once, block.n_rows))
         part = block.part(rows.start, rows.stop)
         shares = np.empty((part.n_rows, nodes), np.float32)
         prior = prior_mean[rows], prior_precision[rows]
-        quadrature.integrate(part, prior, weights[rows], np.zeros(quadrature.log_p.shape), shares)
+        quadrature.integrate(part, prior, np.zeros(part.n_rows), no_counts, shares)
         by_row = passes.row_scores(part, shares, scores).reshape(part.n_rows, -1)
         by_row *= np.sqrt(weights[rows, None], dtype=np.float32)
         products += by_row.T @ by_row

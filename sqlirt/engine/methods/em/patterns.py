@@ -43,7 +43,7 @@ def merge_patterns(problem: Problem, always: bool = False) -> Patterns:
     block = passes.Block(
         votes.offsets, votes.items, votes.values, careers.starts, problem.n_items, problem.levels
     )
-    halves = passes.sum_by_row(block, table.reshape(-1, 4))
+    halves = passes.sum_by_row(block, table.reshape(-1, 4), is_once=True)
     codes = halves[:, 1].astype(np.int64) * _LARGEST_CODE + halves[:, 0].astype(np.int64)
     order = np.argsort(codes)
     is_first = np.diff(codes[order], prepend=-1) != 0
