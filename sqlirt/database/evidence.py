@@ -1,28 +1,22 @@
 """What a version keeps for the summaries of groups, as frames."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import polars as pl
 
-from sqlirt.data import Dataset, Posterior
-from sqlirt.data.equating import equated
-from sqlirt.data.evidence import Floats
+from sqlirt.data.evidence import Evidence, Floats
+from sqlirt.data.pages import row_slices
 
 
-def evidence_frames(dataset: Dataset, posterior: Posterior) -> dict[str, pl.DataFrame]:
+def evidence_slices(evidence: Evidence | None) -> Iterator[dict[str, pl.DataFrame]]:
     """By table."""
-    if posterior.evidence is None:
-        return {}
-    evidence = equated(dataset, posterior, posterior.evidence)
-    if evidence.is_in_scores:
-        return {}
-    frames = {
-        "_evidence": _long(
-            ["point", "dim"],
-            location=evidence.location,
-            noise=evidence.noise,
-            own_sd=evidence.own_sd,
-        )
-    }
+    if evidence is None or evidence.is_in_scores:
+        return
+    for rows in row_slices(len(evidence.location)):
+        parts = {name: getattr(evidence, name)[rows] for name in ("location", "noise", "own_sd")}
+        lines = _long(["point", "dim"], **parts)
+        yield {"_evidence": lines.with_columns(lines["point"] + rows.start)}
     kinds = {False: evidence.term_errors, True: evidence.equating_errors}
     if errors := [
         _long(["term_order", "dim", "part", "draw"], value=np.moveaxis(draws, 0, -1)).with_columns(
@@ -31,8 +25,7 @@ def evidence_frames(dataset: Dataset, posterior: Posterior) -> dict[str, pl.Data
         for of_evidence, draws in kinds.items()
         if draws is not None
     ]:
-        frames["_term_errors"] = pl.concat(errors)
-    return frames
+        yield {"_term_errors": pl.concat(errors)}
 
 
 def _long(axes: list[str], **arrays: Floats) -> pl.DataFrame:

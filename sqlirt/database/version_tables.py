@@ -16,8 +16,9 @@ import polars as pl
 
 from sqlirt.data import Dataset, FitCounts, Posterior, SparseVotes, VoteSlice
 from sqlirt.data.dataset import SavedSlice
+from sqlirt.data.equating import equated
 from sqlirt.data.tables import cutpoint_table, extra_table, item_table, threshold_table
-from sqlirt.database.evidence import evidence_frames
+from sqlirt.database.evidence import evidence_slices
 from sqlirt.database.history import VersionRecord
 from sqlirt.database.intent import Intent
 from sqlirt.database.mixtures import mixture_frames
@@ -131,7 +132,6 @@ def pack(
         **occurrence_frames(posterior.occurrences),
         **_label_frames(dataset),
         **draws.frames,
-        **evidence_frames(dataset, posterior),
         "hyperparameters": posterior.hyperparameters.rename(
             {"ess_bulk": "ess"}, strict=False
         ).with_row_index("position"),
@@ -173,9 +173,11 @@ def pack(
         sqlirt_version=metadata.version("sqlirt"),
         fit_id=uuid4().hex,
     )
+    evidence = posterior.evidence and equated(dataset, posterior, posterior.evidence)
 
     def slices() -> Iterator[Frames]:
         yield from point_slices(dataset, posterior, model.is_dynamic)
+        yield from evidence_slices(evidence)
         yield frames
 
     return VersionTables(record, slices, dataset.votes)

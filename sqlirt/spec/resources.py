@@ -12,6 +12,8 @@ _SIZE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*([kmgt])(i?)b?\s*", re.IGNORECASE)
 
 # Without a limit, a cluster's coordinator would let DuckDB keep every block that it has seen.
 COORDINATOR_BYTES = 4 * 10**9
+# Each thread holds a slice, and together they get the quarter of the limit that DuckDB had.
+_LIMIT_FOR_A_THREAD = 200_000_000
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,10 @@ class Resources:
 
     @property
     def n_threads(self) -> int:
-        return self.threads or available_threads()
+        threads = self.threads or available_threads()
+        if self.memory_bytes is None:
+            return threads
+        return min(threads, max(self.memory_bytes // _LIMIT_FOR_A_THREAD, 2))
 
     @property
     def budget(self) -> int | None:

@@ -13,7 +13,7 @@ from typing import TypeVar
 import numpy as np
 
 from sqlirt.data import SparseVotes, VoteSlice
-from sqlirt.data.pages import release, stacked
+from sqlirt.data.pages import ROWS_AT_ONCE, release, stacked
 from sqlirt.ingest.encode.encoding import Batch, Counts, Indices, Mask, offsets_of
 from sqlirt.ingest.encode.items import Choices
 from sqlirt.ingest.encode.spill import FileSpill, MemorySpill
@@ -51,6 +51,8 @@ class Blocks:
     ) -> None:
         self._subjects, self._choices, self._threads = subjects, choices, threads
         wanted = max(-(-n_votes // BLOCK_VOTES), FEWEST_SLICES if folder else 1)
+        if folder:  # with short records, a slice's rows take more memory than its votes
+            wanted = max(wanted, int(subjects.line_starts[-1]) // ROWS_AT_ONCE)
         if not folder and wanted > 1:  # only slices must not depend on the threads
             wanted += -wanted % threads
         self._subject_starts = _cut(subjects, wanted)

@@ -29,7 +29,7 @@ TABULATED_ITEM = 70_000  # under guessing, and under unfolding on a survey
 
 # Where the rows are paged, the most is held while subjects are told apart and put in order.
 _PAGING = 70_000_000  # batches on their way, and what the allocators keep
-_PAGED_ROW, _PAGED_LABEL = 50, 12
+_PAGED_ROW, _PAGED_LABEL, _PAGED_SQUARED_DIM = 50, 12, 8
 _DISTINCT_TEXT = 100  # beside its letters, for a key or a name
 _JOINED_ROW = 100
 
@@ -84,11 +84,12 @@ def is_tabulated(model: Model, n_rows: int, n_items: int) -> bool:
 
 def paged_row_bytes(voters: Side, model: Model) -> int | None:
     """None for a model that holds more than a few numbers for each row, even when it streams."""
-    is_plain = model.dims == 1 and model.scale == "standard" and not model.covariates
+    is_plain = not model.loadings and model.scale == "standard" and not model.covariates
     if not is_plain or voters.term or model.is_mixture or model.occurrence:
         return None
     columns = [*voters.keys, *voters.labels.values(), *filter(None, [voters.weight])]
     needed = _PAGED_ROW + _PAGED_LABEL * len(columns) + _JOINED_ROW * voters.is_joined
+    needed += _PAGED_SQUARED_DIM * (model.dims**2 - 1)
     for _, values in columns:
         if values.dtype == pl.String:
             some = values[:ROWS_AT_ONCE]
