@@ -86,9 +86,16 @@ def copy_of(path: Path) -> Path:
     return Path(shutil.copy(path, path.with_stem(f"copy_{uuid.uuid4().hex}")))
 
 
-def fit_table(path: Path, model: Model, method: Auto | EM, name: str = "m", **settings: Any) -> Job:
+def fit_table(
+    path: Path,
+    model: Model,
+    method: Auto | EM,
+    name: str = "m",
+    votes: Votes | None = None,
+    **settings: Any,
+) -> Job:
     store = sqlirt.connect(path, push=False)
-    votes = Votes("votes", term="term" if model.is_dynamic else None)
+    votes = votes or Votes("votes", term="term" if model.is_dynamic else None)
     seconds, version = timed(lambda: store.fit(name, votes, model, method, **settings))
     peak, record = peak_bytes(), version.record
     if not version.published:

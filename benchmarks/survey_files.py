@@ -1,5 +1,6 @@
 """A survey of any size as Parquet files, written a piece at a time."""
 
+import os
 from pathlib import Path
 
 import numpy as np
@@ -7,16 +8,21 @@ import polars as pl
 
 import sqlirt
 from benchmarks.jobs import Shape
+from benchmarks.measure import Run
+from sqlirt import Votes
+from sqlirt.database.session import literal
 
 _PIECE_VOTES = 4_000_000
 _PARTIES = pl.Series(["Left", "Independent", "Right"])
 
 
-def survey_files(parent: Path, shape: Shape, seed: int) -> Path:
+def survey_files(run: Run, shape: Shape) -> Path:
     """A folder with `votes-*.parquet` and `truth.parquet`. A finished one is used again.
 
+    It lies in the folder that SQLIRT_BENCHMARK_FILES names, or else lasts for this run.
     The votes are in no order: each piece draws from all subjects and items, and is shuffled.
     """
+    parent, seed = Path(os.environ.get("SQLIRT_BENCHMARK_FILES") or run.scratch), run.seed
     folder = parent / f"survey_{shape.subjects}_{shape.items}_{shape.observed:g}_{seed}"
     if (folder / "truth.parquet").exists():
         return folder
@@ -51,6 +57,11 @@ def survey_files(parent: Path, shape: Shape, seed: int) -> Path:
     pl.DataFrame(truth).with_row_index("subject", 1).write_parquet(last := folder / "truth.partial")
     last.rename(folder / "truth.parquet")
     return folder
+
+
+def votes_in(folder: Path) -> Votes:
+    files = literal(str(folder / "votes-*.parquet"))
+    return Votes(f"SELECT * FROM read_parquet({files})", party="party")
 
 
 def _drawn(rng: np.random.Generator, n_cells: int, chance: float) -> np.ndarray:

@@ -1,6 +1,5 @@
 """A billion votes from Parquet to a published version, under a memory limit."""
 
-import os
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,8 +10,8 @@ import duckdb
 import sqlirt
 from benchmarks import jobs, report
 from benchmarks.measure import Run, in_fresh_process, peak_bytes, timed
-from benchmarks.survey_files import survey_files
-from sqlirt import Auto, Model, Votes
+from benchmarks.survey_files import survey_files, votes_in
+from sqlirt import Auto, Model
 from sqlirt.database.session import literal
 
 _MEMORY_LIMIT, _DUCKDB_LIMIT = 6, 4  # GB. DuckDB's limit leaves out some of what it holds
@@ -37,12 +36,11 @@ class Asked(NamedTuple):
 
 
 def measure(run: Run) -> str:
-    parent = Path(os.environ.get("SQLIRT_BENCHMARK_FILES") or run.scratch)
     results, fits, questions = [], [], []
     for millions in (10, 100) if run.quick else (100, 1000):
         shape = jobs.survey(run, millions)
-        files = in_fresh_process(survey_files, parent, shape, run.seed)
-        with TemporaryDirectory(dir=parent) as folder:
+        files = in_fresh_process(survey_files, run, shape)
+        with TemporaryDirectory(dir=files.parent) as folder:
             path = Path(folder, "survey.duckdb")
             job = in_fresh_process(_fit, path, files)
             asked, stored = in_fresh_process(_ask, path, files), path.stat().st_size
@@ -85,9 +83,7 @@ def measure(run: Run) -> str:
 
 def _fit(path: Path, files: Path) -> Fitted:
     store, method = sqlirt.connect(path, push=False), Auto(memory_limit=f"{_MEMORY_LIMIT}GB")
-    votes = Votes(
-        f"SELECT * FROM read_parquet({literal(f'{files}/votes-*.parquet')})", party="party"
-    )
+    votes = votes_in(files)
     started = time.process_time()
     seconds, version = timed(
         lambda: store.fit("m", votes, Model(positive={"party": "Right"}), method)

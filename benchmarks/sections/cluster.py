@@ -4,6 +4,7 @@ import time
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,8 @@ import psutil
 from benchmarks import internals, jobs, report
 from benchmarks.accuracy import as_reference, compare
 from benchmarks.measure import Run, in_fresh_process, peak_bytes
-from sqlirt import EM, Model
+from benchmarks.survey_files import survey_files, votes_in
+from sqlirt import EM, Model, Votes
 
 _WORKERS = 2
 _HUGE_VOTES, _HUGE_WORKERS = 10**10, 256
@@ -25,7 +27,8 @@ class Cost(NamedTuple):
     traffic: float
     coordinator_seconds: float  # of CPU, with the scheduler's
     worker_seconds: float  # of CPU, all together
-    coordinator_bytes: float
+    reading_bytes: float  # the coordinator's peak before the first sweep
+    fitting_bytes: float  # what it holds at the last, with the scheduler
     worker_bytes: float
     votes: float
     sweeps: float
@@ -36,15 +39,23 @@ def measure(run: Run) -> str:
         return "Not measured: Dask is not installed."
     costs, rows = [], []
     for shape in (jobs.survey(run, 10), jobs.survey(run, 100)):
-        path = jobs.copy_of(jobs.table_of(run, shape))
-        cost, job = in_fresh_process(_on_cluster, path)
-        path.unlink()
-        apart = compare(job.scores, as_reference(jobs.whole_job(run, shape).scores)).largest_error
+        votes = votes_in(in_fresh_process(survey_files, run, shape))
+        with TemporaryDirectory(dir=run.scratch) as folder:
+            cost, job = in_fresh_process(_on_cluster, Path(folder, "cluster.duckdb"), votes)
+            alone = in_fresh_process(
+                jobs.fit_table, Path(folder, "alone.duckdb"), Model(), EM(), "m", votes
+            )
+        apart = compare(job.scores, as_reference(alone.scores)).largest_error
         agreement = [f"{apart:.4f}", report.at_most(apart, 0.01, "")]
         rows.append([f"{job.votes:,}", f"{cost.sweeps:.0f}", *_cells(cost), *agreement])
         costs.append(cost)
     header = ["votes", "sweeps", "time a sweep", "traffic a sweep", "coordinator's CPU a sweep"]
-    header += ["workers' CPU a sweep", "coordinator's memory", "workers' memory"]
+    header += [
+        "workers' CPU a sweep",
+        "coordinator's memory, reading",
+        "coordinator's memory, fitting",
+    ]
+    header += ["workers' memory"]
     header += ["largest difference from one machine, in posterior SDs", "target"]
     cluster = f"Dask {version('distributed')}, {_WORKERS} workers of one thread."
     return "\n\n".join([cluster, report.table(header, rows), _estimate(*costs)])
@@ -56,12 +67,13 @@ def _cells(cost: Cost) -> list[str]:
         report.size(cost.traffic),
         report.seconds(cost.coordinator_seconds),
         report.seconds(cost.worker_seconds),
-        report.size(cost.coordinator_bytes),
+        report.size(cost.reading_bytes),
+        report.size(cost.fitting_bytes),
         report.size(cost.worker_bytes),
     ]
 
 
-def _on_cluster(path: Path) -> tuple[Cost, jobs.Job]:
+def _on_cluster(path: Path, votes: Votes) -> tuple[Cost, jobs.Job]:
     from distributed import Client, LocalCluster
 
     local = LocalCluster(
@@ -74,18 +86,19 @@ def _on_cluster(path: Path) -> tuple[Cost, jobs.Job]:
     )
     with local, Client(local) as client:
         workers = [psutil.Process(nanny.pid) for nanny in local.workers.values()]
-        ticks = []
+        ticks, held = [], []
 
         def tick(stage: str, done: int, total: int | None) -> None:
             if stage.endswith(internals.SWEEP_STAGE):
                 traffic = psutil.net_io_counters(pernic=True)["lo"].bytes_sent
                 working = sum(sum(worker.cpu_times()[:2]) for worker in workers)
                 ticks.append((time.perf_counter(), traffic, time.process_time(), working))
+                held.append((peak_bytes(), psutil.Process().memory_info().rss))
 
-        job = jobs.fit_table(path, Model(), EM(cluster=client), progress=tick)
+        job = jobs.fit_table(path, Model(), EM(cluster=client), votes=votes, progress=tick)
         worker_bytes = sum(client.run(peak_bytes).values())
     sweep = np.diff(ticks, axis=0).mean(axis=0)
-    return Cost._make([*sweep, job.peak_bytes, worker_bytes, job.votes, len(ticks)]), job
+    return Cost._make([*sweep, held[0][0], held[-1][1], worker_bytes, job.votes, len(ticks)]), job
 
 
 def _estimate(small: Cost, large: Cost) -> str:
@@ -100,6 +113,7 @@ def _estimate(small: Cost, large: Cost) -> str:
         [f"time a sweep on {_HUGE_WORKERS} workers", report.seconds(sweep)],
         [f"{large.sweeps:.0f} sweeps", f"{report.figure(large.sweeps * sweep / 60)} minutes"],
         ["workers' memory, all together", report.size(huge.worker_bytes)],
-        ["coordinator's memory", report.size(huge.coordinator_bytes)],
+        ["coordinator's memory while it reads", report.size(huge.reading_bytes)],
+        ["coordinator's memory while the workers fit", report.size(huge.fitting_bytes)],
     ]
     return report.table([f"{_HUGE_VOTES:,} votes", "**estimate, not measured**"], rows)

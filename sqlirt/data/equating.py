@@ -66,7 +66,8 @@ def _waves(dataset: Dataset) -> NDArray[np.int32] | None:
         return None
     if len(terms) * len(dataset.items) > _MOST_CELLS:
         return None
-    return labels.sort("row")["term"].cast(pl.Enum(terms["term"])).to_physical().to_numpy()
+    waves = labels["term"].cast(pl.Enum(terms["term"])).to_physical()
+    return waves.gather(labels["row"].arg_sort()).to_numpy()
 
 
 def _answers(dataset: Dataset, waves: NDArray[np.int32], weights: Floats) -> Floats:
