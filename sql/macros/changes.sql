@@ -81,15 +81,18 @@ FROM (
 -- One line for each level of an item on either side. `choice` numbers the responses, and each
 -- takes the later version's parameters where that has them.
 CREATE OR REPLACE MACRO irt._choices(sides) AS TABLE
-SELECT *, choice = own AS has_parameters FROM (
-    SELECT
-        side, sources, item, likelihood, link, bends, extras, level, slopes, below, above,
-        item_covariance, CASE
-            WHEN n_levels = 2 AND link <> 'log' THEN ['no', 'yes'][level + 1] ELSE codes[1]
-        END AS response,
-        (2 * side - 1) * (answer + 1) AS own, max(own) OVER (PARTITION BY item, codes[1]) AS choice
-    FROM irt._levels(sides) JOIN query_table(sides) USING (serial)
-);
+SELECT
+    side, sources, item, likelihood, link, bends, extras, level, slopes, below, above,
+    item_covariance, CASE
+        WHEN n_levels = 2 AND link <> 'log' THEN ['no', 'yes'][level + 1] ELSE codes[1]
+    END AS response,
+    coalesce(later_first + list_position(later_codes, codes[1]), -1 - answer) AS choice,
+    side = 1 OR choice < 0 AS has_parameters
+FROM irt._levels(sides) JOIN query_table(sides) USING (serial)
+LEFT JOIN (
+    SELECT item, first_answer AS later_first, list_transform(codes, lambda c: c[1]) AS later_codes
+    FROM irt._item_parameters JOIN query_table(sides) USING (serial) WHERE side = 1
+) USING (item);
 
 -- What each stored `serial, answer` is: a `choice`, on one `side` or on both. The votes on an item
 -- that either version left out as unanimous are no one's change, so the later ones count twice.

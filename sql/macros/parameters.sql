@@ -12,9 +12,11 @@ WITH
         {else} SELECT -1 AS item_index {no_extra_columns} {end}
     ),
     _bent AS (
+        {if extras}
         SELECT item_index, 'ends' AS bent_shape, any_value(cutpoint_2) AS upper_cut
         FROM irt._cutpoints SEMI JOIN _fit f USING (serial)
         WHERE cutpoint_2 IS NOT NULL GROUP BY ALL
+        {else} SELECT -1 AS item_index, '' AS bent_shape, 0e0 AS upper_cut {end}
     )
 SELECT
     * EXCLUDE (

@@ -128,7 +128,7 @@ WITH
     _gathered AS MATERIALIZED (
         SELECT
             subject, term, list(choice) FILTER (choice IS NOT NULL) AS picked,
-            count(DISTINCT item_index) FILTER (choice IS NOT NULL) AS n_items,
+            list_unique(list(item_index) FILTER (choice IS NOT NULL))::BIGINT AS n_items,
             count(item_index) > 0 AS knows_an_item, bool_or(is_cast) AS has_cast,
             list(item) FILTER (is_cast AND item_index IS NULL) AS unknown_items,
             list(code) FILTER (is_cast AND choice IS NULL AND item_index IS NOT NULL) AS unknown_codes

@@ -101,7 +101,7 @@ class Tile:
         outside = ((observed < lower - _ROUNDING) | (observed > upper + _ROUNDING)) & varies
         # Two lopsided items can agree by one chance vote that no replicate happens to repeat.
         # Half of the most that one subject can move the correlation therefore counts as noise.
-        z = (observed - expected) / np.sqrt(
+        z: Floats = (observed - expected) / np.sqrt(
             np.where(varies, variance + (step / 2) ** 2 + error**2, 1)
         )
         kept = np.flatnonzero(varies & (severity(z, outside) >= least_severity))
