@@ -28,13 +28,10 @@ SELECT
     [term, party, ideology] AS filters
 FROM _named;
 
--- A user's table as `names` and `cells`, one line a row. It has no lines where `source` is NULL.
+-- `_as_cells`, with no lines where `source` is NULL.
 CREATE OR REPLACE MACRO irt._table_cells(source) AS TABLE
 WITH _no_table AS (SELECT NULL AS subject WHERE false)
-SELECT
-    list_value(UNPACK(alias(COLUMNS(*)))) AS names,
-    list_value(UNPACK(irt._spelt(COLUMNS(*)))) AS cells
-FROM query_table(coalesce(source, '_no_table'));
+FROM irt._as_cells(coalesce(source, '_no_table'));
 
 -- The lines of `_points` with their `parts`. `cells` comes from `_table_cells`. Its rows are joined
 -- on the subject, and on the term too where both sides have one.

@@ -118,15 +118,16 @@ WITH
         FROM _weighed c JOIN _sums s USING (contrast), _facts f
         WHERE f.draws_stored AND (f.needs_draws OR s.trusted < 0.99)
     ),
+    _loaded AS (
+        SELECT contrast, point, m.dim, factor * coalesce(m.weight, 1) AS loading
+        FROM query_table(members) m JOIN _wanted USING (grp)
+    ),
     _joint AS (
         {if draws}
         SELECT contrast, var_samp(value) AS drawn, quantile_cont(value, [0.025, 0.975]) AS bounds
         FROM (
             SELECT contrast, sum(loading * d.theta) AS value
-            FROM irt._stored_draws('_facts') d JOIN (
-                SELECT contrast, point, m.dim, factor * coalesce(m.weight, 1) AS loading
-                FROM query_table(members) m JOIN _wanted USING (grp)
-            ) USING (point, dim)
+            FROM irt._stored_draws('_facts') d JOIN irt._as_small('_loaded') USING (point, dim)
             GROUP BY contrast, d.draw
         )
         GROUP BY contrast

@@ -19,7 +19,20 @@ CREATE OR REPLACE MACRO irt._spelt_as(type, text) AS CASE
         THEN make_timestamp(epoch_us(text::TIMESTAMPTZ))::VARCHAR ELSE text END, ' 00:00:00', '')
 END;
 
-CREATE OR REPLACE MACRO irt._spelt(x) AS irt._spelt_as(typeof(x), x::VARCHAR);
+-- A user's table as `names` and `cells`, one line a row. To spell each column apart would take long
+-- to plan where there are a thousand.
+CREATE OR REPLACE MACRO irt._as_cells(source) AS TABLE
+SELECT names, CASE
+    WHEN contains(types::VARCHAR, 'TIMESTAMP')
+        THEN list_transform(texts, lambda text, k: irt._spelt_as(types[k], text))
+    ELSE texts
+END AS cells
+FROM (
+    SELECT
+        list_value(UNPACK(alias(COLUMNS(*)))) AS names, list_value(UNPACK(typeof(COLUMNS(*)))) AS types,
+        list_value(UNPACK(COLUMNS(*)::VARCHAR)) AS texts
+    FROM query_table(source)
+);
 
 -- A key or label as the store spells it: 29147.0 is 29147.
 CREATE OR REPLACE MACRO irt._key(x) AS CASE

@@ -174,12 +174,7 @@ FROM _records, _checked WHERE is_sound;
 CREATE OR REPLACE MACRO irt.score_new(m, source, version := NULL, as_of := NULL, dim := 1) AS TABLE
 WITH
     -- First, so that no name of ours can hide the user's table.
-    _given AS NOT MATERIALIZED (
-        SELECT
-            list_value(UNPACK(alias(COLUMNS(*)))) AS names,
-            list_value(UNPACK(irt._spelt(COLUMNS(*)))) AS cells
-        FROM query_table(source)
-    ),
+    _given AS NOT MATERIALIZED (FROM irt._as_cells(source)),
     _fit AS MATERIALIZED (FROM irt._find(m, version, as_of, dim, '{stamp}',
         kinds := ['scale', 'types'])),
     _new AS MATERIALIZED (FROM irt._new_votes('_fit', '_given')),

@@ -76,6 +76,36 @@ def test_each_version_has_its_own_votes_and_stores_only_the_difference(nights):
     assert version.held_out(share=0.2)["n_votes"][0] == pytest.approx(len(cast[5]) / 5, rel=0.2)
 
 
+@pytest.mark.parametrize("versions", [(1, 2), (2, 5), (4, 3), (2, 7), (6, 7), (5, 5)], ids=str)
+def test_changed_votes_are_the_same_however_the_two_versions_are_stored(nights, versions):
+    before, after = ({(s, i): r for s, i, r in nights[1][number]} for number in versions)
+    shared = {subject for subject, _ in before} & {subject for subject, _ in after}
+    said = {"0": "no", "1": "yes", None: None}
+    expected = {
+        (*key, said[before.get(key)], said[after.get(key)])
+        for key in before.keys() | after.keys()
+        if key[0] in shared and before.get(key) != after.get(key)
+    }
+    query = "SELECT subject, item, response_before, response_after FROM irt.changed_votes('m', ?, ?)"
+    with duckdb.connect(nights[0], read_only=True) as connection:
+        found = connection.execute(query, versions).fetchall()
+    assert (len(found), set(found)) == (len(expected), expected)
+
+
+def test_own_votes_are_the_difference_of_the_two_records_scored_anew(nights):
+    """From version 4 to 5, which adds an item. Both rest on 1, and subject 7 has corrected votes."""
+    with duckdb.connect(nights[0], read_only=True) as connection:
+        found = connection.execute(
+            "WITH a AS (FROM irt.votes('m', version := 4)), "
+            "b AS (FROM irt.votes('m', version := 5)) "
+            "SELECT own_votes, (y.theta - x.theta) * least(1, (sd_after / y.sd) ** 2) "
+            "FROM irt.changes('m', 4, 5) JOIN irt.score_new('m', 'a', version := 5) x USING (subject) "
+            "JOIN irt.score_new('m', 'b', version := 5) y USING (subject)"
+        ).fetchall()
+    assert found
+    assert_allclose(*zip(*found, strict=True), atol=1e-9)
+
+
 def test_a_base_keeps_its_votes_for_as_long_as_they_are_needed(nights, copy):
     store, cast = sqlirt.connect(copy), nights[1]
     assert store.prune(keep=1) == {"m": [1, 3, 4, 5, 6]}
