@@ -67,11 +67,13 @@ WITH
         QUALIFY count(mean) OVER (PARTITION BY contrast) = 2
     ),
     _places AS MATERIALIZED (FROM irt._placed('_fit', '_members', '_chosen')),
-    -- The more rows, the less their overlap varies from draw to draw.
+    -- The more rows, the less their overlap varies from draw to draw. `most` are simulated, and
+    -- of stored ones, one in `every` is used.
     _budget AS MATERIALIZED (
         SELECT
             least(200000 // count(*) + 1, 200) AS most,
-            greatest(any_value(f.n_draws * f.draws_stored::INTEGER) // most, 1) AS every
+            greatest(any_value(f.n_draws * f.draws_stored::INTEGER)
+                // greatest(most, 100000 // count(*)), 1) AS every
         FROM _places, _fit f
     ),
     _sides_of AS (SELECT grp, contrast, coefficient / total AS per_weight FROM _pairs),
