@@ -44,7 +44,8 @@ WITH
         FROM (
             SELECT
                 grp, noise, location, theta, n_votes, has_one_prior, own_sd, own_sd * own_sd AS v,
-                coalesce(m.weight, 1) AS weight, {if pooled} coalesce(r.share, 1) {else} 1e0 {end} AS share
+                coalesce(m.weight, 1) AS weight,
+                {if pooled} coalesce(r.share, 1) {else} 1e0 {end} AS share
             FROM query_table(members) m {if pooled} LEFT JOIN _repeats r USING (point) {end}
         )
         GROUP BY grp, round(10 * ln(noise)), round(3 * location / sqrt(noise))
@@ -283,7 +284,9 @@ FROM (
 -- Draws for each line of `placed`, as by `_sample`: `grp, weight, draw, theta`.
 CREATE OR REPLACE MACRO irt._placed_draws(fit, placed, most) AS TABLE
 WITH _as_scored AS (
-    SELECT grp, point, dim, weight, score AS theta, score_sd AS sd, gain, theta - gain * score AS origin
+    SELECT
+        grp, point, dim, weight, score AS theta, score_sd AS sd, gain,
+        theta - gain * score AS origin
     FROM query_table(placed)
 )
 SELECT grp, weight, draw, origin + gain * theta AS theta FROM irt._sample(fit, '_as_scored', most);

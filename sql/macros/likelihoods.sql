@@ -143,5 +143,6 @@ WITH
 -- The join with one line is a fence. Without it, DuckDB writes all the steps above into each
 -- aggregate of the result, and takes seconds to plan.
 SELECT n.* {if several_dims},
-    sign(distance) * (near_gradient - near_curvature / (near_gradient + 1e-300)) / 2 AS saturation {end}
+    sign(distance) * (near_gradient - near_curvature / (near_gradient + 1e-300)) / 2 AS saturation
+{end}
 FROM _chained n, range(1);

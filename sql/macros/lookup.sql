@@ -29,7 +29,8 @@ SELECT names, CASE
 END AS cells
 FROM (
     SELECT
-        list_value(UNPACK(alias(COLUMNS(*)))) AS names, list_value(UNPACK(typeof(COLUMNS(*)))) AS types,
+        list_value(UNPACK(alias(COLUMNS(*)))) AS names,
+        list_value(UNPACK(typeof(COLUMNS(*)))) AS types,
         list_value(UNPACK(COLUMNS(*)::VARCHAR)) AS texts
     FROM query_table(source)
 );

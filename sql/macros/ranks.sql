@@ -2,7 +2,7 @@
 -- Both helpers give `point, rank_lower, rank_upper, p_lowest, p_median, p_highest`.
 
 -- From joint draws. Where n is even, the two in the middle share the median.
--- A second sort finds the quantiles: `quantile_disc` takes minutes over some 40,000 points.
+-- Running counts give the quantiles: `quantile_disc` takes minutes over some 40,000 points.
 CREATE OR REPLACE MACRO irt._drawn_ranks(fit, members) AS TABLE
 SELECT
     point, min(place) FILTER (40 * reached >= n_draws) AS rank_lower,
@@ -12,7 +12,8 @@ SELECT
     sum((place = n)::DOUBLE * share) AS p_highest
 FROM (
     SELECT
-        grp, point, place, any_value(n_draws)::BIGINT AS n_draws, count(*) / any_value(n_draws) AS share,
+        grp, point, place, any_value(n_draws)::BIGINT AS n_draws,
+        count(*) / any_value(n_draws) AS share,
         sum(count(*)) OVER (PARTITION BY point ORDER BY place ROWS UNBOUNDED PRECEDING) AS reached
     FROM (
         SELECT

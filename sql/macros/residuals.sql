@@ -195,7 +195,8 @@ WITH
             point, item_index, level, shape, weight, own_place, own_variance, usual, usual_sd, below,
             above, origin,
             {if several_dims or extras}
-            slope + 2 * bend * own_place AS rate, list_dot_product(slopes, thetas) - origin AS distance,
+            slope + 2 * bend * own_place AS rate,
+            list_dot_product(slopes, thetas) - origin AS distance,
             greatest(list_dot_product(item_moments, moments), 1e-12) AS spread
             {else}
             slope AS rate, slope * own_place - origin AS distance,

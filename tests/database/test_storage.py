@@ -86,20 +86,21 @@ def test_changed_votes_are_the_same_however_the_two_versions_are_stored(nights, 
         for key in before.keys() | after.keys()
         if key[0] in shared and before.get(key) != after.get(key)
     }
-    query = "SELECT subject, item, response_before, response_after FROM irt.changed_votes('m', ?, ?)"
+    query = "SELECT subject, item, COLUMNS('response') FROM irt.changed_votes('m', ?, ?)"
     with duckdb.connect(nights[0], read_only=True) as connection:
         found = connection.execute(query, versions).fetchall()
     assert (len(found), set(found)) == (len(expected), expected)
 
 
 def test_own_votes_are_the_difference_of_the_two_records_scored_anew(nights):
-    """From version 4 to 5, which adds an item. Both rest on 1, and subject 7 has corrected votes."""
+    """Version 5 adds an item. It and 4 rest on 1, from which both have removed votes."""
     with duckdb.connect(nights[0], read_only=True) as connection:
         found = connection.execute(
             "WITH a AS (FROM irt.votes('m', version := 4)), "
             "b AS (FROM irt.votes('m', version := 5)) "
             "SELECT own_votes, (y.theta - x.theta) * least(1, (sd_after / y.sd) ** 2) "
-            "FROM irt.changes('m', 4, 5) JOIN irt.score_new('m', 'a', version := 5) x USING (subject) "
+            "FROM irt.changes('m', 4, 5) "
+            "JOIN irt.score_new('m', 'a', version := 5) x USING (subject) "
             "JOIN irt.score_new('m', 'b', version := 5) y USING (subject)"
         ).fetchall()
     assert found
