@@ -279,6 +279,7 @@ def _drop_bulk(db: Schema, doomed: list[VersionRecord]) -> None:
     db.execute(
         f"INSERT INTO {{irt}}._reduced SELECT serial, 'bulk' FROM {{irt}}.versions WHERE {these}"
     )
+    db.specialise()
 
 
 def settings(db: Schema, model: str) -> dict[str, Any]:

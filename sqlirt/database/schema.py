@@ -142,7 +142,7 @@ class Schema:
             self._are_macros_behind = False
 
     def specialise(self) -> None:
-        """Fit the macros to the versions. Whatever adds one must call this before it commits."""
+        """Fit the macros to the versions. Whatever adds or prunes one must call this."""
         met = {name for name, is_met in zip(CONDITIONS, self.rows(MET)[0], strict=True) if is_met}
         if changed := met ^ self._conditions():
             self.execute("DELETE FROM {irt}._conditions")
