@@ -5,6 +5,7 @@ import pytest
 from support.recovery import distance
 
 import sqlirt
+from benchmarks.bodies import court_terms
 from benchmarks.calibration import designs
 from benchmarks.fitting import fit
 from sqlirt import EM, Auto, Gibbs, Model
@@ -28,6 +29,15 @@ def test_a_court_is_sampled_and_the_version_says_why():
     assert version.record.method == "gibbs"
     assert "approximation does not hold" in version.record.convergence
     assert version.scores()["ess"].min() >= 400
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_chains_that_leave_ems_mode_do_not_stop_at_once(public, monkeypatch):
+    """In 1949, Black and Douglas are beside Frankfurter or opposite him."""
+    monkeypatch.setattr(choice, "_CHAIN_WORK", 60_000_000)
+    terms = court_terms(public)
+    one, two = (terms[f"court_{n}"].estimate(Auto(threads=1)).posterior for n in (1948, 1949))
+    assert one.sweeps < 4000 < two.sweeps and "second mode" not in one.convergence
 
 
 @pytest.mark.parametrize("side", [0, 8])
