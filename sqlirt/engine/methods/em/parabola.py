@@ -16,6 +16,9 @@ from sqlirt.engine.methods.em.propagation import Propagation
 _NODES = np.linspace(-7, 7, 36, dtype=np.float32)  # in the row's present SDs
 # Of the variance along the tangent. A row whose mode is past the last node would shrink to a point.
 _LEAST_SHARE = 0.25
+# In SDs. A member far out at one end sets the bends of a few items almost alone, and with longer
+# steps they swing ever wider together. Set by trial on House 116, from jittered starts.
+_LONGEST_STEP = 3.0
 _HELD = 1e9  # a precision under which the pass leaves the rows where they are
 
 
@@ -51,7 +54,9 @@ class AlongParabola:
 
         mean, matrices = along_careers(block, prior, integrated)
         variance = matrices[passes.COVARIANCE_AT, :, 0, 0]
-        mean[:, 0] = centre + (mean[:, 0] - centre) / (1 + extra * variance)  # a Newton step
+        reach = _LONGEST_STEP * np.maximum(sd, np.sqrt(variance))
+        step = np.clip(mean[:, 0] - centre, -reach, reach)
+        mean[:, 0] = centre + step / (1 + extra * variance)  # a Newton step
         matrices[passes.EXCESS_AT, :, 0, 0] = extra * variance
         matrices[passes.CURVATURE_AT, :, 0, 0] += extra
         if self.wide.final:
