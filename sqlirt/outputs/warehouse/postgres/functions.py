@@ -2,6 +2,9 @@
 
 In a body, `$name` is a parameter, which is qualified since a column of its name would win, and
 `q` is the line that `_asked` gives.
+
+PostgreSQL takes a new version for one row, and would pair subjects in a nested loop, whose time
+grows with their square. So two tables of subjects meet in a FULL JOIN, which it must hash or merge.
 """
 
 from dataclasses import dataclass, field
@@ -139,11 +142,20 @@ def _by_term(layout: dict[str, Columns], is_wanted: str) -> str:
         else f"s.{name}"
         for column, name in zip(columns, map(identifier, columns), strict=True)
     )
-    return f"""LATERAL (
+    wanted = f"(SELECT {is_wanted} FROM q)"
+    # OFFSET keeps the caller's conditions from making it a LEFT JOIN.
+    return f"""(
         SELECT {picked}, coalesce(t.position, s.position) AS place
-        FROM {{irt}}.all_scores s LEFT JOIN {{irt}}.all_term_labels t
-            ON t.model = $m AND t.version = q.number AND t.subject = s.subject AND {is_wanted}
+        FROM {_of_version("scores")} s
+        FULL JOIN {_of_version("term_labels", wanted)} t ON t.subject = s.subject OFFSET 0
     )"""
+
+
+def _of_version(name: str, condition: str = "true", number: str = "number") -> str:
+    return (
+        f"(SELECT * FROM {{irt}}.all_{name} r WHERE r.model = $m "
+        f"AND r.version = (SELECT {number} FROM q) AND {condition})"
+    )
 
 
 def _groups(name: str, labels: str, first: dict[str, str]) -> Function:
@@ -213,9 +225,9 @@ def _ranks(layout: dict[str, Columns]) -> Function:
 
 def _changes(layout: dict[str, Columns]) -> Function:
     """`b` is the score before, `n` the new one, and `a` what the subject's own votes did."""
-    scores = (
-        "(SELECT * FROM {{irt}}.all_scores s WHERE (s.model, s.version, s.dim) = ($m, {}, $dim))"
-    )
+    in_dim = "r.dim = $dim"
+    own_votes = _of_version("own_votes", f"{in_dim} AND (SELECT has_own_votes FROM q)")
+    as_new = "{0}.subject = n.subject AND coalesce({0}.term, '') = coalesce(n.term, '')".format
     earlier = "({irt}._earlier($m, q.number, $since::text))"
     either = "CASE WHEN n.subject IS NULL THEN b.{0} ELSE n.{0} END".format
     computed = {
@@ -226,11 +238,10 @@ def _changes(layout: dict[str, Columns]) -> Function:
     return Function(
         "changes",
         f"""CROSS JOIN (
-            {scores.format("(SELECT earlier FROM q)")} b
-            FULL JOIN {scores.format("(SELECT number FROM q)")} n
-                ON n.subject = b.subject AND coalesce(n.term, '') = coalesce(b.term, '')
-        ) LEFT JOIN {{irt}}.all_own_votes a ON {_OURS} AND q.has_own_votes AND a.dim = $dim
-            AND a.subject = n.subject AND a.term IS NOT DISTINCT FROM n.term
+            {_of_version("scores", in_dim, "earlier")} b
+            FULL JOIN {_of_version("scores", in_dim)} n ON {as_new("b")}
+            FULL JOIN {own_votes} a ON {as_new("a")}
+        )
         WHERE q.who IS NULL OR n.subject = q.who
         ORDER BY n.position, b.position""",
         {"since": _TYPES["since"]},
