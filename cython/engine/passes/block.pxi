@@ -129,10 +129,10 @@ cdef object aligned_copy(table):
 
 cdef object open_chunks(
     Chunk* chunk, Block block, const float[:, ::1] records, double[:, ::1] totals,
-    int n_record, int n_sums, int n_columns, int row_doubles, int64_t padding=0,
+    int n_record, int n_sums, int n_columns, int row_doubles, int64_t run_lanes=0,
 ):
-    """Prepare a pass. The caller holds the result, which owns the scratch space. `padding` is room
-    for so many more votes of a subject."""
+    """Prepare a pass. The caller holds the result, which owns the scratch space. A pass over runs
+    gives the most lanes of a subject, and gets its sums from `open_runs`."""
     require(records.shape[0] == block.n_slots and records.shape[1] == n_record, "record table")
     require(totals.shape[0] == block.n_slots and totals.shape[1] == n_sums, "table of sums")
     require(block.n_slots * max(n_record, n_sums) < 2 ** 32, "count of items")
@@ -145,9 +145,10 @@ cdef object open_chunks(
     chunk.totals, chunk.sums_size = &totals[0, 0], n_sums
     chunk.n_sums = block.n_slots * n_sums
     # An odd number of cache lines keeps the columns out of each other's cache sets.
-    chunk.stride = (((block.most_votes + padding) // 16 + 3) | 1) * 16
+    chunk.stride = ((max(block.most_votes, run_lanes + CHUNK_VOTES) // 16 + 3) | 1) * 16
     chunk.row_stride = block.most_rows
-    cdef float[::1] floats = np.zeros(chunk.stride * (n_columns + 2) + chunk.n_sums + 16, "f4")
+    cdef float[::1] floats = np.zeros(
+        chunk.stride * (n_columns + 2) + (0 if run_lanes else chunk.n_sums) + 16, "f4")
     cdef double[::1] doubles = np.empty(block.most_rows * row_doubles + 1)
     chunk.columns = aligned(floats)
     chunk.record_at = <uint32_t*>(chunk.columns + chunk.stride * n_columns)

@@ -17,6 +17,12 @@
 #define LANES 4
 #endif
 
+#if defined(__clang__)
+#define SHUFFLE(type, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define SHUFFLE(type, a, b, ...) __builtin_shuffle(a, b, (type){__VA_ARGS__})
+#endif
+
 #define PRIMITIVE static inline __attribute__((always_inline))
 
 typedef float vec __attribute__((vector_size(4 * LANES)));
@@ -48,7 +54,14 @@ PRIMITIVE vec load_bytes(const int8_t *at) {
 #elif LANES == 8
     ivec whole = (ivec)_mm256_cvtepi8_epi32(_mm_loadl_epi64((const __m128i *)at));
 #else
-    ivec whole = {at[0], at[1], at[2], at[3]};
+    /* Each byte is doubled into the top of its lane, and shifted back with its sign. */
+    typedef int8_t bytes __attribute__((vector_size(16)));
+    typedef int16_t shorts __attribute__((vector_size(16)));
+    int32_t four;
+    memcpy(&four, at, sizeof four);
+    bytes x = (bytes)(ivec){four};
+    shorts twice = (shorts)SHUFFLE(bytes, x, x, 0, 0, 1, 1, 2, 2, 3, 3, 4, 4, 5, 5, 6, 6, 7, 7);
+    ivec whole = (ivec)SHUFFLE(shorts, twice, twice, 0, 0, 1, 1, 2, 2, 3, 3) >> 24;
 #endif
     return __builtin_convertvector(whole, vec);
 }
@@ -152,8 +165,14 @@ PRIMITIVE void add_quads(float *table, const uint32_t *at, vec x) {
 
 #else
 
+#if defined(__SSE__)
+#include <xmmintrin.h>
+PRIMITIVE vec larger(vec a, vec b) { return _mm_max_ps(a, b); }
+PRIMITIVE vec smaller(vec a, vec b) { return _mm_min_ps(a, b); }
+#else
 PRIMITIVE vec larger(vec a, vec b) { return if_less(b, a, a, b); }
 PRIMITIVE vec smaller(vec a, vec b) { return if_less(a, b, a, b); }
+#endif
 PRIMITIVE float lane_sum(vec x) { return (x[0] + x[2]) + (x[1] + x[3]); }
 PRIMITIVE vec read_quads(const float *table, const uint32_t *at) { return load(table + at[0]); }
 PRIMITIVE void add_quads(float *table, const uint32_t *at, vec x) { add_quad(table + at[0], x); }
