@@ -77,9 +77,10 @@ class Size:
 
 def is_tabulated(model: Model, n_rows: int, n_items: int) -> bool:
     """Whether the fit may hold a table by item and node. Items that bend need it on a survey."""
-    if model.occurrence or (likelihood := model.response_function).is_compiled:
+    if model.occurrence:
         return False
-    return not likelihood.bends or n_rows >= 2 * n_items
+    likelihood = model.response_function
+    return n_rows >= 2 * n_items if likelihood.bends else not likelihood.is_compiled
 
 
 def paged_row_bytes(voters: Side, model: Model) -> int | None:

@@ -1,9 +1,10 @@
 import pytest
 from support.reading import assert_same, body, from_database
 
-from sqlirt import SqlirtError
+from sqlirt import Model, SqlirtError, simulate
 from sqlirt.errors import StorageError
 from sqlirt.ingest.encode import blocks, memory
+from sqlirt.ingest.sources.frame.read import read_frame
 
 
 def test_a_hundred_million_votes_need_streaming_on_a_small_machine(monkeypatch):
@@ -46,3 +47,12 @@ def test_the_draws_of_a_long_series_count_toward_the_limit():
 def test_a_path_is_never_a_pattern(tmp_path, folder):
     votes = body(range(8), range(5))
     assert_same(from_database(votes, slices_to=tmp_path / folder), from_database(votes))
+
+
+@pytest.mark.parametrize("likelihood", ["guessing", "unfolding"])
+def test_the_tables_of_quadrature_count_toward_the_limit(tmp_path, likelihood):
+    votes = simulate("survey", subjects=4000, items=2000, observed=0.02, seed=2_000_000).votes
+    limited = {"slices_to": tmp_path, "memory_bytes": 250_000_000}
+    read_frame(votes, Model(), {}, **limited)
+    with pytest.raises(SqlirtError, match="4,000 ideal points need"):
+        read_frame(votes, Model(likelihood=likelihood), {}, **limited)
