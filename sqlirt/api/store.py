@@ -16,7 +16,6 @@ from sqlirt.database.query import query_frame
 from sqlirt.database.session import Parameters
 from sqlirt.errors import LockedError, SqlirtError, listed
 from sqlirt.limits import DEFAULT_LOCK_TIMEOUT
-from sqlirt.outputs.export import export
 from sqlirt.outputs.warehouse import Warehouse
 from sqlirt.outputs.warehouse.kinds import ANY
 from sqlirt.service import fitting, life_cycle, pushing
@@ -370,6 +369,8 @@ class Store:
         With `history`, the others leave so many published versions, with what has changed since
         each, and all leave their runs.
         """
+        from sqlirt.outputs.export import export
+
         names = [models] if isinstance(models, str) else models
         with self._writer.reading() as db:
             chosen = names and [each.model for name in names for each in select(db, name)]

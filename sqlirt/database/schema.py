@@ -47,6 +47,7 @@ class Schema:
         self._is_known = False
         self._is_changed = False
         self._are_macros_behind = False
+        self._are_macros_missing = False
 
     def execute(self, statement: str, parameters: Parameters = None) -> None:
         self.session.execute(self._placed(statement), parameters)
@@ -97,6 +98,8 @@ class Schema:
 
     def helper(self, name: str) -> str:
         """How to call one of the store's private macros."""
+        if self._are_macros_missing:
+            self.restamp_macros()
         entries = self.value("SELECT definitions FROM {irt}.store")
         stored = (_kind_and_name(entry)[1] for entry in entries)
         return qualified(self.name, next(n for n in stored if n.lstrip("0123456789") == name))
@@ -122,7 +125,8 @@ class Schema:
                 yield
                 self.restamp_macros()
         finally:
-            self._is_known = self._is_changed = self._are_macros_behind = False
+            self._is_known = self._is_changed = False
+            self._are_macros_behind = self._are_macros_missing = False
 
     def mark_changed(self) -> None:
         """Give the store a new stamp, which the macros take on when the transaction ends.
@@ -136,10 +140,12 @@ class Schema:
 
     def restamp_macros(self) -> None:
         """Let the macros answer inside a transaction that has changed the store."""
-        if self._are_macros_behind:
+        if self._are_macros_missing:
+            self._define()
+        elif self._are_macros_behind:
             written = self._written or without_help()
             self._run(placed(written, self.name, stamped_only=True), self.stamp())
-            self._are_macros_behind = False
+        self._are_macros_behind = self._are_macros_missing = False
 
     def specialise(self) -> None:
         """Fit the macros to the versions. Whatever adds or prunes one must call this."""
@@ -148,7 +154,7 @@ class Schema:
             self.execute("DELETE FROM {irt}._conditions")
             self.execute("INSERT INTO {irt}._conditions SELECT unnest(?::VARCHAR[])", [sorted(met)])
             affected = [e for e in self._definitions() if conditions_in(e.text) & changed]
-            self._run(affected, self.stamp(), met)
+            self._run([] if self._are_macros_missing else affected, self.stamp(), met)
 
     def _conditions(self) -> set[str]:
         return {name for (name,) in self.rows("FROM {irt}._conditions")}
@@ -218,12 +224,15 @@ class Schema:
             "INSERT INTO {irt}.store VALUES (?, false, '', ?, ?)", [FORMAT, self._hash(), defined]
         )
         self._stamp_anew()
+        if not old:  # its macros are defined once, when their stamp and conditions are known
+            self._run(entry for entry in self._definitions() if entry.kind == "VIEW")
+            self._are_macros_missing = True
+            return
         self._define()
         if state.format == 1:
             self.specialise()
             self._recover_evidence()
-        if old:
-            self.specialise()
+        self.specialise()
 
     def _recover_evidence(self) -> None:
         lacking = self.rows(

@@ -7,10 +7,8 @@ from sqlirt.engine.evidence import measure_evidence
 from sqlirt.engine.identify.conventions import Conventions
 from sqlirt.engine.methods.em.warm import stored_states
 from sqlirt.engine.methods.runs import Request, run
-from sqlirt.engine.occurrences.fitting import fit_occurrences
 from sqlirt.engine.problem import pose
 from sqlirt.engine.summary import columns_of
-from sqlirt.engine.traits import fit_traits
 from sqlirt.spec import Method, Model
 
 
@@ -26,13 +24,18 @@ def fit(
     """Given `previous`, start from it and report on its scale."""
     started = time.perf_counter()
     progress = progress or (lambda stage, done, total: None)
+    # These are imported here, so that a short command pays only for its own model.
     if model.is_mixture:
-        from sqlirt.engine.mixtures import fit_mixture  # SciPy is slow to import
+        from sqlirt.engine.mixtures import fit_mixture
 
         return fit_mixture(dataset, model, method, previous, progress)
     if model.loadings:
+        from sqlirt.engine.traits import fit_traits
+
         return fit_traits(dataset, model, method, previous, progress, em_draws)
     if model.occurrence:
+        from sqlirt.engine.occurrences.fitting import fit_occurrences
+
         return fit_occurrences(dataset, model, method, previous, progress)
     problem, conventions = pose(dataset, model), Conventions.of(dataset, model, previous)
     request = Request(problem, conventions, previous, method.resources, progress, em_draws)

@@ -13,7 +13,6 @@ from typing import Any
 
 import polars as pl
 
-from sqlirt import engine
 from sqlirt.data import Dataset, Progress
 from sqlirt.database.connection import Database, Session
 from sqlirt.database.erasure import forgotten_among, has_forgotten
@@ -164,6 +163,8 @@ class Job:
 
     def run(self) -> Outcome | None:
         """None says that another run overtook this refresh."""
+        from sqlirt import engine  # most refreshes find nothing to fit
+
         state, model = self.state, self.specification.model
         follows = state.published if self.command == "refresh" and not self.is_declared else None
         with self.context.slices_folder(self.method) as folder:
