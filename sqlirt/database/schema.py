@@ -225,7 +225,7 @@ class Schema:
         )
         self._stamp_anew()
         if not old:  # its macros are defined once, when their stamp and conditions are known
-            self._run(entry for entry in self._definitions() if entry.kind == "VIEW")
+            self._run(entry for entry in self._definitions() if entry.kind in ("TABLE", "VIEW"))
             self._are_macros_missing = True
             return
         self._define()
