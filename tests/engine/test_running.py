@@ -11,6 +11,7 @@ from support.recovery import SHORT_GIBBS, labelled
 
 import sqlirt
 from sqlirt import EM, Gibbs, Model
+from sqlirt.engine.parallel import shards
 
 pytestmark = pytest.mark.all_cores
 
@@ -29,6 +30,12 @@ CASES = {
 
 def votes_of(case):
     return labelled(sqlirt.simulate(**CASES[case][0]), "party")
+
+
+@pytest.fixture(autouse=True)
+def several_shards(monkeypatch):
+    """So that jobs of this size have work for several threads."""
+    monkeypatch.setattr(shards, "_SHARD_VOTES", 100_000)
 
 
 @pytest.mark.parametrize("case", CASES)
