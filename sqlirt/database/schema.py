@@ -10,7 +10,7 @@ from sqlirt.database.comments import relation_comments
 from sqlirt.database.definitions import Statements, definitions, digest, steps, without_help
 from sqlirt.database.placement import STAMP, Placed, placed, private_schema, qualified
 from sqlirt.database.session import Parameters, Session, identifier, literal
-from sqlirt.database.specialisation import CONDITIONS, MET, conditions_in, specialised
+from sqlirt.database.specialisation import CONDITIONS, MET, specialised
 from sqlirt.errors import SqlirtError, listed
 
 if TYPE_CHECKING:
@@ -150,11 +150,12 @@ class Schema:
     def specialise(self) -> None:
         """Fit the macros to the versions. Whatever adds or prunes one must call this."""
         met = {name for name, is_met in zip(CONDITIONS, self.rows(MET)[0], strict=True) if is_met}
-        if changed := met ^ self._conditions():
+        if met != self._conditions():
             self.execute("DELETE FROM {irt}._conditions")
             self.execute("INSERT INTO {irt}._conditions SELECT unnest(?::VARCHAR[])", [sorted(met)])
-            affected = [e for e in self._definitions() if conditions_in(e.text) & changed]
-            self._run([] if self._are_macros_missing else affected, self.stamp(), met)
+            # All of them, since a backup from this connection has them in the order of making.
+            if not self._are_macros_missing:
+                self._define()
 
     def _conditions(self) -> set[str]:
         return {name for (name,) in self.rows("FROM {irt}._conditions")}
@@ -278,7 +279,12 @@ class Schema:
     def _run(
         self, statements: Iterable[Placed], stamp: str | None = None, met: Collection[str] = ()
     ) -> None:
-        if text := ";\n".join(specialised(entry.text, met) for entry in statements):
+        texts = (
+            specialised(entry.text, met)
+            or f"DROP {entry.kind} IF EXISTS {qualified(self.name, entry.name)}"
+            for entry in statements
+        )
+        if text := ";\n".join(texts):
             self.session.execute(text.replace(STAMP, stamp or ""))
 
 

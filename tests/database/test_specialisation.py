@@ -2,10 +2,12 @@
 
 import re
 
+import duckdb
 import pytest
 from polars.testing import assert_frame_equal
 from support.made_up import made_up, with_every_line
 
+import sqlirt
 from sqlirt.database.connection import Database
 from sqlirt.database.definitions import definitions
 from sqlirt.database.specialisation import CONDITIONS, conditions_in, specialised
@@ -52,3 +54,16 @@ def test_a_model_answers_alone_as_it_does_with_every_line_of_the_macros(kind):
             order = [name for name, dtype in answer.schema.items() if not dtype.is_nested()]
             order.sort(key=lambda name: answer[name].dtype.is_float())
             assert_frame_equal(answer.sort(order), whole.sort(order), rel_tol=1e-5, abs_tol=1e-6)
+
+
+def test_a_backup_from_the_connection_that_changed_the_macros_can_be_restored(tmp_path):
+    connection = duckdb.connect()
+    made_up(subjects=12, seed=2_000_000).write(Database(connection), "gone")
+    store = sqlirt.connect(connection)
+    store.drop("gone")  # it had no draws, and alone needed the macros that make up for them
+    made_up(subjects=12, seed=2_000_001, draws=400, link="logit").write(Database(connection), "m")
+    connection.execute(f"EXPORT DATABASE '{tmp_path}'")
+    restored = sqlirt.connect(duckdb.connect().execute(f"IMPORT DATABASE '{tmp_path}'"))
+    for call in ("predict('m')", "ranks('m')"):
+        query = f"FROM irt.{call} ORDER BY ALL"
+        assert_frame_equal(restored.sql(query), store.sql(query))
