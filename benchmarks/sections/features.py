@@ -32,6 +32,7 @@ _TARGETS = {
     "(Python|command) report": 3,
     "file growth": 5,
 }
+_LARGE = 1_000_000  # votes, at which that release takes minutes for a check or a report
 
 Figures = dict[tuple[str, str], dict[str, Any]]  # by interface and feature
 
@@ -47,13 +48,18 @@ def measure(run: Run) -> str:
             header.append(f"{title}, {len(votes):,} votes")
             columns.append({key: _cell(found) for key, found in own.items()})
             if other:
-                theirs = figures(other, folder, run.repeats(3), "|".join(_TARGETS))
+                wanted = [each for each in _TARGETS if len(votes) < _LARGE or _is_quick(each)]
+                theirs = figures(other, folder, run.repeats(3), "|".join(wanted))
                 header.append("target")
                 columns.append({key: _compared(key, theirs[key], own[key]) for key in theirs})
     keys = dict.fromkeys(key for column in columns for key, cell in column.items() if cell)
     interfaces = list(dict.fromkeys(interface for interface, _ in keys))
     ordered = sorted(keys, key=lambda key: interfaces.index(key[0]))
     return report.table(header, ([*key, *(c.get(key, "") for c in columns)] for key in ordered))
+
+
+def _is_quick(feature: str) -> bool:
+    return not re.search("check|report|score_new", feature)
 
 
 def figures(python: str, folder: str, repeats: int, pattern: str = "") -> Figures:
