@@ -43,7 +43,7 @@ def print_table(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
     for number, block in enumerate(_blocks(laid_out, room)):
         header, *lines = (_GAP.join(cells).rstrip() for cells in zip(*block, strict=True))
         say("\n" * bool(number) + header, bold=True)
-        say("\n".join(lines))
+        click.echo("\n".join(lines))  # the cells are visible already
 
 
 def _blocks(columns: list[list[str]], room: float) -> Iterator[list[list[str]]]:
@@ -60,22 +60,27 @@ def _blocks(columns: list[list[str]], room: float) -> Iterator[list[list[str]]]:
 
 def _column(name: str, values: list[Any]) -> list[str]:
     """The header, a rule and the cells, padded to one width."""
-    from rich.cells import cell_len
+    texts = [name, *map(_cell, values)]
+    widths = list(map(len, texts))
+    if not ((whole := "".join(texts)).isascii() and whole.isprintable()):
+        from rich.cells import cell_len
 
-    header, *cells = (visible(_cell(value)) for value in (name, *values))
-    width = min(max(map(cell_len, (header, *cells))), _WIDEST_PADDING)
-    is_numeric = any(type(value) in (int, float, Decimal) for value in values)
-
-    def padded(cell: str) -> str:
-        padding = " " * (width - cell_len(cell))
-        return padding + cell if is_numeric else cell + padding
-
-    return [padded(header), "-" * width, *map(padded, cells)]
+        texts = list(map(visible, texts))
+        widths = list(map(cell_len, texts))
+    width = min(max(widths), _WIDEST_PADDING)
+    is_numeric = not {int, float, Decimal}.isdisjoint(map(type, values))
+    pad = str.rjust if is_numeric else str.ljust
+    header, *cells = (
+        pad(text, width + len(text) - own) for text, own in zip(texts, widths, strict=True)
+    )
+    return [header, "-" * width, *cells]
 
 
 def _cell(value: Any) -> str:
     if value is None:
         return ""
+    if type(value) in (str, int):
+        return str(value)
     if isinstance(value, float):
         return f"{value:.3f}" if value == 0 or 1e-3 <= abs(value) < 1e15 else f"{value:.1e}"
     if isinstance(value, datetime):
