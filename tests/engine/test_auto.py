@@ -38,6 +38,8 @@ def test_chains_that_leave_ems_mode_do_not_stop_at_once(public, monkeypatch):
     terms = court_terms(public)
     one, two = (terms[f"court_{n}"].estimate(Auto(threads=1)).posterior for n in (1948, 1949))
     assert one.sweeps < 4000 < two.sweeps and "second mode" not in one.convergence
+    asked = terms["court_1949"].estimate(Gibbs(max_draws=4000)).posterior
+    assert asked.sweeps > 4000 and "second mode" in asked.convergence
 
 
 @pytest.mark.parametrize("side", [0, 8])

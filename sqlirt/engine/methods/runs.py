@@ -48,12 +48,12 @@ def _em(request: Request, method: EM) -> Iterator[Answer]:
 def _gibbs(request: Request, method: Gibbs) -> Iterator[Answer]:
     check_memory(values_a_draw(request.problem), method)
     with _approximated(request, EM()) as solution:
-        start = solution.side, solution.marginals
-        yield _sampled(
-            request,
-            solution,
-            lambda frame: sample(*start, frame, [method], request.resources, request.progress),
-        )
+
+        def draw(frame: Frame) -> Summary:
+            start = solution.side, solution.marginals, frame
+            return sample(*start, [method], request.resources, request.progress, solution.converged)
+
+        yield _sampled(request, solution, draw)
 
 
 @contextmanager

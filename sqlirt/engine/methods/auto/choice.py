@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from sqlirt.data import Progress
-from sqlirt.engine.arrays import Array, diagonal
+from sqlirt.engine.arrays import Array
 from sqlirt.engine.identify.conventions import Frame
 from sqlirt.engine.item_side import ItemSide
 from sqlirt.engine.methods.auto.mending import mend
@@ -22,10 +22,6 @@ _MOST_SAMPLED = 300_000  # a large state's house
 _SERIES_FACTOR = 4  # a dynamic model takes about this many times the sweeps
 _CHAIN_WORK = 1_000_000_000  # past it, a chain need only reach the second bars
 _SECOND_ESS, _SECOND_RHAT, _SECOND_WORK = 100, 1.05, 3
-# Chains that end this far from EM's answer have left its mode. They can agree with each other long
-# before they have been back often enough to weigh it. It is 3.2 on the Court of 1949, and under
-# 0.4 on its other terms.
-_ANOTHER_MODE, _UNREACHED_RHAT = 2.5, 1 + 1e-9
 _MOST_MENDED = 3_000_000  # votes
 
 # A short record is held by its prior. A long one adds up the errors of all its items, and past
@@ -66,22 +62,10 @@ def sampling_plan(seed: int, *solutions: Solution) -> tuple[list[Gibbs], str]:
 def sample_instead(
     solution: Solution, frame: Frame, seed: int, resources: Resources, progress: Progress
 ) -> Summary:
-    (first, second), why = sampling_plan(seed, solution)
+    plan, why = sampling_plan(seed, solution)
     start = solution.side, solution.marginals, frame
-    summary = sample(*start, [first, second], resources, progress)
-    is_short = summary.sweeps < first.warmup + first.draw_cap
-    if is_short and solution.converged and _distance(solution, frame, summary) > _ANOTHER_MODE:
-        endless = replace(first, max_rhat=_UNREACHED_RHAT)
-        summary = sample(*start, [endless, second], resources, progress)
-        why += " The posterior has a second mode, so the chains ran to their cap."
+    summary = sample(*start, plan, resources, progress, is_mode=solution.converged)
     return replace(summary, convergence=summary.convergence + why)
-
-
-def _distance(solution: Solution, frame: Frame, summary: Summary) -> float:
-    """Of the ideal point on which EM and the chains differ most, in SDs of that difference."""
-    marginals, scale, drawn = solution.marginals, frame.scale, summary.theta
-    variance = diagonal(scale.row_covariance(marginals.covariance)) + drawn.sd**2
-    return float(np.max(np.abs(scale.rows(marginals.theta) - drawn.mean) / np.sqrt(variance)))
 
 
 def _most_strain(solutions: tuple[Solution, ...]) -> float:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sqlirt.data import Draws, Estimates, Progress
-from sqlirt.engine.arrays import Array
+from sqlirt.engine.arrays import Array, diagonal
 from sqlirt.engine.identify.conventions import Frame
 from sqlirt.engine.item_side import ItemSide
 from sqlirt.engine.marginals import Marginals
@@ -31,6 +31,10 @@ _SPARE_BYTES = 1_000_000_000  # for draws beyond those asked for; past it, sweep
 _HOPELESS = 1.3  # an R-hat at the first cap that a few more sweeps will not mend
 # A run that falls short is made this much longer than it seems to need, within these factors.
 _SPARE, _GROWTH = 1.2, (1.3, 3)
+# Chains that end this far from EM's answer have left its mode. They can agree with each other long
+# before they have been back often enough to weigh it, so they run for at least so many sweeps. The
+# distance is 3.2 on the Court of 1949, and under 0.4 on its other terms.
+_ANOTHER_MODE, _SWEEPS_FOR_MODES = 2.5, 20_000
 _PEAK_COPIES = 2.5  # of the draws, while they are joined and summarised
 
 
@@ -77,13 +81,20 @@ def sample(
     methods: Sequence[Gibbs],
     resources: Resources,
     progress: Progress,
+    is_mode: bool = False,
 ) -> Summary:
-    """From any approximation. The first of `methods` sets up the chains. Where they reach its
-    cap, the next one's bars and cap apply."""
+    """From any approximation, which `is_mode` if it has converged. The first of `methods` sets up
+    the chains. Where they reach its cap, the next one's bars and cap apply."""
     problem, first = side.problem, methods[0]
+
+    def has_left(drawn: Estimates) -> bool:
+        variance = diagonal(frame.scale.row_covariance(start.covariance)) + drawn.sd**2
+        squares = (frame.scale.rows(start.theta) - drawn.mean) ** 2
+        return is_mode and bool((squares > _ANOTHER_MODE**2 * variance).any())
+
     with workers(min(resources.n_threads, first.chains)) as (run, stop):
         chains = _VoteChains(side, start, frame, first, run, stop, progress)
-        found = converge(chains, methods, values_a_draw(problem), problem.parameter_mask)
+        found = converge(chains, methods, values_a_draw(problem), problem.parameter_mask, has_left)
     shared = SharedErrors.of(side, start, not frame.conventions.standard)
     chains.items[..., ~problem.parameter_mask] = np.nan
     return Summary(
@@ -115,13 +126,18 @@ class Sampled(NamedTuple):
 
 
 def converge(
-    chains: "Chains", methods: Sequence[Gibbs], n_values: int, item_mask: Array | bool = True
+    chains: "Chains",
+    methods: Sequence[Gibbs],
+    n_values: int,
+    item_mask: Array | bool = True,
+    has_left: Callable[[Estimates], bool] = lambda theta: False,
 ) -> Sampled:
     first, run = methods[0], chains.run
     wanted = max(2 * first.draws, int(16 * first.min_ess / first.chains))
     most_kept = max(first.draws, min(wanted, _SPARE_BYTES // (4 * first.chains * n_values)))
     chains.warm_up(first.warmup)
     sweeps, (method, *later) = first.draws, methods
+    for_modes, modes = min(first.draw_cap, _SWEEPS_FOR_MODES), ""
     while True:
         chains.draw_until(sweeps, most_kept)
         if sweeps >= method.draw_cap and later:
@@ -133,11 +149,14 @@ def converge(
             items = summarise(chains.items, run)
             mixing = Mixing.of((theta, True), (hypers, True), (items, item_mask))
         shortfall = mixing.shortfall(method)
+        if shortfall <= 1 and sweeps < for_modes and has_left(theta):
+            sweeps, modes = for_modes, " The posterior has a second mode, so the chains ran longer."
+            continue
         if shortfall <= 1 or is_capped or (method is not first and mixing.rhat > _HOPELESS):
             break
         sweeps = more_sweeps(sweeps, shortfall, method)
     draws, converged = Draws(chains.theta, chains.items, chains.hypers), shortfall <= 1
-    verdict = convergence_of(mixing, method, chains.sweeps, converged)
+    verdict = convergence_of(mixing, method, chains.sweeps, converged) + modes
     return Sampled(theta, items, hypers, draws, converged, verdict, first.warmup + chains.sweeps)
 
 
