@@ -36,7 +36,8 @@ def seen_by(remote, role="postgres"):
     names = remote.psql(
         "SELECT table_name FROM information_schema.tables WHERE table_schema = 'irt'"
     )
-    return remote.psql(f"SET ROLE {role}", *(f"TABLE irt.{name}" for name in names.split()))
+    rows = remote.psql(f"SET ROLE {role}", *(f"TABLE irt.{name}" for name in names.split()))
+    return "\n".join(sorted(rows.splitlines()))  # their order changes with PostgreSQL's statistics
 
 
 @pytest.fixture
