@@ -145,7 +145,7 @@ class Schema:
         elif self._are_macros_behind:
             written = self._written or without_help()
             self._run(placed(written, self.name, stamped_only=True), self.stamp())
-        self._are_macros_behind = self._are_macros_missing = False
+            self._are_macros_behind = False
 
     def specialise(self) -> None:
         """Fit the macros to the versions. Whatever adds or prunes one must call this."""
@@ -268,6 +268,7 @@ class Schema:
     def _define(self) -> None:
         self._run(self._definitions(), self.stamp(), self._conditions())
         self.session.execute(";\n".join(relation_comments(self.name, self._columns())))
+        self._are_macros_behind = self._are_macros_missing = False
 
     def _has_comments(self) -> bool:
         query = (
