@@ -50,7 +50,7 @@ add_kernel(ingest/connectivity.pyx ingest.kernels _connectivity)
 add_kernel(ingest/differences.pyx ingest.kernels _differences)
 
 # Checking
-add_kernel(checks/replicates.pyx checks.kernels _replicates)
+add_kernel(checks/replicates.pyx checks.kernels _replicates -fopenmp-simd)
 
 # Fitting
 add_kernel(engine/items.pyx engine.kernels _items ${unrolled})

@@ -1,12 +1,18 @@
 """The loops over one replicate of a tile, for the check of pairs of items."""
 
 from libc.math cimport sqrtf
-from libc.stdint cimport uint8_t, uint64_t
+from libc.stdint cimport int64_t, uint8_t, uint64_t
+
+cdef extern from "../checks/overlaps.h" nogil:
+    enum: OVERLAP_LANES
+    void count_overlaps(
+        const uint64_t* a, const uint64_t* b, int64_t words, int64_t n_a, int64_t n_b,
+        int64_t rows, int64_t columns, float* shared, int widest)
 
 cdef enum:
     _NOISES = 65536
 
-NOISES = _NOISES
+NOISES, LANES = _NOISES, OVERLAP_LANES
 
 # A product of two SDs, below which rounding would pass for a correlation.
 cdef float _LEAST_SDS = 1e-4
@@ -27,6 +33,17 @@ cdef inline float _higher(float x, float y) noexcept nogil:
     return x if x > y else y
 
 
+cdef inline void _add_noise(
+    float* values, Py_ssize_t count, const float* noise, uint64_t bits,
+) noexcept nogil:
+    cdef Py_ssize_t k
+    cdef float[4] drawn
+    for k in range(4):
+        drawn[k] = noise[bits >> 16 * k & _NOISES - 1]
+    for k in range(count):
+        values[k] += drawn[k]
+
+
 def draw_levels(
     float[:, ::1] latent, const float[:, ::1] thresholds, const float[::1] noise, uint64_t seed,
     uint8_t[:, ::1] levels,
@@ -36,7 +53,6 @@ def draw_levels(
     if not (thresholds.shape[0] == levels.shape[0] == n_items and levels.shape[1] == count
             and noise.shape[0] == _NOISES and count > 0):
         raise ValueError("arrays differ in shape")
-    cdef uint64_t bits = 0
     cdef float threshold
     cdef float* values
     cdef uint8_t* passed
@@ -45,16 +61,32 @@ def draw_levels(
             values, passed = &latent[item, 0], &levels[item, 0]
             for i in range(0, count, 4):
                 seed += 0x9E3779B97F4A7C15ULL
-                bits = _mixed(seed)
-                for k in range(4):
-                    if i + k < count:
-                        values[i + k] += noise[bits >> 16 * k & _NOISES - 1]
+                if i + 4 <= count:  # a constant length unrolls
+                    _add_noise(values + i, 4, &noise[0], _mixed(seed))
+                else:
+                    _add_noise(values + i, count - i, &noise[0], _mixed(seed))
             for i in range(count):
                 passed[i] = 0
             for k in range(thresholds.shape[1]):
                 threshold = thresholds[item, k]
                 for i in range(count):
                     passed[i] += values[i] > threshold
+
+
+def overlaps(
+    const uint64_t[:, ::1] a, const uint64_t[:, ::1] b, float[:, ::1] shared, int widest = 2
+):
+    """Count the bits that each item of `a` shares with each of `b`.
+
+    Both are [words, items], padded with items up to a multiple of `LANES`.
+    """
+    cdef Py_ssize_t words = a.shape[0], rows = shared.shape[0], columns = shared.shape[1]
+    if not (b.shape[0] == words > 0 and 0 < rows <= a.shape[1] and 0 < columns <= b.shape[1]
+            and b.shape[1] % OVERLAP_LANES == 0):
+        raise ValueError("arrays differ in shape")
+    with nogil:
+        count_overlaps(&a[0, 0], &b[0, 0], words, a.shape[1], b.shape[1], rows, columns,
+                       &shared[0, 0], widest)
 
 
 def correlate(

@@ -1,7 +1,7 @@
 """Local independence: each pair's correlation, against that in data replicated from the posterior.
 
-Items are taken in blocks, and two blocks make a tile. A tile's correlations are a few matrix
-products over the subjects whom both blocks share, so memory depends on the tile alone.
+Items are taken in blocks, and two blocks make a tile. A tile's correlations are a few sums
+of products over the subjects whom both blocks share, so memory depends on the tile alone.
 """
 
 from collections.abc import Iterable, Iterator, Sequence

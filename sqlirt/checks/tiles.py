@@ -1,6 +1,7 @@
 """The correlations between two blocks of items, each among the subjects who answered both."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -20,6 +21,51 @@ COLUMNS = pl.Schema(
 _ROUNDING = 1e-5  # of single precision, in a correlation or a relative variance
 
 
+class _Products:
+    """Sums over the subjects who answered both of two items, as products of matrices."""
+
+    def __init__(self, counted: NDArray[np.bool_], weights: Floats, a: slice, b: slice) -> None:
+        self.a, self.b = a, b
+        # With the root of its weight on each side, a product of two sides has the weight.
+        self._roots = counted * np.sqrt(weights).astype(np.float32)
+        self.seen = self._roots[a], self._roots[b]
+        self._scaled = np.empty_like(self._roots)
+
+    def sides(self, values: Indices) -> tuple[Any, Any]:
+        """Of the first block and of the second, until the next call."""
+        np.multiply(values, self._roots, out=self._scaled)
+        return self._scaled[self.a], self._scaled[self.b]
+
+    def sum(self, first: Any, second: Any, out: Floats) -> None:
+        np.matmul(first, second.T, out=out)
+
+
+class _Bits:
+    """The same for yes and no without weights, 64 subjects at a time."""
+
+    def __init__(self, counted: NDArray[np.bool_], a: slice, b: slice) -> None:
+        self.a, self.b = a, b
+        self._packed = np.zeros((len(counted), -(-counted.shape[1] // 64)), np.uint64)
+        self.seen = self._words(counted)
+
+    def _words(self, values: NDArray[Any]) -> tuple[Any, ...]:
+        octets = np.packbits(values, axis=1)
+        self._packed.view(np.uint8)[:, : octets.shape[1]] = octets
+        found = []
+        for block in (self._packed[self.a], self._packed[self.b]):
+            padded = len(block) + -len(block) % _replicates.LANES
+            found.append(np.zeros((block.shape[1], padded), np.uint64))
+            found[-1][:, : len(block)] = block.T
+        return tuple(found)
+
+    def sides(self, values: Indices) -> tuple[Any, Any]:
+        first, second = self._words(values)
+        return first & self.seen[0], second & self.seen[1]
+
+    def sum(self, first: Any, second: Any, out: Floats) -> None:
+        _replicates.overlaps(first, second, out)
+
+
 class Tile:
     """`codes` is [items, subjects]: the first block's items, then the second's if it is another."""
 
@@ -27,32 +73,34 @@ class Tile:
         self.is_square = first == len(codes)
         self.a, self.b = slice(first), slice(0 if self.is_square else first, None)
         self.top_levels = top_levels.astype(np.float32)
-        self.levels = codes.astype(np.float32) - 1
-        counted = ((codes > 0) & (weights > 0)).astype(np.float32)
-        self.n = counted[self.a] @ counted[self.b].T
-        # With the root of its weight on each side, a product of two sides has the weight.
-        self.seen = counted * np.sqrt(weights).astype(np.float32)
-        self.mass = self.seen[self.a] @ self.seen[self.b].T
+        self.levels = codes - (codes > 0)
         self._is_ordinal = top_levels.max() > 1
-        self._scaled = np.empty_like(self.seen)
-        self._moments = np.empty((5, *self.mass.shape), np.float32)
+        counted = (codes > 0) & (weights > 0)
+        shape = first, len(codes[self.b])
+        self.n, self.mass, *self._moments = np.empty((7, *shape), np.float32)
+        bits = _Bits(counted, self.a, self.b)
+        is_plain = not self._is_ordinal and (weights == 1).all()
+        self._sums = bits if is_plain else _Products(counted, weights, self.a, self.b)
+        bits.sum(bits.seen[0], bits.seen[1], self.n)
+        self._sums.sum(self._sums.seen[0], self._sums.seen[1], self.mass)
 
-    def _sum(self, scaled: Floats, first: Floats, second: Floats) -> tuple[Floats, Floats]:
+    def _sum(self, sides: tuple[Any, Any], first: Floats, second: Floats) -> tuple[Floats, Floats]:
         """Of each pair's first and second item, among those who answered both."""
-        np.matmul(scaled[self.a], self.seen[self.b].T, out=first)
+        self._sums.sum(sides[0], self._sums.seen[1], first)
         if self.is_square:
             second[:] = first.T
         else:
-            np.matmul(self.seen[self.a], scaled[self.b].T, out=second)
+            self._sums.sum(self._sums.seen[0], sides[1], second)
         return first, second
 
-    def _correlated(self, levels: Floats | Indices) -> tuple[Floats, ...]:
+    def _correlated(self, levels: Indices) -> tuple[Floats, ...]:
         """Both items' sums, their sums of squares, and the correlations, until the next call."""
-        scaled, (a, b, aa, bb, ab) = self._scaled, self._moments
-        np.multiply(levels, self.seen, out=scaled)
-        sums = self._sum(scaled, a, b)
-        squares = self._sum(scaled * levels, aa, bb) if self._is_ordinal else sums
-        np.matmul(scaled[self.a], scaled[self.b].T, out=ab)
+        a, b, aa, bb, ab = self._moments
+        sides = self._sums.sides(levels)
+        sums = squares = self._sum(sides, a, b)
+        self._sums.sum(*sides, ab)
+        if self._is_ordinal:
+            squares = self._sum((sides[0] * levels[self.a], sides[1] * levels[self.b]), aa, bb)
         _replicates.correlate(self.mass, *sums, *squares, ab)
         return *sums, *squares, ab
 

@@ -35,6 +35,19 @@ def test_a_tally_has_the_sums_and_the_ends(rank):
     assert_array_equal(highest, np.sort(drawn, 0)[::-1][:rank])
 
 
+@pytest.mark.parametrize("widest", [0, 1, 2])
+@pytest.mark.parametrize("columns", [1, 8, 13])
+def test_every_build_counts_the_bits_that_items_share(widest, columns):
+    rng = np.random.default_rng(2_000_000)
+    a, b = (rng.integers(1 << 64, size=(3, 16), dtype=np.uint64) for _ in range(2))
+    shared = np.empty((5, columns), np.float32)
+    _replicates.overlaps(a, b, shared, widest)
+    assert_array_equal(shared, np.bitwise_count(a[:, :5, None] & b[:, None, :columns]).sum(0))
+    for wrong in (b[1:], b[:, 1:].copy(), b[:, :0].copy()):
+        with pytest.raises(ValueError, match="differ in shape"):
+            _replicates.overlaps(a, wrong, shared, widest)
+
+
 def test_arrays_of_another_shape_are_refused():
     noise, levels = floats(_replicates.NOISES), np.empty((2, 3), np.uint8)
     calls = {

@@ -3,10 +3,12 @@ import tracemalloc
 import numpy as np
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 
 import sqlirt
 from sqlirt import Gibbs, SqlirtError
 from sqlirt.checks import pairs
+from sqlirt.checks.tiles import Tile
 
 
 def with_copy(votes, item, sign=1):
@@ -58,6 +60,23 @@ def test_correlations_are_weighted_and_among_those_who_answered_both(fitted, mon
             covariance[0, 1] / covariance.diagonal().prod() ** 0.5, abs=1e-4
         )
     assert version.item_pairs(limit=7).equals(table.head(7))
+
+
+@pytest.mark.parametrize("first", [9, 20])
+def test_bits_and_products_judge_a_tile_alike(first):
+    """Equal weights other than 1 take the products. A quarter's root is exact."""
+    rng = np.random.default_rng(2_000_000)
+    codes = rng.integers(3, size=(20, 150), dtype=np.uint8)
+    drawn = rng.integers(2, size=(40, *codes.shape), dtype=np.uint8)
+    bits, products = (
+        Tile(codes, np.full(150, weight), np.ones(20, int), first).judged(
+            iter(drawn), 1, np.arange(20), 0, 0
+        )
+        for weight in (1, 0.25)
+    )
+    assert_frame_equal(bits[0], products[0], abs_tol=1e-6)
+    assert bits[1:] == products[1:]
+    assert bits[1] == (9 * 11 if first == 9 else 190)
 
 
 def test_pairs_never_seen_together_are_skipped():
