@@ -1,15 +1,18 @@
 """`Auto()` reports EM where that holds, and otherwise samples, mends or holds."""
 
 import numpy as np
+import polars as pl
 import pytest
 from support.recovery import distance
 
 import sqlirt
-from benchmarks.bodies import court_terms
+from benchmarks.accuracy import EM_BARS, compare
+from benchmarks.bodies import court_terms, senate_votes
 from benchmarks.calibration import designs
 from benchmarks.fitting import fit
 from sqlirt import EM, Auto, Gibbs, Model
-from sqlirt.engine.methods.auto import choice
+from sqlirt.engine.methods.auto import choice, mending
+from sqlirt.engine.methods.auto.moments import estimate_moments
 
 SURVEY = sqlirt.simulate("survey", subjects=800, items=15).votes
 COURT = designs.court(np.random.default_rng(1), cases=60).votes
@@ -74,6 +77,31 @@ def test_a_job_too_large_to_sample_is_mended(monkeypatch):
     assert "mended by sampling" in mended.record.convergence
     assert distance(mended.scores(), exact) < 0.5
     assert np.allclose(mended.scores()["sd"] / exact["sd"], 1, atol=0.25)
+
+
+def test_mending_brings_divided_terms_nearer_to_the_exact_posterior(public):
+    votes = pl.concat([senate_votes(public, n).with_columns(term=n) for n in (118, 119)])
+    model = Model(walk_variance=0.02, positive={"party": "200"})
+    methods = Gibbs(2, seed=2_000_000), EM(), *(Auto(seed=2_000_001, threads=n) for n in (1, 2))
+    exact, em, one, two = (sqlirt.estimate(votes, model, method).scores() for method in methods)
+    reference = exact.select("subject", "term", "sd", mean="theta")
+    before, after = compare(em, reference), compare(one, reference)
+    assert after.meets(EM_BARS) and one.equals(two)
+    assert after.largest_error < 0.7 * before.largest_error
+
+
+def test_gradients_do_not_change_what_mending_estimates(monkeypatch):
+    """On a bench of nine, keeping the location and scale takes much of each row's freedom."""
+    monkeypatch.setattr(choice, "_MOST_SAMPLED", 0)
+    monkeypatch.setattr(mending, "_FEWEST_DRAWS", 8000)
+    found = sqlirt.estimate(COURT, Model(), Auto(seed=2_000_000, threads=1)).posterior
+    monkeypatch.setattr(
+        mending, "estimate_moments", lambda x, _, *em: estimate_moments(x, None, *em)
+    )
+    plain = sqlirt.estimate(COURT, Model(), Auto(seed=2_000_001, threads=1)).posterior
+    for ours, theirs in zip(*([p.theta, *p.items.values()] for p in (found, plain)), strict=True):
+        assert np.abs((ours.mean - theirs.mean) / theirs.sd).max() < 0.06
+        assert np.abs(ours.sd / theirs.sd - 1).max() < 0.05
 
 
 def test_a_job_too_large_to_mend_is_held_only_where_it_would_mislead(monkeypatch):

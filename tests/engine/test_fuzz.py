@@ -146,6 +146,8 @@ def valid_calls(build, shape):
         "follow_path with groups": (passes.follow_path,
                                     passes.Panels(binary.block.as_static(), places), link, *path,
                                     row_eras.astype("i1"), ones((2, 2)), *path_of_items),
+        "exact_forces": (passes.exact_forces, passes.Panels(binary.block, places), link, *path[:2],
+                         *path_of_items[1:4]),
         "Items": (through_items, *toy.item_arguments),
         "records": (kernel.records, state),
         "newton": (kernel.newton, averaged, state, precisions, 0.5, 0.3),

@@ -83,6 +83,22 @@ def test_short_steps_keep_the_energy(build, kind):
     assert gain > 50 and abs(log_ratio) < 0.005 * gain
 
 
+@pytest.mark.parametrize("build", kernels.SUPPORTED)
+@pytest.mark.parametrize("link", ["probit", "logit"])
+def test_the_exact_forces_are_the_gradient(build, link):
+    path = Path(build, link, False)
+    toy = path.toy
+    on_rows, on_items = path.passes.exact_forces(
+        path.panels, toy.link, toy.theta, toy.values, toy.terms, path.precisions, 0.7
+    )
+    on_rows -= toy.joint_precision() @ (toy.theta - toy.prior_mean)
+    forces = np.r_[on_rows.ravel(), on_items.ravel()] + path.tilt
+    for way in 1e-5 * toy.rng.normal(size=(5, len(forces))):
+        rows, items = way[: len(toy.theta), None], way[len(toy.theta) :].reshape(-1, 2)
+        ends = [path.log_posterior(toy.theta + s * rows, toy.values + s * items) for s in (1, -1)]
+        assert 2 * forces @ way == pytest.approx(ends[0] - ends[1], rel=1e-3)
+
+
 def sampled(votes, model, draws):
     method = Gibbs(2, draws, threads=1, min_ess=1, max_rhat=9)
     return sqlirt.estimate(votes, model, method).posterior.theta

@@ -225,21 +225,54 @@ cdef inline float* lane_of(const Path* path, int64_t place) noexcept nogil:
 
 
 cdef inline void place_item(
-    float* lane, const double* value, const double* curvature, const double* precisions,
-    const double* normals, const double* tilt,
+    float* lane, const double* value, const double* precisions
 ) noexcept nogil:
     cdef int k
     for k in range(2):
-        lane[(SLOPE + k) * LANES], lane[(FIRST_SPEED + k) * LANES] = value[k], normals[k]
-        lane[(TILT_SLOPE + k) * LANES] = tilt[k]
+        lane[(SLOPE + k) * LANES] = value[k]
         lane[(LINEAR_SLOPE + k) * LANES] = -precisions[6 + k] - precisions[15 + k]
     for k in range(3):  # the entries 0, 1 and 4 of each matrix
         lane[(PRIOR_SLOPE + k) * LANES] = precisions[k * k] + precisions[9 + k * k]
+
+
+cdef inline void launch_item(
+    float* lane, const double* curvature, const double* normals, const double* tilt
+) noexcept nogil:
+    cdef int k
+    for k in range(2):
+        lane[(FIRST_SPEED + k) * LANES], lane[(TILT_SLOPE + k) * LANES] = normals[k], tilt[k]
+    for k in range(3):
         lane[(ROOT_SLOPE + k) * LANES] = curvature[triangle(k)] + lane[(PRIOR_SLOPE + k) * LANES]
 
 
+cdef float[::1] place_items(
+    Path* path, Panels panels, link, const double[:, ::1] theta, const double[:, ::1] items,
+    const int32_t[::1] terms, const double[:, :, :, ::1] precisions, double log_odds,
+):
+    """Start a path at these values. It points into the array that is returned."""
+    cdef int64_t j, rows = panels.block.n_rows, n_items = panels.places.shape[0]
+    require(dims_of(panels.block, theta) == 1, "array of rows")
+    require(items.shape[0] == terms.shape[0] == n_items and items.shape[1] == 2, "array of items")
+    require(tuple(precisions.shape)[1:4] == (2, 3, 3), "prior")
+    cdef float[::1] floats = np.zeros(
+        (panels.count * PANEL_FIELDS + rows) * LANES + rows + 16, "f4")
+    path.noise, path.log_odds = noise_of(link, 2), log_odds
+    path.n_panels, path.n_rows = panels.count, rows
+    path.starts, path.rows, path.signs = &panels.starts[0], &panels.rows[0], &panels.signs[0, 0]
+    path.panels = aligned(floats)
+    path.lane_gradients = path.panels + panels.count * PANEL_FIELDS * LANES
+    path.short_theta = path.lane_gradients + rows * LANES
+    for j in range(n_items):
+        if not 0 <= terms[j] < precisions.shape[0]:
+            require(False, "term")
+        place_item(lane_of(path, panels.places[j]), &items[j, 0], &precisions[terms[j], 0, 0, 0])
+    for j in range(rows):
+        path.short_theta[j] = theta[j, 0]
+    return floats
+
+
 cdef inline void take_roots(float* panel) noexcept nogil:
-    """From the mass, which `place_item` left in their place. A lane with no item gets zeros."""
+    """From the mass, which `launch_item` left in their place. A lane with no item gets zeros."""
     cdef vec zero = splat(0), slope = field(panel, ROOT_SLOPE), both = field(panel, ROOT_BOTH)
     cdef vec threshold = field(panel, ROOT_THRESHOLD)
     cdef vec ratio = both / threshold, second = splat(1) / root(threshold)
@@ -273,16 +306,13 @@ def follow_path(
     cdef double log_ratio, after
     cdef Career career
     cdef Path path
-    require(dims_of(block, theta) == dims_of(block, prior_mean) == 1, "array of rows")
-    require(prior_precision.shape[0] == rows, "prior")
+    cdef float[::1] _held = place_items(
+        &path, panels, link, theta, items, terms, precisions, log_odds)
+    require(dims_of(block, prior_mean) == 1 and prior_precision.shape[0] == rows, "prior")
     require(normals.shape[0] == tilt.shape[0] == rows + 2 * n_items, "noise")
     require(tuple(row_curvature.shape)[:3] == (rows, 1, 1)
             and tuple(item_curvature.shape)[:3] == (n_items, 2, 2), "curvature")
-    require(items.shape[0] == terms.shape[0] == n_items and items.shape[1] == 2, "array of items")
-    require(tuple(precisions.shape)[1:4] == (2, 3, 3) and steps.shape[1] == 2, "shape")
-    for j in range(n_items):
-        if not 0 <= terms[j] < precisions.shape[0]:
-            require(False, "term")
+    require(steps.shape[1] == 2, "shape")
     path.groups = NULL
     if groups is not None:
         require(static and groups.shape[0] == rows and pools is not None
@@ -291,27 +321,20 @@ def follow_path(
             if not 0 <= groups[r] <= MAX_GROUPS:
                 require(False, "group")
         path.groups, path.pools = &groups[0], &pools[0, 0]
-    cdef float[::1] floats = np.zeros(
-        (panels.count * PANEL_FIELDS + rows) * LANES + rows + 16, "f4")
     cdef double[:, ::1] doubles = np.zeros((5, rows))
-    path.noise, path.log_odds, path.row_kinetic = noise_of(link, 2), log_odds, 0
-    path.n_panels, path.n_rows, path.n_subjects = panels.count, rows, block.n_subjects
-    path.starts, path.rows, path.signs = &panels.starts[0], &panels.rows[0], &panels.signs[0, 0]
+    path.n_subjects, path.row_kinetic = block.n_subjects, 0
     path.careers, path.theta, path.tilt = &block.careers[0], &theta[0, 0], &tilt[0]
     path.prior_mean, path.prior_precision = &prior_mean[0, 0], &prior_precision[0]
-    path.panels = aligned(floats)
-    path.lane_gradients = path.panels + panels.count * PANEL_FIELDS * LANES
-    path.short_theta = path.lane_gradients + rows * LANES
     path.speed, path.gradient, path.step = &doubles[0, 0], &doubles[1, 0], &doubles[2, 0]
     path.pivots, path.precision = &doubles[3, 0], &doubles[4, 0]
     with nogil:
         for j in range(n_items):
-            place_item(lane_of(&path, panels.places[j]), &items[j, 0], &item_curvature[j, 0, 0],
-                       &precisions[terms[j], 0, 0, 0], &normals[rows + 2 * j], &tilt[rows + 2 * j])
+            launch_item(lane_of(&path, panels.places[j]), &item_curvature[j, 0, 0],
+                        &normals[rows + 2 * j], &tilt[rows + 2 * j])
         for j in range(path.n_panels):
             take_roots(path.panels + j * PANEL_FIELDS * LANES)
         for r in range(rows):
-            path.precision[r], path.short_theta[r] = prior_precision[r], path.theta[r]
+            path.precision[r] = prior_precision[r]
         for subject in range(path.n_subjects):
             career, r = career_on(&path, subject, False), path.careers[subject]
             eliminate(&career, &row_curvature[r, 0, 0], path.pivots + r, 1)
@@ -334,3 +357,44 @@ def follow_path(
             items[j, 0] = lane_of(&path, panels.places[j])[SLOPE * LANES]
             items[j, 1] = lane_of(&path, panels.places[j])[THRESHOLD * LANES]
     return log_ratio, (before, after)
+
+
+def exact_forces(
+    Panels panels not None, link, const double[:, ::1] theta not None,
+    const double[:, ::1] items not None, const int32_t[::1] terms not None,
+    const double[:, :, :, ::1] precisions not None, double log_odds,
+):
+    """The gradient of the votes' log likelihood and the items' log prior, by row and by item."""
+    cdef Path path
+    cdef float[::1] _held = place_items(
+        &path, panels, link, theta, items, terms, precisions, log_odds)
+    of_rows, of_items = np.empty((theta.shape[0], 1)), np.empty((items.shape[0], 2))
+    cdef double[:, ::1] on_rows = of_rows, on_items = of_items
+    cdef float* panel
+    cdef float* sums
+    cdef vec gradient[2]
+    cdef vec beta, tau, at, sign, m
+    cdef Derivatives vote
+    cdef int64_t p, entry, j
+    with nogil:
+        for p in range(path.n_panels):
+            panel = path.panels + p * PANEL_FIELDS * LANES
+            beta, tau = field(panel, SLOPE), field(panel, THRESHOLD)
+            item_prior(&path, panel, gradient)
+            for entry in range(path.starts[p], path.starts[p + 1]):
+                at = splat(path.short_theta[path.rows[entry]])
+                sign = load_bytes(path.signs + entry * LANES)
+                m = sign * (beta * at - tau)
+                exact_derivatives(&path.noise, m, m, False, &vote)
+                gradient[0] += sign * vote.gradient * at
+                gradient[1] -= sign * vote.gradient
+                sums = path.lane_gradients + path.rows[entry] * LANES
+                store(sums, load(sums) + sign * vote.gradient * beta)
+            add_to(panel, FIRST_SPEED, gradient[0])
+            add_to(panel, SECOND_SPEED, gradient[1])
+        for j in range(path.n_rows):
+            on_rows[j, 0] = lane_sum(load(path.lane_gradients + j * LANES))
+        for j in range(items.shape[0]):
+            on_items[j, 0] = lane_of(&path, panels.places[j])[FIRST_SPEED * LANES]
+            on_items[j, 1] = lane_of(&path, panels.places[j])[SECOND_SPEED * LANES]
+    return of_rows, of_items

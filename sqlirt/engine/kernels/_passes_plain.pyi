@@ -48,6 +48,15 @@ def follow_path(
     steps: Array,
     before: float,
 ) -> tuple[float, tuple[float, float]]: ...
+def exact_forces(
+    panels: Panels,
+    link: Link,
+    theta: Array,
+    items: Array,
+    terms: Array,
+    precisions: Array,
+    log_odds: float,
+) -> tuple[Array, Array]: ...
 def propagate(
     block: Block,
     link: Link,

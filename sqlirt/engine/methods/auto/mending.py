@@ -7,6 +7,7 @@ batch as one factor (Vehtari and others 2020).
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from math import ceil
 from threading import Event
 from typing import Any
 
@@ -19,22 +20,28 @@ from sqlirt.engine.identify.affine import Affine
 from sqlirt.engine.item_side import ItemSide, count_votes
 from sqlirt.engine.kernels import passes
 from sqlirt.engine.marginals import Marginals
+from sqlirt.engine.methods.auto.moments import STRETCHES, estimate_moments
 from sqlirt.engine.methods.em.propagation import Propagation
 from sqlirt.engine.methods.em.solution import Solution
 from sqlirt.engine.methods.mcmc.chain import Chain
 from sqlirt.engine.methods.mcmc.hamiltonian import HamiltonianChain
 from sqlirt.engine.methods.mcmc.kinds import new_chains
-from sqlirt.engine.methods.mcmc.sampling import item_covariance, workers
+from sqlirt.engine.methods.mcmc.sampling import workers
 from sqlirt.engine.parallel.executor import local_executor
 from sqlirt.engine.parallel.shards import Shard, cut, joined, whole_block
 from sqlirt.engine.priors import Density, ItemPrior, SubjectPrior
 from sqlirt.engine.priors.careers import Careers
 from sqlirt.spec import Resources
 
-# A batch is as large as a job that is sampled whole. Its draws leave an error of about 0.05 SD in a
-# mean, a fifth of the accuracy bar, which tests/engine/test_auto.py holds a mended fit to.
-_BATCH_VOTES = 300_000
-_CHAINS, _WARM_UP, _DRAWS, _THIN = 2, 200, 400, 3
+_BATCH_VOTES = 300_000  # as many as a job that is sampled whole
+_CHAINS = 2
+# The chains draw until their error is an eighth of the accuracy bar, which
+# tests/engine/test_auto.py holds a mended fit to. Counts are multiples of STRETCHES.
+_MOST_ERROR, _FEWEST_DRAWS, _MOST_DRAWS = 0.03, 80, 400
+_SPARE = 1.1  # times the draws that seem to be needed
+# Sweeps of warm-up, and for each draw. Trajectories have one step size to tune, and local moves
+# have one for each block.
+_ON_TRAJECTORIES, _BY_LOCAL_MOVES = (40, 1), (200, 3)
 _LEAST_PRECISION = 0.5  # of a cavity, which is the difference of two large numbers
 
 
@@ -104,22 +111,48 @@ def _sample_batch(
     stop: Event,
 ) -> None:
     side, start = _batch(whole, marginals, rows, items, votes)
-
-    def draws(chain: Chain) -> list[Array]:
-        chain.warm_up(0, _WARM_UP, stop)
-        thin = 1 if isinstance(chain, HamiltonianChain) else _THIN
-        theta, values, *_ = chain.draw(_DRAWS, thin, stop)
-        # The term's location and scale stay EM's, which reports their error apart.
-        lines = np.linalg.pinv(with_one(start.theta)) @ theta
-        scale = Affine(lines[:, :-1], lines[:, -1]).inverse
-        return [scale.rows(theta), scale.items(values) * side.problem.item_mask]
-
     chains = new_chains(side, start, rng.spawn(_CHAINS))
-    theta, values = map(np.stack, zip(*run(draws, chains), strict=True))
-    marginals.theta[rows] = mean = theta.mean((0, 1), dtype=float)
-    marginals.covariance[rows] = item_covariance(theta, mean)
-    marginals.items[items] = mean = values.mean((0, 1), dtype=float)
-    marginals.item_covariance[items] = item_covariance(values, mean)
+    has_gradients = isinstance(chains[0], HamiltonianChain)
+    warm_up, thin = _ON_TRAJECTORIES if has_gradients else _BY_LOCAL_MOVES
+    parts: list[list[Array]] = []
+    count, wanted = 0, _FEWEST_DRAWS
+
+    def draw(chain: Chain) -> list[Array]:
+        chain.warm_up(0, 0 if count else warm_up, stop)
+        theta, values, *_ = chain.draw(wanted - count, thin, stop)
+        return [] if stop.is_set() else _on_ems_scale(chain, start, theta, values)
+
+    while count < wanted:
+        parts.append([np.stack(part) for part in zip(*run(draw, chains), strict=True)])
+        theta, values, *gradients = (np.concatenate(p, axis=1) for p in zip(*parts, strict=True))
+        on_rows, on_items = gradients or (None, None)
+        of_rows = estimate_moments(theta, on_rows, start.theta, start.covariance)
+        of_items = estimate_moments(values, on_items, start.items, start.item_covariance)
+        count, shortfall = wanted, (max(of_rows.error, of_items.error) / _MOST_ERROR) ** 2
+        if shortfall > 1:
+            wanted = min(STRETCHES * ceil(_SPARE * shortfall * count / STRETCHES), _MOST_DRAWS)
+    marginals.theta[rows], marginals.covariance[rows], _ = of_rows
+    marginals.items[items], marginals.item_covariance[items], _ = of_items
+
+
+def _on_ems_scale(chain: Chain, start: Marginals, theta: Array, items: Array) -> list[Array]:
+    """The draws, and after them any gradients. The term's location and scale stay EM's, which
+    reports their error apart."""
+    x = with_one(start.theta)
+    lines = np.linalg.pinv(x) @ theta
+    scale = Affine(lines[:, :-1], lines[:, -1]).inverse
+    draws = [scale.rows(theta), scale.items(items) * chain.side.problem.item_mask]
+    if not isinstance(chain, HamiltonianChain):
+        return draws
+    on_rows, on_items = chain.gradients(theta, items)
+    stretch, shift = lines[:, 0], lines[:, 1]
+    on_items[..., 0] = (on_items[..., 0] + shift * on_items[..., 1]) / stretch
+    # A row can move only if the others keep the location and scale. Each gives way by its variance.
+    loose = start.covariance[:, 0] * x
+    giving = np.linalg.solve(x.T @ loose, loose.T)
+    along = stretch * on_rows[..., 0]
+    along = (along - along @ giving.T @ x.T) / (1 - np.einsum("ra,ar->r", x, giving))
+    return [*draws, along[..., None], on_items]
 
 
 def _batch(

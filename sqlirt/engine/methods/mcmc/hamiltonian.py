@@ -108,6 +108,19 @@ class HamiltonianChain(Chain):
             self.theta, self.items = theta, items
             priors.draw_blocs(theta[:, 0], with_members=False)
 
+    def gradients(self, theta: Array, items: Array) -> tuple[Array, Array]:
+        """Of the log posterior at each of these draws, for static rows under fixed priors."""
+        side, (mean, precision) = self.side, self.priors.of_rows
+        theta, items = theta.astype(float), items.astype(float)
+        forces = (
+            passes.exact_forces(
+                self._panels, side.problem.link, own, values, side.terms, *self.priors.density
+            )
+            for own, values in zip(theta, items, strict=True)
+        )
+        on_rows, on_items = map(np.stack, zip(*forces, strict=True))
+        return on_rows - precision[:, None] * (theta - mean), on_items
+
 
 @lru_cache(_MOST_STEPS)
 def _kicks_and_glides(count: int) -> Array:
