@@ -4,9 +4,11 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 from uuid import uuid4
 
-from filelock import FileLock
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
 
 _PREFIX = "sqlirt-work-"
 
@@ -27,7 +29,7 @@ def working_folder(parent: Path, is_private: bool = False) -> Iterator[Path]:
 def remove_abandoned(parent: Path) -> None:
     for lock in list(parent.glob(f"{_PREFIX}*.lock")):
         # A lock that is held raises a TimeoutError.
-        with suppress(OSError), FileLock(lock, timeout=0):
+        with suppress(OSError), _lock(lock, timeout=0):
             _remove(lock.with_suffix(""))
 
 
@@ -38,7 +40,7 @@ def remove_if_empty(folder: Path) -> None:
 
 @contextmanager
 def _locked(path: Path) -> Iterator[None]:
-    lock = FileLock(path)
+    lock = _lock(path)
     try:
         lock.acquire()
     except FileNotFoundError:  # another run has just removed the parent, finding it empty
@@ -47,6 +49,12 @@ def _locked(path: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def _lock(path: Path, timeout: float = -1) -> "BaseFileLock":
+    from filelock import FileLock  # few commands need it
+
+    return FileLock(path, timeout=timeout)
 
 
 def _remove(folder: Path) -> None:

@@ -41,10 +41,10 @@ if hasattr(os, "register_at_fork"):
 
 
 class _Kept(threading.local):
-    """The connection that a thread has left open inside `Database.lingering`."""
+    """The session that a thread has left open inside `Database.lingering`."""
 
     is_wanted = False
-    connection: duckdb.DuckDBPyConnection | None = None
+    session: Session | None = None
     is_writer = False
 
 
@@ -129,9 +129,9 @@ class Database:
     def let_go(self, *, unless_shared: bool = False) -> None:
         """With `unless_shared`, a lock that admits other readers stays."""
         kept = self._kept
-        if kept.connection and (kept.is_writer or not unless_shared):
-            connection, kept.connection = kept.connection, None
-            connection.close()
+        if kept.session and (kept.is_writer or not unless_shared):
+            session, kept.session = kept.session, None
+            session.connection.close()
 
     def check_writable(self) -> None:
         """Refuse before long work what `write` would refuse after it. It takes no lock."""
@@ -167,28 +167,31 @@ class Database:
     def _opened(
         self, wait: float, writing: bool = False, create: bool = False
     ) -> Iterator[Session]:
-        path = self.path
+        path, kept = self.path, self._kept
         assert path is not None
         is_new = not _check_path(path, create)
-        connection = self._wait_for(path, writing, wait)
-        session = Session(connection, self.schema)
+        if session := kept.session:  # which only a reader finds, since `write` lets go of it
+            writing, kept.session = kept.is_writer, None
+        is_fresh = session is None
+        session = session or Session(self._wait_for(path, writing, wait), self.schema)
         try:
-            # DuckDB opens a CSV or Parquet file as a view in memory, where a write would be lost.
-            if _file_of(session) is None:
-                raise _no_database(path)
-            session.execute("SET enable_progress_bar = false")
-            with _interruptible(connection):
+            if is_fresh:
+                # DuckDB opens a CSV or Parquet file as a view in memory, where a write is lost.
+                if _file_of(session) is None:
+                    raise _no_database(path)
+                session.execute("SET enable_progress_bar = false")
+            with _interruptible(session.connection):
                 yield session
-            if self._kept.is_wanted and (writing or not self._kept.connection):
+            if kept.is_wanted:
                 self.let_go()
-                self._kept.connection, self._kept.is_writer = connection, writing
+                kept.session, kept.is_writer = session, writing
         except BaseException:
             if is_new:
                 _remove_if_empty(session, path)
             raise
         finally:
-            if connection is not self._kept.connection:
-                connection.close()
+            if session is not kept.session:
+                session.connection.close()
 
     def _wait_for(self, path: Path, writing: bool, wait: float) -> duckdb.DuckDBPyConnection:
         deadline = time.monotonic() + wait

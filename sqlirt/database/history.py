@@ -5,7 +5,7 @@ Reading works on a database with no store. Writing belongs inside `Schema.transa
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from datetime import UTC, datetime, timedelta
 from typing import Any, TypeVar
 
@@ -129,6 +129,17 @@ def models(db: Schema) -> list[str]:
     return [name for (name,) in db.rows("SELECT DISTINCT model FROM {irt}.versions ORDER BY 1")]
 
 
+def models_that_name(db: Schema, setting: str, source: str) -> list[str]:
+    """Those that state this setting, or have a version with this text in its `source`."""
+    found = db.exists() and db.rows(
+        "SELECT DISTINCT model FROM {irt}.versions LEFT JOIN {irt}.settings USING (model) "
+        "WHERE (settings ->> ?) IS NOT NULL "
+        "OR contains(lower(specification ->> '$.votes.source'), ?) ORDER BY 1",
+        [setting, source],
+    )
+    return [name for (name,) in found or ()]
+
+
 def records(db: Schema, model: str | None = None) -> list[VersionRecord]:
     """The versions of one model or of all, oldest first."""
     return _records(db, "$1 IS NULL OR model = $1 ORDER BY model, version", model)
@@ -151,8 +162,7 @@ def published(db: Schema, model: str) -> VersionRecord | None:
 
 
 def latest(db: Schema, model: str) -> VersionRecord | None:
-    newest = "SELECT max(version) FROM {irt}.versions WHERE model = $1"
-    return next(iter(_records(db, f"model = $1 AND version = ({newest})", model)), None)
+    return next(iter(_records(db, "model = $1 ORDER BY version DESC LIMIT 1", model)), None)
 
 
 def withdrawn(db: Schema, model: str) -> VersionRecord | None:
@@ -192,10 +202,10 @@ def is_reduced(db: Schema, record: VersionRecord) -> bool:
     return db.has_table("_reduced") and bool(db.rows(query, [record.serial]))
 
 
-def publish(db: Schema, model: str, number: int, note: str | None = None) -> None:
-    """Make a version the one that macros read. An earlier number rolls back."""
-    if record(db, model, number).published:
-        return
+def publish(db: Schema, model: str, number: int, note: str | None = None) -> VersionRecord:
+    """Make a version the one that macros read, and return it. An earlier number rolls back."""
+    if (found := record(db, model, number)).published:
+        return found
     db.mark_changed()
     # The log stays in order of time even where the clock was set back.
     db.execute(
@@ -203,6 +213,7 @@ def publish(db: Schema, model: str, number: int, note: str | None = None) -> Non
         "FILTER (model = ?)), ?, coalesce(max(sequence), 0) + 1 FROM {irt}.publications",
         [model, int(number), datetime.now(UTC).isoformat(), model, note],
     )
+    return replace(found, published=True)
 
 
 def pin(db: Schema, model: str, number: int, pinned: bool = True) -> None:

@@ -12,7 +12,7 @@ copy of a store it belongs to. It carries the store's stamp, and must be defined
 changes. It is therefore stored as one line, which hands the stamp to a private body.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 
@@ -22,6 +22,10 @@ from sqlirt.database.tokens import Tokens, renamed
 
 STAMP = "{stamp}"
 
+# DuckDB plans a macro when it is defined, which would slow every write. While this variable
+# is set, a public one reads its arguments in place of its body. Where a failure leaves it set, the
+# macros that know its name are rolled back, since each definition follows a new stamp.
+_DEFINING = f"defining_{STAMP}"
 _PRIVATE_MARK = "#"
 # The parameters that stay constants: the names of tables, and the model, by which an export plans.
 _CONSTANTS = ("m", "source", "labels")
@@ -68,6 +72,12 @@ def placed(written: Statements, schema: str, stamped_only: bool = False) -> tupl
     return tuple(part for entry in written for part in parts(entry))
 
 
+def script(texts: Iterable[str], stamp: str) -> str:
+    """What runs these statements, and gives them the stamp."""
+    whole = f"SET VARIABLE {_DEFINING} = '_arguments'", *texts, f"RESET VARIABLE {_DEFINING}"
+    return ";\n".join(whole).replace(STAMP, stamp)
+
+
 def _body(macro: Statement, name: str, schema: str, names: Mapping[str, str]) -> str:
     opening = f"{qualified(schema, name)}({', '.join(map(identifier, macro.entries))}"
     body = tuple("_own_stamp " if t.rstrip() == f"'{STAMP}'" else t for t in macro.body)
@@ -86,8 +96,9 @@ def _call(macro: Statement, schema: str, body: str) -> str:
         for name in macro.entries
     )
     return (
-        f"WITH _arguments AS MATERIALIZED (SELECT {bound}) "
-        f"FROM {qualified(schema, body)}({', '.join(handed)}, '{STAMP}')"
+        f"WITH _arguments AS MATERIALIZED (SELECT {bound}), _answer AS NOT MATERIALIZED "
+        f"(FROM {qualified(schema, body)}({', '.join(handed)}, '{STAMP}')) "
+        f"FROM query_table(coalesce(getvariable('{_DEFINING}'), '_answer'))"
     )
 
 

@@ -8,13 +8,14 @@ from uuid import uuid4
 
 from sqlirt.database.comments import relation_comments
 from sqlirt.database.definitions import Statements, definitions, digest, steps, without_help
-from sqlirt.database.placement import STAMP, Placed, placed, private_schema, qualified
+from sqlirt.database.placement import Placed, placed, private_schema, qualified, script
 from sqlirt.database.session import Parameters, Session, identifier, literal
 from sqlirt.database.specialisation import CONDITIONS, MET, specialised
 from sqlirt.errors import SqlirtError, listed
 
 if TYPE_CHECKING:
     import polars as pl
+    import pyarrow as pa
 
 FORMAT = 2
 
@@ -44,7 +45,7 @@ class Schema:
         self.session = session
         self.name = session.schema
         self._quoted = identifier(self.name)
-        self._is_known = False
+        self._known: _State | None = None
         self._is_changed = False
         self._are_macros_behind = False
         self._are_macros_missing = False
@@ -61,6 +62,9 @@ class Schema:
     def frame(self, statement: str, parameters: Parameters = None) -> "pl.DataFrame":
         return self.session.frame(self._placed(statement), parameters)
 
+    def batches(self, statement: str) -> list["pa.RecordBatch"]:
+        return self.session.batches(self._placed(statement))
+
     def insert(self, table: str, values: Mapping[str, Any]) -> None:
         """Append one line."""
         columns, marks = ", ".join(map(identifier, values)), ", ".join("?" * len(values))
@@ -70,8 +74,8 @@ class Schema:
 
     def exists(self) -> bool:
         """Whether there is a store. One that this sqlirt cannot read is an error."""
-        self._is_known = self._is_known or self._state() is not None
-        return self._is_known
+        self._known = self._known or self._state()
+        return self._known is not None
 
     def is_current(self) -> bool:
         """Whether there is a store with this sqlirt's format and macros."""
@@ -80,11 +84,11 @@ class Schema:
 
     def has_table(self, name: str) -> bool:
         """A store is upgraded by its first write, and until then lacks the newer tables."""
-        return self.exists() and name in _tables(self.value("SELECT format FROM {irt}.store"))
+        return self.exists() and name in _tables(self._found().format)
 
     def tables(self) -> dict[str, set[str]]:
         """The columns of each of the store's own tables, which say what a table is about."""
-        own = _tables(self.value("SELECT format FROM {irt}.store"))
+        own = _tables(self._found().format)
         return {table: columns for table, columns in self._columns().items() if table in own}
 
     def _columns(self) -> dict[str, set[str]]:
@@ -100,8 +104,7 @@ class Schema:
         """How to call one of the store's private macros."""
         if self._are_macros_missing:
             self.restamp_macros()
-        entries = self.value("SELECT definitions FROM {irt}.store")
-        stored = (_kind_and_name(entry)[1] for entry in entries)
+        stored = (_kind_and_name(entry)[1] for entry in self._found().definitions)
         return qualified(self.name, next(n for n in stored if n.lstrip("0123456789") == name))
 
     def stamp(self) -> str | None:
@@ -125,7 +128,7 @@ class Schema:
                 yield
                 self.restamp_macros()
         finally:
-            self._is_known = self._is_changed = False
+            self._known, self._is_changed = None, False
             self._are_macros_behind = self._are_macros_missing = False
 
     def mark_changed(self) -> None:
@@ -174,7 +177,12 @@ class Schema:
     def _placed(self, statement: str) -> str:
         return statement.replace("{irt}", self._quoted)
 
-    def _state(self) -> _State | None:
+    def _found(self) -> _State:
+        self._known = self._known or self._state()
+        assert self._known
+        return self._known
+
+    def _has_store_table(self) -> bool:
         [(is_ambiguous, has_table)] = self.session.rows(
             "SELECT EXISTS (FROM duckdb_databases() WHERE lower(database_name) = $name), "
             "EXISTS (FROM duckdb_tables() WHERE database_name = current_database() "
@@ -187,8 +195,13 @@ class Schema:
                 f"A database and the store's schema are both named {self.name!r}, which DuckDB "
                 "cannot tell apart. Rename the file, or choose another schema."
             )
+        return bool(has_table)
+
+    def _state(self) -> _State | None:
+        session = self.session
+        session.has_store_table = session.has_store_table or self._has_store_table()
         # The table may be a user's own, or have the columns of a newer format.
-        line = self.value("SELECT s FROM {irt}.store s LIMIT 1") if has_table else None
+        line = session.has_store_table and self.value("SELECT s FROM {irt}.store s LIMIT 1")
         if not (isinstance(line, dict) and "definitions_hash" in line):
             return None
         if (found := line["format"]) > FORMAT:
@@ -199,11 +212,11 @@ class Schema:
         return _State(*(line[name] for name in _State._fields))
 
     def _install(self) -> None:
-        old = self._state()
+        self._known = old = self._state()
         _refuse_export(old)
-        self._is_known = True
         if old and (old.format, old.definitions_hash) == (FORMAT, self._hash()):
             if not self._has_comments():  # a backup keeps none
+                self._stamp_anew()
                 self._define()
             return
         state = old or _State(0, False, "", [])
@@ -224,6 +237,7 @@ class Schema:
         self.execute(
             "INSERT INTO {irt}.store VALUES (?, false, '', ?, ?)", [FORMAT, self._hash(), defined]
         )
+        self._known = _State(FORMAT, False, self._hash(), defined)
         self._stamp_anew()
         if not old:  # its macros are defined once, when their stamp and conditions are known
             self._run(entry for entry in self._definitions() if entry.kind in ("TABLE", "VIEW"))
@@ -285,8 +299,7 @@ class Schema:
             or f"DROP {entry.kind} IF EXISTS {qualified(self.name, entry.name)}"
             for entry in statements
         )
-        if text := ";\n".join(texts):
-            self.session.execute(text.replace(STAMP, stamp or ""))
+        self.session.execute(script(texts, stamp or ""))
 
 
 def versioned_tables() -> list[str]:

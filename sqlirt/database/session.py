@@ -12,6 +12,7 @@ from sqlirt.errors import DatabaseError, StorageError
 
 if TYPE_CHECKING:
     import polars as pl
+    import pyarrow as pa
 
 Parameters = Sequence[Any] | Mapping[str, Any] | None
 
@@ -81,6 +82,7 @@ class Session:
     def __init__(self, connection: duckdb.DuckDBPyConnection, schema: str = "irt") -> None:
         self.connection = connection
         self.schema = schema
+        self.has_store_table = False  # once it has been seen, since to look takes a millisecond
         self._in_transaction = False
 
     def execute(self, statement: str, parameters: Parameters = None) -> None:
@@ -109,6 +111,11 @@ class Session:
             result = self.connection.sql(statement, params=parameters)
             return pl.DataFrame() if result is None else result.pl()
 
+    def batches(self, statement: str) -> list["pa.RecordBatch"]:
+        """For many rows, which a frame would copy again."""
+        with explained(statement):
+            return list(self.connection.sql(statement).to_arrow_table().to_batches())
+
     @contextmanager
     def registered(self, frame: Any) -> Iterator[str]:
         """Show a Polars, pandas or Arrow frame to SQL, under the name that is yielded."""
@@ -134,6 +141,7 @@ class Session:
             yield
             self.execute("COMMIT")
         except BaseException:
+            self.has_store_table = False
             # A failed COMMIT has rolled back already.
             with suppress(duckdb.Error):
                 self.connection.execute("ROLLBACK")

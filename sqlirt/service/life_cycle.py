@@ -71,8 +71,7 @@ def rename(db: Schema, old: str, new: str) -> dict[str, str]:
 
 def publish(db: Schema, model: str, number: int, note: str | None) -> None:
     before = history.published(db, model)
-    history.publish(db, model, number, note)
-    declaration.follow(db, history.record(db, model, number), before, False)
+    declaration.follow(db, history.publish(db, model, number, note), before, False)
 
 
 def configure(db: Schema, name: str, changes: dict[str, Any]) -> dict[str, Policy]:

@@ -26,8 +26,7 @@ def push(context: JobContext, must_reach: Collection[Destination] = ()) -> None:
     if not (warehouses and context.writer.database.exists):
         return
     with context.writer.reading() as db:
-        states = select(db, None)
-        choices = {each.kind: _choices(db, each.kind, states) for each in warehouses}
+        choices = {each.kind: _choices(db, each.kind) for each in warehouses}
     failures = []
     for warehouse in warehouses:
         owed = [model for model, kind in must_reach if kind == warehouse.kind]
@@ -59,7 +58,7 @@ def _push_to(
     kind = warehouse.kind
 
     def chosen(db: Schema) -> set[str]:
-        return {state.model for state in select(db, None) if goes_to(kind, state)}
+        return {model for model, goes in _choices(db, kind).items() if goes}
 
     if choices and warehouse.has_address:
         warehouse.push(context.writer.database, chosen)
@@ -79,10 +78,11 @@ def _push_to(
         )
 
 
-def _choices(db: Schema, kind: Kind, states: list[ModelState]) -> dict[str, bool]:
+def _choices(db: Schema, kind: Kind) -> dict[str, bool]:
     """Whether each model goes that has, or had, to do with this kind of warehouse."""
     query = "SELECT name FROM {irt}._recalled WHERE kind = ?"
     recalled = db.rows(query, [kind.name]) if db.has_table("_recalled") else []
-    choices = {state.model: goes_to(kind, state) for state in states}
+    concerned = history.models_that_name(db, kind.setting, f"{kind.name}:")
+    choices = {model: goes_to(kind, ModelState.read(db, model)) for model in concerned}
     stated = {model: goes for model, goes in choices.items() if goes is not None}
     return {model: False for (model,) in recalled} | stated

@@ -145,16 +145,18 @@ class VersionWriter:
             _erase_forgotten(db, packed.record, number)
             policy = Policy.from_dict(model_settings(db, model) | intent.policy)
             history.save_settings(db, model, policy.to_dict())
-            if not (held_reason or intent.is_trial):
-                history.publish(db, model, number, note=intent.command)
+            if held_reason or intent.is_trial:
+                written = history.record(db, model, number)
+            else:
+                written = history.publish(db, model, number, note=intent.command)
                 previous = state.published.number if state.published else None
                 enforce(db, policy.assertions, model, number, previous)
                 if intent.command == "fit":
-                    declaration.follow(db, history.record(db, model, number), state.published, True)
+                    declaration.follow(db, written, state.published, True)
                 elif state.published:
                     history.retire(db, state.published)
             declaration.fill_in(db)
-            outcome = self.outcome_of(history.record(db, model, number))
+            outcome = self.outcome_of(written)
             history.record_run(db, outcome.to_run(intent.command, intent.started_at))
         return outcome
 

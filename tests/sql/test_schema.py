@@ -163,3 +163,15 @@ def test_a_callers_columns_are_not_taken_for_the_macros_own(reader, arguments):
     expected = reader.execute(f"FROM irt.{plain}").fetchall()
     found = reader.execute(f"SELECT r.* FROM (SELECT {line}) p, irt.{arguments} r").fetchall()
     assert sorted(line[:2] for line in found) == sorted(line[:2] for line in expected)
+
+
+def test_macros_answer_after_a_definition_that_was_cut_short(monkeypatch):
+    connection = duckdb.connect()
+    made_up().write(database := Database(connection))
+    before = connection.sql(call("scores")).fetchall()
+    script = schema.script
+    failing = "SELECT error('cut short')"
+    monkeypatch.setattr(schema, "script", lambda texts, stamp: script([*texts, failing], stamp))
+    with pytest.raises(SqlirtError, match="cut short"):
+        made_up(seed=1).write(database)
+    assert connection.sql(call("scores")).fetchall() == before
