@@ -29,6 +29,10 @@ class SparseVotes:
     def n_votes(self) -> int:
         return len(self.items)
 
+    def rows(self, first: int = 0) -> NDArray[np.int32]:
+        """The row of each vote."""
+        return np.arange(first, first + self.n_rows, dtype=np.int32).repeat(np.diff(self.offsets))
+
     def take(self, rows: NDArray[np.int64]) -> "SparseVotes":
         starts = self.offsets[rows]
         lengths = self.offsets[rows + 1] - starts
@@ -63,22 +67,13 @@ class VoteSlice:
         kind = np.uint8 if len(values) == self.n_votes else np.int32
         return SparseVotes(offsets.view(np.int64), items.view(np.int32), values.view(kind))
 
-    def frame(self) -> pl.DataFrame:
-        """`row` (Int32), which counts from `first_row`, and `item` and `value`."""
-        votes = self.load(is_brief=True)
-        rows = np.arange(self.n_rows, dtype=np.int32).repeat(np.diff(votes.offsets))
-        return pl.DataFrame({"row": rows, "item": votes.items, "value": votes.values})
-
 
 class SavedSlice(VoteSlice):
-    """One of a fit that waits to be written, whose file is its `frame` as Parquet."""
-
-    def frame(self) -> pl.DataFrame:
-        # A folder's name may look like a pattern, or like a partition such as row=1.
-        return pl.read_parquet(self.path, glob=False, hive_partitioning=False)
+    """One of a fit that waits to be written, as Parquet with `row`, `item` and `value`."""
 
     def load(self, is_brief: bool = False) -> SparseVotes:
-        frame = self.frame()
+        # A folder's name may look like a pattern, or like a partition such as row=1.
+        frame = pl.read_parquet(self.path, glob=False, hive_partitioning=False)
         starts = np.arange(self.n_rows + 1, dtype=np.int32)
         offsets = np.searchsorted(frame["row"].to_numpy(), starts).astype(np.int64)
         return SparseVotes(offsets, frame["item"].to_numpy(), frame["value"].to_numpy())

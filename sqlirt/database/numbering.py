@@ -31,9 +31,9 @@ class Numbering:
     def first_answers(self) -> Integers:
         return np.asarray(self.n_levels.cumsum(dtype=np.int32) - self.n_levels)
 
-    def answers(self, items: Integers, values: Integers) -> Integers:
+    def answers(self, items: Integers, values: Integers) -> NDArray[np.int32]:
         if self.counts is None:
-            return np.asarray(self.first_answers[items] + values)
+            return np.asarray(self.first_answers.take(items) + values)
         return _keys(self._items, self.counts).searchsorted(_keys(items, values)).astype(np.int32)
 
     def votes(self, answers: Integers) -> tuple[NDArray[np.int32], Integers]:

@@ -9,13 +9,13 @@ import polars as pl
 
 from sqlirt.database.history import VersionRecord
 from sqlirt.database.schema import Schema
-from sqlirt.database.shared_votes import renumbering
+from sqlirt.database.shared_votes import Renumberings
 
 _MOST_CHANGED = 0.25  # a changed draw takes twice the space of one among all the others
 
 
 def changed_draws(
-    db: Schema, record: VersionRecord, draws: pl.DataFrame
+    db: Schema, record: VersionRecord, renumberings: Renumberings, draws: pl.DataFrame
 ) -> tuple[int, pl.DataFrame] | None:
     """The base's serial and the lines that differ, or None where they are better stored whole.
 
@@ -36,7 +36,7 @@ def changed_draws(
         return None
     changed = draws.filter(draws["steps"] != old["steps"])
     if len(changed) > _MOST_CHANGED * len(draws) or not np.array_equal(
-        renumbering(db, record.serial, base, "point"), np.arange(record.n_rows)
+        renumberings.of(base, "points"), np.arange(record.n_rows)
     ):
         return None
     return base, changed.drop("dim")

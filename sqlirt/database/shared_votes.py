@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Literal, cast
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from sqlirt.data import SparseVotes
 from sqlirt.database.history import VersionRecord
 from sqlirt.database.schema import Schema
 from sqlirt.ingest.kernels._differences import match_votes
@@ -26,39 +28,75 @@ class Difference:
     removed: pl.DataFrame
 
 
-def from_base(
-    db: Schema, record: VersionRecord, slices: Iterable[tuple[range, pl.DataFrame]]
-) -> Difference | None:
-    """None where the votes are better stored whole. The version's points and items are written.
+class Renumberings:
+    """The new number of each point or answer of a base, or -1, up to the last that has one.
 
-    `slices` gives the points of each slice, and its votes in order.
+    The version's points and items must have been written.
+    """
+
+    def __init__(self, db: Schema, serial: int) -> None:
+        self._db, self._serial = db, serial
+        self._found: dict[tuple[int, str], Numbers] = {}
+
+    def of(self, base: int, what: Literal["points", "answers"]) -> Numbers:
+        if (base, what) not in self._found:
+            pairs = self._db.frame(
+                f"WITH _bases AS MATERIALIZED (SELECT {self._serial} AS serial, {base} AS base) "
+                f"FROM {self._db.helper(f'_shared_{what}')}('_bases')"
+            )
+            new, old = (column.to_numpy() for column in pairs)
+            self._found[base, what] = numbers = np.full(old.max(initial=-1) + 1, -1, np.int32)
+            numbers[old] = new
+        return self._found[base, what]
+
+
+def from_base(
+    db: Schema,
+    record: VersionRecord,
+    renumberings: Renumberings,
+    slices: Iterable[tuple[int, SparseVotes, Numbers]],
+) -> Difference | None:
+    """None where the votes are better stored whole.
+
+    `slices` gives the first point of each slice, its votes, and their answers.
     """
     allowed = min(_MOST_CHANGED * record.n_votes, _MOST_HELD)
     if not (base := _base(db, record)) or record.n_votes - base[1] > allowed:
         return None
     serial = base[0]
-    points = renumbering(db, record.serial, serial, "point")
-    answers = renumbering(db, record.serial, serial, "answer")
+    new_point, new_answer = renumberings.of(serial, "points"), renumberings.of(serial, "answers")
     # It ascends unless the order of the keys has changed, and then a slice's range is only wider.
     base_points = np.full(record.n_rows, -1, np.int32)
-    base_points[points[points >= 0]] = np.flatnonzero(points >= 0)
-    added, removed, here = [], [], np.full_like(points, -1)  # `points`, for one slice alone
-    for rows, votes in slices:
-        known = base_points[rows.start : rows.stop]
+    base_points[new_point[new_point >= 0]] = np.flatnonzero(new_point >= 0)
+    added, removed = [], [_lines(new_point[:0], new_answer[:0])]
+    for first, votes, answers in slices:
+        known = base_points[first : first + votes.n_rows]
         known = known[known >= 0]
-        old = db.frame(
+        is_added = np.ones(votes.n_votes, bool)
+        for batch in db.batches(
             f"SELECT point, answer FROM {{irt}}._votes WHERE serial = {serial} AND point BETWEEN "
-            f"{known.min(initial=len(points))} AND {known.max(initial=-1)}"
-        )
-        is_added, is_removed = np.ones(len(votes), bool), np.zeros(len(old), bool)
-        here[known] = points[known]
-        match_votes(*_arrays(votes), *_arrays(old), here, answers, is_added, is_removed)
-        here[known] = -1
-        point, answer = _arrays(old.filter(is_removed))
-        added.append(votes.filter(is_added))
-        removed.append(pl.DataFrame({"point": points[point], "answer": answers[answer]}))
-        if (allowed := allowed - len(added[-1]) - len(removed[-1])) < 0:
+            f"{known.min(initial=len(new_point))} AND {known.max(initial=-1)}"
+        ):
+            old_points, old_answers = (cast(Numbers, np.from_dlpack(c)) for c in batch.columns)
+            is_removed = np.zeros(len(batch), bool)
+            match_votes(
+                votes.offsets,
+                answers,
+                first,
+                old_points,
+                old_answers,
+                new_point,
+                new_answer,
+                is_added,
+                is_removed,
+            )
+            gone = np.flatnonzero(is_removed)
+            removed.append(_lines(new_point[old_points[gone]], new_answer[old_answers[gone]]))
+            allowed -= len(gone)
+        new = np.flatnonzero(is_added)
+        if (allowed := allowed - len(new)) < 0:
             return None
+        added.append(_lines(votes.offsets.searchsorted(new, "right") + (first - 1), answers[new]))
     return Difference(serial, pl.concat(added), pl.concat(removed))
 
 
@@ -77,17 +115,5 @@ def _base(db: Schema, record: VersionRecord) -> tuple[int, int] | None:
     return found[0] if found else None
 
 
-def renumbering(db: Schema, serial: int, base: int, what: str) -> Numbers:
-    """The new number of each point or answer of the base, or -1, up to the last that has one."""
-    pairs = db.frame(
-        f"WITH _bases AS MATERIALIZED (SELECT {serial} AS serial, {base} AS base) "
-        f"FROM {db.helper(f'_shared_{what}s')}('_bases')"
-    )
-    new, old = (column.to_numpy() for column in pairs)
-    numbers = np.full(old.max(initial=-1) + 1, -1, np.int32)
-    numbers[old] = new
-    return numbers
-
-
-def _arrays(votes: pl.DataFrame) -> tuple[Numbers, Numbers]:
-    return votes["point"].to_numpy(), votes["answer"].to_numpy()
+def _lines(points: NDArray[np.integer], answers: Numbers) -> pl.DataFrame:
+    return pl.DataFrame({"point": points.astype(np.int32), "answer": answers})

@@ -45,26 +45,19 @@ class VersionTables:
         for frames in self.slices():
             yield from ((table, frame) for table, frame in frames.items() if len(frame))
 
-    def vote_slices(self) -> Iterator[tuple[int, int, pl.DataFrame]]:
-        """The votes a slice at a time: the first row, the count of rows, and a slice's frame."""
+    def vote_slices(self) -> Iterator[tuple[int, SparseVotes]]:
+        """The votes a slice at a time, each with its first row."""
         if not isinstance(self.votes, SparseVotes):
-            for part in self.votes:
-                yield part.first_row, part.n_rows, part.frame()
+            yield from ((part.first_row, part.load(is_brief=True)) for part in self.votes)
             return
-        offsets = self.votes.offsets
+        offsets, items, values = self.votes.offsets, self.votes.items, self.votes.values
         cuts = np.searchsorted(offsets, np.arange(0, offsets[-1], _VOTES_AT_ONCE))
-        edges = np.unique([*cuts, self.votes.n_rows]).tolist()
-        for first, last in pairwise(edges):
+        for first, last in pairwise(sorted({*cuts.tolist(), self.votes.n_rows})):
             span = slice(offsets[first], offsets[last])
-            rows = np.arange(last - first, dtype=np.int32).repeat(
-                np.diff(offsets[first : last + 1])
+            yield (
+                first,
+                SparseVotes(offsets[first : last + 1] - span.start, items[span], values[span]),
             )
-            columns = {
-                "row": rows,
-                "item": self.votes.items[span],
-                "value": self.votes.values[span],
-            }
-            yield first, last - first, pl.DataFrame(columns)
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -73,9 +66,10 @@ class VersionTables:
             frame.write_parquet(_file(folder, table, tables.count(table)), compression="lz4")
             tables.append(table)
         slices = []
-        for number, (first_row, n_rows, frame) in enumerate(self.vote_slices()):
+        for number, (first_row, votes) in enumerate(self.vote_slices()):
+            frame = pl.DataFrame({"row": votes.rows(), "item": votes.items, "value": votes.values})
             frame.write_parquet(folder / f"votes-{number}.parquet", compression="lz4")
-            slices.append([first_row, n_rows, len(frame)])
+            slices.append([first_row, votes.n_rows, votes.n_votes])
         contents = {"record": self.record.to_dict(), "tables": tables, "slices": slices}
         text = json.dumps({"format": FORMAT} | contents)
         (folder / "bundle.json").write_text(text, encoding="utf-8")

@@ -9,11 +9,12 @@ from typing import Any
 
 import polars as pl
 
+from sqlirt.data import SparseVotes
 from sqlirt.database.history import JSON_COLUMNS, VersionRecord
 from sqlirt.database.numbering import Numbering
 from sqlirt.database.schema import Schema
 from sqlirt.database.shared_draws import changed_draws
-from sqlirt.database.shared_votes import from_base
+from sqlirt.database.shared_votes import Numbers, Renumberings, from_base
 from sqlirt.database.version_tables import VersionTables
 
 
@@ -32,15 +33,16 @@ def append_version(db: Schema, packed: VersionTables, held_reason: str | None = 
     if written:
         return int(written)
     record = replace(packed.record, number=number, serial=serial, held_reason=held_reason)
+    renumberings = Renumberings(db, serial)
     for table, frame in packed.frames():
-        if table == "_rounded_draws" and (shared := changed_draws(db, record, frame)):
+        if table == "_rounded_draws" and (shared := changed_draws(db, record, renumberings, frame)):
             db.insert("_draw_bases", {"serial": serial, "base": shared[0]})
             _append(db, "_changed_draws", shared[1], record)
         else:
             _append(db, table, frame, record)
         if table == "_item_parameters":
             numbering = Numbering.of(frame["codes"], record.link == "log")
-    _append_votes(db, packed, numbering, record)
+    _append_votes(db, packed, numbering, renumberings, record)
     seconds = time.perf_counter() - started
     db.insert(
         "versions", _line(replace(record, created_at=datetime.now(UTC), write_seconds=seconds))
@@ -50,22 +52,26 @@ def append_version(db: Schema, packed: VersionTables, held_reason: str | None = 
 
 
 def _append_votes(
-    db: Schema, packed: VersionTables, numbering: Numbering, record: VersionRecord
+    db: Schema,
+    packed: VersionTables,
+    numbering: Numbering,
+    renumberings: Renumberings,
+    record: VersionRecord,
 ) -> None:
-    def slices() -> Iterator[tuple[range, pl.DataFrame]]:
-        for first, n_rows, votes in packed.vote_slices():
-            answers = numbering.answers(votes["item"].to_numpy(), votes["value"].to_numpy())
-            numbered = votes.select(point=pl.col("row") + first, answer=answers)
-            yield range(first, first + n_rows), numbered
+    def slices() -> Iterator[tuple[int, SparseVotes, Numbers]]:
+        for first, votes in packed.vote_slices():
+            yield first, votes, numbering.answers(votes.items, votes.values)
 
-    if not (difference := from_base(db, record, slices())):
-        for _, votes in slices():
-            _append(db, "_votes", votes, record)
+    if not (difference := from_base(db, record, renumberings, slices())):
+        for first, votes, answers in slices():
+            _append(
+                db, "_votes", pl.DataFrame({"point": votes.rows(first), "answer": answers}), record
+            )
         return
     db.insert("_vote_bases", {"serial": record.serial, "base": difference.base})
-    for table, votes in (("_votes", difference.added), ("_removed_votes", difference.removed)):
-        if len(votes):
-            _append(db, table, votes, record)
+    for table, lines in (("_votes", difference.added), ("_removed_votes", difference.removed)):
+        if len(lines):
+            _append(db, table, lines, record)
 
 
 def _append(db: Schema, table: str, frame: pl.DataFrame, record: VersionRecord) -> None:

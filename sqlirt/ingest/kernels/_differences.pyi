@@ -4,8 +4,9 @@ from numpy.typing import NDArray
 _Numbers = NDArray[np.int32]
 
 def match_votes(
-    points: _Numbers,
+    offsets: NDArray[np.int64],
     answers: _Numbers,
+    first_point: int,
     base_points: _Numbers,
     base_answers: _Numbers,
     new_point: _Numbers,

@@ -105,10 +105,14 @@ def test_votes_are_matched_with_those_of_a_base_in_any_order(seed):
     base = rng.integers(-1, 7, (30, 2), np.int32)
     new_point, new_answer = (rng.permutation(np.arange(-1, 5, dtype=np.int32)) for _ in "pa")
     is_added, is_removed = np.ones(len(votes), bool), np.zeros(len(base), bool)
-    match_votes(*votes.T.copy(), *base.T.copy(), new_point, new_answer, is_added, is_removed)
+    offsets = np.searchsorted(votes[:, 0], np.arange(1, 5))  # of the points 1 to 3
+    numbers = new_point, new_answer
+    match_votes(offsets, votes[:, 1].copy(), 1, *base.T.copy(), *numbers, is_added, is_removed)
     before = [
         (new_point[p], new_answer[a]) if 0 <= p < 6 and 0 <= a < 6 else (-1, -1) for p, a in base
     ]
     after = [*map(tuple, votes)]
-    assert is_added.tolist() == [vote not in before for vote in after]
-    assert is_removed.tolist() == [min(vote) >= 0 and vote not in after for vote in before]
+    assert is_added.tolist() == [vote not in before or not 1 <= vote[0] <= 3 for vote in after]
+    assert is_removed.tolist() == [
+        1 <= p <= 3 and a >= 0 and (p, a) not in after for p, a in before
+    ]
