@@ -63,22 +63,24 @@ FROM irt._subject_misfit('_fit', '_each_vote');
 -- as a share of the item's range of levels.
 CREATE OR REPLACE MACRO irt._item_misfit(fit, residuals) AS TABLE
 WITH
-    _sizes AS MATERIALIZED (
-        SELECT
-            item_index, i.item, i.term, n_votes, n_levels,
-            least(greatest(n_votes // 10, 2), 10) AS n_bins
+    _sizes AS (
+        SELECT item_index, i.item, i.term, n_votes, n_levels
         FROM irt.item_estimates i SEMI JOIN query_table(fit) f USING (serial) WHERE i.dim = 1
     ),
-    _binning AS (SELECT item_index, n_levels, n_bins FROM _sizes),
-    -- An expectation takes the predictor for normal, and may be off by `leeway` where it is vague.
-    -- The 0.15 was set by trial on short surveys, and tests/checks/test_misfit.py guards it.
+    -- An expectation takes the predictor for normal, and may be off by `leeway` for each step between
+    -- levels where it is vague. The 0.15 was set by trial on short surveys, and
+    -- tests/checks/test_misfit.py guards it.
     _binned AS (
         SELECT
-            item_index, weight, residual, variance,
-            0.15e0 * (n_levels - 1) * predictor_variance / (1 + predictor_variance) AS leeway,
-            ntile(n_bins) OVER (PARTITION BY item_index ORDER BY eta + jitter, point) AS bin
-        FROM query_table(residuals) JOIN irt._as_small('_binning') USING (item_index)
-        WHERE weight > 0
+            item_index, weight, residual, variance, leeway,
+            ntile(n_bins) OVER (PARTITION BY item_index ORDER BY place, point) AS bin
+        FROM (
+            SELECT
+                point, item_index, weight, residual, variance, eta + jitter AS place,
+                0.15e0 * steps * predictor_variance / (1 + predictor_variance) AS leeway,
+                least(greatest(item_votes // 10, 2), 10) AS n_bins
+            FROM query_table(residuals) WHERE weight > 0
+        )
     ),
     _cells AS (
         SELECT

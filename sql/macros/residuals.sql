@@ -17,25 +17,41 @@ WITH _own AS MATERIALIZED (
 )
 FROM irt._stored_votes('_own');
 
--- `votes` has the predictor's `posterior_mean` and `posterior_variance`, and a guess at its cavity:
--- its mean `eta` and `variance` without the vote. Improves the guess by dividing out the normal
--- that the vote adds, which is a step of expectation propagation run backwards. With h the
+-- `votes` has the predictor's `posterior_mean` and `posterior_variance`. Gives its cavity, the mean
+-- `eta` and the `variance` without the vote, and the vote's `log_p` there. Three rounds divide out
+-- the normal that the vote adds, each a step of expectation propagation run backwards. With h the
 -- curvature at the cavity, that normal has the precision h / (1 - variance h). The two floors hold
--- a vote that no cavity explains to four times the posterior's variance.
-CREATE OR REPLACE MACRO irt._cavity(votes) AS TABLE
-WITH _sites AS (
+-- a vote that no cavity explains to four times the posterior's variance. The rounds are a recursion
+-- so that the likelihood is planned once, and a fourth only finds `log_p`.
+CREATE OR REPLACE MACRO irt._cavity(votes, shapes) AS TABLE
+WITH RECURSIVE _rounds AS (
     SELECT
-        *, greatest(1 - variance * curvature, 0.1e0) AS shrinkage,
-        posterior_variance / greatest(1 - posterior_variance * curvature / shrinkage, 0.25e0)
-            AS cavity_variance
-    FROM irt._likelihood(votes)
+        shape, cell, posterior_mean, posterior_variance, posterior_variance AS variance,
+        posterior_mean AS eta, 0e0 AS log_p, 0 AS round
+    FROM query_table(votes)
+    UNION ALL
+    (
+        WITH
+            _guesses AS (
+                SELECT * EXCLUDE (log_p, thresholds)
+                FROM _rounds JOIN query_table(shapes) USING (shape) WHERE round < 4
+            ),
+            _sites AS (
+                SELECT
+                    *, greatest(1 - variance * curvature, 0.1e0) AS shrinkage, posterior_variance
+                        / greatest(1 - posterior_variance * curvature / shrinkage, 0.25e0) AS widened
+                FROM irt._likelihood('_guesses')
+            )
+        SELECT
+            shape, cell, posterior_mean, posterior_variance,
+            CASE round WHEN 3 THEN variance ELSE widened END,
+            CASE round WHEN 3 THEN eta ELSE
+                posterior_mean - widened * (gradient + curvature * (eta - posterior_mean)) / shrinkage
+            END, log_p, round + 1
+        FROM _sites
+    )
 )
-SELECT
-    shape, cell, likelihood, link, extras, level, below, above, posterior_mean, posterior_variance,
-    cavity_variance AS variance,
-    posterior_mean
-        - cavity_variance * (gradient + curvature * (eta - posterior_mean)) / shrinkage AS eta
-FROM _sites;
+FROM _rounds WHERE round = 4;
 
 -- Votes that are alike share one cavity. A `cell` holds the predictor's posterior to within 1/80 of
 -- the widened noise's SD and 3% of its variance. That moves a probability by 0.005 at most, and by
@@ -55,20 +71,14 @@ WITH
         SELECT
             *, exp(((cell >> 1) & 8388607) / (16 + 1008 * (cell & 1)) - 32) AS posterior_variance,
             (cell >> 24) / (40 + 2520 * (cell & 1)) * sqrt(1 + posterior_variance) AS posterior_mean
-        FROM irt._as_small(cells) JOIN query_table(shapes) USING (shape)
+        FROM irt._as_small(cells)
     ),
-    _fitted AS (SELECT *, posterior_mean AS eta, posterior_variance AS variance FROM _decoded),
-    _once AS (FROM irt._cavity('_fitted')),
-    _twice AS (FROM irt._cavity('_once')),
-    _thrice AS (FROM irt._cavity('_twice')),
     _expected AS (
         SELECT
-            shape, cell, v.level, log_p, eta - posterior_mean AS shift, variance AS predictor_variance,
-            {if ordinal or logit}
-            irt._probabilities(v.likelihood, v.link, eta, variance, s.thresholds, v.extras)
-            {else} [abs(v.level - exp(log_p)), abs(1 - v.level - exp(log_p))] {end} AS probabilities
-        FROM irt._likelihood('_thrice') v
-        {if ordinal or logit} JOIN query_table(shapes) s USING (shape) {end}
+            shape, cell, level, log_p, eta - posterior_mean AS shift, variance AS predictor_variance,
+            {if ordinal or logit} irt._probabilities(likelihood, link, eta, variance, thresholds, extras)
+            {else} [abs(level - exp(log_p)), abs(1 - level - exp(log_p))] {end} AS probabilities
+        FROM irt._cavity('_decoded', shapes) JOIN query_table(shapes) USING (shape)
     ),
     _logs AS (
         SELECT
@@ -140,10 +150,13 @@ WITH
     {end}
     _shaped AS (
         SELECT
-            *, len(slopes) AS d, len(thresholds) AS steps,
+            *, len(slopes) AS d, len(thresholds)::INTEGER AS steps,
             round(sqrt(len(covariance)))::INTEGER AS side,
             CASE WHEN bends THEN slopes[2] ELSE 0 END AS bend
-        FROM _items
+        FROM _items JOIN (
+            SELECT i.item_index, i.n_votes::INTEGER AS item_votes
+            FROM irt.item_estimates i SEMI JOIN query_table(fit) f USING (serial) WHERE i.dim = 1
+        ) USING (item_index)
     ),
     _uncertain AS (
         SELECT *, {if several_dims or extras or ordinal} list_concat(
@@ -162,7 +175,7 @@ WITH
     _measured AS (
         SELECT
             first_answer + level AS answer, item_index, level, likelihood, i.link, extras, slopes,
-            item_moments, thresholds[greatest(level, 1)] AS origin, bend,
+            item_votes, steps, item_moments, thresholds[greatest(level, 1)] AS origin, bend,
             list_transform(thresholds, lambda tau: tau - origin) AS cuts,
             slopes[coalesce(f.dim, 1)] AS slope, usual_sds[coalesce(f.dim, 1)] AS usual_sd,
             {if several_dims or extras} sqrt(list_sum(list_transform(
@@ -184,7 +197,7 @@ WITH
     ),
     _joined AS (
         SELECT
-            answer, item_index, level, shape, usual, usual_sd, slope, below, above, origin,
+            answer, item_index, level, shape, usual, usual_sd, slope, below, above, origin, item_votes, steps,
             {if several_dims or extras} bend, slopes, item_moments {else}
             item_moments[1] AS c1, item_moments[2] AS c2, item_moments[3] AS c3, item_moments[4] AS c4
             {end}
@@ -193,7 +206,7 @@ WITH
     _fitted AS (
         SELECT
             point, item_index, level, shape, weight, own_place, own_variance, usual, usual_sd, below,
-            above, origin,
+            above, origin, item_votes, steps,
             {if several_dims or extras}
             slope + 2 * bend * own_place AS rate,
             list_dot_product(slopes, thetas) - origin AS distance,
@@ -208,7 +221,7 @@ WITH
     _binned AS MATERIALIZED (
         SELECT
             point, item_index, level, shape, weight, distance + origin AS fitted_eta, own_place,
-            rate * own_variance / spread AS leverage, usual, usual_sd,
+            rate * own_variance / spread AS leverage, usual, usual_sd, item_votes, steps,
             irt._cell(distance / sqrt(1 + spread), ln(spread), is_rare) AS cell
         FROM (
             SELECT *, (distance < below - 1.5e0 OR distance > above + 1.5e0)::INTEGER AS is_rare
@@ -217,7 +230,7 @@ WITH
     ),
     _cells AS (SELECT DISTINCT shape, cell FROM _binned)
 SELECT
-    point, item_index, level, weight, c.* EXCLUDE (shape, cell), fitted_eta + shift AS eta,
+    point, item_index, item_votes, steps, level, weight, c.* EXCLUDE (shape, cell), fitted_eta + shift AS eta,
     own_place + leverage * shift AS place,
     point * 0.6180339887498949e0 - floor(point * 0.6180339887498949e0) - 0.5e0 AS uniform,
     uniform * usual AS jitter, uniform * usual_sd AS place_jitter

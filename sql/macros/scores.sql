@@ -45,13 +45,16 @@ WITH _fit AS MATERIALIZED (
     SELECT irt._unless_export(f.serial, f.is_export, 'votes') AS serial
     FROM irt._find(m, version, as_of, NULL, '{stamp}', kinds := NULL) f
 )
-SELECT
-    p.subject, coalesce(p.term, i.term) AS term, i.item, i.codes[1] AS response,
-    i.level::INTEGER AS level
+SELECT p.subject, coalesce(p.term, i.term) AS term, i.item, i.response, i.level
 FROM irt._stored_votes('_fit') v
 JOIN (SELECT p.* FROM irt.ideal_points p SEMI JOIN _fit f USING (serial) WHERE p.dim = 1) p
     USING (point)
-JOIN irt._levels('_fit') i USING (answer);
+JOIN (
+    SELECT
+        i.item, i.term, unnest(i.codes)[1] AS response, unnest(range(len(i.codes)))::INTEGER AS level,
+        i.first_answer + level AS answer
+    FROM irt._item_parameters i SEMI JOIN _fit f USING (serial)
+) i USING (answer);
 
 -- One line a dimension: the share of the ideal points' variance that the scores explain, which is
 -- the square of their correlation with the truth.

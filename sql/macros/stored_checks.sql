@@ -159,7 +159,7 @@ WITH
     _each_vote AS MATERIALIZED (
         SELECT
             point, item_index, weight, residual, variance, predictor_variance, eta, jitter, log_p,
-            m1, m2, m3
+            m1, m2, m3, item_votes, steps
         FROM irt._residuals('_fit')
     ),
     _counts AS (
