@@ -221,12 +221,17 @@ WITH
         FROM query_table(options) SEMI JOIN query_table(records) USING (choice)
         JOIN _places USING (bends)
     ),
+    -- An aggregate with ORDER BY takes three times as long.
     _curves AS (
-        SELECT choice, list(log_p ORDER BY u) AS logs FROM irt._averaged('_nodes') GROUP BY choice
+        SELECT choice, list_transform(range(1, 65), lambda u: logs[list_position(us, u)]) AS logs
+        FROM (
+            SELECT choice, list(log_p) AS logs, list(u) AS us
+            FROM irt._averaged('_nodes') GROUP BY choice
+        )
     ),
     -- A column for each node, since DuckDB adds columns several times as fast as it does lists.
-    _table AS (
-        SELECT choice, logs[COLUMNS('^col.*')] AS 'at_\0' FROM _curves, (VALUES (
+    _table AS MATERIALIZED (
+        SELECT choice, logs[COLUMNS('^col.*')] AS 'at_\0' FROM irt._as_small('_curves'), (VALUES (
             1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24,
             25, 26, 27, 28, 29, 30, 31, 32, 33, 34, 35, 36, 37, 38, 39, 40, 41, 42, 43, 44, 45, 46,
             47, 48, 49, 50, 51, 52, 53, 54, 55, 56, 57, 58, 59, 60, 61, 62, 63, 64))
@@ -235,7 +240,7 @@ WITH
         SELECT who, list_transform(sums, lambda x, u: x + log_prior[u]) AS heights
         FROM (
             SELECT who, list_value(UNPACK(sum(COLUMNS('^at_')))) AS sums
-            FROM query_table(records) JOIN irt._as_small('_table') USING (choice) GROUP BY who
+            FROM query_table(records) JOIN _table USING (choice) GROUP BY who
         ), (SELECT list(irt._lattice_prior(u) ORDER BY u) AS log_prior FROM range(1, 65) n(u))
     ),
     _peaks AS (
