@@ -188,16 +188,20 @@ def results(bench: Bench) -> None:
 def macros(bench: Bench) -> None:
     with duckdb.connect(bench.path, read_only=True) as connection:
         found = connection.execute(
-            "SELECT DISTINCT function_name FROM duckdb_functions() WHERE schema_name = 'irt' "
+            "SELECT DISTINCT function_name, list_contains(parameters, 'subject') "
+            "FROM duckdb_functions() WHERE schema_name = 'irt' "
             "AND function_type = 'table_macro' AND function_name ~ '[a-z].*' ORDER BY ALL"
         ).fetchall()
 
         def answer(call: str) -> Any:
             return connection.sql(f"FROM irt.{call}").pl()
 
-        for (name,) in found:
+        for name, takes_subject in found:
             for call in _CALLS.get(name, [f"{name}('m')"]):
-                bench.time("SQL", _title(call), partial(answer, bench.filled(call)))
+                # Where an older release lacks the parameter, its users filter the whole answer.
+                filtered = call.replace(", subject := $a)", ") WHERE subject = $a")
+                asked = bench.filled(call if takes_subject else filtered)
+                bench.time("SQL", _title(call), partial(answer, asked))
 
 
 def postgres(bench: Bench, address: str) -> None:

@@ -86,16 +86,21 @@ WITH
         FROM irt._find(m, version, as_of, irt._one(dim), '{stamp}', also := item, by_level := true)
     ),
     _count AS MATERIALIZED (SELECT irt._whole(bins, 'bins', 1, 1000) AS _bins),
+    -- A list is slow to sort with its line, so binary items take one number through.
     _binned AS (
         SELECT
-            item_index, level, weight, place, probabilities,
+            item_index, level, weight, place, chances,
             ntile(_bins) OVER (PARTITION BY item_index ORDER BY place + place_jitter, point) AS bin
-        FROM irt._residuals('_fit'), _count WHERE weight > 0
+        FROM (
+            SELECT *, probabilities {if ordinal} {else} [2] {end} AS chances
+            FROM irt._residuals('_fit'), _count WHERE weight > 0
+        )
     ),
     _opened AS (
         SELECT
-            item_index, bin, weight, place, level AS chosen, unnest(probabilities) AS chance,
-            unnest(range(len(probabilities))) AS offered
+            item_index, bin, weight, place, level AS chosen,
+            {if ordinal} unnest(chances) AS chance, unnest(range(len(chances))) AS offered
+            {else} unnest([1 - chances, chances]) AS chance, unnest([0, 1]) AS offered {end}
         FROM _binned
     ),
     _shares AS (

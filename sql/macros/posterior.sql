@@ -78,6 +78,11 @@ CREATE OR REPLACE MACRO irt._eliminated(matrix, d, width) AS list_reduce(
 CREATE OR REPLACE MACRO irt._moved(origin, factor, z, d) AS list_transform(origin, lambda x, a: x
     + list_sum(list_transform(z, lambda y, r: y * factor[(r - 1) * (2 * d + 1) + d + a])));
 
+-- p q' for every two of the `columns` of M. Their dot products with A are the entries of M' A M.
+CREATE OR REPLACE MACRO irt._outers(columns) AS {if several_dims} flatten(list_transform(
+    columns, lambda _p: list_transform(columns, lambda _q: flatten(
+        list_transform(_p, lambda _x: list_transform(_q, lambda _y: _x * _y)))))) {end};
+
 -- For several dimensions. `answers` has `who` and the columns of `_levels` that `_averaged` reads,
 -- one line a vote. Newton's method finds each mode, halving a step that does not climb. The
 -- posterior is then weighed at the version's nodes around the mode, which gives its mean.
@@ -106,12 +111,12 @@ WITH RECURSIVE
                     SELECT v.*, trial AS place, products
                     FROM query_table(answers) v JOIN _open USING (who)
                 ),
-                _along AS (
-                    SELECT
-                        *, irt._variance_gradient(item_covariance, place, a) AS along_a,
-                        irt._variance_gradient(item_covariance, place, b) AS along_b
-                    FROM irt._averaged('_tried'), _cells
+                _rates AS (
+                    SELECT *, list_transform(range(1, len(place) + 1), lambda a:
+                        irt._variance_gradient(item_covariance, place, a)) AS along
+                    FROM irt._averaged('_tried')
                 ),
+                _along AS (SELECT *, along[a] AS along_a, along[b] AS along_b FROM _rates, _cells),
                 -- The gradient is exact, and the curvature is Gauss-Newton's.
                 _sums AS (
                     SELECT
@@ -162,33 +167,49 @@ WITH RECURSIVE
             FROM _stepped
         )
     ),
-    _places AS MATERIALIZED (
+    -- The node with the offsets z lies at (theta, 1) = M (z, 1), where the columns of M begin with
+    -- these `directions`. Each vote's item is carried over to z, and so is the prior. Then all
+    -- subjects share the nodes, and a vote's lists are not copied for each.
+    _frames AS MATERIALIZED (
         SELECT
-            who, n.node, n.log_weight, irt._moved(best, factor, n.offsets, d) AS place,
-            irt._products(place) AS products
-        FROM _search, _prior,
-            (SELECT n.* FROM irt._nodes n SEMI JOIN query_table(fit) f USING (serial)) n
-        WHERE is_done
+            who, height, directions,
+            irt._outers(list_transform(
+                directions, lambda p, r: list_append(p, (r > d)::DOUBLE))) AS outers,
+            list_transform(irt._outers(list_append(directions[:d], list_transform(
+                best, lambda x, a: x - prior_mean[a]))), lambda o: list_dot_product(prior_precision, o)
+            ) AS prior_form
+        FROM (
+            SELECT *, list_append(list_transform(range(d), lambda r:
+                factor[r * (2 * d + 1) + d + 1:r * (2 * d + 1) + 2 * d]), best) AS directions
+            FROM _search, _prior WHERE is_done
+        )
     ),
-    _weighed AS (
-        SELECT v.*, node, place, products FROM query_table(answers) v JOIN _places USING (who)
+    _carried AS (
+        SELECT v.* REPLACE (
+            list_transform(directions, lambda p: list_dot_product(slopes, p)) AS slopes,
+            list_transform(outers, lambda o: list_dot_product(item_covariance, o)) AS item_covariance)
+        FROM query_table(answers) v JOIN _frames USING (who)
     ),
-    _heights AS (
-        SELECT who, place, log_p + log_weight - list_sum(list_transform(
-            prior_precision, lambda x, i: x / 2
-                * (place[(i - 1) // d + 1] - prior_mean[(i - 1) // d + 1])
-                * (place[(i - 1) % d + 1] - prior_mean[(i - 1) % d + 1])
-        )) AS height
-        FROM (SELECT who, node, sum(log_p) AS log_p FROM irt._averaged('_weighed') GROUP BY ALL)
-        JOIN _places USING (who, node), _prior
+    _nodes AS MATERIALIZED (
+        SELECT node, log_weight, list_append(offsets, 1) AS place, irt._products(offsets) AS products
+        FROM irt._nodes SEMI JOIN query_table(fit) f USING (serial)
     ),
+    _weighed AS (SELECT v.*, node, place, products FROM _carried v, irt._as_small('_nodes')),
     _masses AS (
-        SELECT who, place, exp(height - max(height) OVER (PARTITION BY who)) AS mass FROM _heights
+        SELECT who, place, exp(least(
+            log_p + log_weight - list_dot_product(prior_form, products) / 2 - height, 600)) AS mass
+        FROM (SELECT who, node, sum(log_p) AS log_p FROM irt._averaged('_weighed') GROUP BY ALL)
+        JOIN _nodes USING (node) JOIN _frames USING (who)
+    ),
+    _axes AS (
+        SELECT who, a, list_transform(directions, lambda p: p[a]) AS axis
+        FROM _frames, _cells WHERE a = b
     )
 SELECT
-    who, a::INTEGER AS dim, sum(mass * place[a]) / sum(mass) AS theta,
-    sqrt(greatest(sum(mass * place[a] * place[a]) / sum(mass) - theta * theta, 0)) AS sd
-FROM _masses, _cells WHERE a = b GROUP BY who, a
+    who, a::INTEGER AS dim, sum(mass * x) / sum(mass) AS theta,
+    sqrt(greatest(sum(mass * x * x) / sum(mass) - theta * theta, 0)) AS sd
+FROM (SELECT who, a, mass, list_dot_product(axis, place) AS x FROM _masses JOIN _axes USING (who))
+GROUP BY who, a
 {end};
 
 -- The lattice has 64 nodes, at these many SDs from the population's centre for u = 1, ..., 64. They
