@@ -4,10 +4,12 @@ A filter keeps cells of a crosstab, so each set of labels is summarised once and
 that uses those labels. Planning a summary takes longer than running it, so none is repeated.
 """
 
+import copy
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import combinations
 
 import polars as pl
@@ -28,6 +30,7 @@ from sqlirt.database.published import (
 from sqlirt.database.results import spelt
 from sqlirt.database.schema import Schema
 from sqlirt.database.session import identifier, is_refusal, literal
+from sqlirt.database.side_by_side import side_by_side
 from sqlirt.errors import DatabaseError
 
 # These bound the time of a push. A summary takes about half a second of one core for a
@@ -106,24 +109,26 @@ class _Gathering:
                 self._refusals[macro] = (
                     f"This version has no attribute '{label}'. Name the column when you fit."
                 )
-        with self._unless_refused(*OF_CLASSES):
-            self._classes()
         if not self._record.dims:
             with self._unless_refused(*OF_SCALES, "trajectory", "changes"):
                 self._macro("scores", "scores", 1)
         elif self._record.is_mixture:
             with self._unless_refused(*OF_GROUPS, "polarization", "ranks"):
                 self._macro("ranks", "ranks", 1)
+        tasks: list[_Task] = []
         for dim in range(1, self._record.dims + 1):
             scores = self._keep("scores", self._macro("scores", "scores", dim), dim)
-            items = self._keep("items", self._macro("items", "items", dim), dim)
-            if not self._record.is_mixture:
-                self._summaries(dim, scores)
+            tasks += [] if self._record.is_mixture else self._summaries(dim, scores)
+            tasks.append(partial(_Gathering._items, dim=dim))
             if "own_votes" in self._layout:
-                self._own_votes(dim)
+                tasks.append(partial(_Gathering._own_votes, dim=dim))
+        tasks.append(_Gathering._classes)
+        for branch in side_by_side(self._db, self._branch, tasks, self._record.n_rows):
+            for name, parts in branch._parts.items():
+                self._parts[name] += parts
+            self._refusals |= branch._refusals
+            self._calls += branch._calls
         if "calls" in self._layout:
-            if self._record.dims:
-                self._item_terms(items)
             self._keep("label_names", self._names)
             self._keep("value_labels", self._values)
             self._keep("term_labels", self._by_term)
@@ -132,33 +137,39 @@ class _Gathering:
         frames = {name: pl.concat(parts) for name, parts in self._parts.items() if parts}
         return Answers(frames, self._refusals)
 
+    def _branch(self, db: Schema, task: "_Task") -> "_Gathering":
+        """What one task gathers."""
+        branch = copy.copy(self)
+        branch._db, branch._refusals, branch._calls = db, {}, []
+        branch._parts = {name: [] for name in self._layout}
+        task(branch)
+        return branch
+
     def _classes(self) -> None:
-        for macro in (macro for macro in OF_CLASSES if macro != "classes_by"):
-            self._keep(macro, self._macro(macro, macro, None))
-        for label in self._labels:
-            shares = self._macro("classes_by", "classes_by", None, label)
-            self._keep("classes_by", shares, attribute=label)
+        with self._unless_refused(*OF_CLASSES):
+            for macro in (macro for macro in OF_CLASSES if macro != "classes_by"):
+                self._keep(macro, self._macro(macro, macro, None))
+            for label in self._labels:
+                shares = self._macro("classes_by", "classes_by", None, label)
+                self._keep("classes_by", shares, attribute=label)
 
-    def _summaries(self, dim: int, scores: pl.DataFrame) -> None:
-        self._groups(dim)
-        if "party" in self._labels:
-            with self._unless_refused("polarization"):
-                self._polarization(dim, scores)
-        with self._unless_refused("ranks"):
-            self._keep("ranks", self._macro("ranks", "ranks", dim), dim)
-            if "ranks_within" in self._layout:
-                self._ranks_within(dim, scores)
+    def _summaries(self, dim: int, scores: pl.DataFrame) -> list["_Task"]:
+        """The longest first."""
+        longest = [*[_Gathering._polarization] * ("party" in self._labels), _Gathering._ranks]
+        return [
+            *(partial(task, dim=dim, scores=scores) for task in longest),
+            *(partial(_Gathering._groups, dim=dim, labels=each) for each in self._label_sets()),
+        ]
 
-    def _groups(self, dim: int) -> None:
-        for labels in self._label_sets():
-            cells = self._macro("scores_by", "scores_by", dim, list(labels))
-            pooled = cells.with_columns(pooled=not self._record.dynamic)
-            self._keep("crosstabs", pooled, dim)
-            self._note("scores_by", labels)
-            if len(labels) == 1:
-                self._keep("scores_by", cells, dim, attribute=labels[0])
-            if len(labels) == 1 and labels[0] in FILTERS:
-                self._keep(f"scores_by_{labels[0]}", pooled.rename({"value": labels[0]}), dim)
+    def _groups(self, dim: int, labels: tuple[str, ...]) -> None:
+        cells = self._macro("scores_by", "scores_by", dim, list(labels))
+        pooled = cells.with_columns(pooled=not self._record.dynamic)
+        self._keep("crosstabs", pooled, dim)
+        self._note("scores_by", labels)
+        if len(labels) == 1:
+            self._keep("scores_by", cells, dim, attribute=labels[0])
+        if len(labels) == 1 and labels[0] in FILTERS:
+            self._keep(f"scores_by_{labels[0]}", pooled.rename({"value": labels[0]}), dim)
 
     def _label_sets(self) -> list[tuple[str, ...]]:
         """Each label, then each with any of the filters, then the pairs of other labels."""
@@ -171,9 +182,13 @@ class _Gathering:
         return [(label,) for label in self._labels] + sorted(sets, key=len)[:_MOST_CROSSTABS]
 
     def _polarization(self, dim: int, scores: pl.DataFrame) -> None:
-        usual = self._keep("polarization", self._macro("polarization", "polarization", dim), dim)
-        if "gaps" not in self._layout:
-            return
+        with self._unless_refused("polarization"):
+            usual = self._macro("polarization", "polarization", dim)
+            self._keep("polarization", usual, dim)
+            if "gaps" in self._layout:
+                self._gaps(dim, scores, usual)
+
+    def _gaps(self, dim: int, scores: pl.DataFrame, usual: pl.DataFrame) -> None:
         members = self._by_term if len(self._by_term) else scores
         sizes = (
             members["party"].drop_nulls().value_counts().sort(["count", "party"], descending=True)
@@ -186,6 +201,12 @@ class _Gathering:
                 gaps = self._macro("polarization", "polarization", dim, *pair)
             self._keep("gaps", pl.concat([gaps, _from_the_other_side(gaps)]), dim)
             self._note("polarization", pair)
+
+    def _ranks(self, dim: int, scores: pl.DataFrame) -> None:
+        with self._unless_refused("ranks"):
+            self._keep("ranks", self._macro("ranks", "ranks", dim), dim)
+            if "ranks_within" in self._layout:
+                self._ranks_within(dim, scores)
 
     def _ranks_within(self, dim: int, scores: pl.DataFrame) -> None:
         """A dynamic model ranks within each term, so there the filter on terms only picks rows."""
@@ -210,6 +231,11 @@ class _Gathering:
         if since and are_comparable(self._db, since, record):
             changes = self._macro("own_votes", "changes", dim, since.number)
             self._keep("own_votes", changes.drop_nulls("own_votes"), dim)
+
+    def _items(self, dim: int) -> None:
+        items = self._keep("items", self._macro("items", "items", dim), dim)
+        if "calls" in self._layout and dim == self._record.dims:
+            self._item_terms(items)
 
     def _item_terms(self, items: pl.DataFrame) -> None:
         """An item that recurs has no term of its own."""
@@ -264,6 +290,9 @@ class _Gathering:
             if not is_refusal(error):
                 raise
             self._refusals |= dict.fromkeys(macros, str(error))
+
+
+_Task = Callable[[_Gathering], None]
 
 
 def _subsets(labels: list[str]) -> list[tuple[str, ...]]:

@@ -13,6 +13,7 @@ from sqlirt.database.history import VersionRecord
 from sqlirt.database.privacy import model_settings, resolved, shareable_runs
 from sqlirt.database.schema import Schema
 from sqlirt.database.session import identifier
+from sqlirt.database.side_by_side import side_by_side
 
 # The macros whose answers have a table, as they answer with no filter.
 OF_GROUPS = ("scores_by", "scores_by_party", "scores_by_ideology", "scores_by_term")
@@ -113,16 +114,13 @@ def logs(db: Schema, chosen: list[Publication]) -> dict[str, pl.DataFrame]:
 
 def layouts(db: Schema, names: Collection[str]) -> dict[str, Columns]:
     """The columns of tables or macros, which are the same for all models."""
-    queries = {name: _SHAPES.get(name) or _any_call(name) for name in names}
-    return {
-        name: {
-            ACCOUNT_POSITION if (name, column) == ("items", "position") else column: _plain_type(
-                kind
-            )
-            for column, kind, *_ in db.rows(f"DESCRIBE {query}")
-        }
-        for name, query in queries.items()
-    }
+    return dict(zip(names, side_by_side(db, _layout, [*names]), strict=True))
+
+
+def _layout(db: Schema, name: str) -> Columns:
+    renamed = {"position": ACCOUNT_POSITION} if name == "items" else {}
+    described = db.rows(f"DESCRIBE {_SHAPES.get(name) or _any_call(name)}")
+    return {renamed.get(column, column): _plain_type(kind) for column, kind, *_ in described}
 
 
 def keys_of(name: str, columns: Columns) -> Columns:

@@ -1,6 +1,7 @@
 """A user's own SQL. A query that only reads shares the file with other readers."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 _WRITING = {"INSERT", "UPDATE", "DELETE", "MERGE_INTO", "CREATE", "DROP", "ALTER", "VACUUM"}
 _WRITING |= {"IMPORT"}
+_ONE_QUERY = re.compile(r"\s*(SELECT|FROM)\s[^;]*(;\s*)?", re.IGNORECASE)
 _NESTED = {"list", "array", "struct", "map"}
 _PLAIN = {"boolean", "varchar", "float", "double", "decimal"} | {
     sign + size
@@ -113,6 +115,14 @@ def _converted(result: duckdb.DuckDBPyRelation, how: dict[int, str]) -> duckdb.D
     )
 
 
+def _kinds(query: str) -> set[str]:
+    """A plain query is known without the parser, whose database takes 10 ms to start."""
+    if _ONE_QUERY.fullmatch(query):
+        return {"SELECT"}
+    with explained(query), duckdb.connect() as parser:
+        return set(map(_kind, parser.extract_statements(query)))
+
+
 def _kind(statement: duckdb.Statement) -> str:
     """DuckDB counts IMPORT DATABASE among the pragmas, most of which only read."""
     is_import = statement.type.name == "PRAGMA" and "import" in statement.query.lower()
@@ -125,9 +135,7 @@ def _result(
 ) -> Iterator[duckdb.DuckDBPyRelation | None]:
     if not isinstance(query, str):
         raise SqlirtError(f"The query is a {type(query).__name__}. Give SQL as text.")
-    with explained(query), duckdb.connect() as parser:
-        kinds = set(map(_kind, parser.extract_statements(query)))
-    if not kinds:
+    if not (kinds := _kinds(query)):
         raise SqlirtError("The query is empty. Try: FROM irt.models")
     writes = bool(kinds & _WRITING)
     with database.write(create=True) if writes else database.read() as session:
