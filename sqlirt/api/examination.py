@@ -76,7 +76,10 @@ class Examination:
 
         self.model.need_plain_votes("item_pairs")
         summary = self.summary
-        return check_pairs(self.dataset, summary, progress=self.progress, **keywords)
+        threads = 1 if self._memory else self._method.resources.n_threads  # each holds a tile
+        return check_pairs(
+            self.dataset, summary, progress=self.progress, threads=threads, **keywords
+        )
 
     @property
     def is_monotone(self) -> bool:

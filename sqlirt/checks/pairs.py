@@ -6,7 +6,7 @@ of products over the subjects whom both blocks share, so memory depends on the t
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ from sqlirt.data import Dataset, Progress, SparseVotes
 from sqlirt.data.posterior import Floats
 from sqlirt.data.summary import PosteriorSummary
 from sqlirt.errors import SqlirtError, listed
+from sqlirt.ingest.pipeline import map_ahead
 from sqlirt.likelihoods import Link
 from sqlirt.limits import KEPT_PAIRS, MAX_PAIR_WORK, MAX_PAIRED_ITEMS
 from sqlirt.spec.values import key_text, whole_number
@@ -40,6 +41,7 @@ _NORMAL_POSTERIOR_ERROR = 0.0075
 
 _TIE_STEPS = 20
 _BLOCK = 256
+_MOST_THREADS = 4  # a third of a tile's time holds the GIL, so more would only take memory
 _TILE_CELLS = 1 << 23  # a tile with more takes a random sample of its subjects
 # In comparisons of two votes: a pair's own arithmetic, and drawing one response.
 _WORK_A_PAIR, _WORK_A_CELL = 150, 80
@@ -68,6 +70,7 @@ def check_pairs(
     items: Iterable[Any] | None = None,
     term: Any = None,
     progress: Progress | None = None,
+    threads: int = 1,
 ) -> Pairs:
     """Keep the worst `limit` pairs, of all items or of those named by key or by term."""
     if limit is not None:
@@ -89,9 +92,10 @@ def check_pairs(
 
     kept, n_pairs, n_outside = [pl.DataFrame(schema=COLUMNS)], 0, 0
     least = 0  # severity, for a pair to be kept
-    for done, (a, b) in enumerate(tiles):
-        if progress:
-            progress("Checking pairs of items", done, len(tiles))
+
+    def judged(pair: Sequence[int]) -> tuple[pl.DataFrame, int, int]:
+        """`least` may lag behind on threads, which only keeps lines that are dropped later."""
+        a, b = pair
         rng = np.random.default_rng([a, b])
         columns = blocks[a] if a == b else np.concatenate([blocks[a], blocks[b]])
         rows = np.intersect1d(voters[a], voters[b], assume_unique=True)
@@ -100,7 +104,13 @@ def check_pairs(
         seen = codes[:, columns][rows].T.toarray(order="C")
         tile = Tile(seen, weights[rows], top_levels[columns], len(blocks[a]))
         replicates = _replicates(summary, rows, columns, rank * _REPLICATES_A_RANK, rng)
-        lines, checked, outside = tile.judged(replicates, rank, columns, error, least)
+        return tile.judged(replicates, rank, columns, error, least)
+
+    report = partial(progress or (lambda *_: None), "Checking pairs of items")
+    report(0, len(tiles))
+    results = map_ahead(judged, tiles, min(threads, _MOST_THREADS))
+    for done, (lines, checked, outside) in enumerate(results, 1):
+        report(done, len(tiles))
         n_pairs, n_outside = n_pairs + checked, n_outside + outside
         kept.append(lines)
         if limit and sum(map(len, kept)) > 2 * limit:

@@ -7,6 +7,7 @@ from polars.testing import assert_frame_equal
 
 import sqlirt
 from sqlirt import Gibbs, SqlirtError
+from sqlirt.api.examination import Examination
 from sqlirt.checks import pairs
 from sqlirt.checks.tiles import Tile
 
@@ -120,6 +121,17 @@ def test_memory_does_not_grow_with_the_pairs(monkeypatch):
     table, peak = peak_bytes(lambda: fit.item_pairs(limit=50))
     assert len(table) == 50
     assert peak < 25e6  # all the replicates would take 140 MB
+
+
+def test_threads_change_no_pair(fitted, monkeypatch):
+    monkeypatch.setattr(pairs, "_BLOCK", 6)
+    version = fitted["everything"]
+    exam = Examination(version.record, version.database)
+    one, three = (
+        pairs.check_pairs(exam.dataset, exam.summary, limit=10, threads=count) for count in (1, 3)
+    )
+    assert_frame_equal(one.worst, three.worst, check_exact=True)
+    assert (one.n_pairs, one.n_outside) == (three.n_pairs, three.n_outside)
 
 
 def test_a_crowded_tile_takes_a_sample(fitted, monkeypatch):
