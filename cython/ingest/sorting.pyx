@@ -63,12 +63,20 @@ def tally(const int32_t[::1] keys, Py_ssize_t n_keys):
     return counts_array
 
 
-def scatter(const int32_t[::1] keys, const int64_t[::1] starts, const integer[::1] values):
-    """`values` in order of their keys, stably. `starts` is where each key's values begin."""
+def scatter(
+    const int32_t[::1] keys, const int64_t[::1] starts, const integer[::1] values,
+    const int32_t[::1] others=None,
+):
+    """`values` and any `others` in order of their keys, stably. `starts` is where each key's
+    begin."""
     cdef Py_ssize_t i, n = keys.shape[0]
+    cdef bint has_others = others is not None
     _check_same(n, values.shape[0])
-    moved_array = np.empty_like(values)
-    cdef integer[::1] moved = moved_array
+    if has_others:
+        _check_same(n, others.shape[0])
+    result = np.empty_like(values), np.empty(n * has_others, np.int32)
+    cdef integer[::1] moved = result[0]
+    cdef int32_t[::1] others_moved = result[1]
     cdef int64_t[::1] cursors = np.array(starts)
     cdef int64_t place
     with nogil:
@@ -78,7 +86,9 @@ def scatter(const int32_t[::1] keys, const int64_t[::1] starts, const integer[::
             _check(place, n)
             cursors[keys[i]] = place + 1
             moved[place] = values[i]
-    return moved_array
+            if has_others:
+                others_moved[place] = others[i]
+    return result
 
 
 def rises_by_line(const int32_t[::1] lines, const int32_t[::1] choices, Py_ssize_t n_lines):

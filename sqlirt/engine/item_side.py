@@ -40,6 +40,11 @@ class ItemSide:
         return np.einsum("jk->j", self.counts)
 
     @cached_property
+    def turnout(self) -> float:
+        """The share of the rows that nine in ten items reach."""
+        return float(np.quantile(self.n_votes, 0.1) / self.n_rows)
+
+    @cached_property
     def _parts(self) -> dict[int, "ItemSide"]:
         return {}
 

@@ -1,9 +1,7 @@
-"""Runs a step on every shard. Python threads over kernels that release the GIL survive a fork,
-which OpenMP does not."""
+"""Runs a step on every shard."""
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from copy import deepcopy
 from itertools import pairwise
 from pathlib import Path
@@ -18,6 +16,7 @@ from sqlirt.data.pages import release, stacked, writing_to
 from sqlirt.engine.arrays import Array
 from sqlirt.engine.parallel.parking import Parked, park
 from sqlirt.engine.parallel.shards import Shard, open_votes
+from sqlirt.engine.parallel.team import Map, team
 
 Step = Callable[..., tuple[Any, Any]]
 T = TypeVar("T")
@@ -30,15 +29,10 @@ _PART_ITEMS, _MOST_PARTS = 4096, 32
 class Executor:
     """Holds the shards. Results come in the shards' order, however the work was shared out."""
 
-    def __init__(
-        self,
-        shards: list[Shard],
-        pool: ThreadPoolExecutor | None = None,
-        folder: Path | None = None,
-    ) -> None:
+    def __init__(self, shards: list[Shard], run: Map = map, folder: Path | None = None) -> None:
         self.rows = [shard.rows for shard in shards]
         self._shards: list[Any] = shards
-        self._pool, self._folder = pool, folder
+        self._share, self._folder = run, folder
 
     def _run(self, step: Step, shared: tuple[Any, ...], own: Sequence[Any]) -> Iterator[Any]:
         return self._run_here(step, shared, own, lambda index, result: result)
@@ -58,7 +52,7 @@ class Executor:
             yield from self._map(work, indices[first : first + at_once])
 
     def _map(self, work: Callable[[Any], T], tasks: Sequence[Any]) -> Iterator[T]:
-        return self._pool.map(work, tasks) if self._pool else map(work, tasks)
+        return self._share(work, tasks)
 
     def in_parts(self, work: Callable[[slice], T], count: int) -> list[T]:
         """The results of `work` on slices of so many items, which the threads here share."""
@@ -119,6 +113,8 @@ class Executor:
         return stacked(self._folder, self._run(step, shared, self._parts(())))
 
     def _parts(self, by_row: Sequence[Any]) -> list[list[Any]]:
+        if not by_row:
+            return [[]] * len(self.rows)
         return [[array[rows] for array in by_row] for rows in self.rows]
 
 
@@ -149,12 +145,8 @@ class _SumTree:
 def local_executor(
     shards: list[Any], threads: int, opening: Step = open_votes
 ) -> Iterator[Executor]:
-    workers = min(threads, len(shards))
-    with parking_folder(shards) as folder, ExitStack() as stack:
-        pool = ThreadPoolExecutor(workers, "sqlirt") if workers > 1 else None
-        if pool:
-            stack.callback(pool.shutdown, cancel_futures=True)
-        executor = Executor(shards, pool, folder)
+    with parking_folder(shards) as folder, team(min(threads, len(shards))) as run:
+        executor = Executor(shards, run, folder)
         executor.each(opening, False)
         yield executor
 

@@ -81,20 +81,26 @@ class LearnedItems(ItemPrior):
         hypers[self._first_roots.size] = 2 * math.atanh(lead)
         return hypers
 
-    def hyperprior(self, hypers: Array) -> Hyperprior:
+    @cached_property
+    def _unpooled(self) -> Hyperprior:
         has_items, has_slopes = self._has_items[:, None], not self.shared_slope
         share = BASE_ITEMS * has_items / has_items.sum()
         item = np.diag(np.r_[np.full(self.dims + 1, self.sd**2), 1])
         base = share[:, :, None, None] * np.array([item, item])
-        common, counts = np.zeros_like(base), np.zeros(2)
-        if self._pools:
-            strengths = np.exp(hypers[-4:])
-            parts = strengths[:, None, None] * self._common_item(hypers)
-            common[self._has_items] = parts[::2] + parts[1::2]
-            counts = strengths[[_SLOPE_SPREAD, _THRESHOLD_SPREAD]]
-        stretch_degrees = has_slopes * np.column_stack([share, counts[0] * has_items])
         learned = np.array([has_slopes, True], np.uint8)
-        return Hyperprior(learned, base, common, share + counts * has_items, stretch_degrees)
+        return Hyperprior(learned, base, 0 * base, share * [1, 1], share * [has_slopes, 0])
+
+    def hyperprior(self, hypers: Array) -> Hyperprior:
+        learned, base, common, degrees, stretch_degrees = self._unpooled
+        common = common.copy()  # the gauge carries it through its maps, in place
+        if not self._pools:
+            return Hyperprior(learned, base, common, degrees, stretch_degrees)
+        strengths = np.exp(hypers[-4:])
+        parts = strengths[:, None, None] * self._common_item(hypers)
+        common[self._has_items] = parts[::2] + parts[1::2]
+        counts = strengths[[_SLOPE_SPREAD, _THRESHOLD_SPREAD]] * self._has_items[:, None]
+        stretch_degrees = stretch_degrees + counts[:, :1] * [0, not self.shared_slope]
+        return Hyperprior(learned, base, common, degrees + counts, stretch_degrees)
 
     def _common_item(self, hypers: Array) -> Array:
         """The moments of one item from the prior that is nearest to all the terms', in four

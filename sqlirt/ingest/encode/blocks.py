@@ -60,8 +60,8 @@ class Blocks:
         self._n_blocks = len(self._subject_starts) - 1
         blocks = np.arange(self._n_blocks, dtype=np.int32)
         self._block_of_line = np.repeat(blocks, np.diff(self._line_starts))
-        room = 0 if self._n_blocks == 1 else BLOCK_VOTES * 3 // 2
-        self._spill = FileSpill(folder) if folder else MemorySpill(room)
+        expected = 0 if self._n_blocks == 1 else n_votes // self._n_blocks
+        self._spill = FileSpill(folder) if folder else MemorySpill(expected)
         self._locks = [Lock() for _ in range(self._n_blocks)]
         self._folder, self._has_latest = folder, False
 
@@ -103,7 +103,7 @@ class Blocks:
                 offsets, choices, latest, self._choices.item, self._choices.value, kept, examples
             )
             self._spill.add(block, "offsets", offsets)
-            self._spill.add(block, "choices", choices[: offsets[-1]])
+            self._spill.put(block, "choices", choices[: offsets[-1]])
             examples[:, 0] += self._line_starts[block]
             with lock:
                 np.add(choice_votes, kept, out=choice_votes)
@@ -138,7 +138,7 @@ class Blocks:
 
         def decode_block(block: int) -> Counts:
             offsets = self._spill.take(block, "offsets", np.int64)
-            choices = self._spill.take(block, "choices", np.int32)
+            choices = self._spill.peek(block, "choices", np.int32)
             if has_several_terms:
                 first, end = self._subject_starts[block : block + 2]
                 cells = subjects.cell_starts[first : end + 1]
@@ -147,7 +147,7 @@ class Blocks:
                     offsets, choices, term_of, cells - cells[0], terms, len(subjects.terms)
                 )
             values, by_line = _sorting.decode(offsets, choices, item_of_choice, self._choices.value)
-            self._spill.add(block, "items", choices[: len(values)])
+            self._spill.put(block, "choices", choices[: len(values)])  # which are now items
             self._spill.add(block, "values", values)
             return by_term if has_several_terms else by_line
 
@@ -157,12 +157,12 @@ class Blocks:
         offsets = offsets_of(rows.frame["n_votes"].to_numpy())
         take, kind = self._spill.take, self.value_type
         if self._n_blocks == 1:
-            return SparseVotes(offsets, take(0, "items", np.int32), take(0, "values", kind))
+            return SparseVotes(offsets, take(0, "choices", np.int32), take(0, "values", kind))
         votes = SparseVotes(offsets, np.empty(offsets[-1], np.int32), np.empty(offsets[-1], kind))
         starts = offsets[rows.starts[self._subject_starts]]
 
         def copy_block(block: int) -> None:
-            votes.items[starts[block] : starts[block + 1]] = take(block, "items", np.int32)
+            votes.items[starts[block] : starts[block + 1]] = take(block, "choices", np.int32)
             votes.values[starts[block] : starts[block + 1]] = take(block, "values", kind)
 
         self._each(copy_block)
@@ -175,7 +175,7 @@ class Blocks:
             first, end = row_starts[block : block + 2]
             votes = SparseVotes(
                 offsets_of(rows.frame["n_votes"][first:end].to_numpy()),
-                self._spill.take(block, "items", np.int32),
+                self._spill.take(block, "choices", np.int32),
                 self._spill.take(block, "values", self.value_type),
             )
             path = folder.resolve() / f"slice-{block:05}"
@@ -187,7 +187,7 @@ class Blocks:
         first, end = self._line_starts[block : block + 2].tolist()
         lines = self._spill.take(block, "lines", np.int32)
         lines -= first
-        columns = {"lines": lines, "choices": self._spill.take(block, "choices", np.int32)}
+        columns = {"lines": lines, "choices": self._spill.peek(block, "choices", np.int32)}
         if self._has_latest:
             columns["latest"] = self._spill.take(block, "latest", np.int64)
         if not _sorting.rises_by_line(lines, columns["choices"], end - first):
@@ -240,6 +240,11 @@ def _group(keys: Indices, n_keys: int, columns: dict[str, np.ndarray]) -> Counts
         return np.searchsorted(keys, np.arange(n_keys + 1, dtype=keys.dtype))
     starts = offsets_of(_sorting.tally(keys, n_keys))
     if not is_sorted:
-        for name, column in columns.items():
-            columns[name] = _sorting.scatter(keys, starts, column)
+        if "latest" in columns:
+            columns["latest"], _ = _sorting.scatter(keys, starts, columns["latest"])
+        columns["choices"], lines = _sorting.scatter(
+            keys, starts, columns["choices"], columns.get("lines")
+        )
+        if "lines" in columns:
+            columns["lines"] = lines
     return starts

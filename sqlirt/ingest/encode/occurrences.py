@@ -110,7 +110,7 @@ class CountedBlocks(Blocks):
             )
             kept = choices[last[edges[1:] - 1]]
             self._spill.add(block, "offsets", np.searchsorted(edges, offsets))
-            self._spill.add(block, "choices", kept)
+            self._spill.put(block, "choices", kept)
             self._spill.add(block, "sums", sums[sums > 0].astype(np.int32))
             return np.bincount(kept, minlength=len(of_choice)), len(choices) - len(kept)
 

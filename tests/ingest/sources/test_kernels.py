@@ -81,6 +81,7 @@ def test_no_input_reaches_outside_an_array():
         (_sorting.look_up, i32, i32, i32),
         (_sorting.tally, i32, 4),
         (_sorting.scatter, i32, i64, i64),
+        (_sorting.scatter, i32, i64, i32, i32),
         (_sorting.rises_by_line, i32, i32, 4),
         (_sorting.deduplicate, i64, i32, i64, i32, i8, i64, np.zeros((1, 2), i64)),
         (_sorting.mark_neighbours, i64, i32, i8, i8),

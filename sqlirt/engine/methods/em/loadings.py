@@ -109,9 +109,8 @@ def subject_means(shard: Shard, totals: Array) -> Array:
 
 def _neighbourhood(side: ItemSide, executor: Executor, scores: Array) -> Array:
     """The items that share many voters with the most divisive one; all, if nearly all share any."""
-    n_votes = side.n_votes
-    everything = np.ones(len(n_votes), bool)
-    if not side.problem.terms.any() and np.quantile(n_votes, 0.1) > side.n_rows / 2:
+    everything = np.ones(len(scores), bool)
+    if not side.problem.terms.any() and side.turnout > 0.5:
         return everything
     seed = np.zeros((*scores.shape, 1))
     seed[np.einsum("jk,jk->j", side.counts, scores**2).argmax()] = 1

@@ -28,7 +28,7 @@ def find_reflections(
     """Signs for the ideal points that are worth a fit, the likeliest first."""
     if side.problem.subjects.careers.follows.any():
         agreement, places = _between_terms(side, executor, beta), side.problem.terms
-    elif _is_dense(side):
+    elif side.turnout > _DENSE_SHARE:
         return
     else:
         agreement, places = _between_levels(side, executor, theta, beta)
@@ -40,10 +40,6 @@ def find_reflections(
         is_past = places >= joint
         if 0 < agreement[joint, dim] < _WEAK and 0 < is_past.mean() < 1:
             yield np.where(is_past[:, None] & (np.arange(theta.shape[1]) == dim), -1, 1)
-
-
-def _is_dense(side: ItemSide) -> bool:
-    return bool(np.quantile(side.n_votes, 0.1) > _DENSE_SHARE * side.n_rows)
 
 
 def _between_terms(side: ItemSide, executor: Executor, beta: Array) -> Array:

@@ -103,6 +103,7 @@ def _hyperpriors(side: ItemSide, hypers: Array) -> list[Hyperprior]:
         return [held]
     learned, base, common, degrees, powers = prior.hyperprior(hypers)
     # A tilt stretches with the ideal points, unless the common pseudo-items do so too.
+    powers = powers.copy()
     powers[:, int(common.any())] += degrees[:, 1] > 0
     if side.problem.is_standard:  # the common prior stays as well, and steadies the sampler
         base, common, powers = base + common, 0 * common, powers @ [[1, 0], [1, 0]]

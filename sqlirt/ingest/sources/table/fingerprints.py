@@ -1,5 +1,6 @@
 """A digest of all that a read would use, which does not depend on the order of rows."""
 
+import sys
 from dataclasses import dataclass
 from hashlib import sha256
 
@@ -22,7 +23,9 @@ class HashSum:
 
     def add(self, hashes: NDArray[np.uint64]) -> None:
         # The plain sum wraps at 2^64. That of the upper halves does not, and gives back the rest.
-        upper = int((hashes >> np.uint64(32)).sum()) << 32
+        upper = (
+            int(hashes.view(np.uint32)[sys.byteorder == "little" :: 2].sum(dtype=np.uint64)) << 32
+        )
         self.total += upper + (int(hashes.sum()) - upper) % 2**64
         self.n_rows += len(hashes)
 

@@ -68,7 +68,8 @@ def _batches(
 ) -> Generator[pl.DataFrame, None, None]:
     names = binding.roles.in_votes
     for frame in _scan(session, binding.votes, names, cells, fingerprints.vote_hash(binding)):
-        hashes.add(frame.to_series(-1).to_numpy())
+        for chunk in frame.to_series(-1).get_chunks():
+            hashes.add(chunk.to_numpy())
         yield _named(frame, names, binding.votes.types)
 
 
