@@ -44,7 +44,7 @@ def _tally(
     shard: Shard, theta: Array, likelihood: Likelihood, items: Array, is_minority: Array
 ) -> tuple[Shard, tuple[Array]]:
     block, theta = shard.block(), np.ascontiguousarray(theta, float)
-    by_row, by_slot = np.zeros((len(theta), 2)), np.zeros((block.n_slots, 4))
+    by_row, by_slot = np.zeros((len(theta), 2)), passes.cleared((block.n_slots, 4))
     if likelihood.is_compiled:
         passes.tally(block, likelihood.link, items, theta, shard.copies, by_row, by_slot)
     else:

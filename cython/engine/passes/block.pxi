@@ -109,6 +109,14 @@ cdef struct Chunk:
     int record_size, sums_size
 
 
+cpdef object cleared(shape, kind=float):
+    """Zeros to add to. Those of `np.zeros` may be a shared page until they are written, and to
+    replace one that has been read, the system interrupts every other thread."""
+    zeros = np.empty(shape, kind)
+    zeros.view(np.uint8)[...] = 0
+    return zeros
+
+
 cdef inline float* aligned(float[::1] floats) noexcept:
     """The first cache line that starts within 16 floats."""
     return &floats[(64 - <size_t>&floats[0] % 64) // 4]
@@ -147,7 +155,7 @@ cdef object open_chunks(
     # An odd number of cache lines keeps the columns out of each other's cache sets.
     chunk.stride = ((max(block.most_votes, run_lanes + CHUNK_VOTES) // 16 + 3) | 1) * 16
     chunk.row_stride = block.most_rows
-    cdef float[::1] floats = np.zeros(
+    cdef float[::1] floats = cleared(
         chunk.stride * (n_columns + 2) + (0 if run_lanes else chunk.n_sums) + 16, "f4")
     cdef double[::1] doubles = np.empty(block.most_rows * row_doubles + 1)
     chunk.columns = aligned(floats)

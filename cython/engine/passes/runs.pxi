@@ -85,7 +85,7 @@ cdef object open_runs(Chunk* chunk, Runs runs, int64_t n_items):
     """Turn a pass that has been opened into one over runs. The caller holds the result."""
     cdef int64_t item, padded = vectors_in(n_items) * LANES
     cdef int k, size = chunk.record_size
-    cdef float[::1] floats = np.zeros(padded * (size + chunk.sums_size) + 16, "f4")
+    cdef float[::1] floats = cleared(padded * (size + chunk.sums_size) + 16, "f4")
     cdef float* records = aligned(floats)
     with nogil:
         for item in range(n_items):

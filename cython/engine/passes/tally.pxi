@@ -97,7 +97,7 @@ def sum_by_slot(Block block not None, const float[:, ::1] table not None):
         totals = np.zeros((block.n_slots, 4))
         unbundle(block, bundles, sum_by_slot(bundles, table).astype(float), totals)
         return totals.astype("f4")
-    cdef float[:, ::1] out = np.zeros((block.n_slots, 4), "f4")
+    cdef float[:, ::1] out = cleared((block.n_slots, 4), "f4")
     cdef float* slots = &out[0, 0]
     cdef float line[4]
     cdef int64_t row, i, levels = block.levels

@@ -48,6 +48,7 @@ def follow_path(
     steps: Array,
     before: float,
 ) -> tuple[float, tuple[float, float]]: ...
+def cleared(shape: tuple[int, ...], kind: type = ...) -> Array: ...
 def exact_forces(
     panels: Panels,
     link: Link,

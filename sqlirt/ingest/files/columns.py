@@ -30,38 +30,47 @@ Conversion = Callable[[pl.Series], pl.Series]
 
 
 def distinct(cells: pl.Series) -> pl.Series:
-    return _used(cells.alias("")).cast(pl.String)
+    if (texts := _categories(cells)) is None:
+        return cells.alias("").unique(maintain_order=True).drop_nulls().cast(pl.String)
+    return texts.filter(_is_used(cells, len(texts)))
 
 
-def _used(cells: pl.Series) -> pl.Series:
-    """The distinct cells. An enum's are ticked off, which is several times quicker than hashing."""
-    if not isinstance(cells.dtype, pl.Enum):
-        return cells.unique(maintain_order=True).drop_nulls()
-    is_used = np.zeros(len(cells.dtype.categories), bool)
-    for first in range(0, len(cells), _CELLS_AT_ONCE):
-        is_used[cells.slice(first, _CELLS_AT_ONCE).to_physical().drop_nulls().to_numpy()] = True
-    return cells.dtype.categories.alias("").filter(is_used).cast(cells.dtype)
+def _categories(cells: pl.Series) -> pl.Series | None:
+    """An enum's. Polars copies them all whenever it is asked for the type."""
+    return kind.categories.alias("") if isinstance(kind := cells.dtype, pl.Enum) else None
+
+
+def _is_used(cells: pl.Series, n_categories: int) -> np.ndarray:
+    """Ticking off an enum's cells is several times quicker than hashing them."""
+    is_used, codes = np.zeros(n_categories, bool), cells.alias("").to_physical()
+    for first in range(0, len(codes), _CELLS_AT_ONCE):
+        is_used[codes.slice(first, _CELLS_AT_ONCE).drop_nulls().to_numpy()] = True
+    return is_used
 
 
 def may_hold(cells: pl.Series, pattern: str) -> bool:
     """False says that no cell matches. An enum's cells need no look."""
-    texts = cells.dtype.categories if isinstance(cells.dtype, pl.Enum) else distinct(cells)
-    return texts.str.contains(pattern).any()
+    texts = _categories(cells)
+    return (distinct(cells) if texts is None else texts).str.contains(pattern).any()
 
 
 def recode(cells: pl.Series, convert: Conversion) -> pl.Series:
     """Convert each distinct text of a column once. An enum stays one, if the result is text."""
     name, cells = cells.name, cells.alias("")
-    used = _used(cells)
+    if (texts := _categories(cells)) is None:
+        used = cells.unique(maintain_order=True).drop_nulls()
+    else:
+        used = texts.filter(is_used := _is_used(cells, len(texts)))
     new = convert(used.cast(pl.String))
     if used.is_empty():
         return new.clear(len(cells)).alias(name)
-    if not isinstance(cells.dtype, pl.Enum):
+    if texts is None:
         return cells.replace_strict(used, new, default=None, return_dtype=new.dtype).alias(name)
     if new.dtype == pl.String:
+        if new.equals(used):
+            return cells.alias(name)
         new = new.cast(pl.Enum(new.unique().drop_nulls()))
-    place = np.zeros(len(cells.dtype.categories), np.uint32)
-    place[used.to_physical().to_numpy()] = np.arange(len(used))
+    place = np.maximum(is_used.cumsum() - 1, 0).astype(np.uint32)
     return new.gather(place).gather(cells.to_physical()).alias(name)
 
 

@@ -26,6 +26,7 @@ _SEPARATORS = ",\t;|"
 _HEAD_BYTES = 1 << 22
 _BLOCK_BYTES = 1 << 22  # a row must fit in one
 _BLOCK_BYTES_A_COLUMN = 1 << 12  # so that a very wide block has enough rows to encode
+_PARTS_A_RELEASE = 16
 _THREADS = 4  # more would wait for the parser
 _WRAPPING = re.compile(rb"\s*(```\w*|\"?sep=.\"?)[\r\n]+")  # a code fence, or Excel's hint
 
@@ -36,7 +37,7 @@ class _Part(NamedTuple):
     """One column of one block: its distinct texts, null among them, and each cell's place."""
 
     texts: pa.Array
-    codes: np.ndarray
+    codes: pa.Array  # in Arrow's pool, which unlike the heap gives back what is freed
 
 
 def _read(file: File, options: ReadOptions) -> Sheet:
@@ -159,6 +160,7 @@ def _parse(label: str, data: bytes, separator: str, width: int, lines_above: int
             ),
             pyarrow.csv.ConvertOptions(
                 column_types=dict.fromkeys(names, pa.string()),
+                check_utf8=False,  # `read_file` has
                 null_values=[""],
                 strings_can_be_null=True,
             ),
@@ -175,7 +177,7 @@ def _parse(label: str, data: bytes, separator: str, width: int, lines_above: int
         ) from error
     del reader
     pa.default_memory_pool().release_unused()
-    # Each column's parts are freed once they are joined.
+    # Each column's parts are freed as they are joined.
     columns = [_as_enum([batch.pop() for batch in batches]).alias(name) for name in names[::-1]]
     pa.default_memory_pool().release_unused()
     return pl.DataFrame(columns[::-1])
@@ -185,10 +187,8 @@ def _encoded(batch: pa.RecordBatch) -> list[_Part]:
     parts = []
     for column in batch.columns:
         cells = column.dictionary_encode(null_encoding="encode")
-        codes = np.from_dlpack(cells.indices)  # `to_numpy` would import pandas
-        parts.append(
-            _Part(cells.dictionary, codes.astype(np.min_scalar_type(len(cells.dictionary))))
-        )
+        small = pa.from_numpy_dtype(np.min_scalar_type(len(cells.dictionary)))
+        parts.append(_Part(cells.dictionary, cells.indices.cast(small)))
     return parts
 
 
@@ -200,6 +200,8 @@ def _as_enum(parts: list[_Part]) -> pl.Series:
         part = parts.pop(0)
         cells.append(texts.slice(start, len(part.texts)).gather(pl.Series(part.codes)))
         start += len(part.texts)
+        if len(cells) % _PARTS_A_RELEASE == 0:
+            pa.default_memory_pool().release_unused()
     return pl.concat(cells, rechunk=False)
 
 

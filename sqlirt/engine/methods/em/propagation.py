@@ -42,7 +42,7 @@ class Propagation:
         count, dims = prior[0].shape
         mean = np.empty((count, dims))
         matrices = np.empty((passes.N_ROW_MATRICES, count, dims, dims))
-        sums = np.zeros((len(self.records), self.sums_size))
+        sums = passes.cleared((len(self.records), self.sums_size))
         passes.propagate(
             block, self.link, self.records, state, *prior, weights, self.final, self.slack, mean,
             matrices, sums,
