@@ -146,6 +146,7 @@ def valid_calls(build, shape):
         "follow_path with groups": (passes.follow_path,
                                     passes.Panels(binary.block.as_static(), places), link, *path,
                                     row_eras.astype("i1"), ones((2, 2)), *path_of_items),
+        "cleared": (lambda lines: passes.cleared((lines, 4)), 3),
         "exact_forces": (passes.exact_forces, passes.Panels(binary.block, places), link, *path[:2],
                          *path_of_items[1:4]),
         "Items": (through_items, *toy.item_arguments),
