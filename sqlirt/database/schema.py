@@ -44,6 +44,7 @@ class Schema:
         self._written = written
         self.session = session
         self.name = session.schema
+        self.is_writing = False
         self._quoted = identifier(self.name)
         self._known: _State | None = None
         self._is_changed = False
@@ -121,14 +122,22 @@ class Schema:
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """Write all or nothing, to a store that is made or brought up to date first."""
+        """Write all or nothing, to a store that is made or brought up to date first.
+
+        An inner call joins the outer one.
+        """
+        if self.is_writing:
+            yield
+            return
         try:
+            self.is_writing = True
             with self.session.transaction():
                 self._install()
                 yield
                 self.restamp_macros()
         finally:
-            self._known, self._is_changed = None, False
+            self._known = None
+            self.is_writing = self._is_changed = False
             self._are_macros_behind = self._are_macros_missing = False
 
     def mark_changed(self) -> None:

@@ -1,11 +1,13 @@
 """A fit that the user asked for, of one model or of each member of a family."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
 from sqlirt.data import Progress
 from sqlirt.database import declarations
 from sqlirt.errors import SqlirtError, listed
+from sqlirt.service.batches import run_in_batches
 from sqlirt.service.declaration import Declaration, in_force
 from sqlirt.service.gates.assertions import check_form
 from sqlirt.service.job import Job, JobContext
@@ -40,7 +42,7 @@ def fit(context: JobContext, request: Request, progress: Progress | None) -> lis
         row.refuse_overriding(policy)
         policy = (row.policy if request.publish else {}) | policy
 
-    def run(state: ModelState, specification: Specification, policy: dict[str, Any]) -> Outcome:
+    def job(state: ModelState, specification: Specification, policy: dict[str, Any]) -> Job:
         method = specification.method
         if not request.publish and state.newest and changed(state.policy, policy) != state.policy:
             raise SqlirtError(
@@ -48,25 +50,23 @@ def fit(context: JobContext, request: Request, progress: Progress | None) -> lis
                 "changes nothing. Leave that out, or set it with configure."
             )
         job = Job(context, "fit", state, specification, method, progress, request.frames, policy)
-        outcome = replace(job, is_trial=not request.publish).run()
-        assert outcome is not None
-        return outcome
+        return replace(job, is_trial=not request.publish)
 
     if by is None:
         family = stored.family if (stored := state.to_build_on) else None
-        return [run(state, replace(whole, family=family), policy).logged()]
-    refuse_splitting(state, by)
-    known = {entry.model: entry for entry in kin}
-    parts = context.split(Family(request.name, by, whole, now().isoformat()), request.frames)
-    outcomes = []
-    for name, specification in parts.items():
-        inherited = kin[0].policy.inheritance if kin and name not in known else {}
-        try:
-            outcome = run(known.get(name, ModelState(name)), specification, inherited | policy)
-        except BaseException as error:
-            outcome = Outcome.of_failure(name, error)
-        outcomes.append(outcome.logged())
-    return outcomes
+        outcomes: Iterable[Outcome | None] = [
+            job(state, replace(whole, family=family), policy).run()
+        ]
+    else:
+        refuse_splitting(state, by)
+        known = {entry.model: entry for entry in kin}
+        parts = context.split(Family(request.name, by, whole, now().isoformat()), request.frames)
+        jobs = []
+        for name, specification in parts.items():
+            inherited = kin[0].policy.inheritance if kin and name not in known else {}
+            jobs.append(job(known.get(name, ModelState(name)), specification, inherited | policy))
+        outcomes = run_in_batches(jobs)
+    return [outcome.logged() for outcome in outcomes if outcome]  # only a refresh is overtaken
 
 
 def refuse_splitting(state: ModelState, by: str) -> None:

@@ -3,13 +3,13 @@
 import logging
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -18,10 +18,10 @@ from sqlirt.database.connection import Database, Session
 from sqlirt.database.erasure import forgotten_among, has_forgotten
 from sqlirt.database.history import VersionRecord
 from sqlirt.database.intent import Command, Intent, Origin
-from sqlirt.database.previous import read_earlier
+from sqlirt.database.previous import Earlier, read_earlier
 from sqlirt.database.schema import Schema
 from sqlirt.database.stored_fit import holds_these_votes
-from sqlirt.database.version_tables import pack
+from sqlirt.database.version_tables import VersionTables, pack
 from sqlirt.errors import SqlirtError
 from sqlirt.folders import remove_abandoned, remove_if_empty, working_folder
 from sqlirt.ingest.sources.table import fingerprint, read_dataset, split_by
@@ -115,6 +115,27 @@ class JobContext:
         return self.scratch or Path(f"{path}.scratch" if path else tempfile.gettempdir())
 
 
+class Input(NamedTuple):
+    """All that a fit needs from one snapshot."""
+
+    dataset: Dataset
+    earlier: Earlier | None
+    baseline: Baseline | None
+    origin: Origin
+    read_at: datetime
+    seconds: float
+
+
+class Finished(NamedTuple):
+    packed: VersionTables
+    assumed: tuple[str, ...]
+
+
+def deliver(writer: VersionWriter, fits: Sequence[Finished]) -> list[Outcome | None]:
+    outcomes = writer.deliver([fit.packed for fit in fits])
+    return [o and replace(o, assumed=fit.assumed) for o, fit in zip(outcomes, fits, strict=True)]
+
+
 @dataclass(frozen=True)
 class Job:
     """`state` was read before the votes will be. `method` is this run's form of the stored one.
@@ -163,55 +184,61 @@ class Job:
 
     def run(self) -> Outcome | None:
         """None says that another run overtook this refresh."""
+        with self.context.slices_folder(self.method) as folder:
+            if not (given := self.read(folder)):
+                return None
+            return deliver(self.context.writer, [self.fit(given)])[0]
+
+    def read(self, folder: Path | None = None) -> Input | None:
+        """None where it was overtaken."""
+        state = self.state
+        read_at, started = now(), time.perf_counter()
+        with self.context.snapshot(self.specification, self.frames) as (session, votes):
+            db, earlier, baseline = Schema(session), None, None
+            origin = origin_of(db, self.context.writer.database.path)
+            if follows := self._follows:
+                if ModelState.read(db, state.model).mark != state.mark:
+                    return None
+                with limited_memory(session, self.method.resources.budget):
+                    earlier = read_earlier(db, state.model, follows.number, folder)
+                    baseline = Baseline.read(db, follows, folder)
+            dataset = self._read(session, votes, folder)
+        seconds = time.perf_counter() - started
+        log.info("%s: Read the votes in %.2f s.", state.model, seconds)
+        return Input(dataset, earlier, baseline, origin, read_at, seconds)
+
+    def fit(self, given: Input) -> Finished:
+        self.context.writer.database.let_go()
         from sqlirt import engine  # most refreshes find nothing to fit
 
-        state, model = self.state, self.specification.model
-        follows = state.published if self.command == "refresh" and not self.is_declared else None
-        with self.context.slices_folder(self.method) as folder:
-            read_at, started = now(), time.perf_counter()
-            with self.context.snapshot(self.specification, self.frames) as (session, votes):
-                db, earlier, baseline = Schema(session), None, None
-                origin = origin_of(db, self.context.writer.database.path)
-                if follows:
-                    if ModelState.read(db, state.model).mark != state.mark:
-                        return None
-                    with limited_memory(session, self.method.resources.budget):
-                        earlier = read_earlier(db, state.model, follows.number, folder)
-                        baseline = Baseline.read(db, follows, folder)
-                dataset = self._read(session, votes, folder)
-            self.context.writer.database.let_go()
-            read_seconds = time.perf_counter() - started
-            log.info("%s: Read the votes in %.2f s.", state.model, read_seconds)
+        state, model, follows = self.state, self.specification.model, self._follows
+        dataset, baseline = given.dataset, given.baseline
+        previous = given.earlier.line_up(dataset) if given.earlier else None
+        if previous and baseline and baseline.growth_while_young(dataset):
+            previous = replace(previous, settles=True)
+        posterior = engine.fit(
+            dataset, model, self.method, previous=previous, progress=self._tell, em_draws=True
+        )
+        log.info("%s: Fitted in %.2f s.", state.model, posterior.engine_seconds)
 
-            previous = earlier.line_up(dataset) if earlier else None
-            if previous and baseline and baseline.growth_while_young(dataset):
-                previous = replace(previous, settles=True)
-            posterior = engine.fit(
-                dataset,
-                model,
-                self.method,
-                previous=previous,
-                progress=self._tell,
-                em_draws=True,
-            )
-            log.info("%s: Fitted in %.2f s.", state.model, posterior.engine_seconds)
+        self._tell("writing", 0, None)
+        held_reason = reason_to_hold(state.policy, dataset, posterior, baseline, previous)
+        packed = pack(
+            state.model,
+            dataset,
+            posterior,
+            self.specification.to_dict(),
+            read_at=given.read_at,
+            read_seconds=given.seconds,
+            linked_to=follows.number if follows else None,
+            intent=self._intent(held_reason, given.origin),
+        )
+        # A refresh keeps the sign that it follows.
+        return Finished(packed, () if follows else assumptions(dataset, model))
 
-            self._tell("writing", 0, None)
-            held_reason = reason_to_hold(state.policy, dataset, posterior, baseline, previous)
-            packed = pack(
-                state.model,
-                dataset,
-                posterior,
-                self.specification.to_dict(),
-                read_at=read_at,
-                read_seconds=read_seconds,
-                linked_to=follows.number if follows else None,
-                intent=self._intent(held_reason, origin),
-            )
-            outcome = self.context.writer.deliver(packed)
-            if outcome is None or follows:  # a refresh keeps the sign that it follows
-                return outcome
-            return replace(outcome, assumed=assumptions(dataset, model))
+    @property
+    def _follows(self) -> VersionRecord | None:
+        return self.state.published if self.command == "refresh" and not self.is_declared else None
 
     def _read(self, session: Session, votes: Votes, folder: Path | None) -> Dataset:
         db, owners = Schema(session), self.specification.owners(self.state.model)

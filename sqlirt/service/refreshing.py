@@ -1,12 +1,15 @@
 """Bring models up to date with their votes and their rows in `irt.specifications`."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 from typing import Any
 
 from sqlirt.data import Progress
 from sqlirt.database import history
 from sqlirt.database.history import VersionRecord
 from sqlirt.errors import DatabaseError, LockedError, SqlirtError
+from sqlirt.service.batches import run_in_batches
 from sqlirt.service.job import Frames, Job, JobContext
 from sqlirt.service.outcome import Outcome, is_failure, now
 from sqlirt.service.specification import changed, chosen_method
@@ -40,18 +43,15 @@ class Refresh:
             plan = Plan(self.context, name, self.frames)
             if plan.policies:
                 self._adopt(plan.policies)
-            for task in plan.tasks():
-                if isinstance(task, Task):
-                    outcome, is_recorded = self._attempt(task, name)
-                else:
-                    outcome, is_recorded = task, False
-                if outcome.model in written and _adds_nothing(outcome, written[outcome.model]):
-                    outcome = written[outcome.model]
-                else:
-                    outcome.logged()
-                    runs += [] if is_recorded else [outcome.to_run("refresh", started_at)]
-                outcomes.append(outcome)
-                started_at = now()
+            for tasks in plan.by_family():
+                for outcome, begun_at in self._attempts(tasks, name):
+                    if outcome.model in written and _adds_nothing(outcome, written[outcome.model]):
+                        outcome = written[outcome.model]
+                    else:
+                        outcome.logged()
+                        runs += [outcome.to_run("refresh", begun_at)] if begun_at else []
+                    outcomes.append(outcome)
+                    started_at = now()
         except LockedError as error:
             runs.append(Outcome.of_failure(name, error).logged().to_run("refresh", started_at))
             raise
@@ -71,32 +71,46 @@ class Refresh:
                 if (state := ModelState.read(db, model)).newest:
                     history.save_settings(db, model, changed(state.policy, keywords).to_dict())
 
-    def _attempt(self, task: Task, name: str | None) -> tuple[Outcome, bool]:
-        """The outcome, and whether it went into the run history along with a version."""
-        model = task.state.model
+    def _attempts(
+        self, tasks: Sequence[Task | Outcome], name: str | None, rounds: int = _ROUNDS
+    ) -> Iterator[tuple[Outcome, datetime | None]]:
+        """Each outcome and its start, which is None where it is recorded along with a version."""
+        looked_at = [(now(), self._due(task, name)) for task in tasks]
+        ran = run_in_batches(due for _, due in looked_at if isinstance(due, Job))
+        for task, (begun_at, due) in zip(tasks, looked_at, strict=True):
+            if isinstance(due, Outcome):
+                yield due, min(begun_at, due.finished_at)
+            elif outcome := next(ran):
+                yield outcome, None if outcome.version else begun_at
+            elif rounds == 1:
+                message = "Other refreshes of it kept finishing first."
+                yield Outcome(due.state.model, "skipped", message), begun_at
+            else:
+                assert isinstance(task, Task)
+                yield from self._attempts([self._planned_again(task)], name, rounds - 1)
+
+    def _due(self, task: Task | Outcome, name: str | None) -> Job | Outcome:
+        """The job, or why none is to run."""
+        if isinstance(task, Outcome):
+            return task
         try:
-            for _ in range(_ROUNDS):
-                job = self._job(task, is_named=model == name)
-                if found := self._without_fitting(job):
-                    return found, False
-                if outcome := job.run():
-                    return outcome, outcome.version is not None
-                if isinstance(again := self._planned_again(task), Outcome):
-                    return again, False
-                task = again
+            job = self._job(task, is_named=task.state.model == name)
+            return self._without_fitting(job) or job
         except BaseException as error:  # whatever it is, the other models still get their turn
-            return Outcome.of_failure(model, error), False
-        return Outcome(model, "skipped", "Other refreshes of it kept finishing first."), False
+            return Outcome.of_failure(task.state.model, error)
 
     def _planned_again(self, task: Task) -> Task | Outcome:
         """After another run has overtaken this one."""
         model = task.state.model
-        with self.context.writer.reading() as db:
-            state = ModelState.read(db, model)
-        if state.newest:
-            return next(Plan(self.context, model, self.frames).tasks())
-        if task.state.newest:
-            raise SqlirtError("It was dropped or renamed, or its database was replaced.")
+        try:
+            with self.context.writer.reading() as db:
+                state = ModelState.read(db, model)
+            if state.newest:
+                return next(Plan(self.context, model, self.frames).tasks())
+            if task.state.newest:
+                raise SqlirtError("It was dropped or renamed, or its database was replaced.")
+        except BaseException as error:
+            return Outcome.of_failure(model, error)
         return replace(task, state=replace(state, policy=task.state.policy))
 
     def _job(self, task: Task, is_named: bool) -> Job:

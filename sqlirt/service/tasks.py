@@ -3,8 +3,9 @@
 One that cannot be planned gives an outcome in place of its task, and the others go on.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any
 
 from sqlirt.database import declarations, history
@@ -65,7 +66,11 @@ class Plan:
         return {model: keys for group in self._groups for model, keys in group.policies.items()}
 
     def tasks(self) -> Iterator[Task | Outcome]:
-        yield from self._failures
+        return chain.from_iterable(self.by_family())
+
+    def by_family(self) -> Iterator[Sequence[Task | Outcome]]:
+        """A model outside of any family stands alone."""
+        yield self._failures
         for group in self._groups:
             try:
                 planned = list(_tasks(self._context, group, self._name, self._frames, self._taken))
@@ -73,7 +78,7 @@ class Plan:
                 raise
             except BaseException as error:
                 planned = [Outcome.of_failure(group.name, error)]
-            yield from planned
+            yield planned
 
 
 def _groups(db: Schema, name: str | None, taken: set[str]) -> tuple[list[_Group], list[Outcome]]:

@@ -6,7 +6,7 @@ holds under the write lock, nothing newer can have been published, whatever the 
 
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 
 from polars.exceptions import PolarsError
 
@@ -55,9 +55,12 @@ class VersionWriter:
                 yield db
                 declaration.fill_in(db)
 
-    def deliver(self, packed: VersionTables) -> Outcome | None:
-        """Write a finished fit, or keep it. None says that another run overtook a refresh."""
-        intent = _intent_of(packed)
+    def deliver(self, fits: Sequence[VersionTables]) -> list[Outcome | None]:
+        """Write finished fits, or keep them. None says that another run overtook a refresh.
+
+        Several are written all or none, so among them an assertion that fails is an error.
+        """
+        intent = _intent_of(fits[0])
         may_create = bool(intent.origin and intent.origin.file is None)
         try:
             if not (may_create or self.database.exists):
@@ -66,9 +69,10 @@ class VersionWriter:
                 db = Schema(session)
                 if intent.command == "fit":
                     self._drain(db)
-                return self._write(db, packed)
+                with db.transaction() if len(fits) > 1 else nullcontext():
+                    return [self._write(db, packed) for packed in fits]
         except (LockedError, StorageError) as refusal:
-            return self._keep(packed, refusal)
+            return [self._keep(packed, refusal) for packed in fits]
 
     def catch_up(self) -> tuple[list[Outcome], DatabaseError | None]:
         """Write what is waiting. Returns the outcomes of the fits, or why they wait on."""
@@ -123,6 +127,8 @@ class VersionWriter:
             try:
                 outcome = self._commit(db, packed, intent, state, held_reason)
             except AssertionFailed as failure:
+                if db.is_writing:  # so the version is not undone yet
+                    raise
                 outcome = self._commit(db, packed, intent, state, str(failure))
             if intent.memory_bytes:  # closing the file would do it with no limit
                 with suppress(DatabaseError):
