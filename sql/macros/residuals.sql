@@ -51,7 +51,7 @@ WITH RECURSIVE _rounds AS (
         FROM _sites
     )
 )
-FROM _rounds WHERE round = 4;
+SELECT shape, cell, posterior_mean, eta, variance, log_p FROM _rounds WHERE round = 4;
 
 -- Votes that are alike share one cavity. A `cell` holds the predictor's posterior to within 1/80 of
 -- the widened noise's SD and 3% of its variance. That moves a probability by 0.005 at most, and by
@@ -73,12 +73,13 @@ WITH
             (cell >> 24) / (40 + 2520 * (cell & 1)) * sqrt(1 + posterior_variance) AS posterior_mean
         FROM irt._as_small(cells)
     ),
+    _cavities AS (FROM irt._cavity('_decoded', shapes)),
     _expected AS (
         SELECT
             shape, cell, level, log_p, eta - posterior_mean AS shift, variance AS predictor_variance,
             {if ordinal or logit} irt._probabilities(likelihood, link, eta, variance, thresholds, extras)
             {else} [abs(level - exp(log_p)), abs(1 - level - exp(log_p))] {end} AS probabilities
-        FROM irt._cavity('_decoded', shapes) JOIN query_table(shapes) USING (shape)
+        FROM irt._as_small('_cavities') JOIN query_table(shapes) USING (shape)
     ),
     _logs AS (
         SELECT
