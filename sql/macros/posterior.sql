@@ -239,7 +239,8 @@ WITH
         SELECT
             choice, likelihood, link, extras, level, slopes, item_covariance, below, above, u, place,
             products
-        FROM query_table(options) SEMI JOIN query_table(records) USING (choice)
+        FROM query_table(options)
+        SEMI JOIN (SELECT DISTINCT choice FROM query_table(records)) USING (choice)
         JOIN _places USING (bends)
     ),
     -- An aggregate with ORDER BY takes three times as long.
@@ -257,11 +258,16 @@ WITH
             25, 26, 27, 28, 29, 30, 31, 32, 33, 34, 35, 36, 37, 38, 39, 40, 41, 42, 43, 44, 45, 46,
             47, 48, 49, 50, 51, 52, 53, 54, 55, 56, 57, 58, 59, 60, 61, 62, 63, 64))
     ),
+    -- The planner takes the records for few, and would hash them. They would then reach their
+    -- subjects' sums in no order, which is slow. Lines that match nothing mend its guess.
+    _padded AS (
+        SELECT who, choice FROM query_table(records) UNION ALL SELECT NULL, NULL FROM range(2000)
+    ),
     _summed AS (
         SELECT who, list_transform(sums, lambda x, u: x + log_prior[u]) AS heights
         FROM (
             SELECT who, list_value(UNPACK(sum(COLUMNS('^at_')))) AS sums
-            FROM query_table(records) JOIN _table USING (choice) GROUP BY who
+            FROM _padded JOIN _table USING (choice) GROUP BY who
         ), (SELECT list(irt._lattice_prior(u) ORDER BY u) AS log_prior FROM range(1, 65) n(u))
     ),
     _peaks AS (
