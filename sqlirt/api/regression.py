@@ -35,7 +35,8 @@ class Regression:
         x, self._columns = sparse.csr_array(np.ones((len(self._rows), 1))), [_INTERCEPT]
         if self._covariates:
             others, columns = design(self._covariates)
-            x, self._columns = sparse.hstack([x, others], format="csr"), [_INTERCEPT, *columns]
+            x = sparse.hstack([x, others.matrix()], format="csr")
+            self._columns += columns
         self._fit = LatentRegression(x, Measurements(self._rows, term_errors(db, record, dim)))
 
     def coefficients(self) -> pl.DataFrame:

@@ -33,9 +33,9 @@ class Marginals:
     item_state: Array
 
     @property
-    def variances(self) -> Array:
-        """[2, rows, dims]: each row's variance, and its covariance with the row before."""
-        return np.array([diagonal(self.covariance), diagonal(self.lag_covariance)])
+    def variances(self) -> tuple[Array, Array]:
+        """[rows, dims]: each row's variance, and its covariance with the row before."""
+        return diagonal(self.covariance), diagonal(self.lag_covariance)
 
     def of_rows(self, rows: Array | slice) -> "Marginals":
         return replace(

@@ -77,16 +77,37 @@ def test_a_paged_refresh_finds_the_same_scores_and_the_same_faults(tmp_path, tin
     assert_frame_equal(paged.scores(), whole.scores(), abs_tol=0.01)
 
 
-def test_the_engine_holds_next_to_nothing_for_a_streamed_subject(tmp_path, monkeypatch):
+def test_slices_of_rows_change_no_coefficient(tiny_slices):
+    """The last slice is a single row, and holds the only subject from the west."""
+    truth = sqlirt.simulate("survey", subjects=306, items=12, seed=SEED)
+    number = pl.col("subject").rank("dense")
+    votes = truth.votes.with_columns(
+        age=pl.when(number % 9 > 0).then(number % 50),
+        region=pl.when(number == 306).then(pl.lit("west")).when(number % 4 > 0).then(number % 3),
+    )
+    model, labels = Model(covariates=["age", "region"]), {"attributes": ["age", "region"]}
+    whole = sqlirt.estimate(votes, model, EM(tolerance=1e-3), **labels).posterior
+    tiny_slices()
+    sliced = sqlirt.estimate(votes, model, EM(tolerance=1e-3, memory_limit="1GB"), **labels)
+    assert (whole.hyperparameters["name"] == "coefficient").sum() == 6
+    assert_frame_equal(sliced.posterior.hyperparameters, whole.hyperparameters, abs_tol=5e-3)
+
+
+@pytest.mark.parametrize("model", [Model(), Model(covariates=["party", "age"])], ids=["", "labels"])
+def test_the_engine_holds_next_to_nothing_for_a_streamed_subject(model, tmp_path, monkeypatch):
     monkeypatch.setattr(pages, "ROWS_AT_ONCE", 2000)
     monkeypatch.setattr(blocks, "BLOCK_VOTES", 20_000)
 
     def peak(subjects):
         votes = sqlirt.simulate("survey", subjects=subjects, items=10, seed=SEED).votes
-        dataset = read_frame(votes, Model(), {}, slices_to=tmp_path / str(subjects))
+        number = pl.col("subject").rank("dense")
+        votes = votes.with_columns(party=number % 3, age=number % 70)
+        dataset = read_frame(
+            votes, model, {"attributes": ["age"]}, slices_to=tmp_path / str(subjects)
+        )
         tracemalloc.start()
         try:
-            engine.fit(dataset, Model(), EM(threads=1, max_sweeps=3, memory_limit="1GB"))
+            engine.fit(dataset, model, EM(threads=1, max_sweeps=3, memory_limit="1GB"))
             return tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()

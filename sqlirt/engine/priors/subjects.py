@@ -1,11 +1,13 @@
 """The prior of the ideal points: careers, with a regression and a learned walk where asked for."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from sqlirt.data import Dataset
+from sqlirt.data.pages import row_slices
 from sqlirt.engine.arrays import Array
 from sqlirt.engine.identify.affine import Affine
 from sqlirt.engine.priors.careers import Careers, careers_of
@@ -16,7 +18,7 @@ from sqlirt.spec import Model
 if TYPE_CHECKING:
     from sqlirt.engine.priors.regression import Regression
 
-Variances = Array | tuple[Array, Array]  # [rows, dims] each: of a row, and with the row before
+Variances = tuple[Array, Array]  # [rows, dims] each: of a row, and with the row before
 
 # A learned walk variance is inverse gamma, with shape 2 and mean 0.05: the weakest shape that has a
 # mean, and a value between those that are usual for chambers and for courts.
@@ -71,9 +73,14 @@ class SubjectPrior:
         if self.drift:
             hypers[self.n_reported :] = self._drifted(hypers, self._drift_sums(hypers, theta), None)
         if self.regression:
-            sums = self._regression_sums(hypers, theta)
+            sums = self._summed(lambda part, at: part._regression_sums(hypers, theta[at]))
             hypers[self._coefficients] = self.regression.update(sums, self._tightness(hypers), None)
         return hypers
+
+    def _summed(self, terms: Callable[["SubjectPrior", slice], Array]) -> Array:
+        """Over slices of the subjects, so that paged ones never come into memory at once."""
+        slices = row_slices(len(self.careers.follows), self.careers.follows)
+        return np.asarray(sum(terms(self.take(rows), rows) for rows in slices))
 
     @property
     def _coefficients(self) -> slice:
@@ -180,8 +187,12 @@ class SubjectPrior:
         count, dims = self.careers.prior_mean.shape
         if not (self.regression or self.drift):
             return np.eye(dims)
-        prior_mean = self.gaussian(hypers)[0] - self.careers.prior_mean
-        return np.eye(dims) + prior_mean.T @ prior_mean / count
+
+        def squares(part: SubjectPrior, _: slice) -> Array:
+            prior_mean = part.gaussian(hypers)[0] - part.careers.prior_mean
+            return prior_mean.T @ prior_mean
+
+        return np.eye(dims) + self._summed(squares) / count
 
     def report(self, draws: Array, scale: Affine) -> list[Line]:
         lines = []

@@ -85,7 +85,7 @@ def is_tabulated(model: Model, n_rows: int, n_items: int) -> bool:
 
 def paged_row_bytes(voters: Side, model: Model) -> int | None:
     """None for a model that holds more than a few numbers for each row, even when it streams."""
-    is_plain = not model.loadings and model.scale == "standard" and not model.covariates
+    is_plain = not model.loadings and model.scale == "standard"
     if not is_plain or voters.term or model.is_mixture or model.occurrence:
         return None
     columns = [*voters.keys, *voters.labels.values(), *filter(None, [voters.weight])]

@@ -52,7 +52,7 @@ def _steadied(warps: Array) -> Array:
     return nearest_rotation(fixed @ warps.T) @ warps
 
 
-def _tie_careers(noise: Array, variances: Array, follows: Array) -> None:
+def _tie_careers(noise: Array, variances: tuple[Array, Array], follows: Array) -> None:
     """Give each row's noise its correlation with that of the row before."""
     variance, lag = variances
     tie = np.clip(lag / np.sqrt(variance * np.roll(variance, 1, axis=0)), -1, 1)
