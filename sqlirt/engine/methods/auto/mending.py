@@ -114,7 +114,7 @@ def _sample_batch(
     chains = new_chains(side, start, rng.spawn(_CHAINS))
     has_gradients = isinstance(chains[0], HamiltonianChain)
     warm_up, thin = _ON_TRAJECTORIES if has_gradients else _BY_LOCAL_MOVES
-    parts: list[list[Array]] = []
+    kept: list[Array] = []
     count, wanted = 0, _FEWEST_DRAWS
 
     def draw(chain: Chain) -> list[Array]:
@@ -123,8 +123,9 @@ def _sample_batch(
         return [] if stop.is_set() else _on_ems_scale(chain, start, theta, values)
 
     while count < wanted:
-        parts.append([np.stack(part) for part in zip(*run(draw, chains), strict=True)])
-        theta, values, *gradients = (np.concatenate(p, axis=1) for p in zip(*parts, strict=True))
+        new = map(np.stack, zip(*run(draw, chains), strict=True))
+        kept = [np.hstack(both) for both in zip(kept, new, strict=True)] if kept else list(new)
+        theta, values, *gradients = kept
         on_rows, on_items = gradients or (None, None)
         of_rows = estimate_moments(theta, on_rows, start.theta, start.covariance)
         of_items = estimate_moments(values, on_items, start.items, start.item_covariance)

@@ -32,14 +32,16 @@ def estimate_moments(
     has the mean of x, and Cov(x) = Cov(x, y) + C (Mira, Solgi and Imparato 2013). With C near
     1 / Cov(g), y is near the block's mean given all others, and varies far less than x.
     """
-    x = y = _by_block(draws) - mean[..., None].astype(np.float32)
+    x = y = _by_block(draws)
+    x -= mean[..., None].astype(np.float32)
     count, step = x.shape[-1], np.zeros_like(covariance)
     if gradients is not None:
         g = _by_block(gradients)
         step = _CONTROL_SHARE * np.linalg.inv((g @ g.swapaxes(1, 2)).astype(float) / count)
         y = x + step.astype(np.float32) @ g
     shift = y.mean(-1)
-    x, y = x - x.mean(-1, keepdims=True), y - shift[..., None]
+    for values in (x, y):
+        values -= values.mean(-1, keepdims=True)
     drawn = x @ y.swapaxes(1, 2) / (count - 1)
     drawn = (drawn + drawn.swapaxes(1, 2)) / 2 + step
 
@@ -47,7 +49,9 @@ def estimate_moments(
     moves = (diagonal(drawn) > 0) & (diagonal(covariance) > 0)
     variance = np.where(moves, diagonal(drawn), np.inf)
     ratio = np.divide(diagonal(covariance), variance, out=np.ones_like(variance), where=moves)
-    noise = [_squared_error(part, STRETCHES * len(draws)) for part in (y, x * y / 2)]
+    x, y = (values.reshape(*mean.shape, STRETCHES * len(draws), -1) for values in (x, y))
+    sums = np.einsum("nasd->nas", y), np.einsum("nasd,nasd->nas", x, y) / 2
+    noise = [each.var(-1, ddof=1) * each.shape[-1] / count**2 for each in sums]
     of_means, left = _trust(shift / np.sqrt(variance), noise[0] / variance, moves)
     of_spreads, other = _trust(np.log(ratio) / 2, noise[1] / variance**2, moves)
     return Moments(
@@ -60,12 +64,6 @@ def estimate_moments(
 def _by_block(draws: Array) -> Array:
     """[blocks, size, draws of one chain after another]"""
     return draws.reshape(-1, *draws.shape[2:]).transpose(1, 2, 0).astype(np.float32, order="C")
-
-
-def _squared_error(values: Array, stretches: int) -> Array:
-    """Of the mean along the last axis."""
-    stretched = values.reshape(*values.shape[:-1], stretches, -1)
-    return np.einsum("nasd->nas", stretched).var(-1, ddof=1) * stretches / values.shape[-1] ** 2
 
 
 def _trust(differences: Array, noise: Array, moves: Array) -> tuple[Array, float]:
