@@ -1,5 +1,6 @@
 """From an address to an ADBC connection, with no part of the address in any message."""
 
+import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from sqlirt.errors import SqlirtError
 
 _CONNECT_SECONDS = 30
 _DRIVER = re.compile(r"([a-z][a-z0-9_]+):(.*)", re.DOTALL)
+_SQLITE_PATH = re.compile(r"sqlite:(?!file:|:memory:|//[^/])(.+)", re.DOTALL)
 _SECRET = re.compile(r":(?!//)([^@]+)@|(?:password|secret|token|key)\w*=([^&;\s]+)", re.IGNORECASE)
 
 # A driver quotes pieces of an address that it cannot parse, and so of the password. Its message
@@ -57,6 +59,12 @@ class Address:
         if not hasattr(connection, "adbc_get_info"):
             return f"your function gave a {type(connection).__name__}, and no connection of ADBC"
         return connection
+
+    @property
+    def is_missing_file(self) -> bool:
+        """SQLite would make the file, even to read it."""
+        path = isinstance(self.given, str) and _SQLITE_PATH.fullmatch(self.given.strip())
+        return bool(path and not os.path.lexists(path[1]))
 
     def without_secrets(self, message: str) -> str:
         for found in _SECRET.finditer("" if callable(self.given) else self.given):

@@ -151,7 +151,7 @@ def record(db: Schema, model: str, number: int) -> VersionRecord:
         return found[0]
     numbers = [entry.number for entry in records(db, model)]
     if not numbers:
-        raise _no_model(db, model)
+        raise no_version(model, models(db))
     raise SqlirtError(
         f"The model {model!r} has no version {number}. Use one of {listed(numbers[::-1])}."
     )
@@ -232,7 +232,7 @@ def prune(db: Schema, model: str, keep: int) -> list[int]:
     """
     keep = max(whole_number("keep", keep, 0), 1)
     if not (everything := records(db, model)):
-        raise _no_model(db, model)
+        raise no_version(model, models(db))
     spared = {serial for (serial,) in db.rows("SELECT serial FROM {irt}._reduced")}
     spared |= {entry.serial for entry in everything if entry.published or entry.pinned}
     spared |= {rolled_back.serial} if (rolled_back := withdrawn(db, model)) else set()
@@ -322,8 +322,7 @@ def _published_numbers(db: Schema, model: str) -> set[int]:
     return {number for (number,) in log}
 
 
-def _no_model(db: Schema, model: str) -> SqlirtError:
-    known = models(db)
+def no_version(model: str, known: list[str]) -> SqlirtError:
     remedy = f"Fit it, or use one of {listed(known)}." if known else "Fit it first."
     return SqlirtError(f"The model {model!r} has no version. {remedy}")
 

@@ -7,7 +7,7 @@ from sqlirt.database.history import VersionRecord
 from sqlirt.database.intent import Mark
 from sqlirt.database.privacy import model_settings
 from sqlirt.database.schema import Schema
-from sqlirt.errors import SqlirtError, listed
+from sqlirt.errors import SqlirtError
 from sqlirt.service.specification import Family, Specification
 from sqlirt.spec.policy import Policy
 from sqlirt.spec.values import refuse_address
@@ -104,6 +104,9 @@ def select(db: Schema, name: str | None) -> list[ModelState]:
         return [ModelState.read(db, model) for model in known if name in (None, model)]
     if found := members(db, name):
         return found
+    raise no_such_model(name, known)
+
+
+def no_such_model(name: str, known: list[str]) -> SqlirtError:
     refuse_address("The model", name)
-    remedy = f"Fit it, or use one of {listed(known)}." if known else "Fit it first."
-    raise SqlirtError(f"The model {name!r} has no version. {remedy}")
+    return history.no_version(name, known)

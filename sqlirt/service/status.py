@@ -26,10 +26,11 @@ _COLUMNS: dict[str, Any] = {
 
 
 def status(context: JobContext, name: str | None) -> pl.DataFrame:
-    states = {}
+    states, known = {}, {}
     for task in Plan(context, name, {}).tasks():
         if isinstance(task, Task):
             states[task.state.model] = _state(context, task)
+            known[task.state.model] = task.state
         else:
             states[task.model or ""] = ("broken" if task.error else "skipped", task.message)
     waiting = (entry.fit.model for entry in context.writer.pending.entries() if entry.fit)
@@ -39,7 +40,9 @@ def status(context: JobContext, name: str | None) -> pl.DataFrame:
     lines = []
     with context.writer.reading() as db:
         for model, (freshness, detail) in states.items():
-            published, newest = history.published(db, model), history.latest(db, model)
+            state = known.get(model)
+            published = state.published if state else history.published(db, model)
+            newest = state.newest if state else history.latest(db, model)
             run = history.last_run(db, model)
             numbers = (published and published.number, newest and newest.number)
             last = (run.outcome, run.finished_at) if run else (None, None)

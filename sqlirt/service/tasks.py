@@ -17,7 +17,7 @@ from sqlirt.service.job import Frames, JobContext
 from sqlirt.service.outcome import Outcome, now
 from sqlirt.service.request import Request
 from sqlirt.service.specification import Family, Specification, changed
-from sqlirt.service.state import ModelState, families, members, select
+from sqlirt.service.state import ModelState, families, members, no_such_model
 from sqlirt.spec import Policy
 
 
@@ -83,16 +83,15 @@ class Plan:
 
 def _groups(db: Schema, name: str | None, taken: set[str]) -> tuple[list[_Group], list[Outcome]]:
     rows = declarations.read(db)
-    if name is None:
-        models = sorted(taken)
-    else:
-        is_new = name in rows and name not in taken and not members(db, name)
-        models = [] if is_new else [state.model for state in select(db, name)]
+    kin = {} if name is None or name in taken else {s.model: s for s in members(db, name)}
+    models = sorted(taken) if name is None else [name] if name in taken else [*kin]
+    if name is not None and not (models or name in rows):
+        raise no_such_model(name, sorted(taken))
     groups: dict[str, _Group] = {}
     failures: dict[str, Outcome] = {}
     for model in models:
         try:
-            state = ModelState.read(db, model)
+            state = kin.get(model) or ModelState.read(db, model)
             owner = state.to_refresh.owners(model)[-1]
             groups.setdefault(owner, _Group(owner)).states.append(state)
         except BaseException as error:

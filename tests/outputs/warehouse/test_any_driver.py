@@ -141,3 +141,10 @@ def test_no_failure_shows_a_secret(address, source, message):
     with pytest.raises(SqlirtError, match=message) as caught:
         sqlirt.connect(":memory:", warehouse=address).fit("m", source)
     assert PASSWORD not in "".join(traceback.format_exception(caught.value))
+
+
+def test_a_mistyped_path_of_sqlite_is_named_and_not_made(tmp_path):
+    store = sqlirt.connect(":memory:", warehouse=f"sqlite:{tmp_path / 'vots.db'}")
+    with pytest.raises(sqlirt.SqlirtError, match="names no file"):
+        store.fit("m", "warehouse:votes")
+    assert not list(tmp_path.iterdir())

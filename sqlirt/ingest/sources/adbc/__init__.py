@@ -14,6 +14,7 @@ import pyarrow.parquet
 from sqlirt.database.drivers import Address
 from sqlirt.database.server import Server, as_source, transaction
 from sqlirt.database.session import identifier, literal
+from sqlirt.errors import WarehouseError
 from sqlirt.folders import working_folder
 from sqlirt.ingest.encode.columns import find, matches
 from sqlirt.ingest.sources.adbc.dialects import DIALECTS, Dialect, Reading
@@ -28,6 +29,10 @@ _DOUBLE_DIGITS, _DECIMAL_DIGITS = 15, 38
 def copied(
     address: Address, votes: Votes, remote: dict[str, str], extra_columns: Iterable[str | None]
 ) -> Iterator[Votes]:
+    if address.is_missing_file:
+        raise WarehouseError(
+            "The votes could not be read. The warehouse's address names no file. Check its path."
+        )
     with working_folder(Path(gettempdir()), is_private=True) as folder:
         local: dict[str, Any] = {}
         with transaction(address, "The votes could not be read.") as server:
