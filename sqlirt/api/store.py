@@ -152,8 +152,8 @@ class Store:
         sorted_settings = Settings.sort(settings)
         request = Request(model_name, sorted_settings, None, model, method, by, inherit, publish)
         request = request.with_votes(votes)
-        with self.database.lingering():
-            outcomes = fitting.fit(self._context, request, progress)
+        with self._context.for_one_call() as context:
+            outcomes = fitting.fit(context, request, progress)
             return outcomes + self._push("fit") if any(o.version for o in outcomes) else outcomes
 
     @overload
@@ -199,16 +199,16 @@ class Store:
         given = {"threads": threads, "memory_limit": memory_limit, "cluster": cluster}
         changes = {key: value for key, value in given.items() if value is not None}
         Auto(**changes)  # a bad value is refused even where nothing needs fitting
-        refresh = Refresh(self._context, force, changes, frames_of(tables), progress)
-        with self.database.lingering():
-            outcomes = refresh.run(name)
+        frames = frames_of(tables)
+        with self._context.for_one_call() as context:
+            outcomes = Refresh(context, force, changes, frames, progress).run(name)
             is_locked_out = outcomes and all(isinstance(o.error, LockedError) for o in outcomes)
             return outcomes if is_locked_out else outcomes + self._push("refresh")
 
     def status(self, name: str | None = None) -> pl.DataFrame:
         """Whether each model is fresh, with its last run. It scans the votes and writes nothing."""
-        with self.database.lingering():
-            return status(self._context, name)
+        with self._context.for_one_call() as context:
+            return status(context, name)
 
     def sql(self, query: str, parameters: Parameters = None) -> pl.DataFrame:
         """Run SQL. `parameters` fills its `?` or `$name` places."""

@@ -7,7 +7,8 @@ read another's scores.
 
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
@@ -20,9 +21,9 @@ Result = TypeVar("Result")
 _MOST_JOBS, _MOST_VOTES, _MOST_SECONDS = 16, 2_000_000, 1.0
 
 
-def run_in_batches(jobs: Iterable[Job]) -> Iterator[Outcome | None]:
+def run_in_batches(jobs: Sequence[Job]) -> Iterator[Outcome | None]:
     """What each job came to, in order, and whatever befell the others. None says overtaken."""
-    queue = deque(jobs)
+    queue = deque(replace(job, is_followed=job is not jobs[-1]) for job in jobs)
     while queue:
         if queue[0].method.resources.streams:
             job = queue.popleft()

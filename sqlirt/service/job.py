@@ -4,7 +4,7 @@ import logging
 import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import partial
@@ -27,8 +27,8 @@ from sqlirt.folders import remove_abandoned, remove_if_empty, working_folder
 from sqlirt.ingest.sources.table import fingerprint, read_dataset, split_by
 from sqlirt.ingest.sources.table.settings import limited_memory
 from sqlirt.outputs.warehouse import Warehouse
-from sqlirt.outputs.warehouse.kinds import remote_relations
 from sqlirt.service.assumptions import assumptions
+from sqlirt.service.copies import Copy
 from sqlirt.service.gates import reason_to_hold
 from sqlirt.service.gates.baseline import Baseline
 from sqlirt.service.origin import origin_of
@@ -53,6 +53,13 @@ class JobContext:
     writer: VersionWriter
     warehouses: tuple[Warehouse, ...]
     scratch: Path | None
+    copy: Copy = field(default_factory=Copy)
+
+    @contextmanager
+    def for_one_call(self) -> Iterator["JobContext"]:
+        """With a copy of its own, since threads may share a store."""
+        with self.writer.database.lingering(), closing(Copy()) as copy:
+            yield replace(self, copy=copy)
 
     @contextmanager
     def snapshot(
@@ -67,11 +74,9 @@ class JobContext:
             by or (family.column if family else None),
         ]
         votes = changed(specification.votes, dict.fromkeys(frames, "frame"))
-        is_remote = any(remote_relations(votes, each.kind) for each in self.warehouses)
-        database.let_go(unless_shared=not is_remote)
+        database.let_go(unless_shared=True)
+        votes = self.copy.of(votes, columns, self.warehouses, database)
         with ExitStack() as stack:
-            for warehouse in self.warehouses:
-                votes = stack.enter_context(warehouse.fetched(votes, extra_columns=columns))
             # Frames, files and warehouses can feed a store whose file is still to be made.
             if not database.exists and (frames or not votes.source.isidentifier()):
                 database = Database(":memory:", database.schema)
@@ -154,6 +159,7 @@ class Job:
     policy: Mapping[str, Any] = field(default_factory=dict)
     is_trial: bool = False
     is_declared: bool = False
+    is_followed: bool = False  # by another member of its family
     started_at: datetime = field(default_factory=now)
 
     def fingerprint(self) -> str:
@@ -203,6 +209,9 @@ class Job:
                     earlier = read_earlier(db, state.model, follows.number, folder)
                     baseline = Baseline.read(db, follows, folder)
             dataset = self._read(session, votes, folder)
+        read_at = min(read_at, self.context.copy.made_at or read_at)
+        if not self.is_followed:
+            self.context.copy.close()
         seconds = time.perf_counter() - started
         log.info("%s: Read the votes in %.2f s.", state.model, seconds)
         return Input(dataset, earlier, baseline, origin, read_at, seconds)

@@ -52,6 +52,7 @@ class Refresh:
                         runs += [outcome.to_run("refresh", begun_at)] if begun_at else []
                     outcomes.append(outcome)
                     started_at = now()
+                self.context.copy.close()  # the next model gets the votes as they are by then
         except LockedError as error:
             runs.append(Outcome.of_failure(name, error).logged().to_run("refresh", started_at))
             raise
@@ -76,7 +77,7 @@ class Refresh:
     ) -> Iterator[tuple[Outcome, datetime | None]]:
         """Each outcome and its start, which is None where it is recorded along with a version."""
         looked_at = [(now(), self._due(task, name)) for task in tasks]
-        ran = run_in_batches(due for _, due in looked_at if isinstance(due, Job))
+        ran = run_in_batches([due for _, due in looked_at if isinstance(due, Job)])
         for task, (begun_at, due) in zip(tasks, looked_at, strict=True):
             if isinstance(due, Outcome):
                 yield due, min(begun_at, due.finished_at)
@@ -102,6 +103,7 @@ class Refresh:
     def _planned_again(self, task: Task) -> Task | Outcome:
         """After another run has overtaken this one."""
         model = task.state.model
+        self.context.copy.close()
         try:
             with self.context.writer.reading() as db:
                 state = ModelState.read(db, model)

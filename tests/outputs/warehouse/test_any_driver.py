@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+import tempfile
 import traceback
 from contextlib import closing
 
@@ -148,3 +149,27 @@ def test_a_mistyped_path_of_sqlite_is_named_and_not_made(tmp_path):
     with pytest.raises(sqlirt.SqlirtError, match="names no file"):
         store.fit("m", "warehouse:votes")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_familys_members_share_one_copy_and_see_each_change(tmp_path, monkeypatch):
+    there, copies = Lite(tmp_path), []
+    there.run("CREATE TABLE votes (subject text, party text, item text, response int, part int)")
+    there.run(f"INSERT INTO votes VALUES {', '.join(str((*row, 0)) for row in ANSWERS.rows())}")
+    there.run("INSERT INTO votes SELECT subject, party, item, response, 1 FROM votes")
+    there.run("INSERT INTO votes SELECT subject, party, item, response, part + 2 FROM votes")
+    monkeypatch.setattr(tempfile, "tempdir", str(folder := tmp_path / "temporary"))
+    folder.mkdir()
+
+    def connect():
+        copies.append(len(list(folder.glob("*/*.parquet"))))
+        return dbapi.connect(str(there.file))
+
+    store = sqlirt.connect(tmp_path / "scores.duckdb", warehouse=connect, push=False)
+    assert len(store.fit("f", "warehouse:votes", by="part", **STEADY)) == 4
+    there.run(
+        "DELETE FROM votes WHERE part IN (1, 3) AND subject = (SELECT min(subject) FROM votes)"
+    )
+    assert [name for name, version in store.refresh("f").items() if version] == ["f/1", "f/3"]
+    assert store.status("f")["state"].to_list() == ["fresh"] * 4
+    assert copies == [0] * 6  # for each call, one to find the groups and one for their votes
+    assert not list(folder.iterdir())
