@@ -82,7 +82,7 @@ def test_a_job_too_large_to_sample_is_mended(monkeypatch):
 def test_mending_brings_divided_terms_nearer_to_the_exact_posterior(public):
     votes = pl.concat([senate_votes(public, n).with_columns(term=n) for n in (118, 119)])
     model = Model(walk_variance=0.02, positive={"party": "200"})
-    methods = Gibbs(2, seed=2_000_000), EM(), *(Auto(seed=2_000_001, threads=n) for n in (1, 2))
+    methods = Gibbs(2, seed=2_000_000), EM(), *(Auto(seed=2_000_001, threads=n) for n in (1, 4))
     exact, em, one, two = (sqlirt.estimate(votes, model, method).scores() for method in methods)
     reference = exact.select("subject", "term", "sd", mean="theta")
     before, after = compare(em, reference), compare(one, reference)

@@ -5,8 +5,9 @@ draws then replace the marginals of those rows and items. That is expectation pr
 batch as one factor (Vehtari and others 2020).
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 from math import ceil
 from threading import Event
 from typing import Any
@@ -35,6 +36,7 @@ from sqlirt.spec import Resources
 
 _BATCH_VOTES = 300_000  # as many as a job that is sampled whole
 _CHAINS = 2
+_MOST_THREADS = 4  # as for `Gibbs()`: a seventh of a sweep holds the GIL
 # The chains draw until their error is an eighth of the accuracy bar, which
 # tests/engine/test_auto.py holds a mended fit to. Counts are multiples of STRETCHES.
 _MOST_ERROR, _FEWEST_DRAWS, _MOST_DRAWS = 0.03, 80, 400
@@ -66,13 +68,23 @@ def mend(
     votes = votes.take(np.arange(votes.n_rows)[solution.patterns.of_row])
     copied = ("theta", "covariance", "items", "item_covariance")
     new = replace(old, **{name: getattr(old, name).copy() for name in copied})
-    batches, rng = list(_batches(side, is_chosen)), np.random.default_rng(seed)
-    with workers(min(resources.n_threads, _CHAINS)) as (run, stop):
-        for done, items in enumerate(batches):
-            progress("Mending", done, len(batches))
-            rows, own = _narrowed(votes, items, side.problem.n_items)
-            if len(rows) > 2 * (side.problem.dims + 1):
-                _sample_batch(side, new, rows, items, own, rng, run, stop)
+    chosen_terms = np.unique(side.terms[is_chosen])
+    by_term = [_batches(side, is_chosen & (side.terms == t)) for t in chosen_terms]
+    total, done, rng = sum(map(len, by_term)), 0, np.random.default_rng(seed)
+    threads = min(resources.n_threads, _MOST_THREADS)
+
+    def sample(items: Array, rng: np.random.Generator) -> None:
+        rows, own = _narrowed(votes, items, side.problem.n_items)
+        if len(rows) > 2 * (side.problem.dims + 1):
+            _sample_batch(side, new, rows, items, own, rng, run, stop)
+
+    # Terms share no rows, so one's chains run while another's draws are summed up.
+    with workers(threads // _CHAINS + 1) as (side_by_side, _), workers(threads) as (run, stop):
+        progress("Mending", done, total)
+        for turn in zip_longest(*by_term):
+            batches = [items for items in turn if items is not None]
+            for _ in side_by_side(sample, batches, rng.spawn(len(batches))):
+                progress("Mending", done := done + 1, total)
     return new
 
 
@@ -81,12 +93,9 @@ def _votes_on(shard: Shard, items: Array) -> tuple[Shard, SparseVotes]:
     return shard, SparseVotes(*passes.votes_among(shard.block(), no_rows, items))
 
 
-def _batches(side: ItemSide, is_chosen: Array) -> Iterator[Array]:
-    for term in np.unique(side.terms[is_chosen]):
-        items = np.flatnonzero(is_chosen & (side.terms == term))
-        yield from np.array_split(
-            items, min(-(-side.counts[items].sum() // _BATCH_VOTES), len(items))
-        )
+def _batches(side: ItemSide, is_chosen: Array) -> list[Array]:
+    items = np.flatnonzero(is_chosen)
+    return np.array_split(items, min(-(-side.counts[items].sum() // _BATCH_VOTES), len(items)))
 
 
 def _narrowed(votes: SparseVotes, items: Array, n_items: int) -> tuple[Array, SparseVotes]:
