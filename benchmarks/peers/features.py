@@ -29,6 +29,7 @@ import sqlirt
 _LONG = 2.0  # seconds, after which a feature is not repeated
 _CORRECTED = 200  # one vote in so many differs between the two versions that `changes` compares
 _NIGHTS = 10
+_MEMBERS = 10  # of a family, which divides the subjects or the items, whichever are more
 
 # The calls of the macros that need more than the model. Any other is called with it alone.
 _CALLS = {
@@ -143,6 +144,13 @@ def jobs(bench: Bench) -> None:
 
     python("first fit of a frame, in a new file", fit_frame, lambda: new.unlink(missing_ok=True))
     python("fit of a frame", fit_frame)
+    side = max(("subject", "item"), key=lambda column: bench.votes[column].n_unique())
+    in_parts = bench.votes.with_columns(part=pl.col(side).rank("dense") % _MEMBERS)
+
+    def fit_family() -> None:
+        sqlirt.connect(new, push=False).fit("f", in_parts, by="part", method="em", **bench.settings)
+
+    python(f"fit of a family of {_MEMBERS}, by EM", fit_family)
     python("estimate", lambda: sqlirt.estimate(bench.votes, **_as_model(bench.settings)))
     if bench.wants("file", feature := "growth for one vote corrected"):
         sizes = []
