@@ -1,9 +1,9 @@
 """The registry of readers. A file goes to the first that recognises its bytes."""
 
-import codecs
 import re
-from collections import deque
 from dataclasses import replace
+
+import chardet
 
 from sqlirt.errors import SqlirtError
 from sqlirt.ingest.files import (
@@ -26,8 +26,6 @@ TEXT_READERS = (ord.READER, json_lines.READER, delimited.READER)
 
 # A few accented names are too little to tell code pages apart, so only the usual ones compete.
 _USUAL_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252"]
-_PIECE_BYTES = 1 << 20
-_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1f]")  # as in UTF-16, and in files that are no text
 
 
 def read_file(file: File, options: ReadOptions) -> tuple[Sheet, set[str]]:
@@ -45,38 +43,24 @@ def read_file(file: File, options: ReadOptions) -> tuple[Sheet, set[str]]:
     return replace(sheet, notes=(*notes, *sheet.notes)), {*taken, *reader.takes}
 
 
-def _is_utf8(data: bytes) -> bool:
-    """Plainly so, as most files are. That is far quicker to see than to guess at an encoding."""
-    pieces = (data[at : at + _PIECE_BYTES] for at in range(0, len(data), _PIECE_BYTES))
-    try:
-        deque(() if data.isascii() else codecs.iterdecode(pieces, "utf-8"), maxlen=0)
-    except UnicodeError:
-        return False
-    return not _CONTROL.search(data, 0, _PIECE_BYTES)
-
-
-def _detected(data: bytes) -> str | None:
-    import chardet
-
-    # From all of it, since the first accent may come late.
-    found = chardet.detect(data, max_bytes=len(data), include_encodings=_USUAL_ENCODINGS)
-    return found["encoding"]
-
-
 def _in_utf8(file: File, given: str | None) -> tuple[File, list[str]]:
     """Every text is decoded here, whole and strictly. A code page comes with a note."""
-    if not given and _is_utf8(file.data):
-        return replace(file, data=file.data.removeprefix(codecs.BOM_UTF8)), []
-    encoding = given or _detected(file.data)
+    size = max(len(file.data), 1)  # the first accent may come late
+    encoding = (
+        given
+        or chardet.detect(file.data, max_bytes=size, include_encodings=_USUAL_ENCODINGS)["encoding"]
+    )
     remedy = "If it is text, name its encoding, as in --encoding cp932."
     if encoding is None:
         raise SqlirtError(
             f"{file.label} is not Parquet, Excel, Stata, SPSS or R, nor text in UTF-8, UTF-16 or "
             f"Windows-1252. {remedy}"
         )
+    if encoding == "ascii" and not given:  # a large file is not copied
+        return file, []
     try:
         text = file.data.decode(encoding).removeprefix("\ufeff")
-        data = text.encode()
+        data = file.data if encoding == "utf-8" and not given else text.encode()
     except (LookupError, UnicodeError) as error:
         raise SqlirtError(
             f"{file.label} cannot be read as {encoding} ({error}). {remedy}"
