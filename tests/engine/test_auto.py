@@ -7,7 +7,7 @@ from support.recovery import distance
 
 import sqlirt
 from benchmarks.accuracy import EM_BARS, compare
-from benchmarks.bodies import court_terms, senate_votes
+from benchmarks.bodies import court_terms, senate_votes, state_chambers
 from benchmarks.calibration import designs
 from benchmarks.fitting import fit
 from sqlirt import EM, Auto, Gibbs, Model
@@ -77,6 +77,16 @@ def test_a_job_too_large_to_sample_is_mended(monkeypatch):
     assert "mended by sampling" in mended.record.convergence
     assert distance(mended.scores(), exact) < 0.5
     assert np.allclose(mended.scores()["sd"] / exact["sd"], 1, atol=0.25)
+
+
+def test_a_split_chamber_is_sampled_whole_at_a_size_where_others_are_mended(public, monkeypatch):
+    """Mended, this one's scores were off by a third of an SD."""
+    monkeypatch.setattr(choice, "_MOST_SAMPLED", 30_000)
+    senate = state_chambers(public)["MI_2023_Senate"]
+    assert len(senate.votes) > choice._MOST_SAMPLED
+    assert fit(senate.votes, senate.model).record.method == "gibbs"
+    monkeypatch.setattr(choice, "_MOST_SAMPLED", 10_000)
+    assert "mended" in fit(senate.votes, senate.model).record.convergence
 
 
 def test_mending_brings_divided_terms_nearer_to_the_exact_posterior(public):

@@ -20,6 +20,7 @@ _ROW_WORK, _ITEM_WORK, _SWEEP_WORK = 10, 20, 10_000
 _TABLE_FACTOR = 8  # under a tabulated likelihood a sweep costs this much more, an item its square
 _MOST_SAMPLED = 300_000  # a large state's house
 _SERIES_FACTOR = 4  # a dynamic model takes about this many times the sweeps
+_BLOCS_FACTOR = 4  # several sessions of a large house
 _CHAIN_WORK = 1_000_000_000  # past it, a chain need only reach the second bars
 _SECOND_ESS, _SECOND_RHAT, _SECOND_WORK = 100, 1.05, 3
 _MOST_MENDED = 3_000_000  # votes
@@ -40,13 +41,14 @@ def _work(side: ItemSide) -> int:
 def needs_sampling(*solutions: Solution) -> bool:
     """False where EM holds, or where the job is too large to sample whole. A job has several
     solutions where it has named dimensions."""
-    work, is_series = (
-        sum(_work(each.side) for each in solutions),
-        solutions[0].side.timeline.n_terms > 1,
-    )
-    if work * (_SERIES_FACTOR if is_series else 1) > _MOST_SAMPLED:
-        return False
-    return not solutions[0].converged or _most_strain(solutions) > MOST_STRAIN
+    side, work = solutions[0].side, sum(_work(each.side) for each in solutions)
+    is_series = side.timeline.n_terms > 1
+    if work * (_SERIES_FACTOR if is_series else 1) <= _MOST_SAMPLED:
+        return not solutions[0].converged or _most_strain(solutions) > MOST_STRAIN
+    # Mending keeps the blocs' widths as EM found them, which in a split chamber are too small.
+    has_blocs = bool(solutions[0].marginals.blocs) and side.problem.likelihood.is_compiled
+    is_affordable = work <= _BLOCS_FACTOR * _MOST_SAMPLED
+    return has_blocs and is_affordable and _most_strain(solutions) > _MISLEADING_STRAIN
 
 
 def sampling_plan(seed: int, *solutions: Solution) -> tuple[list[Gibbs], str]:
