@@ -155,7 +155,8 @@ class _Gathering:
 
     def _summaries(self, dim: int, scores: pl.DataFrame) -> list["_Task"]:
         """The longest first."""
-        longest = [*[_Gathering._polarization] * ("party" in self._labels), _Gathering._ranks]
+        longest = [_Gathering._polarization] if "party" in self._labels else []
+        longest.append(_Gathering._ranks)
         return [
             *(partial(task, dim=dim, scores=scores) for task in longest),
             *(partial(_Gathering._groups, dim=dim, labels=each) for each in self._label_sets()),

@@ -87,7 +87,7 @@ def _body(macro: Statement, name: str, schema: str, names: Mapping[str, str]) ->
 def _call(macro: Statement, schema: str, body: str) -> str:
     """The arguments are bound first, since DuckDB refuses a macro within its own expansion.
 
-    That is where a subquery such as `term := (SELECT max(term) FROM irt.scores(m))` would be.
+    That is where `_find` would be, were an argument a subquery that calls another public macro.
     """
     values = {name: f"_{name}" for name in macro.entries if name not in _CONSTANTS}
     bound = ", ".join(f"{identifier(name)} AS {alias}" for name, alias in values.items())

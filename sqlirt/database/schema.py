@@ -187,7 +187,7 @@ class Schema:
         return statement.replace("{irt}", self._quoted)
 
     def _found(self) -> _State:
-        self._known = self._known or self._state()
+        self.exists()
         assert self._known
         return self._known
 

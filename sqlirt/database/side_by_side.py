@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import TypeVar
 
 from sqlirt.database.schema import Schema
 from sqlirt.database.session import Session, explained, identifier
+from sqlirt.errors import DatabaseError
 from sqlirt.threads import available_threads
 
 Job = TypeVar("Job")
@@ -28,7 +29,9 @@ def side_by_side(
 
         def run(at: int) -> Result:
             session = Session(cursors[at], db.name)
-            session.execute(f"USE {catalog}; SET enable_progress_bar = false")
+            session.execute(f"USE {catalog}.main")
+            with suppress(DatabaseError):  # the caller's connection may have locked its settings
+                session.execute("SET enable_progress_bar = false")
             return work(Schema(session), jobs[at])
 
         pool = stack.enter_context(ThreadPoolExecutor(threads))

@@ -38,6 +38,7 @@ class Copy:
             self.close()
             return votes
         # Members differ only in the values that `where` picks, and it applies to the copy.
+        # Its other words may name columns, which the copy must have.
         named = {
             word for word in words(tokens(votes.where or "")) if word[0] not in "'-,0123456789"
         }

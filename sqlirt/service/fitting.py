@@ -19,7 +19,7 @@ from sqlirt.spec.policy import Policy
 
 
 def fit(context: JobContext, request: Request, progress: Progress | None) -> list[Outcome]:
-    """Input that no part can be fitted to raises. A group that fails does not stop the others."""
+    """Settings that cannot be used raise. A group whose fit fails does not stop the others."""
     writer = context.writer
     writer.database.check_writable()
     writer.catch_up()

@@ -127,7 +127,7 @@ class VersionWriter:
             try:
                 outcome = self._commit(db, packed, intent, state, held_reason)
             except AssertionFailed as failure:
-                if db.is_writing:  # so the version is not undone yet
+                if db.is_writing:  # with others, under an assertion that was set meanwhile
                     raise
                 outcome = self._commit(db, packed, intent, state, str(failure))
             if intent.memory_bytes:  # closing the file would do it with no limit

@@ -1,5 +1,6 @@
 """Members of a family are read and written together, and each fares as it would alone."""
 
+import signal
 from contextlib import ExitStack
 from dataclasses import replace
 
@@ -94,3 +95,29 @@ def test_a_member_that_is_overtaken_is_looked_at_again(blocs):
     outcomes = blocs.try_refresh("f", progress=when_writing("f/b2", lambda: other.refresh("f/b1")))
     assert kinds(outcomes) == ["published", "unchanged", "published"]
     assert blocs.sql("FROM irt.models")["latest"].to_list() == [2, 2, 2]
+
+
+def test_an_assertion_that_is_set_meanwhile_still_holds_its_member(blocs):
+    fit(blocs)
+    other = sqlirt.connect(blocs.database.path)
+    setting = when_writing("f/b2", lambda: other.configure("f/b1", assertions=["SELECT false"]))
+    assert kinds(fit(blocs, progress=setting)) == ["published", "held", "published"]
+    assert blocs.sql("FROM irt.models ORDER BY 1")["published", "latest"].rows() == [
+        (2, 2), (1, 2), (2, 2)
+    ]  # fmt: skip
+
+
+def test_ctrl_c_spares_the_members_that_are_finished(blocs):
+    with pytest.raises(KeyboardInterrupt):
+        fit(blocs, progress=when_writing("f/b2", lambda: signal.raise_signal(signal.SIGINT)))
+    assert blocs.models() == MEMBERS[:2]
+
+
+@pytest.mark.parametrize("why", ["size", "assertions"])
+def test_a_member_does_not_wait_for_one_that_may_be_long(blocs, monkeypatch, why):
+    settings, seen = {"assertions": ["SELECT true"]} if why == "assertions" else {}, []
+    if why == "size":
+        monkeypatch.setattr(batches, "_QUICK_VOTES", 100)
+    other = sqlirt.connect(blocs.database.path)
+    fit(blocs, progress=when_writing("f/b2", lambda: seen.extend(other.models())), **settings)
+    assert seen == MEMBERS[:2]

@@ -173,3 +173,14 @@ def test_a_familys_members_share_one_copy_and_see_each_change(tmp_path, monkeypa
     assert store.status("f")["state"].to_list() == ["fresh"] * 4
     assert copies == [0] * 6  # for each call, one to find the groups and one for their votes
     assert not list(folder.iterdir())
+
+
+def test_a_push_reads_the_callers_current_database_though_its_settings_are_locked(tmp_path):
+    there, connection = Lite(tmp_path), duckdb.connect()
+    connection.execute(
+        "CREATE SCHEMA sales; ATTACH ':memory:' AS sales; USE sales.main; "
+        "SET lock_configuration = true"
+    )
+    store = sqlirt.connect(connection, warehouse=there.address)
+    store.fit("m", ANSWERS, to_warehouse=True, **STEADY)
+    assert there.run("SELECT count(*) FROM irt_items") == [(6,)]
