@@ -28,7 +28,7 @@ import sqlirt
 
 _LONG = 2.0  # seconds, after which a feature is not repeated
 _CORRECTED = 200  # one vote in so many differs between the two versions that `changes` compares
-_NIGHTS = 10
+_NIGHTS = 30  # the blocks in use swing by more than several nights add
 _MEMBERS = 10  # of a family, which divides the subjects or the items, whichever are more
 
 # The calls of the macros that need more than the model. Any other is called with it alone.
@@ -158,7 +158,7 @@ def jobs(bench: Bench) -> None:
             bench.correct()
             store.refresh("m")
             sizes.append(bench.bytes_in_use())
-        _tell("file", feature, bytes=(sizes[-1] - sizes[1]) / _NIGHTS)
+        _tell("file", feature, bytes=statistics.linear_regression(range(_NIGHTS), sizes[2:]).slope)
 
 
 def files(bench: Bench) -> None:

@@ -46,7 +46,7 @@ JOIN query_table(answers) USING (serial, answer) JOIN query_table(points) USING 
 
 -- `point, dim, counter, steps`: the fit's rounded draws, whether they are its own or a base's.
 CREATE OR REPLACE MACRO irt._stored_steps(fit) AS TABLE
-SELECT d.point, d.dim, counter, coalesce(c.steps, d.steps) AS steps
+SELECT d.point, d.dim, counter, d.steps + coalesce(c.steps, 0::SMALLINT) AS steps
 FROM (
     FROM irt._rounded_draws WHERE serial = (
         SELECT coalesce(b.base, serial) FROM query_table(fit) f JOIN irt.versions v USING (serial)

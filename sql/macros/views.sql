@@ -77,7 +77,7 @@ SELECT
     p.model, p.version, p.subject, p.term, p.dim,
     d.counter % v.n_draws // (v.n_draws // v.n_chains) + 1, d.counter % v.n_draws + 1,
     (p.theta + p.sd * (
-        coalesce(c.steps, d.steps) + (d.counter * 40503::BIGINT & 65535) / 65536e0 - 0.5
+        d.steps + coalesce(c.steps, 0) + (d.counter * 40503::BIGINT & 65535) / 65536e0 - 0.5
     ) / 16)::FLOAT
 FROM irt.versions v
 LEFT JOIN irt._draw_bases b USING (serial)

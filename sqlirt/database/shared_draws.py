@@ -17,7 +17,7 @@ _MOST_CHANGED = 0.25  # a changed draw takes twice the space of one among all th
 def changed_draws(
     db: Schema, record: VersionRecord, renumberings: Renumberings, draws: pl.DataFrame
 ) -> tuple[int, pl.DataFrame] | None:
-    """The base's serial and the lines that differ, or None where they are better stored whole.
+    """The base's serial and the lines' differences, or None where they are better stored whole.
 
     The two must have the same subjects, so that erasing one takes the same lines from both.
     """
@@ -34,7 +34,7 @@ def changed_draws(
         old = old.sort("counter")
     if not old["counter"].equals(draws["counter"]):  # as after an erasure
         return None
-    changed = draws.filter(draws["steps"] != old["steps"])
+    changed = draws.with_columns(draws["steps"] - old["steps"]).filter(pl.col("steps") != 0)
     if len(changed) > _MOST_CHANGED * len(draws) or not np.array_equal(
         renumberings.of(base, "points"), np.arange(record.n_rows)
     ):
