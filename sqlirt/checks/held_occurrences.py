@@ -47,9 +47,7 @@ def log_chances(parts: Split, posterior: Posterior, is_count: bool) -> tuple[Flo
     seen, fit = parts.training.votes, posterior.occurrences
     assert isinstance(seen, SparseVotes) and fit is not None
     theta, sd = posterior.theta.mean[:, 0], posterior.theta.sd[:, 0]
-    totals = np.bincount(
-        np.arange(seen.n_rows).repeat(np.diff(seen.offsets)), seen.values, seen.n_rows
-    )
+    totals = np.bincount(seen.rows(), seen.values, seen.n_rows)
     uses = np.bincount(seen.items, seen.values, len(parts.training.items)) + 0.5
     raw = np.log(uses if is_count else uses / (seen.n_rows + 1 - uses))
     taken = None if is_count else seen

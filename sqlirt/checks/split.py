@@ -51,7 +51,7 @@ def draw_lots(dataset: Dataset, seed: int) -> tuple[NDArray[np.int32], NDArray[n
     """Each vote's row and lot."""
     votes = dataset.votes
     assert isinstance(votes, SparseVotes)
-    rows = np.arange(votes.n_rows, dtype=np.int32).repeat(np.diff(votes.offsets))
+    rows = votes.rows()
     of_row = _hashes(dataset.rows["subject"], 2 * seed)
     of_item = _hashes(dataset.items["item"], 2 * seed + 1)
     lots = np.empty(votes.n_votes, np.uint32)
